@@ -1,0 +1,98 @@
+VERSION := 0.1.0
+
+PREFIX  ?= /usr/local
+BINDIR  ?= $(PREFIX)/bin
+DOCDIR  ?= $(PREFIX)/share/doc/weir
+BUILD   ?= build
+
+CLANG      ?= clang
+BPFTOOL    ?= $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool || echo bpftool)
+PKG_CONFIG ?= pkg-config
+CFLAGS     ?= -O2 -g
+
+# A newer compiler's new warning should not stop a user's build; scripts/lint sets WERROR.
+WARNINGS  := -Wall -Wextra -Wconversion -Wshadow $(WERROR)
+LIBRARIES := libbpf yaml-0.1 jansson libevent_core libpcap libmnl
+
+USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DWEIR_VERSION='"$(VERSION)"' -Iinclude -Iuser \
+	-isystem $(BUILD)/generated $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
+USER_LIBS  = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm -pthread
+BPF_FLAGS  = -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Iinclude -Ibpf -ffile-prefix-map=$(CURDIR)=. \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+
+objects_of = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
+
+LIBRARY   := $(BUILD)/libweir.a
+SKELETON  := $(BUILD)/generated/weir.skel.h
+OBJECTS   := $(call objects_of,user/base/*.c user/policy/*.c user/datapath/*.c user/daemon/*.c)
+C_TESTS   := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/datapath/test_*.c))
+TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+
+.PHONY: all install uninstall test test-programs bench clean help print-%
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/weir ## build build/weir, with the BPF object inside
+
+$(BUILD)/weir: $(call objects_of,user/cli/*.c) $(LIBRARY)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS)
+
+$(LIBRARY): $(OBJECTS)
+	$(RM) $@ && $(AR) rcs $@ $^
+
+$(BUILD)/user/%.o: user/%.c
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/user/datapath/program.o: $(SKELETON)
+
+$(BUILD)/%.bpf.o: %.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) $(WARNINGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.full $<
+	$(BPFTOOL) gen object $@ $@.full
+
+$(SKELETON): $(BUILD)/bpf/weir.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< name weir_bpf > $@
+
+$(BUILD)/tests/%.o: tests/%.c
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) -Itests -Wall $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(call objects_of,tests/unit/support/*.c) \
+		$(LIBRARY)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS) -lcmocka
+
+$(BUILD)/tests/datapath/test_%: $(BUILD)/tests/datapath/test_%.o \
+		$(call objects_of,tests/datapath/support/*.c) $(LIBRARY)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS) -lcmocka
+
+$(BUILD)/tests/tools/%: $(BUILD)/tests/tools/%.o
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -pthread
+
+$(BUILD)/tests/bench/packets: $(call objects_of,tests/bench/packets/*.c) $(LIBRARY)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS)
+
+test-programs: all $(C_TESTS) $(TEST_TOOLS) $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/bpf/*.bpf.c))
+
+test: ## run every test (needs root)
+	scripts/test
+
+install: all ## install under DESTDIR and PREFIX (default /usr/local)
+	install -D -m 755 $(BUILD)/weir $(DESTDIR)$(BINDIR)/weir
+	install -D -m 644 -t $(DESTDIR)$(DOCDIR) README.md LICENSE
+	install -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs docs/*
+
+uninstall: ## remove what install put there
+	$(RM) -r $(DESTDIR)$(BINDIR)/weir $(DESTDIR)$(DOCDIR)
+
+clean: ## remove build/
+	$(RM) -r $(BUILD)
+
+help: ## list these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(firstword $(MAKEFILE_LIST))
+
+print-%:
+	@: $(info $($*))
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

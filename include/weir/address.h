@@ -1,0 +1,16 @@
+/* An address of either family, as two numbers in host order, so that prefixes are plain ranges. */
+#pragma once
+
+#include <linux/types.h>
+
+enum family {
+	FAMILY_IPV4,
+	FAMILY_IPV6,
+	FAMILY_COUNT,
+};
+
+/* An IPv4 address is the top 32 bits of `high`; the rest is zero. */
+struct address {
+	__u64 high;
+	__u64 low;
+};

@@ -1,0 +1,145 @@
+/*
+ * A policy: what the operator asked for, checked, with every default filled in.
+ *
+ * Nothing here needs the kernel. A policy owns all that it points to; policy_free() releases it.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "policy/prefix.h"
+
+#define POLICY_MAX_BYTES   (16u << 20)
+#define POLICY_MAX_DEPTH   32
+#define POLICY_MAX_RULES   256
+#define POLICY_MAX_KEYS	   10000000 /* of max-sources, and of max-flows */
+#define RULE_NAME_MAX	   63
+#define RATE_MAX_PERIOD_NS (366 * 86400 * 1000000000ull)
+#define RATE_MIN_PERIOD_NS 1000000ull
+#define RATE_MAX_PACKETS   4000000000ull     /* in a period, a second or a burst */
+#define RATE_MAX_BYTES	   16000000000000ull /* likewise */
+
+enum attach_mode {
+	MODE_AUTO,
+	MODE_NATIVE,
+	MODE_GENERIC,
+	MODE_TC,
+};
+
+enum rule_direction {
+	RULE_IN,
+	RULE_OUT,
+};
+
+/* Bits of rule.per. With none of them, the rule counts the total. */
+enum rule_per {
+	PER_SOURCE = 1 << 0,
+	PER_DESTINATION = 1 << 1,
+};
+
+/* Bits of rule.exempt. */
+enum rule_exempt {
+	EXEMPT_REPLIES = 1 << 0,
+};
+
+enum rule_algorithm {
+	ALGORITHM_TOKEN_BUCKET,
+	ALGORITHM_FIXED_WINDOW,
+};
+
+enum rule_action {
+	ACTION_DROP,
+	ACTION_COUNT,
+};
+
+enum rate_unit {
+	UNIT_PACKETS,
+	UNIT_BYTES,
+};
+
+/* Exactly `count` packets or bytes in `period_ns`. A count of 0 refuses everything. */
+struct rate {
+	enum rate_unit unit;
+	uint64_t count;
+	uint64_t period_ns;
+};
+
+/* Both ends are included. */
+struct range {
+	uint16_t first;
+	uint16_t last;
+};
+
+typedef VECTOR(struct range) range_list;
+typedef VECTOR(char *) string_list;
+
+/* An empty list matches anything. */
+struct rule {
+	char name[RULE_NAME_MAX + 1];
+	uint64_t given; /* a bit for each key that the operator wrote; the others follow defaults */
+
+	enum rule_direction direction;
+	range_list protos; /* "icmp" is both 1 and 58 */
+	range_list ports;
+	range_list source_ports;
+	bool syn;
+	prefix_list from;
+	prefix_list to;
+	unsigned int exempt;
+
+	unsigned int per;
+	unsigned int prefix_length[FAMILY_COUNT];
+	uint32_t max_sources;
+
+	enum rule_algorithm algorithm;
+	struct rate rate;
+	uint64_t burst; /* in the rate's unit; for a fixed window, its count */
+	enum rule_action action;
+};
+
+struct policy {
+	uint64_t given;
+	string_list interfaces;
+	enum attach_mode mode;
+	prefix_list allow;
+	prefix_list deny;
+	uint32_t max_flows;
+	VECTOR(struct rule) rules;
+};
+
+/* Reads a file. An error starts with "path:line: ". On an error, `policy` is left empty. */
+int policy_load(const char *path, struct policy *policy, struct error *err);
+
+/* Reads text. `path` names it in errors, and relative paths in it start at that file. */
+int policy_parse(const char *text, size_t size, const char *path, struct policy *policy,
+		 struct error *err);
+
+/* The policy of `weir run IFACE KEY=VALUE...`: one rule named "default". Takes top-level keys too. */
+int policy_from_arguments(const char *interface, char *const *arguments, size_t count,
+			  struct policy *policy, struct error *err);
+
+/* A policy file that policy_parse() reads back to an equal policy. The caller frees it. */
+char *policy_to_yaml(const struct policy *policy);
+
+/* The same as a JSON object, which is a valid policy file too. The caller owns the reference. */
+json_t *policy_to_json(const struct policy *policy);
+
+struct policy policy_copy(const struct policy *policy);
+void policy_free(struct policy *policy);
+
+/* NULL if there is none. Names are compared exactly. */
+struct rule *policy_find_rule(const struct policy *policy, const char *name);
+
+/* "1000/s, burst 100, per source", for people. The caller frees it. */
+char *rule_describe_limit(const struct rule *rule);
+
+/* Lists the rule keys with their values and defaults, for --help. */
+void rule_print_keys(FILE *out);
+
+const char *attach_mode_name(enum attach_mode mode);
