@@ -1,0 +1,131 @@
+/* What the packet path writes, besides the tables. It outlives policies, programs and controllers. */
+#pragma once
+
+#include "weir/config.h"
+
+struct counter {
+	__u64 packets;
+	__u64 bytes;
+};
+
+struct rule_counters {
+	struct counter passed;
+	struct counter limited;
+	struct counter exempt;
+	__u64 evictions; /* of keys that still had a debt */
+	__u64 untracked; /* packets that passed with no slot */
+};
+
+/* Packets that never reach the rules. */
+enum other_traffic {
+	OTHER_ALLOWED,
+	OTHER_DENIED,
+	OTHER_MALFORMED,
+	OTHER_NOT_IP,
+	OTHER_ESSENTIAL,
+	OTHER_COUNT,
+};
+
+/* A policy and the one that it replaces are both live for a moment. The last is for built-in rules. */
+#define COUNTER_IDS (2 * MAX_RULES + 1)
+
+enum packet_flag {
+	PACKET_HAS_PORTS = 1 << 0,
+	PACKET_SYN = 1 << 1, /* and no ACK */
+	PACKET_FIRST_FRAGMENT = 1 << 2,
+	PACKET_LATER_FRAGMENT = 1 << 3,
+};
+
+/* Addresses and ports as they are in a header. An ICMP echo has its identifier for both ports. */
+struct endpoints {
+	struct address source;
+	struct address destination;
+	__u16 source_port;
+	__u16 port;
+	__u8 proto;
+	__u8 family;
+	__u8 icmp_type;
+	__u8 tcp_flags;
+};
+
+struct packet {
+	struct endpoints ends;
+	__u32 bytes;	/* of IP, summed over the segments */
+	__u32 segments; /* 1, but for an aggregate */
+	__u32 network_offset;
+	__u32 transport_offset;
+	__u32 payload_offset;
+	__u32 end_offset;
+	__u32 fragment_id;
+	__u32 ifindex;
+	__u8 fragment_proto; /* as every fragment names it */
+	__u8 flags;
+	__u8 hop_limit;
+	__u8 exemptions;
+	__u32 reserved;
+};
+
+struct core_clock {
+	__u64 now_ns;
+	__u32 jiffy;
+	__u32 packets; /* in this jiffy */
+	__u32 exact;   /* now_ns was read for this packet */
+	__u32 reserved;
+};
+
+/* What one matching rule did with the packet, so that it can be counted or taken back. */
+struct charge {
+	__u64 before;
+	__u64 after;
+	__u16 rule;
+	__u16 outcome;
+	__u32 reserved;
+};
+
+/* One for each CPU, which runs one packet at a time. */
+struct core {
+	struct packet packet;
+	struct core_clock clock;
+	struct endpoints quoted; /* by an ICMP error */
+	struct rule_set matching;
+	__u8 header[64]; /* a copy, where a header is not in the first buffer */
+	struct counter other[OTHER_COUNT];
+	struct charge charges[MAX_RULES];
+	struct rule_counters rules[COUNTER_IDS];
+} __attribute__((aligned(64)));
+
+enum link_ingress {
+	INGRESS_NATIVE,
+	INGRESS_GENERIC,
+	INGRESS_TC,
+};
+
+/* An interface that weir is attached to. It lies at most LINK_PROBES past its ifindex. */
+struct link {
+	__u32 ifindex; /* 0 if unused */
+	__u32 group;   /* the ifindex of its bond, or its own */
+	__u32 mtu;
+	__u8 ingress;
+	__u8 raw_ip; /* no Ethernet header */
+	__u8 clsact;
+	__u8 reserved;
+	char name[16];
+};
+
+#define LINK_SLOTS  2048
+#define LINK_PROBES 8
+
+/* Who has sent to a client port unasked: first for local sockets, then for all else. */
+#define ASKED_PORTS 32768
+
+struct shared {
+	__u64 cached_ns __attribute__((aligned(64)));
+
+	__u64 replay_ns __attribute__((aligned(64)));
+	__u32 replay_length;
+
+	struct link links[LINK_SLOTS] __attribute__((aligned(64)));
+	__u64 opened_ports[PORT_COUNT / 64]; /* local ports that have ever opened a flow */
+	__u64 held_ports[PORT_COUNT / 64];   /* by UDP servers that were there before weir */
+	__u64 asked[2][ASKED_PORTS];
+};

@@ -1,0 +1,12 @@
+/* Reports on standard output, for people or as JSON. */
+#pragma once
+
+#include <jansson.h>
+
+void print_json(const json_t *value);
+
+/* The table of rules and other traffic, from report_counters(). */
+void print_counters(const json_t *report);
+
+/* All of report_status(). */
+void print_status(const json_t *report);

@@ -1,0 +1,43 @@
+/* A policy in the kernel: its programs, maps and counters. Hooks (hooks.h) put it on interfaces. */
+#pragma once
+
+#include "policy/policy.h"
+#include "weir/state.h"
+
+struct datapath;
+
+struct table_usage {
+	uint64_t slots; /* 0 for a rule that counts a total */
+	uint64_t used;
+};
+
+/*
+ * Opens the maps pinned in the folder `pins`, with all that they hold, or makes them. With no
+ * folder, they are private. Nothing is enforced until datapath_apply().
+ */
+int datapath_open(const char *pins, struct datapath **datapath, struct error *err);
+
+/* Opens pinned maps to read them. -ENOENT if there are none. */
+int datapath_inspect(const char *pins, struct datapath **datapath, struct error *err);
+
+/* What is pinned stays in force. Takes NULL too. */
+void datapath_close(struct datapath *datapath);
+void datapath_cleanup(struct datapath **datapath);
+
+/*
+ * Puts a policy in force at one instant, on every interface. Rules that stay keep their buckets
+ * and counters. After an error, the policy from before is still in force.
+ */
+int datapath_apply(struct datapath *datapath, const struct policy *policy, struct error *err);
+
+/* Call every second or so. Nothing depends on it for safety. */
+int datapath_maintain(struct datapath *datapath, struct error *err);
+
+/* The rules in force, in the policy's order. The datapath owns the strings. */
+size_t datapath_rule_count(const struct datapath *datapath);
+const char *datapath_rule_name(const struct datapath *datapath, size_t position);
+const char *datapath_rule_limit(const struct datapath *datapath, size_t position);
+struct rule_counters datapath_rule_counters(const struct datapath *datapath, size_t position);
+struct table_usage datapath_rule_usage(const struct datapath *datapath, size_t position);
+
+struct counter datapath_other_counter(const struct datapath *datapath, enum other_traffic kind);

@@ -1,0 +1,26 @@
+/* Runs frames through the real BPF programs, attached to nothing, on a clock that the caller sets. */
+#pragma once
+
+#include "datapath/datapath.h"
+
+struct simulator;
+
+struct simulated_frame {
+	const void *data; /* Ethernet */
+	size_t captured;  /* bytes at `data`; the rest reads as zeroes */
+	size_t length;	  /* on the wire */
+	uint64_t utc_ns;  /* never less than that of the frame before */
+	enum rule_direction direction;
+};
+
+/* Needs privilege to load BPF. The hash seed is fixed, so equal input gives equal verdicts. */
+int simulator_open(const struct policy *policy, struct simulator **simulator, struct error *err);
+
+int simulator_judge(struct simulator *simulator, const struct simulated_frame *frame, bool *passed,
+		    struct error *err);
+
+/* For its counters; the simulator owns it. */
+struct datapath *simulator_datapath(const struct simulator *simulator);
+
+/* Takes NULL too. */
+void simulator_close(struct simulator *simulator);
