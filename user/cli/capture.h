@@ -1,0 +1,34 @@
+/* Reads a pcap or pcapng file as Ethernet frames, on a clock that never steps back. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "policy/prefix.h"
+
+struct capture;
+
+struct capture_packet {
+	const uint8_t *frame; /* the capture's own, valid until the next read */
+	size_t captured;      /* bytes at `frame`: at least an Ethernet header */
+	size_t length;	      /* bytes that the whole frame had: at least `captured` */
+	uint64_t number;      /* from 1, as Wireshark counts */
+	uint64_t time_ns;     /* UTC */
+};
+
+/* A `path` of "-" is standard input. Errors start with the path, which must outlive the capture. */
+int capture_open(const char *path, struct capture **capture, struct error *err);
+
+/* Returns 1 with the next packet, 0 at the end, or -errno. */
+int capture_read(struct capture *capture, struct capture_packet *packet, struct error *err);
+
+/* How much has been read, from 0 to 1; PROGRESS_UNKNOWN for a pipe. */
+double capture_fraction(const struct capture *capture);
+
+/* Takes a pointer to NULL too. Fits CLEANUP(). */
+void capture_close(struct capture **capture);
+
+/* Finds the IP source address, under any VLAN tags and PPPoE. False if the frame has none. */
+bool capture_packet_source(const struct capture_packet *packet, struct prefix *source);
