@@ -1,0 +1,26 @@
+"""Waiting for a condition, in place of sleeping."""
+
+import time
+
+
+def wait_for(condition, what, timeout_s=10):
+    """Polls until condition() is true, and returns its value. `what` names it on a failure."""
+    deadline = time.monotonic() + timeout_s
+    while True:
+        value = condition()
+        if value:
+            return value
+        if time.monotonic() > deadline:
+            raise AssertionError(f"waited {timeout_s} s for {what}")
+        time.sleep(0.01)
+
+
+class Stopwatch:
+    """Start one before the traffic and read it after, for the t of burst + rate x t."""
+
+    def __init__(self):
+        self.start = time.monotonic()
+
+    @property
+    def seconds(self):
+        return time.monotonic() - self.start

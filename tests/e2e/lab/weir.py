@@ -1,0 +1,112 @@
+"""One instance of weir on a test host: its controller, its commands and its counters."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+from .wait import wait_for
+
+# The `mode` and the environment that select each way to attach.
+MODES = {
+    "native": ("native", {}),
+    "generic": ("generic", {}),
+    "tc": ("tc", {}),
+    "clsact": ("tc", {"WEIR_TC_HOOK": "clsact"}),
+}
+
+
+class Weir:
+    def __init__(self, binary, host, instance, folder):
+        self.binary, self.host, self.instance = binary, host, instance
+        self.policy_file = folder / f"{instance}.yaml"
+        self.log_file = folder / f"{instance}.log"
+        self.socket = Path("/run/weir", instance, "control")
+        self.pins = Path("/sys/fs/bpf/weir", instance)
+        self.state = Path("/var/lib/weir", instance)
+        self.environment = dict(os.environ)
+        self.process = None
+
+    def argv(self, *words):
+        return self.host.command(self.binary, "--instance", self.instance, *words)
+
+    def command(self, *words, expect=0):
+        """Runs a command to its end, and checks its exit status unless `expect` is None."""
+        done = subprocess.run(self.argv(*words), capture_output=True, text=True, timeout=60,
+                              env=self.environment)
+        assert expect in (None, done.returncode), f"{words}: {done.stdout}{done.stderr}"
+        return done
+
+    def json(self, *words, expect=0):
+        return json.loads(self.command(*words, "--json", expect=expect).stdout)
+
+    def write_policy(self, *rules, mode="auto", interfaces=("eth0",), **settings):
+        """Saves a policy. `mode` is "auto" or one of MODES; a _ in any key stands for a -."""
+        def spelled(keys):
+            return {key.replace("_", "-"): value for key, value in keys.items()}
+
+        mode, environment = MODES.get(mode, (mode, {}))
+        self.environment.update(environment)
+        policy = {"interfaces": list(interfaces), "mode": mode, **spelled(settings),
+                  "rules": [{"name": "r", **spelled(rule)} for rule in rules]}
+        self.policy_file.write_text(json.dumps(policy, indent=1))
+        return self.policy_file
+
+    def start(self, *rules, **settings):
+        """Starts a controller on the policy of write_policy(). A rule's default name is `r`."""
+        self.run("-c", self.write_policy(*rules, **settings))
+
+    def run(self, *arguments):
+        """Starts `weir run` with these arguments, and waits until it answers."""
+        assert self.try_run(*arguments), f"weir run exited {self.process.returncode}: {self.log}"
+
+    def try_run(self, *arguments):
+        """The same as run(), but returns False if the controller ends instead."""
+        with open(self.log_file, "a") as log:
+            self.process = subprocess.Popen(self.argv("run", *arguments), stdin=subprocess.DEVNULL,
+                                            stdout=log, stderr=log, env=self.environment)
+        wait_for(lambda: not self.running or self.command("status", expect=None).returncode == 0,
+                 "the controller to answer", timeout_s=30)
+        return self.running
+
+    def stop(self, signal_number=signal.SIGTERM):
+        """Signals the controller, and returns its exit status."""
+        self.process.send_signal(signal_number)
+        return self.process.wait(timeout=30)
+
+    @property
+    def running(self):
+        return self.process is not None and self.process.poll() is None
+
+    @property
+    def log(self):
+        return self.log_file.read_text()
+
+    def status(self):
+        """`status --json`, which exits 1 when there is no controller."""
+        return self.json("status", expect=0 if self.running else 1)
+
+    def rule(self, name="r"):
+        return next(rule for rule in self.status()["rules"] if rule["name"] == name)
+
+    def counts(self, name="r", unit="packets"):
+        """(passed, limited) of a rule."""
+        rule = self.rule(name)
+        return rule["passed"][unit], rule["limited"][unit]
+
+    def judged(self, packets, name="r"):
+        """Waits until a rule has seen that many packets, and returns (passed, limited)."""
+        wait_for(lambda: sum(self.counts(name)) >= packets, f"rule {name} to see {packets} packets")
+        return self.counts(name)
+
+    def close(self):
+        """Removes every trace of the instance, whatever state the test left it in."""
+        if self.running:
+            self.stop(signal.SIGKILL)
+        if self.log_file.exists():
+            print(self.log, end="")  # pytest shows it if the test failed
+        # The namespace takes any tc filters with it.
+        for folder in self.pins, self.socket.parent, self.state:
+            shutil.rmtree(folder, ignore_errors=True)
