@@ -1,0 +1,48 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it moves to the top of the source tree.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+PATH=$PATH:/usr/sbin:/sbin
+export WEIR_BUILD=${WEIR_BUILD:-build}
+
+BUILD_PACKAGES=(make gcc libc6-dev clang llvm bpftool pkg-config libbpf-dev libyaml-dev
+	libjansson-dev libevent-dev libpcap-dev libmnl-dev)
+
+die() {
+	echo "$0: $*" >&2
+	exit 1
+}
+
+need_root() {
+	((EUID == 0)) || die "network namespaces and BPF need root: run sudo $0"
+}
+
+# Installs the Debian packages that the build needs, and those given, where they are lacking.
+need_packages() {
+	local package lacking=()
+
+	if ! command -v dpkg-query >/dev/null; then
+		echo "$0: not Debian; assuming the equivalents of: ${BUILD_PACKAGES[*]} $*" >&2
+		return
+	fi
+	for package in "${BUILD_PACKAGES[@]}" "$@"; do
+		[[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+			lacking+=("$package")
+	done
+	((${#lacking[@]})) || return 0
+	((EUID == 0)) || die "packages are missing: sudo apt-get install ${lacking[*]}"
+
+	echo "Installing ${lacking[*]}"
+	apt-get update -qq
+	DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${lacking[@]}"
+}
+
+# Runs make. Root builds as the tree's owner, who can then rebuild and clean without sudo.
+build() {
+	local as_owner=()
+
+	if ((EUID == 0)) && [[ ! -O . ]]; then
+		as_owner=(setpriv --reuid "$(stat -c %u .)" --regid "$(stat -c %g .)" --clear-groups)
+	fi
+	"${as_owner[@]}" make --silent --jobs "$(nproc)" BUILD="$WEIR_BUILD" "$@"
+}
