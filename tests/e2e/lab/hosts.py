@@ -127,7 +127,3 @@ class Link:
         """Sends the server's answers to made-up sources to the client, which discards them."""
         for address in self.client_ip.values():
             self.server.run(f"ip route add default via {address}")
-
-    def segment_on_the_wire(self, sender):
-        """Makes `sender` cut its aggregates into packets, as a real link would carry them."""
-        sender.run(f"ethtool -K {self.device} tso off gso off tx-udp-segmentation off")
