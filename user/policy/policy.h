@@ -15,15 +15,17 @@
 #include "base/memory.h"
 #include "policy/prefix.h"
 
-#define POLICY_MAX_BYTES   (16u << 20)
-#define POLICY_MAX_DEPTH   32
-#define POLICY_MAX_RULES   256
-#define POLICY_MAX_KEYS	   10000000 /* of max-sources, and of max-flows */
-#define RULE_NAME_MAX	   63
-#define RATE_MAX_PERIOD_NS (366 * 86400 * 1000000000ull)
-#define RATE_MIN_PERIOD_NS 1000000ull
-#define RATE_MAX_PACKETS   4000000000ull     /* in a period, a second or a burst */
-#define RATE_MAX_BYTES	   16000000000000ull /* likewise */
+#define POLICY_MAX_BYTES      (16u << 20)
+#define POLICY_MAX_DEPTH      32
+#define POLICY_MAX_RULES      256
+#define POLICY_MAX_KEYS	      10000000 /* of max-sources, and of max-flows */
+#define POLICY_MAX_VALUES     3000000
+#define POLICY_MAX_INTERFACES 1024
+#define RULE_NAME_MAX	      63
+#define RATE_MAX_PERIOD_NS    (366 * 86400 * 1000000000ull)
+#define RATE_MIN_PERIOD_NS    1000000ull
+#define RATE_MAX_PACKETS      4000000000ull	/* in a period, a second or a burst */
+#define RATE_MAX_BYTES	      16000000000000ull /* likewise */
 
 enum attach_mode {
 	MODE_AUTO,
@@ -68,6 +70,8 @@ struct rate {
 	enum rate_unit unit;
 	uint64_t count;
 	uint64_t period_ns;
+	uint64_t stretch; /* written periods in period_ns: 2.5/s is held as 5 in 2 s, stretch 2 */
+	bool in_bits;	  /* how it was written, and so how it is shown */
 };
 
 /* Both ends are included. */
@@ -99,7 +103,8 @@ struct rule {
 
 	enum rule_algorithm algorithm;
 	struct rate rate;
-	uint64_t burst; /* in the rate's unit; for a fixed window, its count */
+	uint64_t burst;		   /* in the rate's unit; for a fixed window, its count */
+	enum rate_unit burst_unit; /* as written; a checked rule has the rate's */
 	enum rule_action action;
 };
 
@@ -120,15 +125,22 @@ int policy_load(const char *path, struct policy *policy, struct error *err);
 int policy_parse(const char *text, size_t size, const char *path, struct policy *policy,
 		 struct error *err);
 
-/* The policy of `weir run IFACE KEY=VALUE...`: one rule named "default". Takes top-level keys too. */
+/* The policy of `weir run IFACE KEY=VALUE...`: one rule named "default". Takes top-level keys too.
+ */
 int policy_from_arguments(const char *interface, char *const *arguments, size_t count,
 			  struct policy *policy, struct error *err);
 
-/* A policy file that policy_parse() reads back to an equal policy. The caller frees it. */
+/*
+ * A policy file that policy_parse() reads back to an equal policy. Defaults are in comments, since
+ * one that was written as a key would stop following the others. The caller frees it.
+ */
 char *policy_to_yaml(const struct policy *policy);
 
-/* The same as a JSON object, which is a valid policy file too. The caller owns the reference. */
+/* The same without the comments, as a JSON object. The caller owns the reference. */
 json_t *policy_to_json(const struct policy *policy);
+
+/* Every key that has an effect on the rule, defaults included. The caller owns the reference. */
+json_t *rule_to_json(const struct rule *rule);
 
 struct policy policy_copy(const struct policy *policy);
 void policy_free(struct policy *policy);
@@ -141,5 +153,8 @@ char *rule_describe_limit(const struct rule *rule);
 
 /* Lists the rule keys with their values and defaults, for --help. */
 void rule_print_keys(FILE *out);
+
+/* The same for the top-level keys. */
+void policy_print_keys(FILE *out);
 
 const char *attach_mode_name(enum attach_mode mode);

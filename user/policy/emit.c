@@ -1,0 +1,138 @@
+/* A policy written out again, as JSON and as YAML. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "policy/keys.h"
+
+#define INLINE_ITEMS_MAX  6
+#define DEFAULTS_PER_LINE 4
+
+typedef VECTOR(char) buffer;
+
+static void put(buffer *out, const char *text)
+{
+	while (*text)
+		*vector_add(out) = *text++;
+}
+
+/* Whether every YAML reader takes it for this very string, without quotes. */
+static bool is_plain(const char *text)
+{
+	static const char *const special[] = {"null", "true", "false", "yes", "no", "on", "off"};
+	char *end;
+
+	for (size_t i = 0; i < ARRAY_SIZE(special); i++)
+		if (!strcasecmp(text, special[i]))
+			return false;
+	for (const char *at = text; *at; at++)
+		if (!isalnum((unsigned char)*at) && !strchr("-_./:", *at))
+			return false;
+	(void)strtod(text, &end);
+	return isalnum((unsigned char)*text) && *end && text[strspn(text, "0123456789_:")] &&
+	       text[strlen(text) - 1] != ':';
+}
+
+static void put_scalar(buffer *out, const json_t *value)
+{
+	AUTO_FREE char *quoted = NULL;
+
+	if (json_is_string(value) && is_plain(json_string_value(value))) {
+		put(out, json_string_value(value));
+		return;
+	}
+	quoted = json_dumps(value, JSON_ENCODE_ANY);
+	put(out, quoted);
+}
+
+/* Writes "name: value", with no line break after it. */
+static void put_pair(buffer *out, const char *name, const json_t *value, const char *indent)
+{
+	size_t count = json_array_size(value);
+
+	put(out, name);
+	if (count > INLINE_ITEMS_MAX) {
+		put(out, ":");
+		for (size_t i = 0; i < count; i++) {
+			put(out, "\n");
+			put(out, indent);
+			put(out, "- ");
+			put_scalar(out, json_array_get(value, i));
+		}
+	} else if (count) {
+		for (size_t i = 0; i < count; i++) {
+			put(out, i ? ", " : ": [");
+			put_scalar(out, json_array_get(value, i));
+		}
+		put(out, "]");
+	} else {
+		put(out, ": ");
+		put_scalar(out, value);
+	}
+}
+
+static void put_defaults(buffer *out, const struct key_table *table, const void *owner,
+			 const char *indent)
+{
+	json_auto_t *defaults = keys_to_json(table, owner, KEYS_DEFAULTED);
+	size_t count = 0;
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(defaults, name, value) {
+		if (count % DEFAULTS_PER_LINE) {
+			put(out, ", ");
+		} else {
+			put(out, count ? ",\n" : "");
+			put(out, indent);
+			put(out, count ? "#   " : "# by default ");
+		}
+		put_pair(out, name, value, indent);
+		count++;
+	}
+	put(out, count ? "\n" : "");
+}
+
+static void put_rule(buffer *out, const struct rule *rule)
+{
+	json_auto_t *given = keys_to_json(&rule_keys, rule, KEYS_GIVEN);
+	const char *lead = "  - ", *name;
+	json_t *value;
+
+	json_object_foreach(given, name, value) {
+		put(out, lead);
+		put_pair(out, name, value, "    ");
+		put(out, "\n");
+		lead = "    ";
+	}
+	put_defaults(out, &rule_keys, rule, "    ");
+}
+
+json_t *policy_to_json(const struct policy *policy)
+{
+	json_t *object = keys_to_json(&policy_keys, policy, KEYS_GIVEN);
+
+	if (!json_object_get(object, "rules"))
+		json_object_set_new(object, "rules", json_array());
+	return object;
+}
+
+char *policy_to_yaml(const struct policy *policy)
+{
+	json_auto_t *given = keys_to_json(&policy_keys, policy, KEYS_GIVEN);
+	buffer out = {0};
+	const char *name;
+	json_t *value;
+
+	json_object_del(given, "rules");
+	json_object_foreach(given, name, value) {
+		put_pair(&out, name, value, "");
+		put(&out, "\n");
+	}
+	put_defaults(&out, &policy_keys, policy, "");
+	put(&out, policy->rules.count ? "rules:\n" : "rules: []\n");
+	for (size_t i = 0; i < policy->rules.count; i++)
+		put_rule(&out, &policy->rules.items[i]);
+	*vector_add(&out) = '\0';
+	return out.items;
+}

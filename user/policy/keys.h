@@ -1,0 +1,96 @@
+/*
+ * The tables that describe a policy's keys, and what can be done with any such table.
+ *
+ * Files, KEY=VALUE arguments, `show` and help all go through them, so a new key is one new row.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include <jansson.h>
+
+#include "policy/document.h"
+#include "policy/policy.h"
+
+#define KEYS_MAX     64 /* the bits of `given` */
+#define NOT_YET	     "is not supported by this version of weir"
+#define WORD_NOT_YET (~0U)
+
+/* A list of these ends with a NULL name. A value's first name is the one that is written. */
+struct word {
+	const char *name;
+	unsigned int value;
+};
+
+struct key;
+
+/* `owner` is the struct rule or struct policy that the key belongs to. */
+struct value_type {
+	/* Reads a single value, or adds one item to a list. */
+	int (*parse)(const struct key *key, void *owner, const char *text, struct error *err);
+	/* In place of parse(), for a value that is more than text. */
+	int (*parse_node)(void *owner, const struct node *value, struct fault *fault);
+	/* NULL for a list that is empty. */
+	json_t *(*format)(const struct key *key, const void *owner);
+	/* Only lists have it. */
+	void (*clear)(const struct key *key, void *owner);
+};
+
+struct key {
+	const char *name;
+	const struct value_type *type; /* NULL if this version does not support the key */
+	size_t offset;		       /* of its field in the owner */
+	const struct word *words;
+	unsigned int least, most;
+	bool required;
+	const char *if_empty; /* why its list must not be empty; NULL if it may be */
+
+	const char *help;
+	const char *default_text;    /* parsed, for a single value with no derive() */
+	void (*derive)(void *owner); /* sets a default that follows keys in earlier rows */
+	/* Why the other keys leave this one without effect, or NULL if they do not. */
+	const char *(*pointless)(const void *owner);
+};
+
+struct key_table {
+	const struct key *keys;
+	size_t count;
+	size_t given_offset;
+	const char *place; /* where its keys belong, for messages */
+};
+
+extern const struct key_table rule_keys, policy_keys;
+
+/* The lines on which a mapping, and each key of its table, were written. */
+struct key_lines {
+	unsigned int mapping;
+	unsigned int of[KEYS_MAX];
+};
+
+const struct key *keys_find(const struct key_table *table, const char *name);
+bool keys_given(const struct key_table *table, const void *owner, const struct key *key);
+
+/* Sets the keys in `mapping`, marks them as given, and leaves the others alone. */
+int keys_read(const struct key_table *table, void *owner, const struct node *mapping,
+	      struct key_lines *lines, struct fault *fault);
+
+/* Gives every other key its default, and refuses one that is missing or has no effect. */
+int keys_settle(const struct key_table *table, void *owner, const struct key_lines *lines,
+		struct fault *fault);
+
+/* The key's line, or the mapping's if the key was not in it. */
+unsigned int keys_line(const struct key_table *table, const struct key_lines *lines,
+		       const char *name);
+
+enum key_choice {
+	KEYS_GIVEN = 1 << 0,
+	KEYS_DEFAULTED = 1 << 1, /* only those that have a value and an effect */
+};
+
+/* `choice` holds bits of enum key_choice. The caller owns the reference. */
+json_t *keys_to_json(const struct key_table *table, const void *owner, unsigned int choice);
+
+/* Frees the lists of `owner`. */
+void keys_clear(const struct key_table *table, void *owner);
+
+void keys_print(const struct key_table *table, FILE *out);

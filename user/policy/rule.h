@@ -1,0 +1,23 @@
+/* One rule: reading it, and checking that its keys make sense together. */
+#pragma once
+
+#include "policy/document.h"
+#include "policy/policy.h"
+
+/* Stands in rule.per for the word "total" while a rule is being read, and never afterwards. */
+#define PER_TOTAL_WRITTEN (1U << 31)
+
+/*
+ * Sets the keys of `mapping` in a rule that is all zeroes or was read before. Defaults then follow,
+ * and the whole is checked. After an error the rule is fit only for rule_free().
+ */
+int rule_read(struct rule *rule, const struct node *mapping, struct fault *fault);
+
+struct rule rule_copy(const struct rule *rule);
+void rule_free(struct rule *rule);
+
+/* Gives a vector that was copied by assignment items of its own. */
+#define vector_unshare(vector)                                                                     \
+	((vector)->items =                                                                         \
+		 memory_copy((vector)->items, (vector)->count, sizeof(*(vector)->items)),          \
+	 (vector)->room = (vector)->count)

@@ -1,0 +1,385 @@
+#include "policy/values.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "policy/text.h"
+#include "policy/units.h"
+
+#define BOTH_ICMP 256
+
+static const struct word proto_words[] = {
+	{"tcp", IPPROTO_TCP},	    {"udp", IPPROTO_UDP},	   {"icmp", BOTH_ICMP},
+	{"icmpv6", IPPROTO_ICMPV6}, {"ipv6-icmp", IPPROTO_ICMPV6}, {"sctp", IPPROTO_SCTP},
+	{"dccp", IPPROTO_DCCP},	    {"udplite", IPPROTO_UDPLITE},  {"gre", IPPROTO_GRE},
+	{"esp", IPPROTO_ESP},	    {"igmp", IPPROTO_IGMP},	   {0},
+};
+
+static const struct word boolean_words[] = {
+	{"true", true}, {"false", false}, {"yes", true}, {"no", false},
+	{"on", true},	{"off", false},	  {0},
+};
+
+static void *field_of(const struct key *key, const void *owner)
+{
+	return (char *)owner + key->offset;
+}
+
+static int refuse_word(const struct word *words, const char *text, struct error *err)
+{
+	struct guess guess = {.typed = text};
+	char known[256] = "";
+
+	for (const struct word *word = words; word->name; word++) {
+		size_t used = strlen(known);
+
+		if (word->value == WORD_NOT_YET)
+			continue;
+		guess_consider(&guess, word->name);
+		if (word_name(words, word->value) == word->name)
+			snprintf(known + used, sizeof(known) - used, "%s%s", used ? ", " : "",
+				 word->name);
+	}
+	if (guess.best)
+		return error_set(err, -EINVAL, "unknown value %s; did you mean \"%s\"?",
+				 text_quote(text).text, guess.best);
+	return error_set(err, -EINVAL, "unknown value %s; the choices are %s",
+			 text_quote(text).text, known);
+}
+
+int word_parse(const struct word *words, const char *text, unsigned int *value, struct error *err)
+{
+	for (const struct word *word = words; word->name; word++) {
+		if (strcasecmp(word->name, text) != 0)
+			continue;
+		if (word->value == WORD_NOT_YET)
+			return error_set(err, -EINVAL, "\"%s\" " NOT_YET, word->name);
+		*value = word->value;
+		return 0;
+	}
+	return refuse_word(words, text, err);
+}
+
+const char *word_name(const struct word *words, unsigned int value)
+{
+	while (words->name && words->value != value)
+		words++;
+	return words->name;
+}
+
+static int parse_boolean(const struct key *key, void *owner, const char *text, struct error *err)
+{
+	unsigned int value = 0;
+
+	if (word_parse(boolean_words, text, &value, err))
+		return -EINVAL;
+	*(bool *)field_of(key, owner) = value;
+	return 0;
+}
+
+static json_t *format_boolean(const struct key *key, const void *owner)
+{
+	return json_boolean(*(bool *)field_of(key, owner));
+}
+
+const struct value_type value_boolean = {.parse = parse_boolean, .format = format_boolean};
+
+static int parse_choice(const struct key *key, void *owner, const char *text, struct error *err)
+{
+	return word_parse(key->words, text, field_of(key, owner), err);
+}
+
+static json_t *format_choice(const struct key *key, const void *owner)
+{
+	return json_string(word_name(key->words, *(unsigned int *)field_of(key, owner)));
+}
+
+const struct value_type value_choice = {.parse = parse_choice, .format = format_choice};
+
+static int parse_flag(const struct key *key, void *owner, const char *text, struct error *err)
+{
+	unsigned int flag = 0;
+
+	if (word_parse(key->words, text, &flag, err))
+		return -EINVAL;
+	*(unsigned int *)field_of(key, owner) |= flag;
+	return 0;
+}
+
+static json_t *format_flags(const struct key *key, const void *owner)
+{
+	unsigned int flags = *(unsigned int *)field_of(key, owner);
+	json_t *list = flags ? json_array() : NULL;
+
+	for (; flags; flags &= flags - 1)
+		json_array_append_new(list, json_string(word_name(key->words, flags & -flags)));
+	return list;
+}
+
+static void clear_flags(const struct key *key, void *owner)
+{
+	*(unsigned int *)field_of(key, owner) = 0;
+}
+
+const struct value_type value_flags = {
+	.parse = parse_flag, .format = format_flags, .clear = clear_flags};
+
+static int parse_count(const struct key *key, void *owner, const char *text, struct error *err)
+{
+	uint64_t count;
+
+	if (count_parse(text, key->least, key->most, &count, err))
+		return -EINVAL;
+	*(uint32_t *)field_of(key, owner) = (uint32_t)count;
+	return 0;
+}
+
+static json_t *format_count(const struct key *key, const void *owner)
+{
+	return json_integer(*(uint32_t *)field_of(key, owner));
+}
+
+const struct value_type value_count = {.parse = parse_count, .format = format_count};
+
+/* Plain digits, with any spaces around them. Moves `text` past them. */
+static bool read_digits(const char **text, unsigned int most, uint16_t *number)
+{
+	const char *start = *text + strspn(*text, " \t");
+	char *end;
+	unsigned long value = strtoul(start, &end, 10);
+
+	*text = end + strspn(end, " \t");
+	*number = (uint16_t)value;
+	return isdigit((unsigned char)*start) && value <= most;
+}
+
+static int parse_bits(const struct key *key, void *owner, const char *text, struct error *err)
+{
+	const char *rest = text + (*text == '/');
+	uint16_t bits;
+
+	if (!read_digits(&rest, key->most, &bits) || *rest)
+		return error_set(err, -EINVAL, "%s is not a prefix length from 0 to %u",
+				 text_quote(text).text, key->most);
+	*(unsigned int *)field_of(key, owner) = bits;
+	return 0;
+}
+
+const struct value_type value_bits = {.parse = parse_bits, .format = format_count};
+
+static bool says_any(const char *text)
+{
+	return !strcasecmp(text, "any") || !strcasecmp(text, "all");
+}
+
+static int refuse_any(const char *text, struct error *err)
+{
+	return error_set(err, -EINVAL, "%s is not a value; leave the key out to match any",
+			 text_quote(text).text);
+}
+
+static int parse_range(const struct key *key, void *owner, const char *text, struct error *err)
+{
+	range_list *list = field_of(key, owner);
+	const char *rest = text;
+	struct range range;
+	bool valid = read_digits(&rest, key->most, &range.first);
+
+	if (says_any(text))
+		return refuse_any(text, err);
+	range.last = range.first;
+	if (valid && *rest == '-') {
+		rest++;
+		valid = read_digits(&rest, key->most, &range.last);
+	}
+	if (!valid || *rest)
+		return error_set(err, -EINVAL,
+				 "%s is not a number from 0 to %u or a range such as 8000-8100%s",
+				 text_quote(text).text, key->most,
+				 valid && isdigit((unsigned char)*rest) ? "; put commas in a list"
+									: "");
+	if (range.first > range.last)
+		return error_set(err, -EINVAL, "the range %s runs backwards; write %u-%u",
+				 text_quote(text).text, range.last, range.first);
+	*vector_add(list) = range;
+	return 0;
+}
+
+static json_t *format_ranges(const struct key *key, const void *owner)
+{
+	const range_list *ranges = field_of(key, owner);
+	json_t *list = ranges->count ? json_array() : NULL;
+
+	for (size_t i = 0; i < ranges->count; i++) {
+		struct range range = ranges->items[i];
+
+		json_array_append_new(list,
+				      range.first == range.last
+					      ? json_integer(range.first)
+					      : json_sprintf("%u-%u", range.first, range.last));
+	}
+	return list;
+}
+
+static void clear_ranges(const struct key *key, void *owner)
+{
+	range_list *list = field_of(key, owner);
+
+	free(list->items);
+	*list = (range_list){0};
+}
+
+const struct value_type value_ranges = {
+	.parse = parse_range, .format = format_ranges, .clear = clear_ranges};
+
+static void add_proto(range_list *list, unsigned int proto)
+{
+	*vector_add(list) = (struct range){(uint16_t)proto, (uint16_t)proto};
+}
+
+static int parse_proto(const struct key *key, void *owner, const char *text, struct error *err)
+{
+	range_list *list = field_of(key, owner);
+	unsigned int proto = 0;
+
+	if (says_any(text))
+		return refuse_any(text, err);
+	if (isdigit((unsigned char)*text)) {
+		const char *rest = text;
+		uint16_t number;
+
+		if (!read_digits(&rest, UINT8_MAX, &number) || *rest)
+			return error_set(err, -EINVAL, "%s is not a protocol number from 0 to 255",
+					 text_quote(text).text);
+		proto = number;
+	} else if (word_parse(proto_words, text, &proto, err)) {
+		return -EINVAL;
+	}
+	if (proto == BOTH_ICMP)
+		add_proto(list, IPPROTO_ICMP);
+	add_proto(list, proto == BOTH_ICMP ? IPPROTO_ICMPV6 : proto);
+	return 0;
+}
+
+char *proto_name(unsigned int proto)
+{
+	const char *name = word_name(proto_words, proto == IPPROTO_ICMP ? BOTH_ICMP : proto);
+
+	return name ? memory_format("%s", name) : memory_format("%u", proto);
+}
+
+static json_t *format_protos(const struct key *key, const void *owner)
+{
+	const range_list *protos = field_of(key, owner);
+	json_t *list = protos->count ? json_array() : NULL;
+
+	for (size_t i = 0; i < protos->count; i++) {
+		unsigned int proto = protos->items[i].first;
+		const char *name;
+
+		if (proto == IPPROTO_ICMP && i + 1 < protos->count &&
+		    protos->items[i + 1].first == IPPROTO_ICMPV6) {
+			proto = BOTH_ICMP;
+			i++;
+		}
+		name = word_name(proto_words, proto);
+		json_array_append_new(list, name ? json_string(name) : json_integer(proto));
+	}
+	return list;
+}
+
+const struct value_type value_protos = {
+	.parse = parse_proto, .format = format_protos, .clear = clear_ranges};
+
+static int parse_prefix(const struct key *key, void *owner, const char *text, struct error *err)
+{
+	prefix_list *list = field_of(key, owner);
+	struct prefix prefix;
+
+	if (key->if_empty && says_any(text))
+		return refuse_any(text, err);
+	if (prefix_parse(text, &prefix, err))
+		return -EINVAL;
+	*vector_add(list) = prefix;
+	return 0;
+}
+
+static json_t *format_prefixes(const struct key *key, const void *owner)
+{
+	const prefix_list *prefixes = field_of(key, owner);
+	json_t *list = prefixes->count ? json_array() : NULL;
+
+	for (size_t i = 0; i < prefixes->count; i++)
+		json_array_append_new(list, json_string(prefix_format(&prefixes->items[i]).text));
+	return list;
+}
+
+static void clear_prefixes(const struct key *key, void *owner)
+{
+	prefix_list *list = field_of(key, owner);
+
+	free(list->items);
+	*list = (prefix_list){0};
+}
+
+const struct value_type value_prefixes = {
+	.parse = parse_prefix, .format = format_prefixes, .clear = clear_prefixes};
+
+/* The kernel's rules are in its dev_valid_name(). */
+static const char *interface_flaw(const char *name)
+{
+	if (strpbrk(name, "*?["))
+		return "is a pattern, which " NOT_YET;
+	if (strlen(name) >= IFNAMSIZ)
+		return "is not an interface name: those have at most 15 bytes";
+	if (strpbrk(name, "/: ") || !text_is_visible(name))
+		return "is not an interface name: those have no slash, colon, space or control "
+		       "character";
+	if (!strcmp(name, ".") || !strcmp(name, ".."))
+		return "is not an interface name";
+	return NULL;
+}
+
+static int parse_interface(const struct key *key, void *owner, const char *text, struct error *err)
+{
+	string_list *list = field_of(key, owner);
+	const char *flaw = interface_flaw(text);
+
+	if (flaw)
+		return error_set(err, -EINVAL, "%s %s", text_quote(text).text, flaw);
+	for (size_t i = 0; i < list->count; i++)
+		if (!strcmp(list->items[i], text))
+			return error_set(err, -EINVAL, "%s is listed twice", text_quote(text).text);
+	if (list->count == POLICY_MAX_INTERFACES)
+		return error_set(err, -EINVAL, "there are more than the limit of %d",
+				 POLICY_MAX_INTERFACES);
+	*vector_add(list) = memory_format("%s", text);
+	return 0;
+}
+
+static json_t *format_strings(const struct key *key, const void *owner)
+{
+	const string_list *strings = field_of(key, owner);
+	json_t *list = strings->count ? json_array() : NULL;
+
+	for (size_t i = 0; i < strings->count; i++)
+		json_array_append_new(list, json_string(strings->items[i]));
+	return list;
+}
+
+static void clear_strings(const struct key *key, void *owner)
+{
+	string_list *list = field_of(key, owner);
+
+	for (size_t i = 0; i < list->count; i++)
+		free(list->items[i]);
+	free(list->items);
+	*list = (string_list){0};
+}
+
+const struct value_type value_interfaces = {
+	.parse = parse_interface, .format = format_strings, .clear = clear_strings};

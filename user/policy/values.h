@@ -1,0 +1,23 @@
+/* The kinds of value that several keys share. Each says what its field and its row must hold. */
+#pragma once
+
+#include "policy/keys.h"
+
+extern const struct value_type value_boolean;	 /* bool */
+extern const struct value_type value_choice;	 /* an enum; words */
+extern const struct value_type value_flags;	 /* unsigned int; words, each a bit */
+extern const struct value_type value_count;	 /* uint32_t; least and most */
+extern const struct value_type value_bits;	 /* unsigned int, as "24" or "/24"; most */
+extern const struct value_type value_protos;	 /* range_list */
+extern const struct value_type value_ranges;	 /* range_list; most */
+extern const struct value_type value_prefixes;	 /* prefix_list */
+extern const struct value_type value_interfaces; /* string_list */
+
+/* Case does not matter. An unknown word gets a suggestion, or the list of those that there are. */
+int word_parse(const struct word *words, const char *text, unsigned int *value, struct error *err);
+
+/* NULL if there is none. */
+const char *word_name(const struct word *words, unsigned int value);
+
+/* "tcp", or the number where there is no name. The caller frees it. */
+char *proto_name(unsigned int proto);
