@@ -1,0 +1,93 @@
+#include "check.h"
+
+#include <string.h>
+
+void assert_refused(const struct refusal *refusal, int result, const struct error *err)
+{
+	if (result >= 0)
+		fail_msg("accepted: %.200s", refusal->input);
+	if (!strstr(err->text, refusal->message))
+		fail_msg("%.200s\n  gave: %s\n  want: %s", refusal->input, err->text,
+			 refusal->message);
+	for (const char *at = err->text; *at; at++)
+		assert_false((unsigned char)*at < ' ' || *at == 0x7f);
+}
+
+void assert_accepted(const char *input, int result, const struct error *err)
+{
+	if (result)
+		fail_msg("%.2000s\n  gave: %s", input, err->text);
+}
+
+struct policy policy_of(const char *text)
+{
+	struct policy policy;
+	struct error err;
+
+	assert_accepted(text, policy_parse(text, strlen(text), "p.yaml", &policy, &err), &err);
+	return policy;
+}
+
+struct policy policy_of_rule(const char *keys)
+{
+	AUTO_FREE char *text = memory_format("rules: [{name: r, %s}]", keys);
+
+	return policy_of(text);
+}
+
+static void assert_same_ranges(const range_list *a, const range_list *b)
+{
+	assert_int_equal(a->count, b->count);
+	for (size_t i = 0; i < a->count; i++)
+		assert_memory_equal(&a->items[i], &b->items[i], sizeof(a->items[i]));
+}
+
+static void assert_same_prefixes(const prefix_list *a, const prefix_list *b)
+{
+	assert_int_equal(a->count, b->count);
+	for (size_t i = 0; i < a->count; i++)
+		assert_int_equal(prefix_compare(&a->items[i], &b->items[i]), 0);
+}
+
+static void assert_same_rule(const struct rule *a, const struct rule *b)
+{
+	assert_string_equal(a->name, b->name);
+	assert_int_equal(a->given, b->given);
+	assert_int_equal(a->direction, b->direction);
+	assert_same_ranges(&a->protos, &b->protos);
+	assert_same_ranges(&a->ports, &b->ports);
+	assert_same_ranges(&a->source_ports, &b->source_ports);
+	assert_int_equal(a->syn, b->syn);
+	assert_same_prefixes(&a->from, &b->from);
+	assert_same_prefixes(&a->to, &b->to);
+	assert_int_equal(a->exempt, b->exempt);
+	assert_int_equal(a->per, b->per);
+	assert_memory_equal(a->prefix_length, b->prefix_length, sizeof(a->prefix_length));
+	assert_int_equal(a->max_sources, b->max_sources);
+	assert_int_equal(a->algorithm, b->algorithm);
+	assert_int_equal(a->rate.unit, b->rate.unit);
+	assert_int_equal(a->rate.count, b->rate.count);
+	assert_int_equal(a->rate.period_ns, b->rate.period_ns);
+	assert_int_equal(a->burst, b->burst);
+	assert_int_equal(a->action, b->action);
+}
+
+void assert_same_policy(const struct policy *a, const struct policy *b)
+{
+	assert_int_equal(a->interfaces.count, b->interfaces.count);
+	for (size_t i = 0; i < a->interfaces.count; i++)
+		assert_string_equal(a->interfaces.items[i], b->interfaces.items[i]);
+	assert_int_equal(a->mode, b->mode);
+	assert_same_prefixes(&a->allow, &b->allow);
+	assert_same_prefixes(&a->deny, &b->deny);
+	assert_int_equal(a->max_flows, b->max_flows);
+	assert_int_equal(a->rules.count, b->rules.count);
+	for (size_t i = 0; i < a->rules.count; i++)
+		assert_same_rule(&a->rules.items[i], &b->rules.items[i]);
+}
+
+uint64_t random_below(uint64_t *seed, uint64_t bound)
+{
+	*seed = *seed * 6364136223846793005ULL + 1442695040888963407ULL;
+	return (*seed >> 16) % bound;
+}
