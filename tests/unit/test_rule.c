@@ -98,6 +98,7 @@ static void keys_as_people_type_them(void **state)
 		{"port: 8000 - 8100", "port: [8000-8100]"},
 		{"port: [[22, 80], 443]", "port: [22, 80, 443]"},
 		{"from: 192.0.2.1, 2001:db8::/32", "from: [192.0.2.1, 2001:db8::/32]"},
+		{"port: 22.0, burst: 5.0", "port: 22, burst: 5"},
 		{"syn: Yes", "syn: true"},
 		{"syn: no, proto: udp", "syn: false, proto: udp"},
 		{"ipv4-prefix: /24", "ipv4-prefix: 24"},

@@ -12,7 +12,8 @@
 #include "policy/policy.h"
 #include "policy/text.h"
 
-#define CORE_TAGS "tag:yaml.org,2002:"
+#define CORE_TAGS     "tag:yaml.org,2002:"
+#define TAG_DIRECTIVE "\n%TAG"
 
 struct anchor {
 	char *name;
@@ -231,39 +232,53 @@ static int on_event(struct reader *reader, const yaml_event_t *event)
 /* libyaml says what its grammar missed; the line often shows what the writer did. */
 static const char *hint_for_line(const struct reader *reader, size_t line)
 {
+	static const char *const hints[][2] = {
+		{"```", "; remove the Markdown fence"},
+		{"// ", "; comments start with \"#\""},
+		{"\u00a0", "; replace the no-break space with a plain one"},
+		{"::", "; put an IPv6 address that starts or ends with \":\" in quotes"},
+		{"\t", "; indent with spaces, not tabs"},
+	};
 	const char *at = reader->text, *end = at + reader->size, *stop;
 
 	for (; line && at < end; at++)
 		line -= *at == '\n';
 	stop = memchr(at, '\n', (size_t)(end - at));
 	stop = stop ? stop : end;
-	if (memmem(at, (size_t)(stop - at), "::", 2))
-		return "; put an IPv6 address that starts or ends with \":\" in quotes";
-	if (memchr(at, '\t', (size_t)(stop - at)))
-		return "; indent with spaces, not tabs";
-	if (memmem(at, (size_t)(stop - at), "\u00a0", 2))
-		return "; this line has a no-break space";
+	for (size_t i = 0; i < ARRAY_SIZE(hints); i++)
+		if (memmem(at, (size_t)(stop - at), hints[i][0], strlen(hints[i][0])))
+			return hints[i][1];
 	return "";
+}
+
+static unsigned int line_at(const char *text, size_t offset)
+{
+	unsigned int line = 1;
+
+	for (size_t i = 0; i < offset; i++)
+		line += text[i] == '\n';
+	return line;
 }
 
 static int refuse_syntax(const struct reader *reader)
 {
 	const yaml_parser_t *parser = &reader->parser;
 	const char *problem = parser->problem ? parser->problem : "out of memory";
-	unsigned int line = 1;
+	size_t line = parser->problem_mark.line;
+	size_t began = parser->context ? parser->context_mark.line : line - (line > 0);
+	const char *hint = hint_for_line(reader, line);
 	char context[128] = "";
 
-	if (parser->error == YAML_READER_ERROR) {
-		for (size_t i = 0; i < MIN(parser->problem_offset, reader->size); i++)
-			line += reader->text[i] == '\n';
-		return fault_set(reader->fault, line, "this is not UTF-8 text: %s", problem);
-	}
-	if (parser->context && parser->context_mark.line != parser->problem_mark.line)
-		snprintf(context, sizeof(context), " %s from line %zu", parser->context,
-			 parser->context_mark.line + 1);
-	return fault_set(reader->fault, (unsigned int)parser->problem_mark.line + 1,
-			 "bad YAML: %s%s%s", problem, context,
-			 hint_for_line(reader, parser->problem_mark.line));
+	if (parser->error == YAML_READER_ERROR)
+		return fault_set(reader->fault,
+				 line_at(reader->text, MIN(parser->problem_offset, reader->size)),
+				 "this is not UTF-8 text: %s", problem);
+	if (parser->context && began != line)
+		snprintf(context, sizeof(context), " %s from line %zu", parser->context, began + 1);
+	if (!*hint && parser->error == YAML_SCANNER_ERROR)
+		hint = hint_for_line(reader, began);
+	return fault_set(reader->fault, (unsigned int)line + 1, "bad YAML: %s%s%s", problem,
+			 context, hint);
 }
 
 static int read_events(struct reader *reader)
@@ -288,11 +303,16 @@ int document_read(struct document *document, const char *text, size_t size,
 		  const struct node **root, struct fault *fault)
 {
 	struct reader reader = {.text = text, .size = size, .document = document, .fault = fault};
+	const char *directive = memmem(text, size, TAG_DIRECTIVE, strlen(TAG_DIRECTIVE));
 	int result;
 
 	if (size > POLICY_MAX_BYTES)
 		return fault_set(fault, 1, "the policy is larger than the limit of %u MiB",
 				 POLICY_MAX_BYTES >> 20);
+	/* libyaml takes quadratic time over these, before it gives any event. */
+	if (directive)
+		return fault_set(fault, line_at(text, (size_t)(directive - text) + 1),
+				 "a policy has no use for %%TAG; remove it");
 	if (!yaml_parser_initialize(&reader.parser))
 		return fault_set(fault, 1, "out of memory");
 	yaml_parser_set_input_string(&reader.parser, (const unsigned char *)text, size);

@@ -145,13 +145,15 @@ static json_t *format_count(const struct key *key, const void *owner)
 
 const struct value_type value_count = {.parse = parse_count, .format = format_count};
 
-/* Plain digits, with any spaces around them. Moves `text` past them. */
+/* Digits, with spaces around them or the ".0" that JSON writers add. Moves `text` past them. */
 static bool read_digits(const char **text, unsigned int most, uint16_t *number)
 {
 	const char *start = *text + strspn(*text, " \t");
 	char *end;
 	unsigned long value = strtoul(start, &end, 10);
 
+	if (!strcmp(end, ".0"))
+		end += 2;
 	*text = end + strspn(end, " \t");
 	*number = (uint16_t)value;
 	return isdigit((unsigned char)*start) && value <= most;
