@@ -84,9 +84,26 @@ struct rule_set {
 	__u64 words[RULE_SET_WORDS];
 };
 
-/* Ports and addresses map to a class, which is the set of rules that they satisfy. */
+/*
+ * A port or address maps to a class. The rules that it satisfies are those that most values of its
+ * field do, with the class's bits flipped. Class 0 flips none.
+ */
+enum field {
+	FIELD_PORT,
+	FIELD_SOURCE_PORT,
+	FIELD_SOURCE,
+	FIELD_DESTINATION,
+	FIELD_COUNT,
+};
+
 #define MAX_CLASSES 4096
 #define PORT_COUNT  65536
+
+enum note_table {
+	NOTES_FLOWS,
+	NOTES_FRAGMENTS,
+	NOTE_TABLES,
+};
 
 /* What the controller needs to take over from another. The packet path never reads it. */
 struct rule_label {
@@ -100,12 +117,12 @@ struct config {
 	/* In the order of judging: those that only count, totals, then the rest. */
 	struct rule_config rules[RULE_CONFIGS];
 	struct seed seed;
-	struct table_ref flows;
-	struct table_ref scraps; /* short-lived notes: fragments and DHCP requests */
+	struct table_ref notes[NOTE_TABLES];
 
 	struct rule_set by_proto[DIRECTION_COUNT][256];
 	struct rule_set without_syn;
 	struct rule_set without_ports;
+	struct rule_set usual[FIELD_COUNT];
 	struct rule_set classes[MAX_CLASSES];
 	__u16 port_classes[PORT_COUNT];
 	__u16 source_port_classes[PORT_COUNT];
@@ -116,6 +133,7 @@ struct config {
 
 	__u64 client_ports[PORT_COUNT / 64];
 
+	__u32 book; /* holds the pages of this config's own trees */
 	__u32 features;
 	__u32 rule_count;
 	struct rule_label labels[MAX_RULES]; /* in the policy's order */

@@ -1,4 +1,5 @@
-/* What the packet path writes, besides the tables. It outlives policies, programs and controllers. */
+/* What the packet path writes, besides the tables. It outlives policies, programs and controllers.
+ */
 #pragma once
 
 #include "weir/config.h"
@@ -26,7 +27,8 @@ enum other_traffic {
 	OTHER_COUNT,
 };
 
-/* A policy and the one that it replaces are both live for a moment. The last is for built-in rules. */
+/* A policy and the one that it replaces are both live for a moment. The last is for built-in rules.
+ */
 #define COUNTER_IDS (2 * MAX_RULES + 1)
 
 enum packet_flag {
@@ -107,8 +109,7 @@ struct link {
 	__u32 mtu;
 	__u8 ingress;
 	__u8 raw_ip; /* no Ethernet header */
-	__u8 clsact;
-	__u8 reserved;
+	__u16 reserved;
 	char name[16];
 };
 
@@ -117,6 +118,8 @@ struct link {
 
 /* Who has sent to a client port unasked: first for local sockets, then for all else. */
 #define ASKED_PORTS 32768
+
+#define DHCP_REQUESTS 256
 
 struct shared {
 	__u64 cached_ns __attribute__((aligned(64)));
@@ -128,4 +131,5 @@ struct shared {
 	__u64 opened_ports[PORT_COUNT / 64]; /* local ports that have ever opened a flow */
 	__u64 held_ports[PORT_COUNT / 64];   /* by UDP servers that were there before weir */
 	__u64 asked[2][ASKED_PORTS];
+	__u32 dhcp_requests[DHCP_REQUESTS]; /* the transaction numbers that this host has sent */
 };

@@ -15,7 +15,7 @@
 #define TAG_SHIFT      22
 
 struct set {
-	__u32 door; /* taken to give a slot to another key; see bpf/table.h */
+	__u32 door;	      /* taken to give a slot to another key; see bpf/table.h */
 	__u32 tags[SET_WAYS]; /* 0 is an empty slot */
 	__u64 values[SET_WAYS];
 };

@@ -1,0 +1,81 @@
+/*
+ * Tells a UDP server's answer from a client's request, when both come from a client port.
+ *
+ * Each port has one word: a small Bloom filter of who has sent to it unasked in the last one or two
+ * minutes. A flood cannot push anyone out of it; it can only fill the filter of the port that it
+ * hits, and all that this port sends then counts as an answer. Datagrams that no local socket got
+ * are kept apart, so a flood on closed ports takes nothing from the host's own clients.
+ */
+#pragma once
+
+#include "sockets.h"
+
+/* A word is the epoch, the filter of that epoch, and the filter of the one before. */
+#define ASKED_EPOCH_SHIFT 36 /* 69 s */
+#define ASKED_BITS	  24
+#define ASKED_FILTER	  ((1ull << ASKED_BITS) - 1)
+
+enum asked_of {
+	ASKED_LOCAL,
+	ASKED_ELSEWHERE,
+};
+
+static __always_inline __u64 asked_bit(const struct config *config, enum family family,
+				       const struct address *remote)
+{
+	__u64 hash =
+		hash_finish(hash_address(config->seed.words, family, remote->high, remote->low));
+
+	return 1ull << hash_set(hash, ASKED_BITS);
+}
+
+/* The word as it stands now, with filters that have run out emptied. */
+static __always_inline __u64 asked_aged(__u64 word, __u64 now_ns)
+{
+	__u64 epoch = now_ns >> ASKED_EPOCH_SHIFT << 2 * ASKED_BITS;
+	__s16 behind = (__s16)((epoch >> 2 * ASKED_BITS) - (word >> 2 * ASKED_BITS));
+
+	if (behind == 0 || behind == -1)
+		return word;
+	return behind == 1 ? epoch | (word >> ASKED_BITS & ASKED_FILTER) : epoch;
+}
+
+GLOBAL int asked_add(__u64 *word, __u64 bit, __u64 now_ns)
+{
+	for (int tries = 0; word && tries < 8; tries++) {
+		__u64 seen = READ_ONCE(*word), next = asked_aged(seen, now_ns) | bit << ASKED_BITS;
+
+		if (next == seen || __sync_val_compare_and_swap(word, seen, next) == seen)
+			break;
+	}
+	return 0;
+}
+
+/* For an inbound datagram to a client port that passed, and is no reply. */
+static __always_inline void asked_record(struct frame frame, const struct core *core,
+					 const struct config *config, struct shared *shared)
+{
+	const struct endpoints *ends = &core->packet.ends;
+	__u64 bit = asked_bit(config, ends->family, &ends->source), now_ns = core->clock.now_ns;
+	__u64 *word = &shared->asked[ASKED_LOCAL][ends->port % ASKED_PORTS];
+
+	if (asked_aged(READ_ONCE(*word), now_ns) & bit << ASKED_BITS)
+		return;
+	if (HAS(FEATURE_REPLAY) || !socket_receives(frame, ends))
+		word = &shared->asked[ASKED_ELSEWHERE][ends->port % ASKED_PORTS];
+	asked_add(word, bit, now_ns);
+}
+
+/* For an outbound datagram from a client port. */
+static __always_inline bool asked_for(const struct core *core, const struct config *config,
+				      const struct shared *shared, bool from_local_socket)
+{
+	const struct endpoints *ends = &core->packet.ends;
+	__u64 bit = asked_bit(config, ends->family, &ends->destination);
+	__u64 port = ends->source_port % ASKED_PORTS, now_ns = core->clock.now_ns;
+	__u64 filters = asked_aged(shared->asked[ASKED_LOCAL][port], now_ns);
+
+	if (!from_local_socket)
+		filters |= asked_aged(shared->asked[ASKED_ELSEWHERE][port], now_ns);
+	return (filters | filters >> ASKED_BITS) & bit;
+}

@@ -1,0 +1,113 @@
+/* What every stage needs: the maps, the feature switches and a few small tools. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#include "weir/state.h"
+
+#define READ_ONCE(place)	 (*(const volatile __typeof__(place) *)&(place))
+#define WRITE_ONCE(place, value) (*(volatile __typeof__(place) *)&(place) = (value))
+#define likely(condition)	 __builtin_expect(!!(condition), 1)
+#define unlikely(condition)	 __builtin_expect(!!(condition), 0)
+
+/*
+ * A function that is not static is verified once, whoever calls it, but a call costs up to 10 ns
+ * where returns are mitigated. The paths that a flood takes are therefore inline.
+ */
+#define GLOBAL __attribute__((noinline))
+
+#define NS_PER_SECOND 1000000000ull
+
+const volatile __u32 features = 0;
+
+#define HAS(feature) (features & (feature))
+
+#define ARRAY_OF(value_type, entries, flags)                                                       \
+	__uint(type, BPF_MAP_TYPE_ARRAY);                                                          \
+	__uint(key_size, sizeof(__u32));                                                           \
+	__uint(value_size, sizeof(value_type));                                                    \
+	__uint(max_entries, entries);                                                              \
+	__uint(map_flags, BPF_F_MMAPABLE | (flags))
+
+/* The controller makes all maps, and user/datapath/maps.c says what the inner ones are. */
+#define ARRAY_OF_MAPS(entries)                                                                     \
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                                  \
+	__uint(key_size, sizeof(__u32));                                                           \
+	__uint(value_size, sizeof(__u32));                                                         \
+	__uint(max_entries, entries)
+
+struct {
+	ARRAY_OF(struct core, 1, 0);
+} weir_cores SEC(".maps");
+
+struct {
+	ARRAY_OF(struct shared, 1, 0);
+} weir_shared SEC(".maps");
+
+struct {
+	ARRAY_OF_MAPS(1);
+} weir_root SEC(".maps");
+
+struct {
+	ARRAY_OF_MAPS(BOOK_IDS);
+} weir_books SEC(".maps");
+
+struct {
+	ARRAY_OF_MAPS(TABLE_IDS);
+} weir_default SEC(".maps"), weir_page SEC(".maps"), weir_other SEC(".maps");
+
+static __always_inline void *array_at(void *map, __u32 index)
+{
+	return bpf_map_lookup_elem(map, &index);
+}
+
+static __always_inline void *inner_at(void *outer, __u32 id, __u32 index)
+{
+	void *inner = array_at(outer, id);
+
+	return inner ? array_at(inner, index) : NULL;
+}
+
+static __always_inline struct shared *shared_state(void)
+{
+	return array_at(&weir_shared, 0);
+}
+
+/* `index`, in a form that shows the verifier that it is below `count`. */
+static __always_inline __u64 bounded(__u64 index, __u64 count)
+{
+	barrier_var(index);
+	if (!(count & (count - 1)))
+		return index & (count - 1);
+	if (index >= count)
+		index = count - 1;
+	barrier_var(index);
+	return index;
+}
+
+static __always_inline bool port_is_in(const __u64 *bitmap, __u16 port)
+{
+	return bitmap[port / 64] >> (port % 64) & 1;
+}
+
+static __always_inline void count_packet(struct counter *counter, const struct packet *pkt)
+{
+	counter->packets += pkt->segments;
+	counter->bytes += pkt->bytes;
+}
+
+/* NULL for an interface that weir is not attached to, as in a replay. */
+static __always_inline const struct link *link_find(const struct shared *shared, __u32 ifindex)
+{
+	for (__u32 i = 0; i < LINK_PROBES; i++) {
+		const struct link *link = &shared->links[(ifindex + i) % LINK_SLOTS];
+
+		if (link->ifindex == ifindex)
+			return link;
+	}
+	return NULL;
+}

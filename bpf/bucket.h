@@ -1,0 +1,177 @@
+/*
+ * Token buckets and fixed windows: one level for each key (see weir/limit.h).
+ *
+ * A busy core may judge by the cached clock, which is never ahead:
+ *
+ * - It may refuse. The tokens that came in the meantime stay in the bucket for the next packet.
+ * - It may charge a full bucket, though the charge then runs out too early. However many packets
+ *   pass that way, each needs a reading newer than the packet before it, so at most one is
+ *   forgotten. LEVEL_ROUGH makes the next exact charge pay for that one.
+ */
+#pragma once
+
+#include "clock.h"
+#include "table.h"
+
+enum outcome {
+	OUTCOME_ADMITTED,
+	OUTCOME_REFUSED,
+	OUTCOME_RACED, /* another core changed the slot; try again */
+	OUTCOME_SPARED,
+};
+
+#define ONE_PACKET (1ull << PACKET_SHIFT)
+
+/* Room for this many packets, and no core that adds to the level at once can overdraw it. */
+#define AMPLE_PACKETS 512
+
+/* One packet before one limit. With no `charge`, it only asks. */
+struct request {
+	const struct limit *limit;
+	__u64 cost;
+	struct core_clock *clock;
+	struct charge *charge;
+};
+
+static __always_inline bool may_charge_roughly(const struct request *req)
+{
+	return clock_is_busy(req->clock) && req->limit->flags & LIMIT_ADMITS_ON_CACHED_CLOCK &&
+	       req->cost == ONE_PACKET;
+}
+
+static __always_inline bool may_refuse_roughly(const struct request *req)
+{
+	return clock_is_busy(req->clock) && req->limit->flags & LIMIT_REFUSES_ON_CACHED_CLOCK;
+}
+
+/* A flood writes once, and then only reads. */
+static __always_inline enum outcome bucket_refuse(__u64 *level, __u64 seen)
+{
+	if (unlikely(!(seen & LEVEL_REFUSED)))
+		__sync_val_compare_and_swap(level, seen, seen | LEVEL_REFUSED);
+	return OUTCOME_REFUSED;
+}
+
+static __always_inline enum outcome bucket_store(const struct request *req, __u64 *level,
+						 __u64 seen, __u64 next)
+{
+	req->charge->before = seen;
+	req->charge->after = next;
+	return __sync_val_compare_and_swap(level, seen, next) == seen ? OUTCOME_ADMITTED
+								      : OUTCOME_RACED;
+}
+
+/* Far from empty, an addition cannot lose a race, however many cores share the bucket. */
+static __always_inline enum outcome bucket_add(const struct request *req, __u64 *level, __u64 meter)
+{
+	__u64 before = __sync_fetch_and_add(level, req->cost);
+	__u64 debt = level_ahead(before, meter);
+
+	req->charge->before = before;
+	req->charge->after = before + req->cost;
+	if (unlikely(!debt || before & LEVEL_ROUGH))
+		return OUTCOME_RACED;
+	return limit_admits(req->limit, debt, req->cost) ? OUTCOME_ADMITTED : OUTCOME_REFUSED;
+}
+
+static __always_inline enum outcome bucket_take(const struct request *req, __u64 *level)
+{
+	const struct limit *limit = req->limit;
+	__u64 seen = READ_ONCE(*level);
+	__u64 meter = limit_meter(limit, req->clock->now_ns);
+	__u64 debt = level_ahead(seen, meter);
+	bool unsure = debt > limit->horizon;
+
+	if (likely(!req->clock->exact && !unsure)) {
+		if (!limit_admits(limit, debt, req->cost)) {
+			if (may_refuse_roughly(req))
+				return bucket_refuse(level, seen);
+		} else if (!debt) {
+			if (!req->charge)
+				return OUTCOME_ADMITTED;
+			if (may_charge_roughly(req))
+				return bucket_store(req, level, seen,
+						    (meter + req->cost) | LEVEL_ROUGH);
+		}
+		unsure = true;
+	}
+	if (unsure) {
+		clock_read(req->clock);
+		meter = limit_meter(limit, req->clock->now_ns);
+		debt = level_debt(limit, seen, meter);
+	}
+
+	__u64 refused = debt ? seen & LEVEL_REFUSED : 0;
+
+	if (seen & LEVEL_ROUGH && limit->flags & LIMIT_ADMITS_ON_CACHED_CLOCK)
+		debt += ONE_PACKET;
+	if (!limit_admits(limit, debt, req->cost))
+		return bucket_refuse(level, seen);
+	if (!req->charge)
+		return OUTCOME_ADMITTED;
+	if (debt && !(seen & LEVEL_ROUGH) && debt + AMPLE_PACKETS * req->cost <= limit->burst)
+		return bucket_add(req, level, meter);
+	return bucket_store(req, level, seen, (meter + debt + req->cost) | refused);
+}
+
+#define RANK_REFUSED (1ull << 62)
+
+/*
+ * Free slots rank first, then those that have used least, and keys that are being refused last.
+ * Equal debts, as in a fixed window, take turns by the bits of the newcomer's tag.
+ */
+static __always_inline __u64 bucket_rank(const struct limit *limit, __u64 level, __u64 meter,
+					 __u64 turn)
+{
+	__u64 ahead = (level & ~LEVEL_FLAGS) - meter;
+	__u64 in_debt = (__u64)((__s64)((ahead - 1 - limit->horizon) & ~(ahead - 1)) >> 63);
+
+	barrier_var(in_debt);
+	return in_debt & ((ahead / 2 + 8 + (turn & 0x78)) | (level & LEVEL_REFUSED) * RANK_REFUSED);
+}
+
+/* For a key that has no slot, and so a full bucket. */
+static __always_inline enum outcome bucket_open(const struct request *req, struct set *set,
+						__u32 tag, struct rule_counters *counters)
+{
+	const struct limit *limit = req->limit;
+	__u64 least = VICTIM_NONE, levels[SET_WAYS], meter, level;
+	enum outcome outcome = OUTCOME_ADMITTED;
+	struct victim victim;
+
+	if (!limit->burst)
+		return OUTCOME_REFUSED;
+	if (!req->charge)
+		return OUTCOME_ADMITTED;
+	if (!req->clock->exact && !may_charge_roughly(req))
+		clock_read(req->clock);
+	meter = limit_meter(limit, req->clock->now_ns);
+	level = (meter + req->cost) | (req->clock->exact ? 0 : LEVEL_ROUGH);
+
+#pragma unroll
+	for (__u64 way = 0; way < SET_WAYS; way++) {
+		levels[way] = READ_ONCE(set->values[way]);
+		victim_consider(&least, bucket_rank(limit, levels[way], meter, tag >> 3 * way),
+				way);
+	}
+	victim = victim_of(least);
+
+	/* Only a key that has had its burst with no slot, and is refused too, displaces these. */
+	if (unlikely(victim.rank >= RANK_REFUSED)) {
+		__u64 knocks = set_knock(set, tag);
+
+		if (knocks != ~0u && limit_admits(limit, knocks * req->cost, req->cost)) {
+			req->charge->before = req->charge->after = 0;
+			counters->untracked += 1;
+			return OUTCOME_ADMITTED;
+		}
+		level = (meter + limit->burst) | LEVEL_REFUSED;
+		outcome = OUTCOME_REFUSED;
+	}
+	if (!set_claim(set, victim.way, tag, levels[victim.way], level))
+		return OUTCOME_RACED;
+	counters->evictions += victim.rank != 0;
+	req->charge->before = meter;
+	req->charge->after = level;
+	return outcome;
+}

@@ -1,0 +1,54 @@
+/*
+ * Time. Reading the clock costs more than all else that a packet needs, so a packet starts with
+ * the last reading that any core published, and asks for the exact time only if it matters.
+ */
+#pragma once
+
+#include "base.h"
+
+/* A core is busy after this many packets in one jiffy. It then reads the clock every so often. */
+#define BUSY_PACKETS  256
+#define READ_INTERVAL 64
+
+/* Publishing takes the cache line from every other core. */
+#define PUBLISH_INTERVAL_NS 50000
+
+static __always_inline void clock_read(struct core_clock *clock)
+{
+	struct shared *shared = shared_state();
+	__u64 cached_ns;
+
+	if (!shared)
+		return;
+	clock->exact = true;
+	if (HAS(FEATURE_REPLAY)) {
+		clock->now_ns = shared->replay_ns;
+		return;
+	}
+	cached_ns = READ_ONCE(shared->cached_ns);
+	clock->now_ns = bpf_ktime_get_boot_ns();
+	if (clock->now_ns > cached_ns + PUBLISH_INTERVAL_NS)
+		__sync_val_compare_and_swap(&shared->cached_ns, cached_ns, clock->now_ns);
+}
+
+/* Leaves now_ns at a time that has passed, at most about a jiffy ago. */
+static __always_inline void clock_start(struct core_clock *clock, const struct shared *shared)
+{
+	__u32 jiffy = (__u32)bpf_jiffies64();
+
+	if (unlikely(jiffy != clock->jiffy)) {
+		clock->jiffy = jiffy;
+		clock->packets = 0;
+	}
+	if (unlikely(clock->packets++ % READ_INTERVAL == 0 || HAS(FEATURE_REPLAY))) {
+		clock_read(clock);
+		return;
+	}
+	clock->now_ns = READ_ONCE(shared->cached_ns);
+	clock->exact = false;
+}
+
+static __always_inline bool clock_is_busy(const struct core_clock *clock)
+{
+	return clock->packets > BUSY_PACKETS;
+}

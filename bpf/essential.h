@@ -1,0 +1,87 @@
+/*
+ * What keeps the host on its network: neighbour discovery, MLD and its DHCP client. Within a
+ * built-in limit these skip lists and rules; past it they are packets like any other.
+ */
+#pragma once
+
+#include "parse.h"
+#include "rules.h"
+
+#define MLD_QUERY	    130
+#define MLD_DONE	    132
+#define MLD_V2_REPORT	    143
+#define ND_ROUTER_SOLICIT   133
+#define ND_REDIRECT	    137
+#define DHCPV4_SERVER_PORT  67
+#define DHCPV4_CLIENT_PORT  68
+#define DHCPV6_SERVER_PORT  547
+#define DHCPV6_CLIENT_PORT  546
+#define IPV6_LINK_LOCAL_TOP 0x3fa /* fe80::/10 */
+
+/* No router forwards these, so they cannot have been forged from afar. */
+static __always_inline bool is_link_control(const struct packet *pkt)
+{
+	const struct address *source = &pkt->ends.source;
+	__u8 type = pkt->ends.icmp_type;
+
+	if (pkt->ends.family != FAMILY_IPV6)
+		return false;
+	if (type >= ND_ROUTER_SOLICIT && type <= ND_REDIRECT)
+		return pkt->hop_limit == 255;
+	return ((type >= MLD_QUERY && type <= MLD_DONE) || type == MLD_V2_REPORT) &&
+	       pkt->hop_limit == 1 &&
+	       (source->high >> 54 == IPV6_LINK_LOCAL_TOP || !(source->high | source->low));
+}
+
+static __always_inline bool is_dhcp_client(const struct endpoints *ends, enum direction direction)
+{
+	__u16 local = direction == INBOUND ? ends->port : ends->source_port;
+	__u16 remote = direction == INBOUND ? ends->source_port : ends->port;
+
+	if (likely(local != DHCPV4_CLIENT_PORT && local != DHCPV6_CLIENT_PORT))
+		return false;
+	if (ends->family == FAMILY_IPV4)
+		return local == DHCPV4_CLIENT_PORT && remote == DHCPV4_SERVER_PORT;
+	return local == DHCPV6_CLIENT_PORT && remote == DHCPV6_SERVER_PORT;
+}
+
+/* Anyone can forge the ports, so only an answer with a number that we sent has its own allowance.
+ */
+static __always_inline enum built_in_rule dhcp_rule(struct frame frame, struct core *core,
+						    struct shared *shared)
+{
+	bool ipv4 = core->packet.ends.family == FAMILY_IPV4;
+	const __be32 *word =
+		frame_peek(frame, core, core->packet.payload_offset + (ipv4 ? 4 : 0), 4);
+	__u32 number, *request;
+
+	if (!word)
+		return frame_direction(frame) == INBOUND ? RULE_UNASKED_DHCP : RULE_ESSENTIAL_OUT;
+	number = bpf_ntohl(*word) & (ipv4 ? ~0u : 0xffffff);
+	request = &shared->dhcp_requests[number % DHCP_REQUESTS];
+	if (frame_direction(frame) == OUTBOUND) {
+		*request = number;
+		return RULE_ESSENTIAL_OUT;
+	}
+	return number && *request == number ? RULE_ESSENTIAL_IN : RULE_UNASKED_DHCP;
+}
+
+static __always_inline bool essential_admit(struct frame frame, struct core *core,
+					    const struct config *config, struct shared *shared)
+{
+	const struct packet *pkt = &core->packet;
+	enum direction direction = frame_direction(frame);
+	enum built_in_rule rule = direction == INBOUND ? RULE_ESSENTIAL_IN : RULE_ESSENTIAL_OUT;
+
+	if (pkt->ends.proto == IPPROTO_UDP) {
+		if (likely(!is_dhcp_client(&pkt->ends, direction)) ||
+		    pkt->flags != PACKET_HAS_PORTS)
+			return false;
+		rule = dhcp_rule(frame, core, shared);
+	} else if (likely(pkt->ends.proto != IPPROTO_ICMPV6) || pkt->flags ||
+		   !is_link_control(pkt)) {
+		return false;
+	}
+	return rule_retry(core, config, &config->rules[rule], &core->charges[0]) ==
+	       OUTCOME_ADMITTED;
+}

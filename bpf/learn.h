@@ -1,0 +1,159 @@
+/*
+ * Learns flows from what leaves. A sender can forge all that comes in, so nothing inbound is
+ * believed; and it can draw answers, so only what no answer looks like opens a flow.
+ */
+#pragma once
+
+#include "asked.h"
+#include "flows.h"
+
+/* What the kernel says of the socket that an outbound packet came from. */
+enum origin {
+	ORIGIN_LOCAL = 1 << 0,
+	ORIGIN_ESTABLISHED = 1 << 1,
+	ORIGIN_LISTENER = 1 << 2,
+	ORIGIN_NO_LISTENER = 1 << 3,
+};
+
+/* learn_flow() must be told whether there is a listener. */
+#define LEARN_ASKS_FOR_LISTENER 1
+
+struct flow {
+	__u64 hash;
+	__u64 *slot; /* NULL if it has no note */
+	__u64 note;
+};
+
+static __always_inline void flow_write(const struct core *core, const struct config *config,
+				       const struct flow *flow, enum note_life life, __u64 facts)
+{
+	__u64 now_ns = core->clock.now_ns, note = note_make(now_ns, life, facts);
+	const __u64 time = NOTE_TIME_MASK << NOTE_TIME_SHIFT;
+
+	if (flow->slot && !((flow->note ^ note) & ~time))
+		note_renew(flow->slot, flow->note, now_ns);
+	else
+		note_put(&config->notes[NOTES_FLOWS], flow->hash, note, now_ns);
+}
+
+static __always_inline void flow_open(const struct core *core, const struct config *config,
+				      struct shared *shared, const struct flow *flow,
+				      enum note_life life)
+{
+	__u16 port = core->packet.ends.source_port;
+
+	if (!port_is_in(shared->opened_ports, port))
+		__sync_fetch_and_or(&shared->opened_ports[port / 64], 1ull << port % 64);
+	flow_write(core, config, flow, life, NOTE_EARNED | EXEMPTION_REPLY);
+}
+
+static __always_inline int learn_tcp(const struct core *core, const struct config *config,
+				     struct shared *shared, const struct flow *flow, __u32 origin)
+{
+	const struct endpoints *ends = &core->packet.ends;
+	bool client_port = port_is_in(config->client_ports, ends->source_port);
+
+	if (ends->tcp_flags & TCP_RST) {
+		if (flow->slot)
+			__sync_val_compare_and_swap(flow->slot, flow->note, 0);
+	} else if (core->packet.flags & PACKET_SYN) {
+		flow_open(core, config, shared, flow, LIFE_2_MINUTES);
+	} else if (ends->tcp_flags & TCP_SYN) {
+		if (client_port || flow->slot)
+			flow_write(core, config, flow, LIFE_3_DAYS, 0);
+	} else if (flow->slot) {
+		bool closing = ends->tcp_flags & TCP_FIN || flow->note & FLOW_CLOSING;
+
+		flow_write(core, config, flow, closing ? LIFE_2_MINUTES : LIFE_3_DAYS,
+			   (flow->note & (NOTE_EARNED | FLOW_EXEMPTIONS)) |
+				   (closing ? FLOW_CLOSING : 0));
+	} else if (client_port && origin & ORIGIN_ESTABLISHED) {
+		/* It was open before weir started, and is ours if nothing could have accepted it.
+		 */
+		if (!(origin & (ORIGIN_NO_LISTENER | ORIGIN_LISTENER)))
+			return LEARN_ASKS_FOR_LISTENER;
+		if (origin & ORIGIN_NO_LISTENER)
+			flow_open(core, config, shared, flow, LIFE_3_DAYS);
+		else
+			flow_write(core, config, flow, LIFE_3_DAYS, 0);
+	}
+	return 0;
+}
+
+static __always_inline void learn_udp(const struct core *core, const struct config *config,
+				      struct shared *shared, const struct flow *flow, __u32 origin)
+{
+	if (flow->slot && flow->note & EXEMPTION_REPLY)
+		note_renew(flow->slot, flow->note, core->clock.now_ns);
+	else if (flow->slot || port_is_in(shared->held_ports, core->packet.ends.source_port) ||
+		 asked_for(core, config, shared, origin & ORIGIN_LOCAL))
+		flow_write(core, config, flow, LIFE_2_MINUTES, 0);
+	else
+		flow_open(core, config, shared, flow, LIFE_2_MINUTES);
+}
+
+GLOBAL int learn_flow(struct core *core, const struct config *config, __u32 origin)
+{
+	struct shared *shared = shared_state();
+	const struct endpoints *ends;
+	struct flow flow = {0};
+
+	if (!core || !config || !shared)
+		return 0;
+	ends = &core->packet.ends;
+	flow.hash = hash_finish(flow_sum(config, ends, OUTBOUND, core->packet.ifindex));
+	flow.slot = note_find(&config->notes[NOTES_FLOWS], flow.hash, core->clock.now_ns);
+	if (flow.slot)
+		flow.note = READ_ONCE(*flow.slot);
+
+	if (ends->proto == IPPROTO_TCP)
+		return learn_tcp(core, config, shared, &flow, origin);
+	if (ends->proto == IPPROTO_UDP)
+		learn_udp(core, config, shared, &flow, origin);
+	else
+		flow_write(core, config, &flow, LIFE_17_SECONDS, NOTE_EARNED | EXEMPTION_REPLY);
+	return 0;
+}
+
+/* What a server sends from its own port touches no table. */
+static __always_inline bool may_teach(const struct packet *pkt, const struct config *config,
+				      const struct shared *shared)
+{
+	__u16 port = pkt->ends.source_port;
+
+	if (pkt->flags & PACKET_LATER_FRAGMENT)
+		return false;
+	if (pkt->ends.proto == IPPROTO_TCP)
+		return pkt->flags & PACKET_SYN || port_is_in(config->client_ports, port) ||
+		       port_is_in(shared->opened_ports, port);
+	if (pkt->ends.proto == IPPROTO_UDP)
+		return port_is_in(config->client_ports, port);
+	return is_echo_request(&pkt->ends);
+}
+
+static __always_inline void learn_outbound(struct __sk_buff *skb, struct core *core,
+					   const struct config *config, const struct shared *shared)
+{
+	__u32 origin;
+
+	if (!may_teach(&core->packet, config, shared))
+		return;
+	origin = (socket_is_local(skb) ? ORIGIN_LOCAL : 0) |
+		 (socket_is_established(skb) ? ORIGIN_ESTABLISHED : 0);
+	if (learn_flow(core, config, origin) == LEARN_ASKS_FOR_LISTENER) {
+		origin |= socket_listens(skb, &core->packet.ends) ? ORIGIN_LISTENER
+								  : ORIGIN_NO_LISTENER;
+		learn_flow(core, config, origin);
+	}
+}
+
+static __always_inline void learn_inbound(struct frame frame, const struct core *core,
+					  const struct config *config, struct shared *shared)
+{
+	const struct packet *pkt = &core->packet;
+
+	if (pkt->ends.proto == IPPROTO_UDP &&
+	    unlikely(port_is_in(config->client_ports, pkt->ends.port)) &&
+	    !(pkt->exemptions & EXEMPTION_REPLY) && !(pkt->flags & PACKET_LATER_FRAGMENT))
+		asked_record(frame, core, config, shared);
+}

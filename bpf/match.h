@@ -1,0 +1,109 @@
+/*
+ * Which rules match a packet. Each field is looked up to give the set of rules that it satisfies,
+ * and the sets are intersected, so the cost does not grow with the rules.
+ */
+#pragma once
+
+#include "tree.h"
+
+static __always_inline int rules_at_most(void)
+{
+	if (HAS(FEATURE_OVER_64_RULES))
+		return MAX_RULES;
+	return HAS(FEATURE_OVER_16_RULES) ? 64 : 16;
+}
+
+static __always_inline void rule_set_keep(struct rule_set *set, const struct rule_set *others)
+{
+	set->words[0] &= others->words[0];
+	if (HAS(FEATURE_OVER_64_RULES))
+		for (int i = 1; i < RULE_SET_WORDS; i++)
+			set->words[i] &= others->words[i];
+}
+
+static __always_inline bool rule_set_is_empty(const struct rule_set *set)
+{
+	if (!HAS(FEATURE_OVER_64_RULES))
+		return !set->words[0];
+	return !(set->words[0] | set->words[1] | set->words[2] | set->words[3]);
+}
+
+/* Which bit is the only one set: each 6-bit window of the multiplier is different. */
+static __always_inline __u32 bit_position(__u64 bit)
+{
+	static const __u8 positions[64] = {
+		0,  1,	2,  7,	3,  13, 8,  19, 4,  25, 14, 28, 9,  34, 20, 40,
+		5,  17, 26, 38, 15, 46, 29, 48, 10, 31, 35, 54, 21, 50, 41, 57,
+		63, 6,	12, 18, 24, 27, 33, 39, 16, 37, 45, 47, 30, 53, 49, 56,
+		62, 11, 23, 32, 36, 44, 52, 55, 61, 22, 43, 51, 60, 42, 59, 58,
+	};
+
+	return positions[bit * 0x0218a392cd3d5dbf >> 58];
+}
+
+/* Removes the first rule, and returns its index. */
+static __always_inline __u32 rule_set_pop(struct rule_set *set)
+{
+	__u64 word = set->words[0];
+	__u32 first = 0;
+
+	set->words[0] &= word - 1;
+	if (HAS(FEATURE_OVER_64_RULES)) {
+		for (__u32 i = 1; i < RULE_SET_WORDS; i++) {
+			if (!word) {
+				word = set->words[i];
+				set->words[i] &= word - 1;
+				first = 64 * i;
+			}
+		}
+	}
+	return (__u32)bounded(first + bit_position(word & -word), MAX_RULES);
+}
+
+static __always_inline bool rule_set_is_single(const struct rule_set *set)
+{
+	struct rule_set rest = *set;
+
+	rule_set_pop(&rest);
+	return rule_set_is_empty(&rest);
+}
+
+static __always_inline void keep_class(struct rule_set *set, const struct config *config,
+				       enum field field, __u32 class)
+{
+	const __u64 *flipped = config->classes[bounded(class, MAX_CLASSES)].words;
+	const __u64 *usual = config->usual[field].words;
+
+	set->words[0] &= usual[0] ^ flipped[0];
+	if (HAS(FEATURE_OVER_64_RULES))
+		for (int i = 1; i < RULE_SET_WORDS; i++)
+			set->words[i] &= usual[i] ^ flipped[i];
+}
+
+static __always_inline struct rule_set
+rules_matching(const struct config *config, const struct packet *pkt, enum direction direction)
+{
+	const struct endpoints *ends = &pkt->ends;
+	struct rule_set set = config->by_proto[direction][ends->proto];
+
+	if (HAS(FEATURE_SYN) && !(pkt->flags & PACKET_SYN))
+		rule_set_keep(&set, &config->without_syn);
+	if (HAS(FEATURE_PORTS | FEATURE_SOURCE_PORTS) && !(pkt->flags & PACKET_HAS_PORTS)) {
+		rule_set_keep(&set, &config->without_ports);
+	} else {
+		if (HAS(FEATURE_PORTS))
+			keep_class(&set, config, FIELD_PORT, config->port_classes[ends->port]);
+		if (HAS(FEATURE_SOURCE_PORTS))
+			keep_class(&set, config, FIELD_SOURCE_PORT,
+				   config->source_port_classes[ends->source_port]);
+	}
+	if (HAS(FEATURE_FROM) && !rule_set_is_empty(&set))
+		keep_class(
+			&set, config, FIELD_SOURCE,
+			tree_lookup(config, config->source_classes, ends->family, &ends->source));
+	if (HAS(FEATURE_TO) && !rule_set_is_empty(&set))
+		keep_class(&set, config, FIELD_DESTINATION,
+			   tree_lookup(config, config->destination_classes, ends->family,
+				       &ends->destination));
+	return set;
+}

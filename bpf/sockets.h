@@ -1,0 +1,73 @@
+/* Asks the kernel about local sockets. This is slow, so nothing that is refused gets here. */
+#pragma once
+
+#include "parse.h"
+
+/* The tuple of a packet from `remote` to `local`; returns its size. */
+static __always_inline __u32 socket_tuple(struct bpf_sock_tuple *tuple, enum family family,
+					  const struct address *remote, __u16 remote_port,
+					  const struct address *local, __u16 local_port)
+{
+	const struct address *addresses[] = {remote, local};
+	__be32 *words = tuple->ipv6.saddr;
+
+	if (family == FAMILY_IPV4) {
+		tuple->ipv4.saddr = bpf_htonl((__u32)(remote->high >> 32));
+		tuple->ipv4.daddr = bpf_htonl((__u32)(local->high >> 32));
+		tuple->ipv4.sport = bpf_htons(remote_port);
+		tuple->ipv4.dport = bpf_htons(local_port);
+		return sizeof(tuple->ipv4);
+	}
+#pragma unroll
+	for (int i = 0; i < 2; i++) {
+		*words++ = bpf_htonl((__u32)(addresses[i]->high >> 32));
+		*words++ = bpf_htonl((__u32)addresses[i]->high);
+		*words++ = bpf_htonl((__u32)(addresses[i]->low >> 32));
+		*words++ = bpf_htonl((__u32)addresses[i]->low);
+	}
+	tuple->ipv6.sport = bpf_htons(remote_port);
+	tuple->ipv6.dport = bpf_htons(local_port);
+	return sizeof(tuple->ipv6);
+}
+
+static __always_inline bool socket_release(struct bpf_sock *socket)
+{
+	if (!socket)
+		return false;
+	bpf_sk_release(socket);
+	return true;
+}
+
+/* Would a local socket get this inbound datagram? */
+static __always_inline bool socket_receives(struct frame frame, const struct endpoints *ends)
+{
+	struct bpf_sock_tuple tuple;
+	__u32 size = socket_tuple(&tuple, ends->family, &ends->source, ends->source_port,
+				  &ends->destination, ends->port);
+
+	return socket_release(
+		bpf_sk_lookup_udp(frame.context, &tuple, size, (__u64)BPF_F_CURRENT_NETNS, 0));
+}
+
+/* Is there a TCP listener on the port that this outbound segment comes from? */
+static __always_inline bool socket_listens(struct __sk_buff *skb, const struct endpoints *ends)
+{
+	struct bpf_sock_tuple tuple;
+	__u32 size = socket_tuple(&tuple, ends->family, &ends->destination, 0, &ends->source,
+				  ends->source_port);
+
+	return socket_release(bpf_skc_lookup_tcp(skb, &tuple, size, (__u64)BPF_F_CURRENT_NETNS, 0));
+}
+
+static __always_inline bool socket_is_local(const struct __sk_buff *skb)
+{
+	return !HAS(FEATURE_REPLAY) && !skb->ingress_ifindex && skb->sk;
+}
+
+static __always_inline bool socket_is_established(const struct __sk_buff *skb)
+{
+	const struct bpf_sock *socket = skb->sk;
+
+	return !HAS(FEATURE_REPLAY) && !skb->ingress_ifindex && socket &&
+	       socket->state == BPF_TCP_ESTABLISHED;
+}

@@ -1,0 +1,49 @@
+/* Looks an address up in a tree of weir/tree.h. */
+#pragma once
+
+#include "base.h"
+
+/* Kept apart from the loop over pages, so that the verifier walks it once and not for each. */
+GLOBAL __u32 tree_search_page(const union page *page, __u32 family, const struct address *address,
+			      __u32 step)
+{
+	if (!page || !address)
+		return 0;
+	if (family == FAMILY_IPV4)
+		return page_search(page, FAMILY_IPV4, address, step);
+	return page_search(page, FAMILY_IPV6, address, step);
+}
+
+GLOBAL __u32 tree_search_book(const struct tree *tree, __u32 family, const struct address *address)
+{
+	__u32 value, step;
+
+	if (!tree)
+		return 0;
+	value = tree->root;
+	step = tree->first_step;
+	for (int level = 0; level < TREE_MAX_DEPTH && level < tree->depth; level++) {
+		const union page *page = inner_at(&weir_books, tree->book, value);
+
+		if (!page)
+			return 0;
+		value = tree_search_page(page, family, address, step);
+		step = page_entries(family) / 2;
+	}
+	return value;
+}
+
+static __always_inline __u32 tree_lookup(const struct config *config,
+					 const struct tree trees[FAMILY_COUNT], __u32 family,
+					 const struct address *address)
+{
+	const struct tree *tree = &trees[bounded(family, FAMILY_COUNT)];
+	__u64 first_byte = address->high >> 56;
+
+	if (!(tree->first_bytes[first_byte / 64] >> (first_byte % 64) & 1))
+		return 0;
+	if (tree->book != BOOK_INLINE)
+		return tree_search_book(tree, family, address);
+	return tree_search_page(&config->pages[tree->root % INLINE_PAGES], family, address,
+				tree->first_step);
+}
