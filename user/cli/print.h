@@ -1,6 +1,8 @@
 /* Reports on standard output, for people or as JSON. */
 #pragma once
 
+#include <stdint.h>
+
 #include <jansson.h>
 
 void print_json(const json_t *value);
@@ -10,3 +12,7 @@ void print_counters(const json_t *report);
 
 /* All of report_status(). */
 void print_status(const json_t *report);
+
+/* A member of a JSON object; "" or 0 if it is missing. */
+const char *text_at(const json_t *object, const char *key);
+uint64_t number_at(const json_t *object, const char *key);

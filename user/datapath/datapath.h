@@ -5,6 +5,7 @@
 #include "weir/state.h"
 
 struct datapath;
+struct hooks;
 
 struct table_usage {
 	uint64_t slots; /* 0 for a rule that counts a total */
@@ -30,6 +31,15 @@ void datapath_cleanup(struct datapath **datapath);
  */
 int datapath_apply(struct datapath *datapath, const struct policy *policy, struct error *err);
 
+/* Call when interfaces have come, gone or changed. What fails is logged, and shown as skipped. */
+void datapath_follow_interfaces(struct datapath *datapath);
+
+/* Whether the folder holds hooks, of any release. */
+bool datapath_is_attached(const char *pins);
+
+/* Takes all that is pinned in the folder out of the kernel, whichever release put it there. */
+void datapath_remove(const char *pins);
+
 /* Call every second or so. Nothing depends on it for safety. */
 int datapath_maintain(struct datapath *datapath, struct error *err);
 
@@ -41,3 +51,6 @@ struct rule_counters datapath_rule_counters(const struct datapath *datapath, siz
 struct table_usage datapath_rule_usage(const struct datapath *datapath, size_t position);
 
 struct counter datapath_other_counter(const struct datapath *datapath, enum other_traffic kind);
+
+/* NULL for private maps. */
+const struct hooks *datapath_hooks(const struct datapath *datapath);

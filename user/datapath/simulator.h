@@ -1,4 +1,5 @@
-/* Runs frames through the real BPF programs, attached to nothing, on a clock that the caller sets. */
+/* Runs frames through the real BPF programs, attached to nothing, on a clock that the caller sets.
+ */
 #pragma once
 
 #include "datapath/datapath.h"

@@ -1,0 +1,26 @@
+/* The two clocks: the boot clock, which limits run on, and UTC, which may step. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define NS_PER_MS     1000000ull
+#define NS_PER_SECOND 1000000000ull
+
+static inline uint64_t clock_ns(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t boot_ns(void)
+{
+	return clock_ns(CLOCK_BOOTTIME);
+}
+
+static inline uint64_t utc_ns(void)
+{
+	return clock_ns(CLOCK_REALTIME);
+}

@@ -1,0 +1,44 @@
+/* The one table of commands and the one of options, which parsing and help both read. */
+#pragma once
+
+#include "cli/command.h"
+
+enum option_id {
+	OPTION_INSTANCE,
+	OPTION_JSON,
+	OPTION_HELP,
+	OPTION_VERSION,
+	OPTION_CONFIG,
+	OPTION_HOST,
+	OPTION_VERDICTS,
+	OPTION_COUNT,
+};
+
+/* The options before this one go with every command. */
+#define OPTION_FIRST_OWN OPTION_CONFIG
+
+struct option_kind {
+	const char *name;
+	char letter;
+	const char *value; /* what it takes, or NULL */
+	const char *help;
+};
+
+extern const struct option_kind option_kinds[OPTION_COUNT];
+
+struct command {
+	const char *name;
+	const char *usage;
+	const char *summary;
+	int (*run)(const struct invocation *call, struct error *err);
+	size_t least_arguments;
+	size_t most_arguments;
+	unsigned int options; /* a bit for each of its own */
+	bool takes_rule_keys;
+};
+
+/* Ends with a row whose name is NULL. */
+extern const struct command commands[];
+
+/* For all commands if `command` is NULL. */
+void help_print(const struct command *command, FILE *out);

@@ -1,0 +1,83 @@
+/* The commands that start and end weir: run and detach. */
+#include <errno.h>
+#include <net/if.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/client.h"
+#include "cli/print.h"
+#include "daemon/controller.h"
+#include "daemon/instance.h"
+#include "datapath/pins.h"
+
+#define DEFAULT_POLICY "/etc/weir/weir.yaml"
+
+static int trial_policy(const struct invocation *call, struct policy *policy, struct error *err)
+{
+	const char *interface = call->arguments[0];
+	int code;
+
+	if (call->config || call->argument_count < 2 || strchr(interface, '='))
+		return error_set(err, ERROR_USAGE,
+				 "give either a file with -c, or an interface and a limit, as in "
+				 "`weir run eth0 rate=1000/s`");
+	code = policy_from_arguments(interface, call->arguments + 1, call->argument_count - 1,
+				     policy, err);
+	for (size_t i = 0; !code && i < policy->interfaces.count; i++) {
+		interface = policy->interfaces.items[i];
+		if (!strpbrk(interface, "*?[") && !if_nametoindex(interface))
+			code = error_set(err, -ENODEV, "there is no interface \"%s\"", interface);
+	}
+	return code;
+}
+
+int command_run(const struct invocation *call, struct error *err)
+{
+	CLEANUP(policy_free) struct policy policy = {0};
+	const char *path = call->config ? call->config : DEFAULT_POLICY;
+	int code = call->argument_count ? trial_policy(call, &policy, err)
+					: policy_load(path, &policy, err);
+
+	if (code)
+		return code;
+	if (!policy.interfaces.count)
+		return error_set(err, -EINVAL,
+				 "%s:1: \"interfaces\" is missing: say where to limit", path);
+	return controller_run(call->instance, call->argument_count ? NULL : path, &policy, err);
+}
+
+int command_detach(const struct invocation *call, struct error *err)
+{
+	json_auto_t *result = NULL;
+	AUTO_FREE char *pins = NULL;
+	AUTO_CLOSE int lock = -EBUSY;
+	bool found = false;
+	int code;
+
+	/* A controller that is starting has the lock, and does not listen yet. */
+	for (int tries = 0; lock == -EBUSY && tries < 600; tries++) {
+		code = client_ask(call, json_object(), &result, err);
+		if (code != ERROR_NO_ANSWER && code != ERROR_NO_CONTROLLER)
+			return code;
+		found |= code == ERROR_NO_ANSWER;
+		if ((lock = instance_lock(call->instance, err)) == -EBUSY)
+			usleep(100000);
+	}
+	if (lock < 0)
+		return lock;
+	code = pins_locate(call->instance, false, &pins, err);
+	if (!code)
+		datapath_remove(pins);
+	instance_tidy(call->instance);
+	if (code && code != -ENOENT)
+		return code;
+
+	found |= !code;
+	result = json_pack("{sb}", "detached", found);
+	if (call->json)
+		print_json(result);
+	else
+		puts(found ? "detached" : "nothing was attached");
+	return 0;
+}

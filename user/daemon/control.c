@@ -1,0 +1,209 @@
+#include "daemon/control.h"
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/listener.h>
+
+#include "base/memory.h"
+#include "daemon/instance.h"
+
+/* Past this many that have not yet asked anything, the one that has waited longest goes. */
+#define MAX_SILENT_CLIENTS 64
+
+static const struct timeval patience = {.tv_sec = 10};
+
+struct client {
+	TAILQ_ENTRY(client) siblings;
+	struct control *control;
+	struct bufferevent *stream; /* NULL once the other side has gone */
+	struct ucred peer;
+	json_t *request;
+	bool answered;
+};
+
+struct control {
+	struct evconnlistener *listener;
+	TAILQ_HEAD(, client) clients;
+	control_handler *handler;
+	void *context;
+};
+
+json_t *json_text(const char *text)
+{
+	AUTO_FREE char *copy = memory_format("%s", text);
+	json_t *string = json_string(text);
+
+	for (char *at = copy; !string && *at; at++)
+		if (*at & 0x80)
+			*at = '?';
+	return string ? string : json_string(copy);
+}
+
+static void client_free(struct client *client)
+{
+	TAILQ_REMOVE(&client->control->clients, client, siblings);
+	if (client->stream)
+		bufferevent_free(client->stream);
+	json_decref(client->request);
+	free(client);
+}
+
+static void on_trouble(struct bufferevent *stream, short what, void *data)
+{
+	struct client *client = data;
+
+	(void)what;
+	if (!client->request || client->answered) {
+		client_free(client);
+		return;
+	}
+	bufferevent_free(stream);
+	client->stream = NULL;
+}
+
+static void on_drained(struct bufferevent *stream, void *data)
+{
+	struct client *client = data;
+
+	(void)stream;
+	if (client->answered)
+		client_free(client);
+}
+
+/* Writes at once what the socket takes, since the loop may be about to end or to be busy. */
+static void send_line(struct client *client, json_t *line)
+{
+	AUTO_FREE char *text = json_dumps(line, JSON_COMPACT);
+	AUTO_FREE char *whole = memory_format("%s\n", text ? text : "{}");
+	size_t size = strlen(whole);
+	ssize_t sent = 0;
+
+	json_decref(line);
+	if (!client->stream)
+		return;
+	if (!evbuffer_get_length(bufferevent_get_output(client->stream)))
+		sent = send(bufferevent_getfd(client->stream), whole, size, MSG_NOSIGNAL);
+	sent = sent < 0 ? 0 : sent;
+	bufferevent_write(client->stream, whole + sent, size - (size_t)sent);
+}
+
+static void finish(struct client *client, json_t *line)
+{
+	send_line(client, line);
+	client->answered = true;
+	if (!client->stream || !evbuffer_get_length(bufferevent_get_output(client->stream)))
+		client_free(client);
+}
+
+void client_answer(struct client *client, json_t *result)
+{
+	finish(client, json_pack("{so}", "result", result));
+}
+
+void client_fail(struct client *client, const struct error *err)
+{
+	finish(client, json_pack("{so}", "error", json_text(err->text)));
+}
+
+static void on_readable(struct bufferevent *stream, void *data)
+{
+	struct evbuffer *input = bufferevent_get_input(stream);
+	struct client *client = data;
+	size_t size;
+	AUTO_FREE char *line = evbuffer_readln(input, &size, EVBUFFER_EOL_LF);
+	struct error err;
+
+	if (!line && evbuffer_get_length(input) < CONTROL_MAX_REQUEST_BYTES)
+		return;
+	bufferevent_disable(stream, EV_READ);
+	client->request = line ? json_loadb(line, size, 0, NULL) : NULL;
+	if (json_is_string(json_object_get(client->request, "command"))) {
+		client->control->handler(client->control->context, client, client->request);
+		return;
+	}
+	error_set(&err, -EINVAL,
+		  line ? "a request is one line of JSON, with a \"command\""
+		       : "the request is too large");
+	client_fail(client, &err);
+}
+
+static void make_room(struct control *control)
+{
+	struct client *client, *oldest = NULL;
+	size_t silent = 0;
+
+	TAILQ_FOREACH(client, &control->clients, siblings)
+		if (!client->request && !silent++)
+			oldest = client;
+	if (silent >= MAX_SILENT_CLIENTS)
+		client_free(oldest);
+}
+
+static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address,
+		      int length, void *data)
+{
+	struct control *control = data;
+	struct client *client;
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+
+	(void)address, (void)length;
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) ||
+	    (peer.uid && peer.uid != geteuid())) {
+		close(fd);
+		return;
+	}
+	make_room(control);
+	client = memory_zeroed(1, sizeof(*client));
+	*client = (struct client){
+		.control = control,
+		.peer = peer,
+		.stream = bufferevent_socket_new(evconnlistener_get_base(listener), fd,
+						 BEV_OPT_CLOSE_ON_FREE),
+	};
+	TAILQ_INSERT_TAIL(&control->clients, client, siblings);
+	bufferevent_setcb(client->stream, on_readable, on_drained, on_trouble, client);
+	bufferevent_set_timeouts(client->stream, &patience, &patience);
+	bufferevent_enable(client->stream, EV_READ);
+}
+
+int control_open(struct event_base *base, const char *instance, control_handler *handler,
+		 void *context, struct control **result, struct error *err)
+{
+	AUTO_FREE struct control *control = memory_zeroed(1, sizeof(*control));
+	struct sockaddr_un address = instance_socket(instance);
+
+	TAILQ_INIT(&control->clients);
+	control->handler = handler;
+	control->context = context;
+	unlink(address.sun_path);
+	control->listener = evconnlistener_new_bind(
+		base, on_accept, control, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, SOMAXCONN,
+		(struct sockaddr *)&address, sizeof(address));
+	if (!control->listener)
+		return error_system(err, -errno, "cannot listen on %s", address.sun_path);
+	chmod(address.sun_path, 0600);
+	*result = TAKE(control);
+	return 0;
+}
+
+void control_close(struct control *control)
+{
+	if (!control)
+		return;
+	for (struct client *client = TAILQ_FIRST(&control->clients), *next; client; client = next) {
+		next = TAILQ_NEXT(client, siblings);
+		client_free(client);
+	}
+	evconnlistener_free(control->listener);
+	free(control);
+}

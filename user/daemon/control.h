@@ -1,0 +1,35 @@
+/*
+ * The control socket, for root alone. A client sends one JSON object on a line, with the name of
+ * a "command", and gets lines back. The last is {"result": ...} or {"error": "..."}.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include <event2/event.h>
+#include <jansson.h>
+
+#include "base/error.h"
+
+#define CONTROL_MAX_REQUEST_BYTES (1u << 20)
+
+struct control;
+
+/* One request that is waiting for its answer. */
+struct client;
+
+/* Must call client_answer() or client_fail() once, now or later. The client owns `request`. */
+typedef void control_handler(void *context, struct client *client, const json_t *request);
+
+int control_open(struct event_base *base, const char *instance, control_handler *handler,
+		 void *context, struct control **control, struct error *err);
+
+/* Takes NULL too. */
+void control_close(struct control *control);
+
+/* Takes the reference to `result`. */
+void client_answer(struct client *client, json_t *result);
+void client_fail(struct client *client, const struct error *err);
+
+/* A JSON string from text that need not be UTF-8. */
+json_t *json_text(const char *text);

@@ -1,0 +1,44 @@
+/*
+ * One program on one hook of one interface.
+ *
+ * Each has an entry IFINDEX_KIND in a folder on bpffs, which is all that a later controller needs,
+ * whatever its release: a pinned BPF link or, for a clsact filter, a symbolic link to its priority.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "datapath/program.h"
+
+/* The first three are in the order of enum link_ingress. */
+enum hook_kind {
+	HOOK_NATIVE,
+	HOOK_GENERIC,
+	HOOK_INGRESS,
+	HOOK_EGRESS,
+	HOOK_KINDS,
+};
+
+struct hook {
+	const char *folder;
+	uint32_t ifindex;
+	enum hook_kind kind;
+};
+
+/* False if `name` is no hook's entry. */
+bool hook_from_name(const char *folder, const char *name, struct hook *hook);
+
+enum program_id hook_program(enum hook_kind kind);
+
+/* weir runs first, and never in another program's place. The error is only the cause. */
+int hook_attach(struct hook hook, int program_fd, struct error *err);
+
+/* No packet passes between the two programs. */
+int hook_replace(struct hook hook, int program_fd, struct error *err);
+
+/* False if there is no entry, or its interface has gone. */
+bool hook_is_live(struct hook hook);
+bool hook_is_clsact(struct hook hook);
+
+void hook_remove(struct hook hook);

@@ -1,0 +1,334 @@
+#include "datapath/hooks.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "datapath/owner.h"
+
+static const enum attach_mode modes[] = {
+	[HOOK_NATIVE] = MODE_NATIVE,
+	[HOOK_GENERIC] = MODE_GENERIC,
+	[HOOK_INGRESS] = MODE_TC,
+};
+
+const char *attachment_mode(const struct attachment *attachment)
+{
+	return attach_mode_name(modes[attachment->inbound]);
+}
+
+static struct hook hook_at(const struct hooks *hooks, uint32_t ifindex, enum hook_kind kind)
+{
+	return (struct hook){hooks->folder, ifindex, kind};
+}
+
+/* The interface's entry for the packet path or, with `or_free`, one that it may take. */
+static struct link *link_of(struct shared *shared, uint32_t ifindex, bool or_free)
+{
+	struct link *free_link = NULL;
+
+	for (uint32_t i = LINK_PROBES; i--;) {
+		struct link *link = &shared->links[(ifindex + i) % LINK_SLOTS];
+
+		if (link->ifindex == ifindex)
+			return link;
+		if (!link->ifindex && or_free)
+			free_link = link;
+	}
+	return free_link;
+}
+
+static struct attachment *attachment_of(const struct hooks *hooks, uint32_t ifindex)
+{
+	for (size_t i = 0; i < hooks->attached.count; i++)
+		if (hooks->attached.items[i].ifindex == ifindex)
+			return &hooks->attached.items[i];
+	return NULL;
+}
+
+/* A controller that died while it changed the mode may have left two inbound hooks. */
+static void adopt(struct hooks *hooks, bool claim)
+{
+	hook_list found = owner_hooks(hooks->folder);
+	bool here = owner_is_here(hooks->folder);
+
+	for (size_t i = 0; i < found.count; i++) {
+		struct hook hook = found.items[i];
+		const struct link *link = link_of(hooks->shared, hook.ifindex, false);
+		bool live = (!here && hook_is_clsact(hook)) || hook_is_live(hook);
+		struct attachment *attachment;
+
+		if (live && hook.kind != HOOK_EGRESS && !attachment_of(hooks, hook.ifindex)) {
+			attachment = vector_add(&hooks->attached);
+			*attachment = (struct attachment){
+				.ifindex = hook.ifindex,
+				.inbound = hook.kind,
+				.clsact = hook_is_clsact(hook_at(hooks, hook.ifindex, HOOK_EGRESS)),
+				.adopted = true,
+			};
+			if (link)
+				memcpy(attachment->name, link->name, IF_NAMESIZE - 1);
+		} else if (claim && (!live || hook.kind != HOOK_EGRESS)) {
+			hook_remove(hook);
+		}
+	}
+	for (size_t i = 0; claim && i < found.count; i++)
+		if (!attachment_of(hooks, found.items[i].ifindex))
+			hook_remove(found.items[i]);
+	for (size_t i = 0; claim && i < LINK_SLOTS; i++)
+		if (!attachment_of(hooks, hooks->shared->links[i].ifindex))
+			hooks->shared->links[i].ifindex = 0;
+	free(found.items);
+}
+
+int hooks_open(const char *pins, struct shared *shared, bool claim, struct hooks **hooks,
+	       struct error *err)
+{
+	AUTO_FREE char *folder = memory_format("%s/hooks", pins);
+	int code = claim ? owner_claim(folder, err) : 0;
+
+	if (code)
+		return code;
+	*hooks = memory_zeroed(1, sizeof(**hooks));
+	(*hooks)->folder = TAKE(folder);
+	(*hooks)->shared = shared;
+	adopt(*hooks, claim);
+	return 0;
+}
+
+void hooks_close(struct hooks *hooks)
+{
+	if (!hooks)
+		return;
+	free(hooks->attached.items);
+	free(hooks->skipped.items);
+	free(hooks->folder);
+	free(hooks);
+}
+
+static int put(const struct hooks *hooks, uint32_t ifindex, enum hook_kind kind,
+	       struct programs *programs, struct error *err)
+{
+	struct hook hook = hook_at(hooks, ifindex, kind);
+	int fd;
+
+	if (hook_is_live(hook))
+		return 0;
+	fd = programs_get(programs, hook_program(kind), err);
+	return fd < 0 ? fd : hook_attach(hook, fd, err);
+}
+
+/* The new hook comes before the old one goes. The two kinds of XDP exclude each other. */
+static int move_inbound(const struct hooks *hooks, struct attachment *attachment,
+			const struct interface *interface, enum hook_kind kind,
+			struct programs *programs, struct error *err)
+{
+	bool xdp = kind != HOOK_INGRESS;
+	int code;
+
+	if (xdp && !interface->ethernet)
+		return error_set(err, -EOPNOTSUPP, "it has no Ethernet header, which XDP needs");
+	if (xdp && attachment->inbound != kind && attachment->inbound != HOOK_INGRESS) {
+		if ((code = put(hooks, interface->index, HOOK_INGRESS, programs, err)))
+			return code;
+		hook_remove(hook_at(hooks, interface->index, attachment->inbound));
+		attachment->inbound = HOOK_INGRESS;
+	}
+	if ((code = put(hooks, interface->index, kind, programs, err)))
+		return code;
+	if (attachment->inbound != kind)
+		hook_remove(hook_at(hooks, interface->index, attachment->inbound));
+	attachment->inbound = kind;
+	return 0;
+}
+
+static int choose_inbound(const struct hooks *hooks, struct attachment *attachment,
+			  const struct interface *interface, enum attach_mode mode,
+			  struct programs *programs, struct error *err)
+{
+	enum hook_kind kind = mode == MODE_TC	     ? HOOK_INGRESS
+			      : mode == MODE_GENERIC ? HOOK_GENERIC
+						     : HOOK_NATIVE;
+	int code = move_inbound(hooks, attachment, interface, kind, programs, err);
+
+	*attachment->note = '\0';
+	if (code && mode == MODE_AUTO) {
+		snprintf(attachment->note, sizeof(attachment->note), "%.150s", err->text);
+		code = move_inbound(hooks, attachment, interface, HOOK_INGRESS, programs, err);
+	}
+	/* After a failure, no mode is settled. */
+	attachment->asked = mode;
+	attachment->adopted = code != 0;
+	if (!code)
+		log_line("%s: limiting at %s%s%s", interface->name,
+			 attachment->inbound == HOOK_NATIVE    ? "native XDP"
+			 : attachment->inbound == HOOK_GENERIC ? "generic XDP"
+							       : "tc ingress",
+			 *attachment->note ? ", since " : "", attachment->note);
+	return code;
+}
+
+static void detach(struct hooks *hooks, struct attachment *attachment)
+{
+	struct link *link = link_of(hooks->shared, attachment->ifindex, false);
+
+	hook_remove(hook_at(hooks, attachment->ifindex, attachment->inbound));
+	hook_remove(hook_at(hooks, attachment->ifindex, HOOK_EGRESS));
+	if (link)
+		link->ifindex = 0;
+	*attachment = hooks->attached.items[--hooks->attached.count];
+}
+
+static int describe_link(struct shared *shared, const struct interface *interface,
+			 struct link **link, struct error *err)
+{
+	*link = link_of(shared, interface->index, true);
+	if (!*link)
+		return error_set(err, -ENOSPC, "weir is attached to too many interfaces");
+	(*link)->group = interface->bonded ? interface->master : interface->index;
+	(*link)->mtu = interface->mtu;
+	(*link)->raw_ip = !interface->ethernet;
+	memcpy((*link)->name, interface->name, IF_NAMESIZE);
+	__atomic_store_n(&(*link)->ifindex, interface->index, __ATOMIC_RELEASE);
+	return 0;
+}
+
+static int attach(struct hooks *hooks, const struct interface *interface, enum attach_mode mode,
+		  struct programs *programs, struct error *err)
+{
+	struct attachment *attachment = attachment_of(hooks, interface->index);
+	bool settled = attachment && !attachment->adopted && attachment->asked == mode &&
+		       hook_is_live(hook_at(hooks, interface->index, attachment->inbound));
+	bool fresh = !attachment;
+	struct link *link = NULL;
+	int code = fresh ? owner_check_free(hooks->folder, interface->index, err) : 0;
+
+	if (code)
+		return code;
+	if (fresh) {
+		attachment = vector_add(&hooks->attached);
+		*attachment =
+			(struct attachment){.ifindex = interface->index, .inbound = HOOK_INGRESS};
+	}
+	memcpy(attachment->name, interface->name, IF_NAMESIZE);
+	/* Outbound first, so that no reply is judged before its flow could be learnt. */
+	if (!(code = describe_link(hooks->shared, interface, &link, err)) &&
+	    !(code = put(hooks, interface->index, HOOK_EGRESS, programs, err)) && !settled)
+		code = choose_inbound(hooks, attachment, interface, mode, programs, err);
+	if (link)
+		link->ingress = (uint8_t)attachment->inbound;
+	attachment->clsact = hook_is_clsact(hook_at(hooks, interface->index, HOOK_EGRESS));
+	if (code && fresh)
+		detach(hooks, attachment);
+	return code;
+}
+
+static int choose(const struct policy *policy, interface_list *chosen, skipped_list *skipped,
+		  struct error *err)
+{
+	interface_list present = {0};
+	int code = netlink_interfaces(&present, err);
+
+	if (!code)
+		interfaces_choose(&policy->interfaces, &present, chosen, skipped);
+	free(present.items);
+	return code;
+}
+
+static bool was_skipped(const struct hooks *hooks, const char *name, const char *reason)
+{
+	for (size_t i = 0; i < hooks->skipped.count; i++)
+		if (!strcmp(hooks->skipped.items[i].name, name) &&
+		    !strcmp(hooks->skipped.items[i].reason, reason))
+			return true;
+	return false;
+}
+
+int hooks_add(struct hooks *hooks, const struct policy *policy, struct programs *programs,
+	      struct error *err)
+{
+	interface_list chosen = {0};
+	skipped_list skipped = {0};
+	int code = choose(policy, &chosen, &skipped, err);
+
+	/* An interface that was refusing already must not block every other change. */
+	for (size_t i = 0; i < chosen.count && !code; i++) {
+		const char *name = chosen.items[i].name;
+
+		code = attach(hooks, &chosen.items[i], policy->mode, programs, err);
+		if (code && was_skipped(hooks, name, err->text))
+			code = 0;
+		else if (code)
+			error_wrap(err, code, "cannot attach to %s (mode: %s)", name,
+				   attach_mode_name(policy->mode));
+	}
+	free(chosen.items);
+	free(skipped.items);
+	return code;
+}
+
+void hooks_follow(struct hooks *hooks, const struct policy *policy, struct programs *programs)
+{
+	interface_list chosen = {0};
+	skipped_list skipped = {0};
+	struct error err;
+
+	if (choose(policy, &chosen, &skipped, &err)) {
+		log_line("%s", err.text);
+		return;
+	}
+	for (size_t i = 0; i < chosen.count; i++)
+		if (attach(hooks, &chosen.items[i], policy->mode, programs, &err))
+			skipped_add(&skipped, chosen.items[i].name, err.text, false);
+	for (size_t i = hooks->attached.count; i--;) {
+		struct attachment *attachment = &hooks->attached.items[i];
+		bool wanted = false;
+
+		for (size_t j = 0; j < chosen.count; j++)
+			wanted |= chosen.items[j].index == attachment->ifindex;
+		if (!wanted) {
+			log_line("%s: detached", attachment->name);
+			detach(hooks, attachment);
+		}
+	}
+	for (size_t i = 0; i < skipped.count; i++)
+		if (!was_skipped(hooks, skipped.items[i].name, skipped.items[i].reason))
+			log_line("%s: skipped: %s", skipped.items[i].name, skipped.items[i].reason);
+	free(hooks->skipped.items);
+	hooks->skipped = skipped;
+	free(chosen.items);
+}
+
+int hooks_replace(struct hooks *hooks, struct programs *programs, struct error *err)
+{
+	hook_list all = owner_hooks(hooks->folder);
+	int code = 0;
+
+	/* All are loaded before any is swapped. */
+	for (size_t i = 0; i < all.count && code >= 0; i++)
+		code = programs_get(programs, hook_program(all.items[i].kind), err);
+	for (size_t i = 0; i < all.count && code >= 0; i++)
+		code = hook_replace(all.items[i], programs->fds[hook_program(all.items[i].kind)],
+				    err);
+	free(all.items);
+	return code < 0 ? code : 0;
+}
+
+void hooks_remove_all(const char *pins)
+{
+	AUTO_FREE char *folder = memory_format("%s/hooks", pins);
+	hook_list all = owner_hooks(folder);
+	bool here = owner_is_here(folder), left = false;
+
+	for (size_t i = 0; i < all.count; i++) {
+		if (here || !hook_is_clsact(all.items[i]))
+			hook_remove(all.items[i]);
+		else
+			left = true;
+	}
+	free(all.items);
+	if (left)
+		log_line("this instance had tc filters in another network namespace; if that still "
+			 "exists, remove them there with `tc filter del`");
+}

@@ -1,0 +1,44 @@
+/* Keeps weir attached to the interfaces that a policy names, as they come and go. */
+#pragma once
+
+#include "datapath/choose.h"
+#include "datapath/hook.h"
+
+/* Each has one inbound hook, and one outbound. */
+struct attachment {
+	uint32_t ifindex;
+	char name[IF_NAMESIZE];
+	enum hook_kind inbound;
+	enum attach_mode asked; /* what the policy said when `inbound` was chosen */
+	bool clsact;
+	bool adopted;	/* from an earlier controller */
+	char note[160]; /* why `auto` is not native XDP */
+};
+
+struct hooks {
+	char *folder;
+	struct shared *shared;
+	VECTOR(struct attachment) attached;
+	skipped_list skipped;
+};
+
+/* Finds what an earlier controller left attached. With `claim`, they become this one's. */
+int hooks_open(const char *pins, struct shared *shared, bool claim, struct hooks **hooks,
+	       struct error *err);
+
+/* Leaves all attached. Takes NULL too. */
+void hooks_close(struct hooks *hooks);
+
+/* Attaches to those of the policy's interfaces that are there. Fails if any of them refuses. */
+int hooks_add(struct hooks *hooks, const struct policy *policy, struct programs *programs,
+	      struct error *err);
+
+/* Attaches where it can, detaches from all others, and logs what changed. */
+void hooks_follow(struct hooks *hooks, const struct policy *policy, struct programs *programs);
+
+int hooks_replace(struct hooks *hooks, struct programs *programs, struct error *err);
+
+void hooks_remove_all(const char *pins);
+
+/* "native", "generic" or "tc". */
+const char *attachment_mode(const struct attachment *attachment);

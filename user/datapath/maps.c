@@ -1,0 +1,313 @@
+#include "datapath/maps.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "base/memory.h"
+#include "datapath/pins.h"
+
+#define CORES_NAME  "weir_cores"
+#define SHARED_NAME "weir_shared"
+
+static const struct rack_kind {
+	const char *name;
+	uint32_t size;
+	const char *inner_name;
+	uint32_t value_size;
+	uint32_t entries; /* 0 if they vary */
+} kinds[RACK_COUNT] = {
+	[SHELF_DEFAULT] = {"weir_default", TABLE_IDS, "weir_table", sizeof(struct set),
+			   SHELF_DEFAULT_LINES},
+	[SHELF_PAGE] = {"weir_page", TABLE_IDS, "weir_table", sizeof(struct set), SHELF_PAGE_LINES},
+	[SHELF_OTHER] = {"weir_other", TABLE_IDS, "weir_table", sizeof(struct set), 0},
+	[RACK_ROOT] = {"weir_root", 1, "weir_config", sizeof(struct config), 1},
+	[RACK_BOOKS] = {"weir_books", BOOK_IDS, "weir_book", sizeof(union page), 0},
+};
+
+int bpf_failure(struct error *err, int code, const char *doing)
+{
+	if (code == -EPERM || code == -EACCES)
+		return error_set(err, code,
+				 "no permission to %s: run as root, or with CAP_BPF, CAP_PERFMON "
+				 "and CAP_NET_ADMIN",
+				 doing);
+	if (code == -EINVAL || code == -ENOSYS)
+		return error_set(
+			err, code,
+			"the kernel refused to %s: weir needs Linux 6.1 or later, with BPF", doing);
+	return error_system(err, code, "cannot %s", doing);
+}
+
+int view_open(int fd, size_t size, struct view *view, struct error *err)
+{
+	void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	if (data == MAP_FAILED)
+		return error_system(err, -errno, "cannot map a BPF array");
+	*view = (struct view){data, size};
+	return 0;
+}
+
+void view_close(struct view *view)
+{
+	if (view->data)
+		munmap(view->data, view->size);
+	*view = (struct view){0};
+}
+
+static int make_array(const char *name, uint32_t value_size, uint32_t entries, uint32_t flags,
+		      struct error *err)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE | flags);
+	int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), value_size, entries,
+				&options);
+
+	return fd < 0 ? bpf_failure(err, fd, "make a BPF map") : fd;
+}
+
+int rack_make_inner(unsigned int rack, uint32_t entries, struct error *err)
+{
+	const struct rack_kind *kind = &kinds[rack];
+
+	return make_array(kind->inner_name, kind->value_size,
+			  kind->entries ? kind->entries : entries,
+			  kind->entries ? 0 : BPF_F_INNER_MAP, err);
+}
+
+uint32_t rack_size(unsigned int rack)
+{
+	return kinds[rack].size;
+}
+
+static int make_rack(unsigned int rack, struct error *err)
+{
+	AUTO_CLOSE int model = rack_make_inner(rack, 1, err);
+	LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = (uint32_t)model);
+	int fd;
+
+	if (model < 0)
+		return model;
+	fd = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, kinds[rack].name, sizeof(uint32_t),
+			    sizeof(uint32_t), kinds[rack].size, &options);
+	return fd < 0 ? bpf_failure(err, fd, "make a BPF map") : fd;
+}
+
+static struct bpf_map_info map_info(int fd)
+{
+	struct bpf_map_info info = {0};
+	uint32_t size = sizeof(info);
+
+	bpf_obj_get_info_by_fd(fd, &info, &size);
+	return info;
+}
+
+static int pin(const struct maps *maps, const char *name, int fd, struct error *err)
+{
+	AUTO_FREE char *path = maps->folder ? memory_format("%s/%s", maps->folder, name) : NULL;
+
+	if (path && bpf_obj_pin(fd, path))
+		return error_system(err, -errno, "cannot pin %s", path);
+	return 0;
+}
+
+static int open_pinned(const struct maps *maps, const char *name)
+{
+	AUTO_FREE char *path = memory_format("%s/%s", maps->folder, name);
+
+	return bpf_obj_get(path);
+}
+
+/* Inner maps are pinned by id too, since opening one by its id alone needs CAP_SYS_ADMIN. */
+struct inner_name {
+	char text[24];
+};
+
+static struct inner_name inner_name(uint32_t map_id)
+{
+	struct inner_name name;
+
+	snprintf(name.text, sizeof(name.text), "inner_%u", map_id);
+	return name;
+}
+
+static void release_inner(const struct maps *maps, int *fd)
+{
+	if (*fd >= 0 && maps->folder) {
+		AUTO_FREE char *path =
+			memory_format("%s/%s", maps->folder, inner_name(map_info(*fd).id).text);
+
+		unlink(path);
+	}
+	cleanup_descriptor(fd);
+}
+
+int rack_put(struct maps *maps, unsigned int rack, const uint32_t *ids, const int *fds,
+	     uint32_t count, struct error *err)
+{
+	struct rack *target = &maps->racks[rack];
+	uint32_t pinned = 0, done = 0;
+	int code = 0;
+
+	while (pinned < count && !code)
+		if (!(code = pin(maps, inner_name(map_info(fds[pinned]).id).text, fds[pinned],
+				 err)))
+			pinned++;
+	if (!code && count) {
+		done = count;
+		if (bpf_map_update_batch(target->fd, ids, fds, &done, NULL))
+			code = bpf_failure(err, -errno, "update a BPF map");
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		int fd = fds[i];
+
+		release_inner(maps, i < done ? &target->inner_fds[ids[i]] : &fd);
+		if (i < done)
+			target->inner_fds[ids[i]] = fd;
+	}
+	return code;
+}
+
+void rack_clear(struct maps *maps, unsigned int rack, uint32_t id)
+{
+	bpf_map_delete_elem(maps->racks[rack].fd, &id);
+	release_inner(maps, &maps->racks[rack].inner_fds[id]);
+}
+
+static int create_all(struct maps *maps, struct error *err)
+{
+	int code;
+
+	if (maps->folder) {
+		pins_remove(maps->folder);
+		if (mkdir(maps->folder, 0700))
+			return error_system(err, -errno, "cannot make %s", maps->folder);
+	}
+	for (unsigned int rack = 0; rack < RACK_COUNT; rack++) {
+		code = maps->racks[rack].fd = make_rack(rack, err);
+		if (code < 0 || (code = pin(maps, kinds[rack].name, maps->racks[rack].fd, err)))
+			return code;
+	}
+	code = maps->cores_fd =
+		make_array(CORES_NAME, sizeof(struct core), maps->core_count, 0, err);
+	if (code < 0 || (code = pin(maps, CORES_NAME, maps->cores_fd, err)))
+		return code;
+	/* Last, so that its pin says that all are there. */
+	code = maps->shared_fd = make_array(SHARED_NAME, sizeof(struct shared), 1, 0, err);
+	return code < 0 ? code : pin(maps, SHARED_NAME, maps->shared_fd, err);
+}
+
+static int reopen_all(struct maps *maps, struct error *err)
+{
+	if ((maps->cores_fd = open_pinned(maps, CORES_NAME)) < 0)
+		return bpf_failure(err, maps->cores_fd, "open the pinned maps");
+	for (unsigned int rack = 0; rack < RACK_COUNT; rack++) {
+		struct rack *target = &maps->racks[rack];
+
+		if ((target->fd = open_pinned(maps, kinds[rack].name)) < 0)
+			return bpf_failure(err, target->fd, "open the pinned maps");
+		for (uint32_t id = 0, map_id; id < kinds[rack].size; id++) {
+			if (bpf_map_lookup_elem(target->fd, &id, &map_id))
+				continue;
+			target->inner_fds[id] = open_pinned(maps, inner_name(map_id).text);
+			if (target->inner_fds[id] < 0)
+				return bpf_failure(err, target->inner_fds[id],
+						   "open the pinned maps");
+		}
+	}
+	return 0;
+}
+
+/* A controller that died between pinning a map and hanging it left a pin that no rack holds. */
+static void unpin_strays(const struct maps *maps)
+{
+	VECTOR(struct inner_name) held = {0};
+	DIR *folder = opendir(maps->folder);
+	const struct dirent *entry;
+
+	for (unsigned int rack = 0; rack < RACK_COUNT; rack++)
+		for (uint32_t id = 0; id < kinds[rack].size; id++)
+			if (maps->racks[rack].inner_fds[id] >= 0)
+				*vector_add(&held) =
+					inner_name(map_info(maps->racks[rack].inner_fds[id]).id);
+	while (folder && (entry = readdir(folder))) {
+		bool stray = !strncmp(entry->d_name, "inner_", 6);
+
+		for (size_t i = 0; stray && i < held.count; i++)
+			stray = strcmp(held.items[i].text, entry->d_name) != 0;
+		if (stray)
+			unlinkat(dirfd(folder), entry->d_name, 0);
+	}
+	if (folder)
+		closedir(folder);
+	free(held.items);
+}
+
+int maps_open(struct maps *maps, const char *folder, bool create, struct error *err)
+{
+	struct view cores = {0}, shared = {0};
+	int code = libbpf_num_possible_cpus();
+
+	*maps = (struct maps){.cores_fd = -1, .shared_fd = -1};
+	for (unsigned int rack = 0; rack < RACK_COUNT; rack++) {
+		maps->racks[rack] = (struct rack){-1, memory_zeroed(kinds[rack].size, sizeof(int))};
+		memset(maps->racks[rack].inner_fds, -1, kinds[rack].size * sizeof(int));
+	}
+	if (code < 0)
+		return error_system(err, code, "cannot count the CPUs");
+	maps->core_count = (unsigned int)code;
+
+	if (folder) {
+		maps->folder = memory_format("%s/maps_%d", folder, LAYOUT_VERSION);
+		maps->shared_fd = open_pinned(maps, SHARED_NAME);
+	}
+	if (maps->shared_fd >= 0)
+		code = reopen_all(maps, err);
+	else if (create && (!folder || maps->shared_fd == -ENOENT))
+		code = create_all(maps, err);
+	else
+		code = bpf_failure(err, maps->shared_fd, "open the pinned maps");
+	if (!code && create && folder)
+		unpin_strays(maps);
+
+	if (!code)
+		code = view_open(maps->cores_fd, maps->core_count * sizeof(struct core), &cores,
+				 err);
+	if (!code)
+		code = view_open(maps->shared_fd, sizeof(struct shared), &shared, err);
+	maps->cores = cores.data;
+	maps->shared = shared.data;
+	return code;
+}
+
+void maps_close(struct maps *maps)
+{
+	view_close(&(struct view){maps->cores, maps->core_count * sizeof(struct core)});
+	view_close(&(struct view){maps->shared, sizeof(struct shared)});
+	cleanup_descriptor(&maps->cores_fd);
+	cleanup_descriptor(&maps->shared_fd);
+	for (unsigned int rack = 0; rack < RACK_COUNT; rack++) {
+		for (uint32_t id = 0; id < kinds[rack].size; id++)
+			cleanup_descriptor(&maps->racks[rack].inner_fds[id]);
+		cleanup_descriptor(&maps->racks[rack].fd);
+		free(maps->racks[rack].inner_fds);
+	}
+	free(maps->folder);
+}
+
+int maps_by_name(const struct maps *maps, const char *name)
+{
+	for (unsigned int rack = 0; rack < RACK_COUNT; rack++)
+		if (!strcmp(name, kinds[rack].name))
+			return maps->racks[rack].fd;
+	if (!strcmp(name, CORES_NAME))
+		return maps->cores_fd;
+	return strcmp(name, SHARED_NAME) ? -1 : maps->shared_fd;
+}

@@ -1,0 +1,66 @@
+/*
+ * The maps that outlive programs and controllers: two arrays, and the maps of maps ("racks") that
+ * hold the configuration, the books and the tables. With a folder, all of them are pinned in it.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "weir/state.h"
+
+/* The first racks are the shelves of weir/table.h. */
+enum rack_id {
+	RACK_ROOT = SHELF_COUNT,
+	RACK_BOOKS,
+	RACK_COUNT,
+};
+
+/* An array map, or a part of one, in this process's memory. */
+struct view {
+	void *data;
+	size_t size;
+};
+
+struct rack {
+	int fd;
+	int *inner_fds; /* -1 where it holds nothing */
+};
+
+struct maps {
+	char *folder; /* NULL for private maps */
+	int cores_fd;
+	int shared_fd;
+	struct rack racks[RACK_COUNT];
+
+	unsigned int core_count;
+	struct core *cores;
+	struct shared *shared;
+};
+
+/* -ENOENT if the folder holds no maps and `create` is false. maps_close() follows, even then. */
+int maps_open(struct maps *maps, const char *folder, bool create, struct error *err);
+void maps_close(struct maps *maps);
+
+/* The descriptor of the map that the BPF object calls `name`, or -1. */
+int maps_by_name(const struct maps *maps, const char *name);
+
+/* A new, zeroed map that fits the rack. Returns its descriptor, or -errno. */
+int rack_make_inner(unsigned int rack, uint32_t entries, struct error *err);
+
+/*
+ * Hangs maps in the rack, and takes their descriptors. On return no packet is still reading what
+ * they replaced.
+ */
+int rack_put(struct maps *maps, unsigned int rack, const uint32_t *ids, const int *fds,
+	     uint32_t count, struct error *err);
+void rack_clear(struct maps *maps, unsigned int rack, uint32_t id);
+uint32_t rack_size(unsigned int rack);
+
+int view_open(int fd, size_t size, struct view *view, struct error *err);
+void view_close(struct view *view);
+
+/* Turns a failure of the bpf() call into a sentence for people. */
+int bpf_failure(struct error *err, int code, const char *doing);

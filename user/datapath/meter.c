@@ -1,0 +1,110 @@
+#include "datapath/meter.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+
+/*
+ * The cached clock lags by up to half a millisecond. A refusal by it wastes no tokens, and costs
+ * under 1% of a burst, if the burst takes this long to refill.
+ */
+#define CACHED_CLOCK_MIN_REFILL_NS (50 * NS_PER_MS)
+
+/* A charge by it may cost a key one packet: only where that is 1% of the burst, and soon back. */
+#define CACHED_CLOCK_MIN_BURST	   100
+#define CACHED_CLOCK_MAX_PACKET_NS (10 * NS_PER_MS)
+
+typedef unsigned __int128 wide;
+
+unsigned int meter_shift(enum rate_unit unit)
+{
+	return unit == UNIT_BYTES ? BYTE_SHIFT : PACKET_SHIFT;
+}
+
+static uint64_t cached_clock_flags(const struct allowance *allowance)
+{
+	const struct rate *rate = &allowance->rate;
+	uint64_t flags = 0;
+
+	if ((wide)allowance->burst * rate->period_ns >=
+	    (wide)rate->count * CACHED_CLOCK_MIN_REFILL_NS)
+		flags |= LIMIT_REFUSES_ON_CACHED_CLOCK;
+	if (!allowance->windowed && rate->unit == UNIT_PACKETS &&
+	    allowance->burst >= CACHED_CLOCK_MIN_BURST &&
+	    rate->period_ns <= rate->count * CACHED_CLOCK_MAX_PACKET_NS)
+		flags |= LIMIT_ADMITS_ON_CACHED_CLOCK;
+	return flags;
+}
+
+/* The start of the window that is open now; in the future while one is being stretched. */
+static uint64_t window_start_ns(const struct limit *limit, uint64_t now_ns)
+{
+	uint64_t elapsed_ns = now_ns - limit->since_ns;
+
+	return (int64_t)elapsed_ns <= 0 ? limit->since_ns : now_ns - elapsed_ns % limit->window_ns;
+}
+
+/* How much to lengthen the open window. A small step is not worth a window of twice the length. */
+static uint64_t stretch_ns(const struct limit *limit, struct moment now)
+{
+	uint64_t start_utc_ns = window_start_ns(limit, now.boot_ns) - now.boot_ns + now.utc_ns;
+	uint64_t late_ns = start_utc_ns % limit->window_ns;
+	uint64_t tolerance_ns = MAX(limit->window_ns / 1000, 5 * NS_PER_MS);
+
+	if (late_ns <= tolerance_ns || limit->window_ns - late_ns <= tolerance_ns)
+		return 0;
+	return limit->window_ns - late_ns;
+}
+
+bool meter_is_misaligned(const struct limit *limit, struct moment now)
+{
+	return limit->window_ns && stretch_ns(limit, now);
+}
+
+struct limit meter_plan(const struct allowance *allowance, const struct limit *previous,
+			struct moment now)
+{
+	const struct rate *rate = &allowance->rate;
+	uint64_t tokens = rate->count << meter_shift(rate->unit);
+	struct limit limit = {
+		.since_ns = now.boot_ns,
+		.burst = rate->count ? allowance->burst << meter_shift(rate->unit) : 0,
+		.flags = cached_clock_flags(allowance),
+	};
+
+	if (rate->count && allowance->windowed) {
+		limit.whole = tokens;
+		limit.window_ns = rate->period_ns;
+		limit.since_ns -= now.utc_ns % rate->period_ns;
+	} else if (rate->count) {
+		/* Rounded up, so that a sender at exactly the rate is never refused. */
+		wide rest = (wide)(tokens % rate->period_ns) << 64;
+
+		limit.whole = tokens / rate->period_ns;
+		limit.fraction = (uint64_t)((rest + rate->period_ns - 1) / rate->period_ns);
+	}
+	meter_trimmed(&limit);
+	if (!previous)
+		return limit;
+
+	bool same = limit.whole == previous->whole && limit.fraction == previous->fraction &&
+		    limit.window_ns == previous->window_ns && limit.burst == previous->burst;
+
+	if (same && !meter_is_misaligned(previous, now))
+		return *previous;
+	limit.base = limit_meter(previous, now.boot_ns);
+	if (limit.window_ns && limit.window_ns == previous->window_ns)
+		limit.since_ns = window_start_ns(previous, now.boot_ns) + stretch_ns(previous, now);
+	limit.horizon = same ? previous->horizon : MAX(limit.horizon + 1, previous->horizon);
+	return limit;
+}
+
+bool meter_needs_trimming(const struct limit *limit)
+{
+	return limit->horizon != limit->burst + HORIZON_MARGIN;
+}
+
+void meter_trimmed(struct limit *limit)
+{
+	limit->horizon = limit->burst + HORIZON_MARGIN;
+}

@@ -1,0 +1,32 @@
+/* Turns a rate into the struct limit of weir/limit.h. Needs no kernel and reads no clock. */
+#pragma once
+
+#include "policy/policy.h"
+#include "weir/limit.h"
+
+struct allowance {
+	struct rate rate;
+	uint64_t burst;
+	bool windowed;
+};
+
+struct moment {
+	uint64_t boot_ns;
+	uint64_t utc_ns;
+};
+
+/*
+ * With a `previous` limit the meter goes on from where that one stands, so every key keeps what it
+ * has used. If the allowance differs, the result needs trimming.
+ */
+struct limit meter_plan(const struct allowance *allowance, const struct limit *previous,
+			struct moment now);
+
+/* Some keys may owe more than the burst. When they no longer do, call meter_trimmed(). */
+bool meter_needs_trimming(const struct limit *limit);
+void meter_trimmed(struct limit *limit);
+
+/* UTC has stepped, and meter_plan() would move the edges of this limit's windows. */
+bool meter_is_misaligned(const struct limit *limit, struct moment now);
+
+unsigned int meter_shift(enum rate_unit unit);

@@ -1,0 +1,172 @@
+#include "datapath/netlink.h"
+
+#include <errno.h>
+#include <linux/pkt_sched.h>
+#include <linux/rtnetlink.h>
+#include <net/if_arp.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include <libmnl/libmnl.h>
+
+#define DUMP_BUFFER_BYTES 32768
+#define DUMP_TRIES	  8
+
+static void socket_cleanup(struct mnl_socket **socket)
+{
+	if (*socket)
+		mnl_socket_close(*socket);
+}
+
+/* -EINTR if things changed during the dump. */
+static int dump(uint16_t type, const void *header, size_t header_size, mnl_cb_t each, void *data)
+{
+	CLEANUP(socket_cleanup)
+	struct mnl_socket *socket = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
+	AUTO_FREE char *buffer = memory_zeroed(1, DUMP_BUFFER_BYTES);
+	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+	int state = MNL_CB_OK;
+
+	request->nlmsg_type = type;
+	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
+	memcpy(mnl_nlmsg_put_extra_header(request, header_size), header, header_size);
+	if (!socket || mnl_socket_sendto(socket, request, request->nlmsg_len) < 0)
+		return -errno;
+	while (state == MNL_CB_OK) {
+		ssize_t size = mnl_socket_recvfrom(socket, buffer, DUMP_BUFFER_BYTES);
+
+		state = size < 0 ? MNL_CB_ERROR
+				 : mnl_cb_run(buffer, (size_t)size, 0, 0, each, data);
+	}
+	return state == MNL_CB_ERROR ? -errno : 0;
+}
+
+static const struct nlattr *find(const void *start, size_t size, uint16_t type)
+{
+	const char *end = (const char *)start + size;
+
+	for (const struct nlattr *attribute = start;
+	     mnl_attr_ok(attribute, (int)(end - (const char *)attribute));
+	     attribute = mnl_attr_next(attribute))
+		if (mnl_attr_get_type(attribute) == type)
+			return attribute;
+	return NULL;
+}
+
+static const struct nlattr *attribute_of(const struct nlmsghdr *message, size_t header_size,
+					 uint16_t type)
+{
+	return find(mnl_nlmsg_get_payload_offset(message, header_size),
+		    mnl_nlmsg_get_payload_len(message) - header_size, type);
+}
+
+static uint32_t link_number(const struct nlmsghdr *message, uint16_t type)
+{
+	const struct nlattr *attribute = attribute_of(message, sizeof(struct ifinfomsg), type);
+
+	return attribute ? mnl_attr_get_u32(attribute) : 0;
+}
+
+static bool link_info_is(const struct nlmsghdr *message, uint16_t type, const char *text)
+{
+	const struct nlattr *info = attribute_of(message, sizeof(struct ifinfomsg), IFLA_LINKINFO);
+	const struct nlattr *found =
+		info ? find(mnl_attr_get_payload(info), mnl_attr_get_payload_len(info), type)
+		     : NULL;
+
+	return found && !strcmp(mnl_attr_get_str(found), text);
+}
+
+static int add_interface(const struct nlmsghdr *message, void *data)
+{
+	const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
+	const struct nlattr *name = attribute_of(message, sizeof(*header), IFLA_IFNAME);
+	struct interface *interface = vector_add((interface_list *)data);
+
+	*interface = (struct interface){
+		.index = (uint32_t)header->ifi_index,
+		.mtu = link_number(message, IFLA_MTU),
+		.master = link_number(message, IFLA_MASTER),
+		.bonded = link_info_is(message, IFLA_INFO_SLAVE_KIND, "bond") ||
+			  link_info_is(message, IFLA_INFO_SLAVE_KIND, "team"),
+		.loopback = header->ifi_type == ARPHRD_LOOPBACK,
+		.ethernet = header->ifi_type == ARPHRD_ETHER || header->ifi_type == ARPHRD_LOOPBACK,
+	};
+	snprintf(interface->name, sizeof(interface->name), "%s",
+		 name ? mnl_attr_get_str(name) : "");
+	/* A veth names its peer here, and a device may name one in another namespace. */
+	if (!link_info_is(message, IFLA_INFO_KIND, "veth") &&
+	    !attribute_of(message, sizeof(*header), IFLA_LINK_NETNSID))
+		interface->lower = link_number(message, IFLA_LINK);
+	return MNL_CB_OK;
+}
+
+int netlink_interfaces(interface_list *interfaces, struct error *err)
+{
+	struct ifinfomsg header = {0};
+	int code = -EINTR;
+
+	for (int tries = 0; tries < DUMP_TRIES && code == -EINTR; tries++) {
+		interfaces->count = 0;
+		code = dump(RTM_GETLINK, &header, sizeof(header), add_interface, interfaces);
+	}
+	return code ? error_system(err, code, "cannot list the interfaces") : 0;
+}
+
+struct qdisc_search {
+	uint32_t ifindex;
+	struct qdisc_kind *kind;
+};
+
+static int note_ingress_qdisc(const struct nlmsghdr *message, void *data)
+{
+	const struct tcmsg *header = mnl_nlmsg_get_payload(message);
+	const struct nlattr *kind = attribute_of(message, sizeof(*header), TCA_KIND);
+	struct qdisc_search *search = data;
+
+	if (kind && (uint32_t)header->tcm_ifindex == search->ifindex &&
+	    header->tcm_parent == TC_H_INGRESS)
+		snprintf(search->kind->text, sizeof(search->kind->text), "%s",
+			 mnl_attr_get_str(kind));
+	return MNL_CB_OK;
+}
+
+int netlink_ingress_qdisc(uint32_t ifindex, struct qdisc_kind *kind)
+{
+	struct qdisc_search search = {ifindex, kind};
+	struct tcmsg header = {0};
+
+	*kind = (struct qdisc_kind){0};
+	return dump(RTM_GETQDISC, &header, sizeof(header), note_ingress_qdisc, &search);
+}
+
+static int note_filter(const struct nlmsghdr *message, void *found)
+{
+	(void)message;
+	*(bool *)found = true;
+	return MNL_CB_OK;
+}
+
+bool netlink_has_filters(uint32_t ifindex)
+{
+	bool found = false;
+
+	for (uint32_t side = TC_H_MIN_INGRESS; side <= TC_H_MIN_EGRESS; side++) {
+		struct tcmsg header = {.tcm_ifindex = (int)ifindex,
+				       .tcm_parent = TC_H_MAKE(TC_H_CLSACT, side)};
+
+		found |= dump(RTM_GETTFILTER, &header, sizeof(header), note_filter, &found) != 0;
+	}
+	return found;
+}
+
+int netlink_watch(void)
+{
+	AUTO_CLOSE int fd =
+		socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE);
+	struct sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = RTMGRP_LINK};
+
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)))
+		return -errno;
+	return take_descriptor(&fd);
+}

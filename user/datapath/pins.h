@@ -1,0 +1,17 @@
+/*
+ * Where an instance pins its maps and hooks, so that they outlive the controller:
+ *
+ *   /sys/fs/bpf/weir/INSTANCE/hooks/    see hook.h
+ *   /sys/fs/bpf/weir/INSTANCE/maps_N/   see maps.h; N is LAYOUT_VERSION
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* The instance's folder, which the caller frees. Without `create`, -ENOENT if there is none. */
+int pins_locate(const char *instance, bool create, char **folder, struct error *err);
+
+/* Removes a folder and all in it. */
+void pins_remove(const char *folder);

@@ -1,0 +1,85 @@
+#include "datapath/simulator.h"
+
+#include <errno.h>
+#include <linux/pkt_cls.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include <bpf/bpf.h>
+
+#include "datapath/private.h"
+
+/* A test run takes a little under a page. The kernel wants whole headers, so short frames grow. */
+#define LONGEST_RUN  3072u
+#define SHORTEST_RUN 64u
+
+struct simulator {
+	struct datapath *datapath;
+	bool started;
+	uint8_t frame[LONGEST_RUN];
+};
+
+int simulator_open(const struct policy *policy, struct simulator **simulator, struct error *err)
+{
+	CLEANUP(datapath_cleanup) struct datapath *datapath = NULL;
+	int code = datapath_open(NULL, &datapath, err);
+
+	if (code)
+		return code;
+	datapath->replay = true;
+	if ((code = datapath_apply(datapath, policy, err)))
+		return code;
+	*simulator = memory_zeroed(1, sizeof(**simulator));
+	(*simulator)->datapath = TAKE(datapath);
+	return 0;
+}
+
+/* The meters were started at time 0, before the capture's clock was known. */
+static void start_meters(struct config *config, uint64_t now_ns)
+{
+	for (size_t i = 0; i < RULE_CONFIGS; i++) {
+		struct limit *limit = &config->rules[i].limit;
+
+		limit->since_ns = now_ns - (limit->window_ns ? now_ns % limit->window_ns : 0);
+	}
+}
+
+int simulator_judge(struct simulator *simulator, const struct simulated_frame *frame, bool *passed,
+		    struct error *err)
+{
+	struct datapath *datapath = simulator->datapath;
+	bool inbound = frame->direction == RULE_IN;
+	size_t size = MAX(MIN(frame->length, LONGEST_RUN), SHORTEST_RUN);
+	size_t known = MIN(MIN(frame->captured, frame->length), size);
+	int fd = programs_get(&datapath->programs, inbound ? PROGRAM_XDP : PROGRAM_EGRESS, err);
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = simulator->frame,
+		    .data_size_in = (uint32_t)size);
+
+	if (fd < 0)
+		return fd;
+	if (!simulator->started)
+		start_meters(datapath->config, frame->utc_ns);
+	simulator->started = true;
+
+	memcpy(simulator->frame, frame->data, known);
+	memset(simulator->frame + known, 0, size - known);
+	datapath->maps.shared->replay_ns = frame->utc_ns;
+	datapath->maps.shared->replay_length = (uint32_t)MIN(frame->length, INT32_MAX);
+	if (bpf_prog_test_run_opts(fd, &run))
+		return error_system(err, -errno, "cannot run the BPF program");
+	*passed = inbound ? run.retval == XDP_PASS : run.retval != TC_ACT_SHOT;
+	return 0;
+}
+
+struct datapath *simulator_datapath(const struct simulator *simulator)
+{
+	return simulator->datapath;
+}
+
+void simulator_close(struct simulator *simulator)
+{
+	if (simulator)
+		datapath_close(simulator->datapath);
+	free(simulator);
+}
