@@ -1,0 +1,1 @@
+"""Tests that run captures through the real BPF program with `weir replay`."""

@@ -1,0 +1,170 @@
+"""Random policies and packet sequences, from pools small enough that they meet often."""
+
+from dataclasses import replace
+from ipaddress import ip_address
+from itertools import count
+
+from lab import packets as wire
+from lab.packets import ACK, GRE, ICMP, ICMPV6, RST, SYN, TCP, UDP
+
+from .model import Packet
+from .traffic import DAY, MIDNIGHT, MS, US
+
+LOCALS = {4: ["192.0.2.1", "192.0.2.130"], 6: ["2001:db8::1", "2001:db8:0:1::1"]}
+LOCAL_PREFIXES = ["192.0.2.0/24", "2001:db8::/48"]
+NEAR_PREFIXES = LOCALS[4] + LOCALS[6] + ["192.0.2.128/25", "2001:db8:0:1::/64"]
+REMOTES = ["198.51.100.7", "198.51.100.8", "198.51.100.200", "198.51.101.7", "203.0.113.9",
+           "2001:db8:1::7", "2001:db8:1::8", "2001:db8:1:1::7", "2001:db8:2::9", "c633:6407::"]
+REMOTE_PREFIXES = ["198.51.100.7", "198.51.100.0/25", "198.51.100.0/23", "203.0.113.0/24",
+                   "2001:db8:1::7", "2001:db8:1::/64", "2001:db8:1::/48", "2001:db8:2::/47"]
+PORTS = [22, 53, 80, 443, 7999, 8000, 8100, 8101]
+PORT_RANGES = [22, 53, 443, "1-1023", "8000-8100", "8100-9000", "40000-40020"]
+FIRST_CLIENT_PORT = 40000
+
+
+def some(rng, pool):
+    return rng.sample(pool, rng.randint(1, 3))
+
+
+def add_matches(rng, rule):
+    near, far = ("to", "from") if rule.get("direction", "in") == "in" else ("from", "to")
+    protos = rng.choice([None, None, None, "tcp", "udp", ["tcp", "udp"], "icmp", [GRE, "icmp"]])
+    if protos:
+        rule["proto"] = protos
+    if protos in (None, "tcp", "udp", ["tcp", "udp"]):
+        for key, chance in (("port", 0.3), ("source-port", 0.15)):
+            if rng.random() < chance:
+                rule[key] = some(rng, PORT_RANGES)
+    if protos in (None, "tcp") and rng.random() < 0.15:
+        rule["syn"] = True
+    if rng.random() < 0.25:
+        rule[far] = some(rng, REMOTE_PREFIXES)
+    if rng.random() < 0.15:
+        # A rule whose two ends share no family is an error.
+        families = {":" in prefix for prefix in rule.get(far, REMOTE_PREFIXES)}
+        rule[near] = some(rng, [prefix for prefix in NEAR_PREFIXES if (":" in prefix) in families])
+
+
+def add_key(rng, rule):
+    per = rng.choice([None, None, "total", "source", "destination", ["source", "destination"]])
+    if per:
+        rule["per"] = per
+    if per != "total" and rng.random() < 0.4:
+        rule["ipv4-prefix"] = rng.choice([8, 23, 24, 25, 31, 32])
+        rule["ipv6-prefix"] = rng.choice([32, 47, 48, 64, 127, 128])
+    if "direction" not in rule and (isinstance(per, list) or rng.random() < 0.3):
+        rule["exempt"] = rng.choice([[], ["replies"]])
+
+
+def add_limit(rng, rule):
+    if rng.random() < 0.04:
+        rule["rate"] = 0
+        return
+    unit, scale = rng.choice([("", 1), ("", 1), ("B", 400)])
+    period, most = rng.choice([("10ms", 3), ("250ms", 30), ("s", 100), ("3s", 200), ("min", 300)])
+    rule["rate"] = f"{rng.randint(scale // 4 + 1, most * scale)}{unit}/{period}"
+    if rng.random() < 0.35:
+        rule["algorithm"] = "fixed-window"
+    elif unit or rng.random() < 0.7:
+        burst = rng.randint(scale // 4 + 1, 12 * scale)
+        rule["burst"] = f"{burst}B" if unit else burst
+
+
+def random_rule(rng, name):
+    rule = {"name": name}
+    if rng.random() < 0.25:
+        rule["direction"] = "out"
+    if rng.random() < 0.2:
+        rule["action"] = "count"
+    for add in (add_matches, add_key, add_limit):
+        add(rng, rule)
+    return rule
+
+
+def random_policy(rng):
+    policy = {"rules": [random_rule(rng, f"r{n}") for n in range(rng.choice([1, 2, 3, 5, 8, 20]))]}
+    for key in ("allow", "deny"):
+        if rng.random() < 0.3:
+            policy[key] = rng.sample(REMOTE_PREFIXES, rng.randint(1, 2))
+    return policy
+
+
+def random_packet(rng):
+    """An inbound packet, at time 0, of no flow that the host opened."""
+    source = ip_address(rng.choice(REMOTES))
+    icmp = ICMP if source.version == 4 else ICMPV6
+    packet = Packet(0, "in", source, ip_address(rng.choice(LOCALS[source.version])),
+                    rng.choice([TCP, TCP, UDP, UDP, icmp, GRE]), 0)
+    if packet.proto == icmp:
+        return replace(packet, echo="request", echo_id=1)
+    if packet.proto == GRE:
+        return packet
+    flags = rng.choice([SYN, SYN | ACK, ACK, RST]) if packet.proto == TCP else 0
+    return replace(packet, source_port=rng.choice(PORTS), port=rng.choice(PORTS), flags=flags)
+
+
+def answer_to(packet):
+    return replace(packet, direction="in" if packet.direction == "out" else "out",
+                   source=packet.destination, destination=packet.source,
+                   source_port=packet.port, port=packet.source_port,
+                   flags=ACK if packet.proto == TCP else 0, echo=packet.echo and "reply")
+
+
+def opening(rng, port):
+    """The host's first packet of a new conversation."""
+    packet = answer_to(random_packet(rng))
+    if packet.echo:
+        return replace(packet, echo="request", echo_id=port)
+    if packet.proto == GRE:
+        return packet
+    return replace(packet, source_port=port, flags=SYN if packet.proto == TCP else 0)
+
+
+def random_packets(rng, total):
+    """Trains of like packets over a few seconds: strangers, answers, openings and replies."""
+    time_ns = MIDNIGHT + rng.randrange(DAY)
+    client_ports = count(FIRST_CLIENT_PORT)
+    opened, packets = [], []
+    while len(packets) < total:
+        choice, length = rng.random(), rng.choice([1, 1, 2, 5, 15])
+        if choice < 0.1:
+            packet, length = opening(rng, next(client_ports)), 1
+            opened.append(packet)
+        elif choice < 0.3 and opened:
+            packet = answer_to(rng.choice(opened[-5:]))
+        elif choice < 0.45:
+            packet = answer_to(random_packet(rng))
+        else:
+            packet = random_packet(rng)
+        for _ in range(length):
+            time_ns += rng.randrange(rng.choice([1, 1, 10 * US, MS, MS, 25 * MS]))
+            packets.append(replace(packet, time_ns=time_ns,
+                                   size=rng.choice([80, 100, rng.randint(80, 1500)])))
+    return packets
+
+
+def transport(packet, size):
+    if packet.proto == TCP:
+        return wire.tcp(packet.source_port, packet.port, packet.flags, bytes(size - 20))
+    if packet.proto == UDP:
+        return wire.udp(packet.source_port, packet.port, bytes(size - 8))
+    if packet.proto == GRE:
+        return bytes(size)
+    build, request, reply = (wire.icmp, 8, 0) if packet.proto == ICMP else (wire.icmpv6, 128, 129)
+    return build(request if packet.echo == "request" else reply, data=bytes(size - 8),
+                 ident=packet.echo_id)
+
+
+def frame_of(rng, packet):
+    """The packet on the wire, in one of the wrappings that must make no difference."""
+    extra = rng.choice([0, 0, 8, 16])
+    if packet.source.version == 4:
+        header, fields = 20, {"options": b"\1" * extra}
+    else:
+        header = 40
+        fields = {"extensions": [wire.extension(wire.DESTINATION_OPTIONS)] * (extra // 8)}
+    payload = wire.ip(packet.source, packet.destination, packet.proto,
+                      transport(packet, packet.size - header - extra), **fields)
+    if rng.random() < 0.1:
+        payload = wire.pppoe(payload)
+    return wire.ether(payload, vlans=range(1, rng.choice([1, 1, 1, 2, 3, 5])))

@@ -1,0 +1,242 @@
+"""What a policy means, in exact arithmetic. It shares no code with the product.
+
+The model reads the same mapping that weir gets as a policy file. A new match is a row of MATCHES,
+a new part of a key a row of KEY_PARTS, and a new algorithm a class in ALGORITHMS.
+
+It has room for every key, and its flows never expire.
+"""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+from ipaddress import ip_network
+
+ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+SYN, ACK = 0x02, 0x10
+FIRST_CLIENT_PORT = 32768
+PROTOCOLS = {"tcp": {TCP}, "udp": {UDP}, "icmp": {ICMP, ICMPV6}}
+PERIODS_NS = {"ms": 10**6, "s": 10**9, "min": 60 * 10**9, "hour": 3600 * 10**9}
+
+
+@dataclass(frozen=True)
+class Packet:
+    time_ns: int
+    direction: str
+    source: object
+    destination: object
+    proto: int
+    size: int
+    source_port: int = None
+    port: int = None
+    flags: int = 0
+    echo: str = None  # "request" or "reply"
+    echo_id: int = None
+
+    @property
+    def is_syn(self):
+        return self.proto == TCP and self.flags & (SYN | ACK) == SYN
+
+    @property
+    def remote(self):
+        return self.source if self.direction == "in" else self.destination
+
+    @property
+    def flow(self):
+        """The same for both directions."""
+        ends = [(self.source, self.source_port), (self.destination, self.port)]
+        local, remote = ends if self.direction == "out" else reversed(ends)
+        return self.proto, local, remote, self.echo_id
+
+
+@dataclass(frozen=True)
+class Rate:
+    count: int
+    period_ns: int
+    in_bytes: bool
+
+    @classmethod
+    def parse(cls, text):
+        if text == 0:
+            return cls(0, PERIODS_NS["s"], False)
+        count, unit, periods, period = re.fullmatch(r"(\d+)(B?)/(\d*)(\w+)", text).groups()
+        return cls(int(count), int(periods or 1) * PERIODS_NS[period], unit == "B")
+
+
+class TokenBucket:
+    def __init__(self, rate, keys):
+        self.per_ns = Fraction(rate.count, rate.period_ns)
+        self.burst = int(str(keys.get("burst", rate.count)).rstrip("B"))
+        self.tokens, self.time_ns = self.burst, 0
+
+    def admits(self, cost, time_ns):
+        self.tokens = min(self.burst, self.tokens + (time_ns - self.time_ns) * self.per_ns)
+        self.time_ns = time_ns
+        return self.tokens >= min(cost, self.burst)
+
+    def charge(self, cost):
+        self.tokens -= cost
+
+
+class FixedWindow:
+    def __init__(self, rate, keys):
+        self.rate = rate
+        self.used, self.period = 0, 0
+
+    def admits(self, cost, time_ns):
+        period = time_ns // self.rate.period_ns
+        self.used = max(0, self.used - (period - self.period) * self.rate.count)
+        self.period = period
+        return self.used + min(cost, self.rate.count) <= self.rate.count
+
+    def charge(self, cost):
+        self.used += cost
+
+
+ALGORITHMS = {"token-bucket": TokenBucket, "fixed-window": FixedWindow}
+
+network = lru_cache(maxsize=None)(ip_network)
+
+
+def listed(value):
+    return value if isinstance(value, list) else [value]
+
+
+def in_prefixes(address, prefixes):
+    return any(address in network(prefix) for prefix in listed(prefixes))
+
+
+def in_ranges(port, ranges):
+    ends = (str(each).split("-") for each in listed(ranges))
+    return port is not None and any(int(end[0]) <= port <= int(end[-1]) for end in ends)
+
+
+MATCHES = {
+    "proto": lambda packet, value: any(packet.proto in PROTOCOLS.get(name, {name})
+                                       for name in listed(value)),
+    "port": lambda packet, value: in_ranges(packet.port, value),
+    "source-port": lambda packet, value: in_ranges(packet.source_port, value),
+    "syn": lambda packet, value: packet.is_syn,
+    "from": lambda packet, value: in_prefixes(packet.source, value),
+    "to": lambda packet, value: in_prefixes(packet.destination, value),
+}
+
+
+def masked(address, keys):
+    length = keys.get("ipv4-prefix", 32) if address.version == 4 else keys.get("ipv6-prefix", 64)
+    return address.version, int(address) >> address.max_prefixlen - length
+
+
+KEY_PARTS = {
+    "total": lambda packet, keys: None,
+    "source": lambda packet, keys: masked(packet.source, keys),
+    "destination": lambda packet, keys: masked(packet.destination, keys),
+}
+
+
+class Rule:
+    def __init__(self, keys):
+        self.keys = keys
+        self.name = keys["name"]
+        self.rate = Rate.parse(keys["rate"])
+        self.direction = keys.get("direction", "in")
+        self.per = listed(keys.get("per", "source" if self.direction == "in" else "destination"))
+        self.drops = keys.get("action", "drop") == "drop"
+        spares_replies = (self.direction == "in" and not self.rate.in_bytes
+                          and self.per in (["source"], ["total"]))
+        self.exempt = set(listed(keys.get("exempt", ["replies"] if spares_replies else [])))
+        algorithm = ALGORITHMS[keys.get("algorithm", "token-bucket")]
+        self.limiters = defaultdict(lambda: algorithm(self.rate, keys))
+
+    def matches(self, packet):
+        return packet.direction == self.direction and all(
+            match(packet, self.keys[key]) for key, match in MATCHES.items() if key in self.keys)
+
+    def admits(self, packet):
+        return self.rate.count > 0 and self._limiter(packet).admits(self._cost(packet),
+                                                                    packet.time_ns)
+
+    def charge(self, packet):
+        self._limiter(packet).charge(self._cost(packet))
+
+    def _limiter(self, packet):
+        return self.limiters[tuple(KEY_PARTS[part](packet, self.keys) for part in self.per)]
+
+    def _cost(self, packet):
+        return packet.size if self.rate.in_bytes else 1
+
+
+class Model:
+    """Judges packets in order, and counts them.
+
+    counters is keyed by (rule name or "other", counter, "packets" or "bytes"). Where several rules
+    could take the blame for a drop, any one may, so each counts it as "maybe limited".
+    """
+
+    def __init__(self, policy):
+        self.policy = policy
+        self.rules = [Rule(keys) for keys in policy["rules"]]
+        self.flows = set()
+        self.counters = Counter()
+
+    def passes(self, packet):
+        passed = self._judge(packet)
+        if passed and packet.direction == "out" and self._opens_flow(packet):
+            self.flows.add(packet.flow)
+        return passed
+
+    def _judge(self, packet):
+        if packet.direction == "out" and all(rule.direction == "in" for rule in self.rules):
+            return True  # With no outbound rule, weir counts nothing that leaves.
+        if in_prefixes(packet.remote, self.policy.get("allow", [])):
+            self._count("other", "allowed", packet)
+            return True
+        if packet.direction == "in" and in_prefixes(packet.source, self.policy.get("deny", [])):
+            self._count("other", "denied", packet)
+            return False
+        return self._rules_admit(packet)
+
+    def _rules_admit(self, packet):
+        earned = self._exemptions(packet)
+        matching = [rule for rule in self.rules if rule.matches(packet)]
+        sparing = [rule for rule in matching if rule.exempt & earned]
+        exceeded = [rule for rule in matching if rule not in sparing and not rule.admits(packet)]
+        for rule in exceeded:
+            if not rule.drops:
+                self._count(rule.name, "limited", packet)
+
+        refusing = [rule for rule in exceeded if rule.drops]
+        if refusing:
+            self._blame(refusing, packet)
+            return False
+        for rule in matching:
+            if rule in exceeded:
+                continue
+            self._count(rule.name, "passed", packet)
+            if rule in sparing:
+                self._count(rule.name, "exempt", packet)
+            else:
+                rule.charge(packet)
+        return True
+
+    def _blame(self, refusing, packet):
+        suspects = [rule for rule in refusing if rule.per == ["total"]] or refusing
+        for rule in suspects:
+            self._count(rule.name, "limited" if len(suspects) == 1 else "maybe limited", packet)
+        self._count("other", "refused", packet)
+
+    def _exemptions(self, packet):
+        is_reply = packet.direction == "in" and packet.flow in self.flows
+        return {"replies"} if is_reply else set()
+
+    def _opens_flow(self, packet):
+        if packet.proto == UDP:
+            return packet.source_port >= FIRST_CLIENT_PORT and not any(
+                in_ranges(packet.source_port, rule.keys.get("port", []))
+                for rule in self.rules if rule.direction == "in")
+        return packet.is_syn or packet.echo == "request"
+
+    def _count(self, owner, counter, packet):
+        self.counters[owner, counter, "packets"] += 1
+        self.counters[owner, counter, "bytes"] += packet.size

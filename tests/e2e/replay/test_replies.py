@@ -1,0 +1,172 @@
+"""What `exempt: replies` spares, and what a stranger cannot make it spare."""
+
+import pytest
+
+from lab.packets import (ACK, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP, ether, fragments, icmp, icmpv6,
+                         ip, tcp, udp)
+
+from .traffic import (HOST, HOST6, HOSTS, MS, OTHER, OTHER6, PEER, PEER6, SECOND, allowance,
+                      at_once, numbered_source, policy, rule, spaced)
+
+ONLY_REPLIES = allowance(0, exempt=["replies"])
+
+
+class Link:
+    """Packets between the host and one peer, in one family."""
+
+    def __init__(self, host, peer, stranger):
+        self.host, self.peer, self.stranger = host, peer, stranger
+        self.is_ipv6 = ":" in host
+
+    def out(self, message):
+        return ip(self.host, self.peer, *message)
+
+    def back(self, message, source=None):
+        return ip(source or self.peer, self.host, *message)
+
+    def icmp(self, ipv4_type, ipv6_type, **fields):
+        if self.is_ipv6:
+            return ICMPV6, icmpv6(ipv6_type, **fields)
+        return ICMP, icmp(ipv4_type, **fields)
+
+    def ping(self, ident):
+        return self.icmp(8, 128, ident=ident)
+
+    def pong(self, ident):
+        return self.icmp(0, 129, ident=ident)
+
+    def too_big(self, quoted):
+        """From a router on the path, which quotes as little as it may."""
+        kept = quoted[:48 if self.is_ipv6 else 28]
+        message = self.icmp(3, 2, code=0 if self.is_ipv6 else 4, seq=1280, data=kept)
+        return self.back(message, self.stranger)
+
+
+@pytest.fixture(params=[(HOST, PEER, OTHER), (HOST6, PEER6, OTHER6)], ids=["ipv4", "ipv6"])
+def link(request):
+    return Link(*request.param)
+
+
+def over_tcp(sport, dport, flags=ACK):
+    return TCP, tcp(sport, dport, flags)
+
+
+def over_udp(sport, dport):
+    return UDP, udp(sport, dport)
+
+
+def check(replay, steps, *rules):
+    """Each step is (what it shows, an IP packet, its verdict). Steps are 1 ms apart."""
+    records = spaced([ether(packet) for _, packet, _ in steps], MS)
+    outcome = replay(policy(*rules or [ONLY_REPLIES]), records, HOSTS)
+    assert [name for (name, _, wanted), got in zip(steps, outcome.verdicts) if got != wanted] == []
+
+
+def test_only_the_flow_that_the_host_opened_is_spared(replay, link):
+    check(replay, [
+        ("syn", link.out(over_tcp(40000, 443, SYN)), "+"),
+        ("syn-ack", link.back(over_tcp(443, 40000, SYN | ACK)), "+"),
+        ("data", link.back(over_tcp(443, 40000)), "+"),
+        ("another local port", link.back(over_tcp(443, 40001)), "-"),
+        ("another remote port", link.back(over_tcp(444, 40000)), "-"),
+        ("another peer", link.back(over_tcp(443, 40000), link.stranger), "-"),
+        ("another protocol", link.back(over_udp(443, 40000)), "-"),
+        ("syn from a low port", link.out(over_tcp(700, 2049, SYN)), "+"),
+        ("its syn-ack", link.back(over_tcp(2049, 700, SYN | ACK)), "+"),
+        ("query", link.out(over_udp(32768, 53)), "+"),
+        ("answer", link.back(over_udp(53, 32768)), "+"),
+        ("a stranger's answer", link.back(over_udp(53, 32768), link.stranger), "-"),
+        ("ping", link.out(link.ping(7)), "+"),
+        ("pong", link.back(link.pong(7)), "+"),
+        ("another pong", link.back(link.pong(8)), "-"),
+        ("a ping with the same id", link.back(link.ping(7)), "-"),
+    ])
+
+
+def test_an_answer_opens_no_flow(replay, link):
+    steps = []
+    for port, flags in enumerate([SYN | ACK, ACK, RST, RST | ACK, FIN | ACK], 40000):
+        steps += [(f"flags {flags}", link.out(over_tcp(port, 443, flags)), "+"),
+                  (f"after flags {flags}", link.back(over_tcp(443, port)), "-")]
+    for port in (53, 27015, 32767, 51820):
+        steps += [(f"server {port}", link.out(over_udp(port, 40000)), "+"),
+                  (f"client of {port}", link.back(over_udp(40000, port)), "-")]
+    steps += [("pong", link.out(link.pong(7)), "+"),
+              ("ping after it", link.back(link.ping(7)), "-"),
+              ("pong after it", link.back(link.pong(7)), "-")]
+    check(replay, steps, ONLY_REPLIES, rule("1000/s", name="vpn", proto="udp", port=51820))
+
+
+@pytest.mark.parametrize("port", [27015, 51820])
+def test_a_client_of_a_udp_server_stays_limited_under_a_spoofed_flood(replay, port):
+    exchange = [ether(ip(PEER, HOST, *over_udp(40000, port))),
+                ether(ip(HOST, PEER, *over_udp(port, 40000)))]
+    frames = []
+    for number in range(200):
+        frames += exchange + [ether(ip(numbered_source(50 * number + n), HOST,
+                                       *over_udp(40000, port))) for n in range(50)]
+    limits = policy(allowance(10, port=port, max_sources=1024), max_flows=1024)
+    assert replay(limits, at_once(frames), HOSTS).verdicts[::52] == "+" * 10 + "-" * 190
+
+
+def test_an_icmp_error_is_exempt_with_the_flow_that_it_quotes(replay, link):
+    syn, query, ping = (link.out(message) for message in
+                        (over_tcp(40000, 443, SYN), over_udp(40001, 53), link.ping(7)))
+    steps = []
+    for name, packet in {"tcp": syn, "udp": query, "echo": ping}.items():
+        steps += [(f"error before {name}", link.too_big(packet), "-"), (name, packet, "+"),
+                  (f"error about {name}", link.too_big(packet), "+")]
+    check(replay, steps + [
+        ("time exceeded", link.back(link.icmp(11, 3, data=query), link.stranger), "+"),
+        ("error about another flow", link.too_big(link.out(over_tcp(40002, 443))), "-"),
+        ("a ping that quotes the flow", link.back(link.icmp(8, 128, data=syn)), "-"),
+        ("an error that quotes nothing", link.too_big(b""), "-"),
+    ])
+
+
+def test_every_fragment_of_a_reply_is_spared(replay, link):
+    answer = fragments(link.peer, link.host, UDP, udp(53, 40000, bytes(4000)))
+    check(replay, [("query", link.out(over_udp(40000, 53)), "+")]
+          + [(f"fragment {n}", piece, "+") for n, piece in enumerate(answer)])
+
+
+def download(packets):
+    link = Link(HOST, PEER, OTHER)
+    return ([ether(link.out(over_tcp(40000, 443, SYN)))]
+            + [ether(link.back((TCP, tcp(443, 40000, ACK, bytes(960)))))] * packets)
+
+
+def test_replies_are_counted_and_not_charged(replay):
+    unsolicited = [ether(ip(PEER, HOST, *over_tcp(443, 40001)))] * 150
+    outcome = replay(policy(rule("100/s")), at_once(download(1000) + unsolicited), HOSTS)
+    assert outcome.verdicts == "+" * 1101 + "-" * 50
+    assert outcome.packets() == (1100, 50, 1000)
+
+
+@pytest.mark.parametrize("limit, passed", [
+    (rule("10/s", per="total"), 50),
+    (rule("10/s", exempt=[]), 10),
+    (rule("10/s", per="destination"), 10),
+    (rule("10000B/s"), 10),
+    (rule("10000B/s", exempt=["replies"]), 50),
+], ids=["total", "no_exemptions", "per_destination", "bytes", "bytes_with_exemption"])
+def test_which_rules_spare_replies(replay, limit, passed):
+    assert replay(policy(limit), at_once(download(50)), HOSTS).passed == 1 + passed
+
+
+def test_a_long_download_stays_spared(replay):
+    syn, data = download(1)
+    ack = ether(ip(HOST, PEER, *over_tcp(40000, 443)))
+    records = spaced([syn] + [data, ack] * 2000, 5 * SECOND)
+    assert "-" not in replay(policy(ONLY_REPLIES), records, HOSTS).verdicts
+
+
+def test_an_idle_udp_flow_ends(replay):
+    query, answer = ip(HOST, PEER, *over_udp(40000, 53)), ip(PEER, HOST, *over_udp(53, 40000))
+    records = (spaced([ether(query), ether(answer)], 5 * SECOND)
+               + at_once([ether(answer)], 3600 * SECOND))
+    assert replay(policy(ONLY_REPLIES), records, HOSTS).verdicts == "++-"
+
+
+def test_the_inline_deny_list_drops_replies(replay):
+    assert replay(policy(ONLY_REPLIES, deny=[PEER]), at_once(download(1)), HOSTS).verdicts == "+-"
