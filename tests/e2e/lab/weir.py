@@ -60,7 +60,8 @@ class Weir:
 
     def run(self, *arguments):
         """Starts `weir run` with these arguments, and waits until it answers."""
-        assert self.try_run(*arguments), f"weir run exited {self.process.returncode}: {self.log}"
+        if not self.try_run(*arguments):
+            raise AssertionError(f"weir run exited {self.process.returncode}: {self.log}")
 
     def try_run(self, *arguments):
         """The same as run(), but returns False if the controller ends instead."""

@@ -1,0 +1,60 @@
+"""scripts/demo shows a real difference, and cleans up however it ends."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from lab.wait import wait_for
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the demo needs root")
+
+
+@pytest.fixture
+def demo(source_tree):
+    """The running demo, in a process group of its own, as a terminal would start it."""
+    with subprocess.Popen([source_tree / "scripts/demo"], stdout=subprocess.PIPE, text=True,
+                          start_new_session=True) as process:
+        yield process
+        process.terminate()
+
+
+def assert_cleaned_up(demo):
+    for folder in "/run/netns", "/sys/fs/bpf/weir", "/var/lib/weir":
+        assert list(Path(folder).glob(f"weir-demo-{demo.pid}*")) == []
+    wait_for(lambda: not group_exists(demo.pid), "the demo's processes to end")
+
+
+def group_exists(group):
+    try:
+        os.killpg(group, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def test_demo_drops_the_flood_and_serves_the_client(demo):
+    output, _ = demo.communicate(timeout=300)
+    assert demo.returncode == 0, output
+
+    def row(label):
+        cells = re.search(rf"{label} +(\S+) +(\S+)\n", output).groups()
+        return [int(cell.replace(",", "")) for cell in cells]
+
+    sent, reached = row("flood packets sent"), row("reached the server's stack")
+    assert reached[0] > sent[0] / 2
+    assert 100 <= reached[1] < sent[1] / 10
+    assert row("pages loaded")[1] > 0
+    assert_cleaned_up(demo)
+
+
+def test_interrupt_in_the_flood_cleans_up(demo):
+    assert any("Without weir" in line for line in demo.stdout)
+    assert demo.stdout.read(3).strip()  # the first page has been tried
+    os.killpg(demo.pid, signal.SIGINT)
+    demo.communicate(timeout=30)
+    assert demo.returncode == 130
+    assert_cleaned_up(demo)
