@@ -27,6 +27,8 @@ SKELETON  := $(BUILD)/generated/weir.skel.h
 OBJECTS   := $(call objects_of,user/base/*.c user/policy/*.c user/datapath/*.c user/daemon/*.c)
 C_TESTS   := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/datapath/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+PACKET_BENCH := $(BUILD)/tests/bench/packets/packets
+RIVALS    := $(BUILD)/tests/bench/packets/rivals.bpf.o
 
 .PHONY: all install uninstall test test-programs bench clean help print-%
 .SECONDARY:
@@ -46,7 +48,7 @@ $(BUILD)/user/%.o: user/%.c
 
 $(BUILD)/user/datapath/program.o: $(SKELETON)
 
-$(BUILD)/%.bpf.o: %.bpf.c
+$(call objects_of,bpf/*.bpf.c tests/*/*.bpf.c tests/*/*/*.bpf.c): $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) $(WARNINGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.full $<
 	$(BPFTOOL) gen object $@ $@.full
@@ -70,13 +72,16 @@ $(BUILD)/tests/datapath/test_%: $(BUILD)/tests/datapath/test_%.o \
 $(BUILD)/tests/tools/%: $(BUILD)/tests/tools/%.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -pthread
 
-$(BUILD)/tests/bench/packets: $(call objects_of,tests/bench/packets/*.c) $(LIBRARY)
+$(PACKET_BENCH): $(filter-out %.bpf.o,$(call objects_of,tests/bench/packets/*.c)) $(LIBRARY)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS)
 
 test-programs: all $(C_TESTS) $(TEST_TOOLS) $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/bpf/*.bpf.c))
 
 test: ## run every test (needs root)
 	scripts/test
+
+bench: all $(PACKET_BENCH) $(RIVALS) ## measure (needs root); ONLY=text picks rows
+	$(PACKET_BENCH) $(RIVALS) '$(ONLY)'
 
 install: all ## install under DESTDIR and PREFIX (default /usr/local)
 	install -D -m 755 $(BUILD)/weir $(DESTDIR)$(BINDIR)/weir

@@ -53,29 +53,29 @@ GLOBAL int asked_add(__u64 *word, __u64 bit, __u64 now_ns)
 
 /* For an inbound datagram to a client port that passed, and is no reply. */
 static __always_inline void asked_record(struct frame frame, const struct core *core,
-					 const struct config *config, struct shared *shared)
+					 const struct config *config)
 {
 	const struct endpoints *ends = &core->packet.ends;
 	__u64 bit = asked_bit(config, ends->family, &ends->source), now_ns = core->clock.now_ns;
-	__u64 *word = &shared->asked[ASKED_LOCAL][ends->port % ASKED_PORTS];
+	__u64 *word = &shared.asked[ASKED_LOCAL][ends->port % ASKED_PORTS];
 
 	if (asked_aged(READ_ONCE(*word), now_ns) & bit << ASKED_BITS)
 		return;
 	if (HAS(FEATURE_REPLAY) || !socket_receives(frame, ends))
-		word = &shared->asked[ASKED_ELSEWHERE][ends->port % ASKED_PORTS];
+		word = &shared.asked[ASKED_ELSEWHERE][ends->port % ASKED_PORTS];
 	asked_add(word, bit, now_ns);
 }
 
 /* For an outbound datagram from a client port. */
 static __always_inline bool asked_for(const struct core *core, const struct config *config,
-				      const struct shared *shared, bool from_local_socket)
+				      bool from_local_socket)
 {
 	const struct endpoints *ends = &core->packet.ends;
 	__u64 bit = asked_bit(config, ends->family, &ends->destination);
 	__u64 port = ends->source_port % ASKED_PORTS, now_ns = core->clock.now_ns;
-	__u64 filters = asked_aged(shared->asked[ASKED_LOCAL][port], now_ns);
+	__u64 filters = asked_aged(shared.asked[ASKED_LOCAL][port], now_ns);
 
 	if (!from_local_socket)
-		filters |= asked_aged(shared->asked[ASKED_ELSEWHERE][port], now_ns);
+		filters |= asked_aged(shared.asked[ASKED_ELSEWHERE][port], now_ns);
 	return (filters | filters >> ASKED_BITS) & bit;
 }

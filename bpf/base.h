@@ -26,13 +26,6 @@ const volatile __u32 features = 0;
 
 #define HAS(feature) (features & (feature))
 
-#define ARRAY_OF(value_type, entries, flags)                                                       \
-	__uint(type, BPF_MAP_TYPE_ARRAY);                                                          \
-	__uint(key_size, sizeof(__u32));                                                           \
-	__uint(value_size, sizeof(value_type));                                                    \
-	__uint(max_entries, entries);                                                              \
-	__uint(map_flags, BPF_F_MMAPABLE | (flags))
-
 /* The controller makes all maps, and user/datapath/maps.c says what the inner ones are. */
 #define ARRAY_OF_MAPS(entries)                                                                     \
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                                  \
@@ -41,16 +34,14 @@ const volatile __u32 features = 0;
 	__uint(max_entries, entries)
 
 struct {
-	ARRAY_OF(struct core, 1, 0);
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct core));
+	__uint(max_entries, 1);
 } weir_cores SEC(".maps");
 
-struct {
-	ARRAY_OF(struct shared, 1, 0);
-} weir_shared SEC(".maps");
-
-struct {
-	ARRAY_OF_MAPS(1);
-} weir_root SEC(".maps");
+/* The whole of .bss, which the controller replaces with its own map. */
+struct shared shared;
 
 struct {
 	ARRAY_OF_MAPS(BOOK_IDS);
@@ -70,11 +61,6 @@ static __always_inline void *inner_at(void *outer, __u32 id, __u32 index)
 	void *inner = array_at(outer, id);
 
 	return inner ? array_at(inner, index) : NULL;
-}
-
-static __always_inline struct shared *shared_state(void)
-{
-	return array_at(&weir_shared, 0);
 }
 
 /* `index`, in a form that shows the verifier that it is below `count`. */
@@ -101,10 +87,10 @@ static __always_inline void count_packet(struct counter *counter, const struct p
 }
 
 /* NULL for an interface that weir is not attached to, as in a replay. */
-static __always_inline const struct link *link_find(const struct shared *shared, __u32 ifindex)
+static __always_inline const struct link *link_find(__u32 ifindex)
 {
 	for (__u32 i = 0; i < LINK_PROBES; i++) {
-		const struct link *link = &shared->links[(ifindex + i) % LINK_SLOTS];
+		const struct link *link = &shared.links[(ifindex + i) % LINK_SLOTS];
 
 		if (link->ifindex == ifindex)
 			return link;

@@ -15,36 +15,38 @@
 
 static __always_inline void clock_read(struct core_clock *clock)
 {
-	struct shared *shared = shared_state();
 	__u64 cached_ns;
-
-	if (!shared)
-		return;
 	clock->exact = true;
 	if (HAS(FEATURE_REPLAY)) {
-		clock->now_ns = shared->replay_ns;
+		clock->now_ns = shared.replay_ns;
 		return;
 	}
-	cached_ns = READ_ONCE(shared->cached_ns);
+	cached_ns = READ_ONCE(shared.cached_ns);
 	clock->now_ns = bpf_ktime_get_boot_ns();
 	if (clock->now_ns > cached_ns + PUBLISH_INTERVAL_NS)
-		__sync_val_compare_and_swap(&shared->cached_ns, cached_ns, clock->now_ns);
+		__sync_val_compare_and_swap(&shared.cached_ns, cached_ns, clock->now_ns);
 }
 
-/* Leaves now_ns at a time that has passed, at most about a jiffy ago. */
-static __always_inline void clock_start(struct core_clock *clock, const struct shared *shared)
+/* Counts the packet, and says whether the cached clock is recent: from about this jiffy. */
+static __always_inline bool clock_tick(struct core_clock *clock)
 {
 	__u32 jiffy = (__u32)bpf_jiffies64();
 
-	if (unlikely(jiffy != clock->jiffy)) {
+	if (jiffy != clock->jiffy) {
 		clock->jiffy = jiffy;
 		clock->packets = 0;
 	}
-	if (unlikely(clock->packets++ % READ_INTERVAL == 0 || HAS(FEATURE_REPLAY))) {
+	return clock->packets++ % READ_INTERVAL;
+}
+
+/* Leaves now_ns at a time that has passed. */
+static __always_inline void clock_start(struct core_clock *clock, bool cache_is_recent)
+{
+	if (!cache_is_recent) {
 		clock_read(clock);
 		return;
 	}
-	clock->now_ns = READ_ONCE(shared->cached_ns);
+	clock->now_ns = READ_ONCE(shared.cached_ns);
 	clock->exact = false;
 }
 

@@ -47,8 +47,7 @@ static __always_inline bool is_dhcp_client(const struct endpoints *ends, enum di
 
 /* Anyone can forge the ports, so only an answer with a number that we sent has its own allowance.
  */
-static __always_inline enum built_in_rule dhcp_rule(struct frame frame, struct core *core,
-						    struct shared *shared)
+static __always_inline enum built_in_rule dhcp_rule(struct frame frame, struct core *core)
 {
 	bool ipv4 = core->packet.ends.family == FAMILY_IPV4;
 	const __be32 *word =
@@ -58,7 +57,7 @@ static __always_inline enum built_in_rule dhcp_rule(struct frame frame, struct c
 	if (!word)
 		return frame_direction(frame) == INBOUND ? RULE_UNASKED_DHCP : RULE_ESSENTIAL_OUT;
 	number = bpf_ntohl(*word) & (ipv4 ? ~0u : 0xffffff);
-	request = &shared->dhcp_requests[number % DHCP_REQUESTS];
+	request = &shared.dhcp_requests[number % DHCP_REQUESTS];
 	if (frame_direction(frame) == OUTBOUND) {
 		*request = number;
 		return RULE_ESSENTIAL_OUT;
@@ -67,7 +66,7 @@ static __always_inline enum built_in_rule dhcp_rule(struct frame frame, struct c
 }
 
 static __always_inline bool essential_admit(struct frame frame, struct core *core,
-					    const struct config *config, struct shared *shared)
+					    const struct config *config)
 {
 	const struct packet *pkt = &core->packet;
 	enum direction direction = frame_direction(frame);
@@ -77,7 +76,7 @@ static __always_inline bool essential_admit(struct frame frame, struct core *cor
 		if (likely(!is_dhcp_client(&pkt->ends, direction)) ||
 		    pkt->flags != PACKET_HAS_PORTS)
 			return false;
-		rule = dhcp_rule(frame, core, shared);
+		rule = dhcp_rule(frame, core);
 	} else if (likely(pkt->ends.proto != IPPROTO_ICMPV6) || pkt->flags ||
 		   !is_link_control(pkt)) {
 		return false;

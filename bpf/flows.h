@@ -40,8 +40,7 @@ static __always_inline bool is_icmp_error(const struct endpoints *ends)
 static __always_inline __u64 flow_sum(const struct config *config, const struct endpoints *ends,
 				      enum direction direction, __u32 ifindex)
 {
-	const struct shared *shared = shared_state();
-	const struct link *link = shared ? link_find(shared, ifindex) : NULL;
+	const struct link *link = link_find(ifindex);
 	const __u64 *seed = config->seed.words;
 	__u64 sum = seed[SEED_LINK] * (link ? link->group : 0) + seed[SEED_KIND] * ends->proto;
 
@@ -134,12 +133,12 @@ static __always_inline bool parse_quoted(struct frame frame, struct core *core)
 
 /* The enum exemption bits of an inbound packet. A flood to a server's port touches no table. */
 static __always_inline __u8 exemptions_of(struct frame frame, struct core *core,
-					  const struct config *config, const struct shared *shared)
+					  const struct config *config)
 {
 	const struct packet *pkt = &core->packet;
 
 	if (likely(pkt->flags & PACKET_HAS_PORTS)) {
-		if (likely(!port_is_in(shared->opened_ports, pkt->ends.port)) ||
+		if (likely(!port_is_in(shared.opened_ports, pkt->ends.port)) ||
 		    pkt->flags & PACKET_SYN)
 			return 0;
 	} else if (!is_icmp(&pkt->ends)) {

@@ -54,9 +54,7 @@ static __always_inline __u32 frame_length(struct frame frame, __u32 wanted)
 	__u32 length;
 
 	if (HAS(FEATURE_REPLAY)) {
-		const struct shared *shared = shared_state();
-
-		length = shared ? shared->replay_length : 0;
+		length = shared.replay_length;
 	} else if (frame.hook != HOOK_XDP) {
 		length = ((struct __sk_buff *)frame.context)->len;
 	} else {

@@ -37,18 +37,17 @@ static __always_inline void flow_write(const struct core *core, const struct con
 }
 
 static __always_inline void flow_open(const struct core *core, const struct config *config,
-				      struct shared *shared, const struct flow *flow,
-				      enum note_life life)
+				      const struct flow *flow, enum note_life life)
 {
 	__u16 port = core->packet.ends.source_port;
 
-	if (!port_is_in(shared->opened_ports, port))
-		__sync_fetch_and_or(&shared->opened_ports[port / 64], 1ull << port % 64);
+	if (!port_is_in(shared.opened_ports, port))
+		__sync_fetch_and_or(&shared.opened_ports[port / 64], 1ull << port % 64);
 	flow_write(core, config, flow, life, NOTE_EARNED | EXEMPTION_REPLY);
 }
 
 static __always_inline int learn_tcp(const struct core *core, const struct config *config,
-				     struct shared *shared, const struct flow *flow, __u32 origin)
+				     const struct flow *flow, __u32 origin)
 {
 	const struct endpoints *ends = &core->packet.ends;
 	bool client_port = port_is_in(config->client_ports, ends->source_port);
@@ -57,7 +56,7 @@ static __always_inline int learn_tcp(const struct core *core, const struct confi
 		if (flow->slot)
 			__sync_val_compare_and_swap(flow->slot, flow->note, 0);
 	} else if (core->packet.flags & PACKET_SYN) {
-		flow_open(core, config, shared, flow, LIFE_2_MINUTES);
+		flow_open(core, config, flow, LIFE_2_MINUTES);
 	} else if (ends->tcp_flags & TCP_SYN) {
 		if (client_port || flow->slot)
 			flow_write(core, config, flow, LIFE_3_DAYS, 0);
@@ -73,7 +72,7 @@ static __always_inline int learn_tcp(const struct core *core, const struct confi
 		if (!(origin & (ORIGIN_NO_LISTENER | ORIGIN_LISTENER)))
 			return LEARN_ASKS_FOR_LISTENER;
 		if (origin & ORIGIN_NO_LISTENER)
-			flow_open(core, config, shared, flow, LIFE_3_DAYS);
+			flow_open(core, config, flow, LIFE_3_DAYS);
 		else
 			flow_write(core, config, flow, LIFE_3_DAYS, 0);
 	}
@@ -81,24 +80,24 @@ static __always_inline int learn_tcp(const struct core *core, const struct confi
 }
 
 static __always_inline void learn_udp(const struct core *core, const struct config *config,
-				      struct shared *shared, const struct flow *flow, __u32 origin)
+				      const struct flow *flow, __u32 origin)
 {
 	if (flow->slot && flow->note & EXEMPTION_REPLY)
 		note_renew(flow->slot, flow->note, core->clock.now_ns);
-	else if (flow->slot || port_is_in(shared->held_ports, core->packet.ends.source_port) ||
-		 asked_for(core, config, shared, origin & ORIGIN_LOCAL))
+	else if (flow->slot || port_is_in(shared.held_ports, core->packet.ends.source_port) ||
+		 asked_for(core, config, origin & ORIGIN_LOCAL))
 		flow_write(core, config, flow, LIFE_2_MINUTES, 0);
 	else
-		flow_open(core, config, shared, flow, LIFE_2_MINUTES);
+		flow_open(core, config, flow, LIFE_2_MINUTES);
 }
 
 GLOBAL int learn_flow(struct core *core, const struct config *config, __u32 origin)
 {
-	struct shared *shared = shared_state();
+
 	const struct endpoints *ends;
 	struct flow flow = {0};
 
-	if (!core || !config || !shared)
+	if (!core || !config)
 		return 0;
 	ends = &core->packet.ends;
 	flow.hash = hash_finish(flow_sum(config, ends, OUTBOUND, core->packet.ifindex));
@@ -107,17 +106,16 @@ GLOBAL int learn_flow(struct core *core, const struct config *config, __u32 orig
 		flow.note = READ_ONCE(*flow.slot);
 
 	if (ends->proto == IPPROTO_TCP)
-		return learn_tcp(core, config, shared, &flow, origin);
+		return learn_tcp(core, config, &flow, origin);
 	if (ends->proto == IPPROTO_UDP)
-		learn_udp(core, config, shared, &flow, origin);
+		learn_udp(core, config, &flow, origin);
 	else
 		flow_write(core, config, &flow, LIFE_17_SECONDS, NOTE_EARNED | EXEMPTION_REPLY);
 	return 0;
 }
 
 /* What a server sends from its own port touches no table. */
-static __always_inline bool may_teach(const struct packet *pkt, const struct config *config,
-				      const struct shared *shared)
+static __always_inline bool may_teach(const struct packet *pkt, const struct config *config)
 {
 	__u16 port = pkt->ends.source_port;
 
@@ -125,18 +123,18 @@ static __always_inline bool may_teach(const struct packet *pkt, const struct con
 		return false;
 	if (pkt->ends.proto == IPPROTO_TCP)
 		return pkt->flags & PACKET_SYN || port_is_in(config->client_ports, port) ||
-		       port_is_in(shared->opened_ports, port);
+		       port_is_in(shared.opened_ports, port);
 	if (pkt->ends.proto == IPPROTO_UDP)
 		return port_is_in(config->client_ports, port);
 	return is_echo_request(&pkt->ends);
 }
 
 static __always_inline void learn_outbound(struct __sk_buff *skb, struct core *core,
-					   const struct config *config, const struct shared *shared)
+					   const struct config *config)
 {
 	__u32 origin;
 
-	if (!may_teach(&core->packet, config, shared))
+	if (!may_teach(&core->packet, config))
 		return;
 	origin = (socket_is_local(skb) ? ORIGIN_LOCAL : 0) |
 		 (socket_is_established(skb) ? ORIGIN_ESTABLISHED : 0);
@@ -148,12 +146,12 @@ static __always_inline void learn_outbound(struct __sk_buff *skb, struct core *c
 }
 
 static __always_inline void learn_inbound(struct frame frame, const struct core *core,
-					  const struct config *config, struct shared *shared)
+					  const struct config *config)
 {
 	const struct packet *pkt = &core->packet;
 
 	if (pkt->ends.proto == IPPROTO_UDP &&
 	    unlikely(port_is_in(config->client_ports, pkt->ends.port)) &&
 	    !(pkt->exemptions & EXEMPTION_REPLY) && !(pkt->flags & PACKET_LATER_FRAGMENT))
-		asked_record(frame, core, config, shared);
+		asked_record(frame, core, config);
 }

@@ -266,10 +266,9 @@ static __always_inline bool parse_transport(struct frame frame, struct core *cor
 }
 
 /* An aggregate costs what its segments would on the wire, each with its own headers. */
-static __always_inline void count_segments(struct frame frame, struct packet *pkt,
-					   const struct shared *shared)
+static __always_inline void count_segments(struct frame frame, struct packet *pkt)
 {
-	const __u32 least_mtu = 576;
+
 	__u32 headers, segment_size;
 
 	if (frame.hook != HOOK_XDP) {
@@ -280,9 +279,10 @@ static __always_inline void count_segments(struct frame frame, struct packet *pk
 	} else {
 		const struct link *link;
 
-		if (likely(pkt->bytes <= least_mtu) || !(pkt->flags & PACKET_HAS_PORTS))
+		if (likely(pkt->bytes <= shared.least_generic_mtu) ||
+		    !(pkt->flags & PACKET_HAS_PORTS))
 			return;
-		link = link_find(shared, pkt->ifindex);
+		link = link_find(pkt->ifindex);
 		headers = pkt->payload_offset - pkt->network_offset;
 		if (!link || link->ingress != INGRESS_GENERIC || link->mtu <= headers)
 			return;
@@ -295,8 +295,7 @@ static __always_inline void count_segments(struct frame frame, struct packet *pk
 }
 
 /* Fills core->packet. Of a frame that is not PARSED_IP, only `segments` and `bytes` hold. */
-static __always_inline enum parsed parse(struct frame frame, struct core *core,
-					 const struct shared *shared)
+static __always_inline enum parsed parse(struct frame frame, struct core *core)
 {
 	struct packet *pkt = &core->packet;
 	const struct link *link = NULL;
@@ -311,7 +310,7 @@ static __always_inline enum parsed parse(struct frame frame, struct core *core,
 		pkt->ifindex = ((struct xdp_md *)frame.context)->ingress_ifindex;
 	} else {
 		pkt->ifindex = ((struct __sk_buff *)frame.context)->ifindex;
-		link = link_find(shared, pkt->ifindex);
+		link = link_find(pkt->ifindex);
 	}
 
 	if (link && link->raw_ip) {
@@ -339,7 +338,7 @@ static __always_inline enum parsed parse(struct frame frame, struct core *core,
 	}
 	if (likely(parsed == PARSED_IP && parse_transport(frame, core))) {
 		pkt->bytes = pkt->end_offset - pkt->network_offset;
-		count_segments(frame, pkt, shared);
+		count_segments(frame, pkt);
 		return PARSED_IP;
 	}
 	pkt->bytes = frame_length(frame, ~0u);

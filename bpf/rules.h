@@ -13,6 +13,7 @@
 enum verdict {
 	VERDICT_DROP,
 	VERDICT_PASS,
+	VERDICT_UNDECIDED,
 };
 
 static __always_inline __u64 rule_key(const struct config *config, const struct rule_config *rule,
@@ -65,15 +66,15 @@ static __always_inline struct rule_counters *rule_counters(struct core *core,
 
 static __always_inline enum outcome rule_try_inline(struct core *core, const struct config *config,
 						    const struct rule_config *rule,
-						    struct charge *charge)
+						    const struct packet *pkt,
+						    struct core_clock *clock, struct charge *charge)
 {
-	const struct packet *pkt = &core->packet;
 	struct place place = rule_place(config, rule, &pkt->ends);
 	struct request req = {
 		.limit = &rule->limit,
 		.cost = rule->counts_bytes ? (__u64)pkt->bytes << BYTE_SHIFT
 					   : (__u64)pkt->segments << PACKET_SHIFT,
-		.clock = &core->clock,
+		.clock = clock,
 		.charge = charge,
 	};
 	enum outcome outcome;
@@ -94,7 +95,7 @@ GLOBAL int rule_try(struct core *core, const struct config *config, const struct
 {
 	if (!core || !config || !rule)
 		return OUTCOME_REFUSED;
-	return (int)rule_try_inline(core, config, rule, charge);
+	return (int)rule_try_inline(core, config, rule, &core->packet, &core->clock, charge);
 }
 
 GLOBAL int rule_retry(struct core *core, const struct config *config,
@@ -159,7 +160,8 @@ static __always_inline enum verdict rules_admit_one(struct core *core, const str
 						    const struct rule_config *rule)
 {
 	if (likely(!rule_spares(rule, &core->packet))) {
-		int outcome = (int)rule_try_inline(core, config, rule, &core->charges[0]);
+		int outcome = (int)rule_try_inline(core, config, rule, &core->packet, &core->clock,
+						   &core->charges[0]);
 
 		if (unlikely(outcome == OUTCOME_RACED))
 			outcome = rule_retry(core, config, rule, &core->charges[0]);

@@ -11,13 +11,25 @@
 #define DOOR_LOCKED (1u << 31)
 #define NO_WAY	    SET_WAYS
 
+/*
+ * Left alone, clang merges the three look-ups into one call, which the verifier cannot inline. The
+ * jumps to nowhere, which the verifier removes, keep them apart.
+ */
 static __always_inline struct set *table_line(const struct table_ref *table, __u32 line)
 {
-	if (likely(table->shelf == SHELF_DEFAULT))
-		return inner_at(&weir_default, table->id, line);
-	if (table->shelf == SHELF_PAGE)
-		return inner_at(&weir_page, table->id, line);
-	return inner_at(&weir_other, table->id, line);
+	struct set *set;
+
+	if (table->shelf == SHELF_DEFAULT) {
+		set = inner_at(&weir_default, table->id, line);
+		asm volatile("goto +0 /* default */" : "+r"(set));
+	} else if (table->shelf == SHELF_PAGE) {
+		set = inner_at(&weir_page, table->id, line);
+		asm volatile("goto +0 /* page */" : "+r"(set));
+	} else {
+		set = inner_at(&weir_other, table->id, line);
+		asm volatile("goto +0 /* other */" : "+r"(set));
+	}
+	return set;
 }
 
 static __always_inline struct set *table_set(const struct table_ref *table, __u64 hash)

@@ -42,8 +42,11 @@ static __always_inline __u32 tree_lookup(const struct config *config,
 
 	if (!(tree->first_bytes[first_byte / 64] >> (first_byte % 64) & 1))
 		return 0;
+	/* A copy, so that the caller's packet can stay in registers. */
+	struct address copy = *address;
+
 	if (tree->book != BOOK_INLINE)
-		return tree_search_book(tree, family, address);
-	return tree_search_page(&config->pages[tree->root % INLINE_PAGES], family, address,
+		return tree_search_book(tree, family, &copy);
+	return tree_search_page(&config->pages[tree->root % INLINE_PAGES], family, &copy,
 				tree->first_step);
 }

@@ -2,6 +2,7 @@
 #include <linux/pkt_cls.h>
 
 #include "essential.h"
+#include "express.h"
 #include "fragments.h"
 #include "learn.h"
 #include "rules.h"
@@ -22,8 +23,7 @@ static __always_inline __u32 listed_as(const struct config *config, const struct
 }
 
 static __always_inline enum verdict judge_inbound(struct frame frame, struct core *core,
-						  const struct config *config,
-						  struct shared *shared)
+						  const struct config *config)
 {
 	struct packet *pkt = &core->packet;
 	__u32 listed = listed_as(config, &pkt->ends, &pkt->ends.source);
@@ -33,17 +33,16 @@ static __always_inline enum verdict judge_inbound(struct frame frame, struct cor
 	if (listed & LISTED_DENY)
 		return settle(core, OTHER_DENIED, VERDICT_DROP);
 	if (HAS(FEATURE_REPLIES))
-		pkt->exemptions = exemptions_of(frame, core, config, shared);
+		pkt->exemptions = exemptions_of(frame, core, config);
 	if (rules_admit(core, config, INBOUND) == VERDICT_DROP)
 		return VERDICT_DROP;
 	if (HAS(FEATURE_REPLIES))
-		learn_inbound(frame, core, config, shared);
+		learn_inbound(frame, core, config);
 	return VERDICT_PASS;
 }
 
 static __always_inline enum verdict judge_outbound(struct frame frame, struct core *core,
-						   const struct config *config,
-						   const struct shared *shared)
+						   const struct config *config)
 {
 	const struct endpoints *ends = &core->packet.ends;
 
@@ -54,22 +53,18 @@ static __always_inline enum verdict judge_outbound(struct frame frame, struct co
 			return VERDICT_DROP;
 	}
 	if (HAS(FEATURE_REPLIES))
-		learn_outbound(frame.context, core, config, shared);
+		learn_outbound(frame.context, core, config);
 	return VERDICT_PASS;
 }
 
-static __always_inline enum verdict judge(struct frame frame)
+static __always_inline enum verdict judge(struct frame frame, struct core *core,
+					  const struct config *config)
 {
-	struct core *core = array_at(&weir_cores, bpf_get_smp_processor_id());
-	const struct config *config = inner_at(&weir_root, 0, 0);
-	struct shared *shared = shared_state();
+
 	bool inbound = frame_direction(frame) == INBOUND;
 	enum parsed parsed;
 
-	if (unlikely(!core || !config || !shared))
-		return VERDICT_PASS;
-
-	parsed = parse(frame, core, shared);
+	parsed = parse(frame, core);
 	if (unlikely(parsed != PARSED_IP)) {
 		if (!inbound && !HAS(FEATURE_OUTBOUND))
 			return VERDICT_PASS;
@@ -78,32 +73,48 @@ static __always_inline enum verdict judge(struct frame frame)
 		return settle(core, OTHER_MALFORMED, VERDICT_DROP);
 	}
 
-	clock_start(&core->clock, shared);
 	if (unlikely(core->packet.flags & (PACKET_FIRST_FRAGMENT | PACKET_LATER_FRAGMENT)))
 		fragments_follow(core, config);
-	if (unlikely(essential_admit(frame, core, config, shared)))
+	if (unlikely(essential_admit(frame, core, config)))
 		return inbound ? settle(core, OTHER_ESSENTIAL, VERDICT_PASS) : VERDICT_PASS;
-	return inbound ? judge_inbound(frame, core, config, shared)
-		       : judge_outbound(frame, core, config, shared);
+	return inbound ? judge_inbound(frame, core, config) : judge_outbound(frame, core, config);
+}
+
+static __always_inline bool passes(struct frame frame)
+{
+	struct core *core = array_at(&weir_cores, bpf_get_smp_processor_id());
+	const struct config *config = &shared.configs[bounded(READ_ONCE(shared.generation), 2)];
+	enum verdict verdict = VERDICT_UNDECIDED;
+
+	bool cache_is_recent;
+
+	if (!core)
+		return true;
+	cache_is_recent = clock_tick(&core->clock) && !HAS(FEATURE_REPLAY);
+	if (frame.hook == HOOK_XDP && cache_is_recent && clock_is_busy(&core->clock))
+		verdict = express(frame, core, config);
+	if (verdict == VERDICT_UNDECIDED) {
+		clock_start(&core->clock, cache_is_recent);
+		verdict = judge(frame, core, config);
+	}
+	return verdict == VERDICT_PASS;
 }
 
 SEC("xdp.frags")
 int weir_xdp(struct xdp_md *context)
 {
-	return judge((struct frame){context, HOOK_XDP}) == VERDICT_PASS ? XDP_PASS : XDP_DROP;
+	return passes((struct frame){context, HOOK_XDP}) ? XDP_PASS : XDP_DROP;
 }
 
 /* TC_ACT_UNSPEC hands the packet on to the filters after this one. */
 SEC("tc")
 int weir_ingress(struct __sk_buff *context)
 {
-	return judge((struct frame){context, HOOK_TC_INGRESS}) == VERDICT_PASS ? TC_ACT_UNSPEC
-									       : TC_ACT_SHOT;
+	return passes((struct frame){context, HOOK_TC_INGRESS}) ? TC_ACT_UNSPEC : TC_ACT_SHOT;
 }
 
 SEC("tc")
 int weir_egress(struct __sk_buff *context)
 {
-	return judge((struct frame){context, HOOK_TC_EGRESS}) == VERDICT_PASS ? TC_ACT_UNSPEC
-									      : TC_ACT_SHOT;
+	return passes((struct frame){context, HOOK_TC_EGRESS}) ? TC_ACT_UNSPEC : TC_ACT_SHOT;
 }

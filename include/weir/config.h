@@ -1,6 +1,6 @@
 /*
- * A policy as the packet path reads it. It is one map value, and a change replaces the whole map,
- * so a packet sees all of one policy.
+ * A policy as the packet path reads it. There are two, and a change fills the idle one and then
+ * switches, so a packet sees all of one policy.
  */
 #pragma once
 
@@ -133,8 +133,8 @@ struct config {
 
 	__u64 client_ports[PORT_COUNT / 64];
 
-	__u32 book; /* holds the pages of this config's own trees */
+	__u32 book; /* holds the pages of its own trees */
 	__u32 features;
 	__u32 rule_count;
 	struct rule_label labels[MAX_RULES]; /* in the policy's order */
-};
+} __attribute__((aligned(64)));

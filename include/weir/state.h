@@ -124,8 +124,13 @@ struct link {
 struct shared {
 	__u64 cached_ns __attribute__((aligned(64)));
 
-	__u64 replay_ns __attribute__((aligned(64)));
+	/* configs[generation % 2] is in force; 0 before the first policy. */
+	__u64 generation __attribute__((aligned(64)));
+	__u32 least_generic_mtu; /* a packet this small is no aggregate */
 	__u32 replay_length;
+	__u64 replay_ns;
+
+	struct config configs[2];
 
 	struct link links[LINK_SLOTS] __attribute__((aligned(64)));
 	__u64 opened_ports[PORT_COUNT / 64]; /* local ports that have ever opened a flow */

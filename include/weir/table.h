@@ -22,8 +22,9 @@ struct set {
 
 _Static_assert(sizeof(struct set) == 64, "a set is one cache line");
 
-/* 1.6 keys a set leave 0.5% of them without a slot. The spare sets cover chance in small tables. */
-#define TABLE_SETS_FOR(keys) ((keys) / 8 * 5 + 256)
+/* 1.45 keys a set leave 0.3% of them without a slot. The spare sets cover chance in small tables.
+ */
+#define TABLE_SETS_FOR(keys) ((keys) / 16 * 11 + 256)
 
 /*
  * Tables hang in maps of maps. The verifier inlines a look-up only if all tables of one such map

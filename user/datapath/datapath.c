@@ -18,15 +18,13 @@ static int open_maps(const char *pins, bool create, struct datapath **result, st
 {
 	CLEANUP(datapath_cleanup) struct datapath *datapath = memory_zeroed(1, sizeof(*datapath));
 	struct maps *maps = &datapath->maps;
-	struct view config = {0};
+
 	int code;
 
 	datapath->programs = programs_for(maps, 0);
 	code = maps_open(maps, pins, create, err);
-	if (!code && maps->racks[RACK_ROOT].inner_fds[0] >= 0)
-		code = view_open(maps->racks[RACK_ROOT].inner_fds[0], sizeof(struct config),
-				 &config, err);
-	datapath->config = config.data;
+	if (!code && maps->shared->generation)
+		datapath->config = &maps->shared->configs[maps->shared->generation % 2];
 	if (!code && pins) {
 		datapath->pins = memory_format("%s", pins);
 		code = hooks_open(pins, maps->shared, create, &datapath->hooks, err);
@@ -52,7 +50,7 @@ void datapath_close(struct datapath *datapath)
 		return;
 	hooks_close(datapath->hooks);
 	programs_close(&datapath->programs);
-	view_close(&(struct view){datapath->config, sizeof(struct config)});
+
 	maps_close(&datapath->maps);
 	policy_free(&datapath->policy);
 	free(datapath->pins);
@@ -173,11 +171,10 @@ static int sweep_tables(struct datapath *datapath, struct error *err)
 }
 
 /*
- * The programs first learn every feature of both policies, which changes no verdict. One update of
- * the root then switches all interfaces at once.
+ * The programs first learn every feature of both policies, which changes no verdict. One store
+ * then switches all interfaces at once.
  */
-static int put_in_force(struct datapath *datapath, struct compilation *work, int *config_fd,
-			struct error *err)
+static int put_in_force(struct datapath *datapath, struct compilation *work, struct error *err)
 {
 	struct maps *maps = &datapath->maps;
 	const struct config *old = datapath->config;
@@ -199,36 +196,35 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, int
 		ports_find_held(maps->shared->held_ports);
 
 	compile_limits(work, moment_now(datapath));
-	code = rack_put(maps, RACK_ROOT, &(uint32_t){0}, &(int){take_descriptor(config_fd)}, 1,
-			err);
+	__atomic_add_fetch(&maps->shared->generation, 1, __ATOMIC_SEQ_CST);
+	datapath->config = work->config;
+	maps_wait_for_packets(maps, &work->config->notes[NOTES_FRAGMENTS]);
+
 	/* Hooks that run on the maps of another layout must not move before these have a policy. */
-	if (!code && !old && !(code = use_features(datapath, features, err)) && datapath->hooks)
+	if (!old && !(code = use_features(datapath, features, err)) && datapath->hooks)
 		code = hooks_add(datapath->hooks, work->policy, &datapath->programs, err);
 	return code;
 }
 
 int datapath_apply(struct datapath *datapath, const struct policy *policy, struct error *err)
 {
-	AUTO_CLOSE int config_fd = rack_make_inner(RACK_ROOT, 1, err);
-	CLEANUP(view_close) struct view view = {0};
+	struct shared *shared = datapath->maps.shared;
 	CLEANUP(compilation_free)
 	struct compilation work = {
 		.policy = policy,
 		.previous = datapath->config,
 		.maps = &datapath->maps,
+		.config = &shared->configs[(shared->generation + 1) % 2],
 		.replay = datapath->replay,
 	};
 	struct policy copy;
 	struct error ignored;
-	int code =
-		config_fd < 0 ? config_fd : view_open(config_fd, sizeof(struct config), &view, err);
+	int code;
 
-	work.config = view.data;
-	if (!code && !(code = compile(&work, err)))
-		code = put_in_force(datapath, &work, &config_fd, err);
+	memset(work.config, 0, sizeof(*work.config));
+	if (!(code = compile(&work, err)))
+		code = put_in_force(datapath, &work, err);
 	if (!code) {
-		view.data = datapath->config;
-		datapath->config = work.config;
 		copy = policy_copy(policy);
 		policy_free(&datapath->policy);
 		datapath->policy = copy;

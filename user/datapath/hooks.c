@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/log.h"
 #include "datapath/owner.h"
@@ -194,6 +195,16 @@ static int describe_link(struct shared *shared, const struct interface *interfac
 	return 0;
 }
 
+static void note_least_mtu(struct shared *shared)
+{
+	uint32_t least = UINT32_MAX;
+
+	for (size_t i = 0; i < LINK_SLOTS; i++)
+		if (shared->links[i].ifindex && shared->links[i].ingress == INGRESS_GENERIC)
+			least = MIN(least, shared->links[i].mtu);
+	shared->least_generic_mtu = least;
+}
+
 static int attach(struct hooks *hooks, const struct interface *interface, enum attach_mode mode,
 		  struct programs *programs, struct error *err)
 {
@@ -218,6 +229,7 @@ static int attach(struct hooks *hooks, const struct interface *interface, enum a
 		code = choose_inbound(hooks, attachment, interface, mode, programs, err);
 	if (link)
 		link->ingress = (uint8_t)attachment->inbound;
+	note_least_mtu(hooks->shared);
 	attachment->clsact = hook_is_clsact(hook_at(hooks, interface->index, HOOK_EGRESS));
 	if (code && fresh)
 		detach(hooks, attachment);

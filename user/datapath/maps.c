@@ -28,7 +28,7 @@ static const struct rack_kind {
 			   SHELF_DEFAULT_LINES},
 	[SHELF_PAGE] = {"weir_page", TABLE_IDS, "weir_table", sizeof(struct set), SHELF_PAGE_LINES},
 	[SHELF_OTHER] = {"weir_other", TABLE_IDS, "weir_table", sizeof(struct set), 0},
-	[RACK_ROOT] = {"weir_root", 1, "weir_config", sizeof(struct config), 1},
+
 	[RACK_BOOKS] = {"weir_books", BOOK_IDS, "weir_book", sizeof(union page), 0},
 };
 
@@ -80,11 +80,6 @@ int rack_make_inner(unsigned int rack, uint32_t entries, struct error *err)
 	return make_array(kind->inner_name, kind->value_size,
 			  kind->entries ? kind->entries : entries,
 			  kind->entries ? 0 : BPF_F_INNER_MAP, err);
-}
-
-uint32_t rack_size(unsigned int rack)
-{
-	return kinds[rack].size;
 }
 
 static int make_rack(unsigned int rack, struct error *err)
@@ -179,6 +174,14 @@ void rack_clear(struct maps *maps, unsigned int rack, uint32_t id)
 {
 	bpf_map_delete_elem(maps->racks[rack].fd, &id);
 	release_inner(maps, &maps->racks[rack].inner_fds[id]);
+}
+
+/* The kernel waits for an RCU grace period after any update of a map of maps. */
+void maps_wait_for_packets(const struct maps *maps, const struct table_ref *table)
+{
+	const struct rack *rack = &maps->racks[table->shelf];
+
+	bpf_map_update_elem(rack->fd, &(uint32_t){table->id}, &rack->inner_fds[table->id], BPF_ANY);
 }
 
 static int create_all(struct maps *maps, struct error *err)
@@ -284,6 +287,8 @@ int maps_open(struct maps *maps, const char *folder, bool create, struct error *
 		code = view_open(maps->shared_fd, sizeof(struct shared), &shared, err);
 	maps->cores = cores.data;
 	maps->shared = shared.data;
+	if (!code && !maps->shared->generation)
+		maps->shared->least_generic_mtu = UINT32_MAX;
 	return code;
 }
 
@@ -307,7 +312,5 @@ int maps_by_name(const struct maps *maps, const char *name)
 	for (unsigned int rack = 0; rack < RACK_COUNT; rack++)
 		if (!strcmp(name, kinds[rack].name))
 			return maps->racks[rack].fd;
-	if (!strcmp(name, CORES_NAME))
-		return maps->cores_fd;
-	return strcmp(name, SHARED_NAME) ? -1 : maps->shared_fd;
+	return strcmp(name, CORES_NAME) ? -1 : maps->cores_fd;
 }

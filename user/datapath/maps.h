@@ -1,6 +1,6 @@
 /*
  * The maps that outlive programs and controllers: two arrays, and the maps of maps ("racks") that
- * hold the configuration, the books and the tables. With a folder, all of them are pinned in it.
+ * hold the books and the tables. With a folder, all of them are pinned in it.
  */
 #pragma once
 
@@ -13,8 +13,7 @@
 
 /* The first racks are the shelves of weir/table.h. */
 enum rack_id {
-	RACK_ROOT = SHELF_COUNT,
-	RACK_BOOKS,
+	RACK_BOOKS = SHELF_COUNT,
 	RACK_COUNT,
 };
 
@@ -57,7 +56,9 @@ int rack_make_inner(unsigned int rack, uint32_t entries, struct error *err);
 int rack_put(struct maps *maps, unsigned int rack, const uint32_t *ids, const int *fds,
 	     uint32_t count, struct error *err);
 void rack_clear(struct maps *maps, unsigned int rack, uint32_t id);
-uint32_t rack_size(unsigned int rack);
+
+/* Returns when every packet that was being judged is done. `table` is any that is installed. */
+void maps_wait_for_packets(const struct maps *maps, const struct table_ref *table);
 
 int view_open(int fd, size_t size, struct view *view, struct error *err);
 void view_close(struct view *view);

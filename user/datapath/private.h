@@ -10,7 +10,7 @@ struct datapath {
 	struct maps maps;
 	struct programs programs;
 	struct hooks *hooks;   /* NULL for private maps */
-	struct config *config; /* in force, and mapped; NULL before the first policy */
+	struct config *config; /* in force; NULL before the first policy */
 	struct policy policy;
 	bool applied; /* by this process; until then the hooks run programs that it does not hold */
 	char *pins;

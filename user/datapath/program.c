@@ -44,7 +44,9 @@ static int load(const struct programs *programs, enum program_id id, struct erro
 		bpf_program__set_autoload(by_id[i], i == id);
 	skeleton->rodata->features = programs->features;
 	bpf_object__for_each_map(map, skeleton->obj) {
-		int fd = maps_by_name(programs->maps, bpf_map__name(map));
+		int fd = map == skeleton->maps.bss
+				 ? programs->maps->shared_fd
+				 : maps_by_name(programs->maps, bpf_map__name(map));
 
 		if (fd >= 0 && !code)
 			code = bpf_map__reuse_fd(map, fd);

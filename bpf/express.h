@@ -1,0 +1,101 @@
+/*
+ * The short way through, for a flood at XDP: plain TCP or UDP on a busy core.
+ *
+ * It runs the same stages as judge(), on a packet that stays in registers, and gives up wherever
+ * more is needed than one rule's answer. Up to then it has changed nothing.
+ */
+#pragma once
+
+#include "essential.h"
+
+/* `bytes` is the IP length, and `start` the transport header. False if it is not plain. */
+static __always_inline bool express_parse(struct packet *pkt, const __u8 *start, const __u8 *end,
+					  __u32 header_bytes)
+{
+	const struct tcp_header *tcp = (const void *)start;
+
+	if (pkt->bytes > shared.least_generic_mtu || start + 8 > end)
+		return false;
+	pkt->ends.source_port = bpf_ntohs(tcp->ports.source_port);
+	pkt->ends.port = bpf_ntohs(tcp->ports.port);
+	pkt->flags = PACKET_HAS_PORTS;
+	pkt->segments = 1;
+	if (pkt->ends.proto == IPPROTO_UDP)
+		return pkt->bytes >= header_bytes + 8 && !is_dhcp_client(&pkt->ends, INBOUND);
+	if (pkt->ends.proto != IPPROTO_TCP || start + sizeof(*tcp) > end)
+		return false;
+	if ((tcp->flags & (TCP_SYN | TCP_ACK)) == TCP_SYN)
+		pkt->flags |= PACKET_SYN;
+	return pkt->bytes >= header_bytes + sizeof(*tcp);
+}
+
+static __always_inline enum verdict express_judge(struct core *core, const struct config *config,
+						  const struct packet *pkt)
+{
+	struct core_clock clock = {.now_ns = READ_ONCE(shared.cached_ns),
+				   .packets = BUSY_PACKETS + 1};
+	const struct rule_config *rule = &config->rules[0];
+	struct charge *charge = &core->charges[0];
+	struct rule_set matching;
+	enum outcome outcome;
+
+	if (HAS(FEATURE_LISTS) &&
+	    tree_lookup(config, config->lists, pkt->ends.family, &pkt->ends.source))
+		return VERDICT_UNDECIDED;
+	if (port_is_in(shared.opened_ports, pkt->ends.port))
+		return VERDICT_UNDECIDED;
+	matching = rules_matching(config, pkt, INBOUND);
+	if (rule_set_is_empty(&matching))
+		return VERDICT_UNDECIDED;
+	if (HAS(FEATURE_SEVERAL_RULES)) {
+		rule = &config->rules[rule_set_pop(&matching)];
+		if (!rule_set_is_empty(&matching))
+			charge = NULL;
+	}
+	if (rule->excess != EXCESS_DROP)
+		return VERDICT_UNDECIDED;
+	/* A datagram to a client port must be remembered if it passes. */
+	if (pkt->ends.proto == IPPROTO_UDP && port_is_in(config->client_ports, pkt->ends.port))
+		charge = NULL;
+
+	outcome = rule_try_inline(core, config, rule, pkt, &clock, charge);
+	if (outcome == OUTCOME_REFUSED) {
+		count_packet(&rule_counters(core, rule)->limited, pkt);
+		return VERDICT_DROP;
+	}
+	if (outcome != OUTCOME_ADMITTED || !charge)
+		return VERDICT_UNDECIDED;
+	count_packet(&rule_counters(core, rule)->passed, pkt);
+	return VERDICT_PASS;
+}
+
+static __always_inline enum verdict express(struct frame frame, struct core *core,
+					    const struct config *config)
+{
+	const __u8 *start = frame_start(frame), *end = frame_end(frame);
+	const struct ethhdr *ethernet = (const void *)start;
+	const struct ipv6hdr *ipv6 = (const void *)(ethernet + 1);
+	const struct iphdr *ipv4 = (const void *)(ethernet + 1);
+	__u64 came = (__u64)(end - start) - sizeof(*ethernet);
+	struct packet pkt = {0};
+
+	if ((const __u8 *)(ipv4 + 1) > end)
+		return VERDICT_UNDECIDED;
+	if (ethernet->h_proto == bpf_htons(ETH_P_IP)) {
+		endpoints_from_ipv4(&pkt.ends, ipv4);
+		pkt.bytes = bpf_ntohs(ipv4->tot_len);
+		if (*(const __u8 *)ipv4 != 0x45 || pkt.bytes > came ||
+		    ipv4->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET) ||
+		    !express_parse(&pkt, (const __u8 *)(ipv4 + 1), end, sizeof(*ipv4)))
+			return VERDICT_UNDECIDED;
+		return express_judge(core, config, &pkt);
+	}
+	if (ethernet->h_proto != bpf_htons(ETH_P_IPV6) || (const __u8 *)(ipv6 + 1) > end)
+		return VERDICT_UNDECIDED;
+	endpoints_from_ipv6(&pkt.ends, ipv6);
+	pkt.bytes = bpf_ntohs(ipv6->payload_len) + sizeof(*ipv6);
+	if (ipv6->version != 6 || pkt.bytes > came ||
+	    !express_parse(&pkt, (const __u8 *)(ipv6 + 1), end, sizeof(*ipv6)))
+		return VERDICT_UNDECIDED;
+	return express_judge(core, config, &pkt);
+}
