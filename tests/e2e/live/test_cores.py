@@ -49,8 +49,7 @@ def test_sources_that_are_new_on_both_cores_get_one_burst_each(lab, link, weir, 
     weir.start({**FLOOD, "rate": "1/hour", "burst": burst}, mode=mode)
     passed, _ = flood_from_two_cores(lab, link, weir, sources=sources, repeat=2 * burst,
                                      count=sources * 2 * burst, **SPOOFED)
-    # Under overload each bucket may fall one packet short, but never refuses a newcomer.
-    assert sources * max(1, burst - 1) - 1 <= passed <= sources * burst
+    assert 0.99 * sources * burst <= passed <= sources * burst
 
 
 def test_spoofed_flood_past_the_table_frees_no_heavy_sender(lab, link, weir):
@@ -64,3 +63,10 @@ def test_spoofed_flood_past_the_table_frees_no_heavy_sender(lab, link, weir):
 
     passed, _ = weir.judged(100_100 + lab.flood(link, count=100))
     assert passed == newcomers
+
+
+def test_busy_core_gives_each_newcomer_its_whole_burst(lab, link, weir):
+    weir.start({**FLOOD, "rate": "1/hour", "burst": 5})
+    sent = lab.flood(link, sources=5000, repeat=5, count=25_000, **SPOOFED)
+    _, limited = weir.judged(sent)
+    assert limited <= 5  # one newcomer may be taken for another
