@@ -75,6 +75,13 @@ static __always_inline __u64 bounded(__u64 index, __u64 count)
 	return index;
 }
 
+/* All ones if the top bit is set, else 0. Written in C, clang would turn its uses into branches. */
+static __always_inline __u64 sign_mask(__u64 value)
+{
+	asm("%0 s>>= 63" : "+r"(value));
+	return value;
+}
+
 static __always_inline bool port_is_in(const __u64 *bitmap, __u16 port)
 {
 	return bitmap[port / 64] >> (port % 64) & 1;

@@ -3,7 +3,8 @@
  *
  * A busy core may judge by the cached clock, which is never ahead:
  *
- * - It may refuse. The tokens that came in the meantime stay in the bucket for the next packet.
+ * - It may refuse a key that the exact clock has refused. The tokens that came in the meantime
+ *   stay in the bucket for the next packet.
  * - It may charge a full bucket, though the charge then runs out too early. However many packets
  *   pass that way, each needs a reading newer than the packet before it, so at most one is
  *   forgotten. LEVEL_ROUGH makes the next exact charge pay for that one.
@@ -84,7 +85,7 @@ static __always_inline enum outcome bucket_take(const struct request *req, __u64
 
 	if (likely(!req->clock->exact && !unsure)) {
 		if (!limit_admits(limit, debt, req->cost)) {
-			if (may_refuse_roughly(req))
+			if (seen & LEVEL_REFUSED && may_refuse_roughly(req))
 				return bucket_refuse(level, seen);
 		} else if (!debt) {
 			if (!req->charge)
@@ -114,20 +115,22 @@ static __always_inline enum outcome bucket_take(const struct request *req, __u64
 	return bucket_store(req, level, seen, (meter + debt + req->cost) | refused);
 }
 
-#define RANK_REFUSED (1ull << 62)
+#define RANK_IN_DEBT 0x100
+#define RANK_REFUSED (LEVEL_REFUSED << 62)
 
 /*
- * Free slots rank first, then those that have used least, and keys that are being refused last.
- * Equal debts, as in a fixed window, take turns by the bits of the newcomer's tag.
+ * Unused slots rank first, then refilled ones, then those that have used least, and keys that are
+ * being refused last. Equals, as in a fixed window, take turns by the bits of the newcomer's tag.
  */
 static __always_inline __u64 bucket_rank(const struct limit *limit, __u64 level, __u64 meter,
 					 __u64 turn)
 {
 	__u64 ahead = (level & ~LEVEL_FLAGS) - meter;
-	__u64 in_debt = (__u64)((__s64)((ahead - 1 - limit->horizon) & ~(ahead - 1)) >> 63);
+	__u64 in_debt = sign_mask((ahead - 1 - limit->horizon) & ~(ahead - 1));
+	__u64 used = sign_mask(level | -level);
 
-	barrier_var(in_debt);
-	return in_debt & ((ahead / 2 + 8 + (turn & 0x78)) | (level & LEVEL_REFUSED) * RANK_REFUSED);
+	return (used & (8 + (turn & 0x78))) +
+	       (in_debt & ((ahead / 2 + RANK_IN_DEBT) | level << 63 >> 1));
 }
 
 /* For a key that has no slot, and so a full bucket. */
@@ -170,7 +173,7 @@ static __always_inline enum outcome bucket_open(const struct request *req, struc
 	}
 	if (!set_claim(set, victim.way, tag, levels[victim.way], level))
 		return OUTCOME_RACED;
-	counters->evictions += victim.rank != 0;
+	counters->evictions += victim.rank >= RANK_IN_DEBT;
 	req->charge->before = meter;
 	req->charge->after = level;
 	return outcome;

@@ -19,10 +19,7 @@ static __always_inline __u64 fragment_ticks_left(__u64 value, __u64 now_ns)
 	__u64 left = ((value >> FRAGMENT_TIME_SHIFT) + FRAGMENT_LIFE_TICKS + 1 -
 		      (now_ns >> FRAGMENT_TICK_SHIFT)) &
 		     0xffffff;
-	__u64 live = (__u64)((__s64)(left - FRAGMENT_LIFE_TICKS - margin) >> 63);
-
-	barrier_var(live);
-	return left & live;
+	return left & sign_mask(left - FRAGMENT_LIFE_TICKS - margin);
 }
 
 GLOBAL int fragment_try_remember(struct set *set, __u32 tag, __u64 value, __u64 now_ns)

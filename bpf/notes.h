@@ -47,10 +47,7 @@ static __always_inline __s64 note_age_ticks(__u64 note, __u64 now_ns)
 /* All ones if the note holds, else 0. */
 static __always_inline __u64 note_live_mask(__u64 note, __u64 now_ns)
 {
-	__u64 live = (__u64)((note_age_ticks(note, now_ns) - (1ll << note_life(note))) >> 63);
-
-	barrier_var(live);
-	return live;
+	return sign_mask((__u64)(note_age_ticks(note, now_ns) - (1ll << note_life(note))));
 }
 
 /* The slot of a note that holds, or NULL. */

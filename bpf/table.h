@@ -43,12 +43,8 @@ static __always_inline __u64 set_find(const struct set *set, __u32 tag)
 	__u64 found = 0;
 
 #pragma unroll
-	for (__u64 way = 0; way < SET_WAYS; way++) {
-		__u64 equal = (__u64)(READ_ONCE(set->tags[way]) ^ tag) - 1;
-
-		barrier_var(equal);
-		found += (equal >> 63) * (SET_WAYS - way);
-	}
+	for (__u64 way = 0; way < SET_WAYS; way++)
+		found += sign_mask((__u64)(READ_ONCE(set->tags[way]) ^ tag) - 1) & (SET_WAYS - way);
 	found = SET_WAYS - found;
 	barrier_var(found);
 	return found;
@@ -92,10 +88,7 @@ struct victim {
 static __always_inline void victim_consider(__u64 *least, __u64 rank, __u64 way)
 {
 	__u64 difference = ((rank & ~7ull) | way) - *least;
-	__u64 lower = (__u64)((__s64)difference >> 63);
-
-	barrier_var(lower);
-	*least += difference & lower;
+	*least += difference & sign_mask(difference);
 }
 
 #define VICTIM_NONE (~0ull >> 1)

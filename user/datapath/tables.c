@@ -122,7 +122,8 @@ int table_sweep(const struct maps *maps, const struct rule_config *rule, bool tr
 
 	for (size_t i = 0; !code && i < rule->table.sets; i++)
 		for (size_t way = 0; way < SET_WAYS; way++)
-			sweep_level(&sets[i].values[way], &rule->limit, meter, trim);
+			if (sets[i].tags[way] || !rule->key_parts)
+				sweep_level(&sets[i].values[way], &rule->limit, meter, trim);
 	return code;
 }
 

@@ -13,12 +13,12 @@
 
 /* UDP from port 40000 to 9999, with 22 bytes of payload. */
 static const uint8_t ipv4_frame[64] = {
-	[12] = 0x08, 0x00, 0x45, 0, 0, 50, 0,	0, 0, 0,    64,	  17,	0,    0,
+	[12] = 0x08, 0x00, 0x45, 0, 0,	 50, 0, 0, 0,	 0,    64,   17,   0, 0,
 	0,	     0,	   0,	 0, 198, 18, 0, 1, 0x9c, 0x40, 0x27, 0x0f, 0, 30,
 };
 static const uint8_t ipv6_frame[84] = {
-	[12] = 0x86, 0xdd, 0x60, [19] = 30, 17, 64, 0x20, 0x01, 0x0d, 0xb8, [37] = 1,
-	0x20, 0x01, 0x0d, 0xb8, [53] = 1, 0x9c, 0x40, 0x27, 0x0f, 0, 30,
+	[12] = 0x86, 0xdd, 0x60, [19] = 30, 17,	      64,   0x20, 0x01, 0x0d, 0xb8, [37] = 1,
+	0x20,	     0x01, 0x0d, 0xb8,	    [53] = 1, 0x9c, 0x40, 0x27, 0x0f, 0,    30,
 };
 
 /* The last four bytes of an IPv4 address, and of an IPv6 /64. */
@@ -58,7 +58,8 @@ static int load_weir(struct rig *rig)
 	int fd;
 
 	if (policy_parse(text, strlen(text), "bench", &policy, &err) ||
-	    datapath_open(NULL, &rig->datapath, &err) || datapath_apply(rig->datapath, &policy, &err) ||
+	    datapath_open(NULL, &rig->datapath, &err) ||
+	    datapath_apply(rig->datapath, &policy, &err) ||
 	    (fd = programs_get(&rig->datapath->programs, PROGRAM_XDP, &err)) < 0)
 		harness_die(err.text);
 	return fd;
@@ -70,7 +71,8 @@ static void rig_open(struct rig *rig, const char *rivals_path, struct subject su
 	uint32_t zero = 0;
 	int fd;
 
-	*rig = (struct rig){.subject = subject, .rivals = bpf_object__open(rivals_path), .last_ns = 400};
+	*rig = (struct rig){
+		.subject = subject, .rivals = bpf_object__open(rivals_path), .last_ns = 400};
 	if (!rig->rivals || bpf_object__load(rig->rivals))
 		harness_die("cannot load the rival programs; run as root");
 	fd = subject.rival ? program_fd(rig->rivals, subject.rival) : load_weir(rig);
@@ -79,8 +81,10 @@ static void rig_open(struct rig *rig, const char *rivals_path, struct subject su
 
 	/* The cores go through the same sources, far apart. */
 	load.cores[1].next = subject.sources ? subject.sources / 2 : 1u << 31;
-	if (bpf_map_update_elem(bpf_object__find_map_fd_by_name(rig->rivals, ".bss"), &zero, &load, 0) ||
-	    bpf_map_update_elem(bpf_object__find_map_fd_by_name(rig->rivals, "measured"), &zero, &fd, 0))
+	if (bpf_map_update_elem(bpf_object__find_map_fd_by_name(rig->rivals, ".bss"), &zero, &load,
+				0) ||
+	    bpf_map_update_elem(bpf_object__find_map_fd_by_name(rig->rivals, "measured"), &zero,
+				&fd, 0))
 		harness_die("cannot set the driver up");
 }
 
@@ -88,7 +92,8 @@ static void *run(void *data)
 {
 	struct runner *runner = data;
 	const struct rig *rig = runner->rig;
-	LIBBPF_OPTS(bpf_test_run_opts, options, .data_in = rig->subject.ipv6 ? ipv6_frame : ipv4_frame,
+	LIBBPF_OPTS(bpf_test_run_opts, options,
+		    .data_in = rig->subject.ipv6 ? ipv6_frame : ipv4_frame,
 		    .data_size_in = rig->subject.ipv6 ? sizeof(ipv6_frame) : sizeof(ipv4_frame),
 		    .repeat = (int)(RUN_NS / rig->last_ns));
 	cpu_set_t cores;
@@ -126,7 +131,8 @@ static double rig_time(struct rig *rig, int cores)
 
 static int compare_doubles(const void *a, const void *b)
 {
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
 }
 
 void harness_compare(const char *rivals_path, const struct subject subjects[2], int cores,

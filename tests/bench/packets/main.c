@@ -21,15 +21,17 @@ int main(int argc, char **argv)
 {
 	if (argc < 2)
 		harness_die("usage: packets RIVALS.bpf.o [PART-OF-A-ROW'S-NAME]");
-	printf("%-44s %5s %9s %9s %7s %7s\n", "first / second", "cores", "first ns", "second ns", "speed",
-	       "cost");
+	printf("%-44s %5s %9s %9s %7s %7s\n", "first / second", "cores", "first ns", "second ns",
+	       "speed", "cost");
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
-		for (int cores = 1; cores <= 2 && strstr(rows[i].name, argc > 2 ? argv[2] : ""); cores++) {
+		for (int cores = 1; cores <= 2 && strstr(rows[i].name, argc > 2 ? argv[2] : "");
+		     cores++) {
 			double costs_ns[2];
 
 			harness_compare(argv[1], rows[i].subjects, cores, costs_ns);
-			printf("%-44s %5d %9.1f %9.1f %6.2fx %6.2fx\n", rows[i].name, cores, costs_ns[0],
-			       costs_ns[1], costs_ns[1] / costs_ns[0], costs_ns[0] / costs_ns[1]);
+			printf("%-44s %5d %9.1f %9.1f %6.2fx %6.2fx\n", rows[i].name, cores,
+			       costs_ns[0], costs_ns[1], costs_ns[1] / costs_ns[0],
+			       costs_ns[0] / costs_ns[1]);
 			fflush(stdout);
 		}
 	}
