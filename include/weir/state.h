@@ -2,7 +2,9 @@
  */
 #pragma once
 
+#include "weir/ban.h"
 #include "weir/config.h"
+#include "weir/event.h"
 
 struct counter {
 	__u64 packets;
@@ -21,6 +23,7 @@ struct rule_counters {
 enum other_traffic {
 	OTHER_ALLOWED,
 	OTHER_DENIED,
+	OTHER_BANNED,
 	OTHER_MALFORMED,
 	OTHER_NOT_IP,
 	OTHER_ESSENTIAL,
@@ -30,42 +33,6 @@ enum other_traffic {
 /* A policy and the one that it replaces are both live for a moment. The last is for built-in rules.
  */
 #define COUNTER_IDS (2 * MAX_RULES + 1)
-
-enum packet_flag {
-	PACKET_HAS_PORTS = 1 << 0,
-	PACKET_SYN = 1 << 1, /* and no ACK */
-	PACKET_FIRST_FRAGMENT = 1 << 2,
-	PACKET_LATER_FRAGMENT = 1 << 3,
-};
-
-/* Addresses and ports as they are in a header. An ICMP echo has its identifier for both ports. */
-struct endpoints {
-	struct address source;
-	struct address destination;
-	__u16 source_port;
-	__u16 port;
-	__u8 proto;
-	__u8 family;
-	__u8 icmp_type;
-	__u8 tcp_flags;
-};
-
-struct packet {
-	struct endpoints ends;
-	__u32 bytes;	/* of IP, summed over the segments */
-	__u32 segments; /* 1, but for an aggregate */
-	__u32 network_offset;
-	__u32 transport_offset;
-	__u32 payload_offset;
-	__u32 end_offset;
-	__u32 fragment_id;
-	__u32 ifindex;
-	__u8 fragment_proto; /* as every fragment names it */
-	__u8 flags;
-	__u8 hop_limit;
-	__u8 exemptions;
-	__u32 reserved;
-};
 
 struct core_clock {
 	__u64 now_ns;

@@ -11,8 +11,7 @@ static void compose(struct error *err, const char *cause, const char *format, va
 
 	vsnprintf(next.text, sizeof(next.text), format, args);
 	used = strlen(next.text);
-	if (cause)
-		snprintf(next.text + used, sizeof(next.text) - used, ": %s", cause);
+	if (*cause) snprintf(next.text + used, sizeof(next.text) - used, ": %s", cause);
 	*err = next;
 }
 
@@ -21,7 +20,7 @@ int error_set(struct error *err, int code, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	compose(err, NULL, format, args);
+	compose(err, "", format, args);
 	va_end(args);
 	return code;
 }

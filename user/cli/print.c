@@ -38,8 +38,8 @@ static void add_counter(struct grid *grid, const json_t *counter)
 
 static void add_headings(struct grid *grid, const char *const *headings)
 {
-	for (size_t i = 0; i < strlen(grid->alignments); i++)
-		grid_add(grid, "%s", headings[i]);
+	while (*headings)
+		grid_add(grid, "%s", *headings++);
 }
 
 static void print_rules(const json_t *rules)
@@ -49,7 +49,7 @@ static void print_rules(const json_t *rules)
 	size_t i;
 
 	add_headings(&grid, (const char *[]){"RULE", "PASSED", "", "LIMITED", "", "EXEMPT", "TABLE",
-					     "LIMIT"});
+					     "LIMIT", NULL});
 	json_array_foreach(rules, i, rule) {
 		const json_t *table = json_object_get(rule, "table");
 		uint64_t slots = number_at(table, "slots");
@@ -96,7 +96,7 @@ void print_counters(const json_t *report)
 			continue;
 		if (!grid.cells.count) {
 			putchar('\n');
-			add_headings(&grid, (const char *[]){"OTHER TRAFFIC", "PACKETS", ""});
+			add_headings(&grid, (const char *[]){"OTHER TRAFFIC", "PACKETS", "", NULL});
 		}
 		grid_add(&grid, "%s", other_labels[i][1]);
 		add_counter(&grid, counter);
@@ -110,7 +110,7 @@ void print_status(const json_t *report)
 	const json_t *entry;
 	size_t i;
 
-	add_headings(&grid, (const char *[]){"INTERFACE", "MODE", ""});
+	add_headings(&grid, (const char *[]){"INTERFACE", "MODE", "", NULL});
 	json_array_foreach(json_object_get(report, "interfaces"), i, entry) {
 		grid_add(&grid, "%s", text_at(entry, "name"));
 		grid_add(&grid, "%s", text_at(entry, "mode"));

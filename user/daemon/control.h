@@ -22,7 +22,7 @@ struct client;
 typedef void control_handler(void *context, struct client *client, const json_t *request);
 
 int control_open(struct event_base *base, const char *instance, control_handler *handler,
-		 void *context, struct control **control, struct error *err);
+		 void *context, struct control **result, struct error *err);
 
 /* Takes NULL too. */
 void control_close(struct control *control);

@@ -6,7 +6,7 @@
 static const char *const other_names[OTHER_COUNT] = {
 	[OTHER_ALLOWED] = "allowed",	 [OTHER_DENIED] = "denied",
 	[OTHER_MALFORMED] = "malformed", [OTHER_NOT_IP] = "not_ip",
-	[OTHER_ESSENTIAL] = "essential",
+	[OTHER_ESSENTIAL] = "essential", [OTHER_BANNED] = "banned",
 };
 
 static json_t *counter_json(struct counter counter)

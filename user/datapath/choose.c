@@ -35,11 +35,11 @@ static void find_bases(const interface_list *present, const bool *listed,
 								   : NULL;
 
 			for (size_t j = 0; base && j < present->count; j++) {
-				const struct interface *above = &present->items[j];
+				
 
 				if (i != j && !bases[j] &&
-				    (above->lower == below->index ||
-				     below->master == above->index)) {
+				    (present->items[j].lower == below->index ||
+				     below->master == present->items[j].index)) {
 					bases[j] = base;
 					changed = true;
 				}

@@ -1,7 +1,7 @@
 /* A policy in the kernel: its programs, maps and counters. Hooks (hooks.h) put it on interfaces. */
 #pragma once
 
-#include "policy/policy.h"
+#include "datapath/orders.h"
 #include "weir/state.h"
 
 struct datapath;
@@ -27,9 +27,13 @@ void datapath_cleanup(struct datapath **datapath);
 
 /*
  * Puts a policy in force at one instant, on every interface. Rules that stay keep their buckets
- * and counters. After an error, the policy from before is still in force.
+ * and counters. After an error, the policy from before is still in force. It keeps copies.
  */
-int datapath_apply(struct datapath *datapath, const struct policy *policy, struct error *err);
+int datapath_apply(struct datapath *datapath, const struct policy *policy,
+		   const struct orders *orders, struct error *err);
+
+/* Whether a list with this digest is in force. */
+bool datapath_has_list(const struct datapath *datapath, uint64_t digest);
 
 /* Call when interfaces have come, gone or changed. What fails is logged, and shown as skipped. */
 void datapath_follow_interfaces(struct datapath *datapath);

@@ -146,3 +146,11 @@ struct rule *policy_find_rule(const struct policy *policy, const char *name)
 			return &policy->rules.items[i];
 	return NULL;
 }
+
+void strings_free(string_list *strings)
+{
+	while (strings->count)
+		free(strings->items[--strings->count]);
+	free(strings->items);
+	*strings = (string_list){0};
+}

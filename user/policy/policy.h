@@ -22,6 +22,9 @@
 #define POLICY_MAX_VALUES     3000000
 #define POLICY_MAX_INTERFACES 1024
 #define RULE_NAME_MAX	      63
+#define RULE_MAX_OVERRIDES 30000
+#define BAN_MAX_STRIKES 10000000
+#define KNOWN_MAX_NS (90 * 86400 * 1000000000ull)
 #define RATE_MAX_PERIOD_NS    (366 * 86400 * 1000000000ull)
 #define RATE_MIN_PERIOD_NS    1000000ull
 #define RATE_MAX_PACKETS      4000000000ull	/* in a period, a second or a burst */
@@ -48,6 +51,8 @@ enum rule_per {
 /* Bits of rule.exempt. */
 enum rule_exempt {
 	EXEMPT_REPLIES = 1 << 0,
+	EXEMPT_ESTABLISHED = 1 << 1,
+	EXEMPT_KNOWN = 1 << 2,
 };
 
 enum rule_algorithm {
@@ -58,6 +63,11 @@ enum rule_algorithm {
 enum rule_action {
 	ACTION_DROP,
 	ACTION_COUNT,
+};
+
+enum ban_scope {
+	BAN_RULE,
+	BAN_ALL,
 };
 
 enum rate_unit {
@@ -83,6 +93,19 @@ struct range {
 typedef VECTOR(struct range) range_list;
 typedef VECTOR(char *) string_list;
 
+void strings_free(string_list *strings);
+
+/* Another limit for the addresses of a prefix. What is not given follows from the rule. */
+struct override {
+	struct prefix prefix;
+	uint64_t given;
+	bool unlimited;	  /* then the rest is zero */
+	struct rate rate; /* in the unit of the rule's */
+	uint64_t burst;
+	enum rate_unit burst_unit;
+	char group[RULE_NAME_MAX + 1]; /* those of one group have one limit and one bucket; or "" */
+};
+
 /* An empty list matches anything. */
 struct rule {
 	char name[RULE_NAME_MAX + 1];
@@ -106,6 +129,12 @@ struct rule {
 	uint64_t burst;		   /* in the rate's unit; for a fixed window, its count */
 	enum rate_unit burst_unit; /* as written; a checked rule has the rate's */
 	enum rule_action action;
+	VECTOR(struct override) overrides; /* in the order of prefix_compare(), none twice */
+
+	struct rate ban_after; /* whole packets; a count of 0 for no bans */
+	uint64_t ban_for_ns;
+	enum ban_scope ban_scope;
+	bool ban_renew;
 };
 
 struct policy {
@@ -114,7 +143,10 @@ struct policy {
 	enum attach_mode mode;
 	prefix_list allow;
 	prefix_list deny;
+	string_list allow_files; /* absolute paths */
+	string_list deny_files;
 	uint32_t max_flows;
+	uint64_t known_for_ns;
 	VECTOR(struct rule) rules;
 };
 

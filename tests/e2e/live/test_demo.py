@@ -13,11 +13,16 @@ from lab.wait import wait_for
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the demo needs root")
 
 
+def heed_interrupts():
+    """A shell that runs the tests in the background makes them ignore SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.fixture
 def demo(source_tree):
     """The running demo, in a process group of its own, as a terminal would start it."""
     with subprocess.Popen([source_tree / "scripts/demo"], stdout=subprocess.PIPE, text=True,
-                          start_new_session=True) as process:
+                          start_new_session=True, preexec_fn=heed_interrupts) as process:
         yield process
         process.terminate()
 

@@ -1,0 +1,28 @@
+/* The bans that sources earn through `ban-after`. The packet path makes them, and they end there. */
+#pragma once
+
+#include "datapath/datapath.h"
+
+struct earned_ban {
+	struct prefix prefix;
+	char rule[RULE_NAME_MAX + 1];
+	enum ban_scope scope;
+	uint64_t until_ns; /* on the boot clock */
+};
+
+typedef VECTOR(struct earned_ban) earned_ban_list;
+
+/* Those in force, at most MAX_EARNED_BANS. The caller frees `items`. */
+earned_ban_list bans_earned(const struct datapath *datapath);
+
+/* Grows with every ban that is made, renewed or lifted. */
+uint64_t bans_version(const struct datapath *datapath);
+
+/* Adds those that the kernel lacks and whose rule still bans, as after a reboot. */
+void bans_restore(struct datapath *datapath, const earned_ban_list *bans);
+
+/*
+ * Lifts the earned bans that overlap `prefix`, and returns how many. Refills their buckets, and all
+ * the prefix's buckets in each per-source rule where it has at most a million.
+ */
+size_t bans_lift(struct datapath *datapath, const struct prefix *prefix);

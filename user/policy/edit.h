@@ -1,0 +1,30 @@
+/*
+ * Changes a policy as `add`, `set` and `unset` do, and says how two policies differ.
+ *
+ * `arguments` are KEY=VALUE; an empty VALUE puts the key back to its default. Relative paths in them
+ * start at `folder`. After an error the policy is as it was.
+ */
+#pragma once
+
+#include "policy/policy.h"
+
+struct edit {
+	const char *rule;
+	const string_list *arguments;
+	const char *folder;
+	const struct prefix *source; /* of an override; or NULL */
+};
+
+int policy_add(struct policy *policy, const struct edit *edit, struct error *err);
+
+/* With a source, makes or changes that override; its one argument may be the word "unlimited". */
+int policy_set(struct policy *policy, const struct edit *edit, struct error *err);
+
+/* Removes the rule or, with a source, that override. */
+int policy_unset(struct policy *policy, const struct edit *edit, struct error *err);
+
+/*
+ * A line for each difference, with the old value and the new, such as
+ * `rule ssh: rate 10/min -> 5/min`. Long lists of differences are summed up. None if they are equal.
+ */
+string_list policy_diff(const struct policy *before, const struct policy *after);
