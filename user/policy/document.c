@@ -59,8 +59,18 @@ struct node *document_add(struct document *document, enum node_kind kind, const 
 	node->kind = kind;
 	node->text = memcpy(node + 1, text, size);
 	node->weight = size;
+	node->folder = document->folder;
 	*vector_add(&document->nodes) = node;
 	return node;
+}
+
+void document_add_pair(struct document *document, struct node *mapping, const char *name,
+		       const struct node *value)
+{
+	const struct node *key = document_add(document, NODE_TEXT, name);
+
+	*vector_add(&mapping->children) = key;
+	*vector_add(&mapping->children) = value;
 }
 
 void document_free(struct document *document)
@@ -158,6 +168,8 @@ static int on_scalar(struct reader *reader, const yaml_event_t *event)
 		return fault_set(reader->fault, line_of(event), "a value holds a NUL character");
 	node = document_add(reader->document, empty ? NODE_EMPTY : NODE_TEXT, empty ? "" : text);
 	node->line = line_of(event);
+	node->quoted = event->data.scalar.style == YAML_SINGLE_QUOTED_SCALAR_STYLE ||
+		       event->data.scalar.style == YAML_DOUBLE_QUOTED_SCALAR_STYLE;
 	node->absent = empty && event->end_mark.index == reader->last_end;
 	reader->weight += node->weight;
 	return attach(reader, node, (const char *)event->data.scalar.anchor);
@@ -237,6 +249,7 @@ static const char *hint_for_line(const struct reader *reader, size_t line)
 		{"// ", "; comments start with \"#\""},
 		{"\u00a0", "; replace the no-break space with a plain one"},
 		{"::", "; put an IPv6 address that starts or ends with \":\" in quotes"},
+		{"*", "; put a pattern in quotes"},
 		{"\t", "; indent with spaces, not tabs"},
 	};
 	const char *at = reader->text, *end = at + reader->size, *stop;
@@ -324,4 +337,25 @@ int document_read(struct document *document, const char *text, size_t size,
 	tdestroy(reader.anchors, anchor_free);
 	yaml_parser_delete(&reader.parser);
 	return result;
+}
+
+int document_read_argument(struct document *document, const char *argument, const char **name,
+			   const struct node **value, struct fault *fault)
+{
+	AUTO_FREE char *copy = memory_format("%s", argument);
+	char *text = copy;
+
+	*name = document_add(document, NODE_TEXT, text_trim(strsep(&text, "=")))->text;
+	if (!text || !**name) {
+		fault_set(fault, 0, "%s is not KEY=VALUE, such as rate=1000/s",
+			  text_quote(argument).text);
+		return -EINVAL;
+	}
+	text = text_trim(text);
+	/* Only what starts as YAML does is read as YAML, so "from=::1" needs no quotes. */
+	if (!*text || !strchr("[{\"'", *text))
+		*value = document_add(document, NODE_TEXT, text);
+	else if (document_read(document, text, strlen(text), value, fault))
+		return error_wrap(&fault->error, -EINVAL, "%s", text_quote(argument).text);
+	return 0;
 }

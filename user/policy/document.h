@@ -7,6 +7,8 @@
 #include "base/error.h"
 #include "base/memory.h"
 
+#define MERGE_KEY "<<"
+
 enum node_kind {
 	NODE_EMPTY, /* nothing, "~" or "null" */
 	NODE_TEXT,
@@ -22,14 +24,18 @@ struct node {
 	unsigned int line;
 	unsigned int height; /* levels of lists and mappings, this one included */
 	bool absent;	     /* the value of a key with no colon, as 80 is in {port: 22, 80} */
-	size_t weight;	     /* its size in bytes with every alias written out */
-	const char *text;    /* "" unless it is NODE_TEXT */
-	node_list children;  /* of a mapping: key, value, key, value... */
+	bool quoted;
+	bool resets;	    /* stands for the default of its key */
+	const char *folder; /* its document's */
+	size_t weight;	    /* its size in bytes with every alias written out */
+	const char *text;   /* "" unless it is NODE_TEXT */
+	node_list children; /* of a mapping: key, value, key, value... */
 };
 
 /* Owns nodes. All zeroes is an empty one. */
 struct document {
 	VECTOR(struct node *) nodes;
+	const char *folder; /* where relative paths start; NULL for the working directory */
 };
 
 /* An error, and the line that it is about. */
@@ -44,6 +50,14 @@ int document_read(struct document *document, const char *text, size_t size,
 
 /* Makes a node that no YAML text holds. */
 struct node *document_add(struct document *document, enum node_kind kind, const char *text);
+
+/* Appends a key and its value. */
+void document_add_pair(struct document *document, struct node *mapping, const char *name,
+		       const struct node *value);
+
+/* Reads KEY=VALUE from a command line into two text or YAML nodes. */
+int document_read_argument(struct document *document, const char *argument, const char **name,
+			   const struct node **value, struct fault *fault);
 
 void document_free(struct document *document);
 

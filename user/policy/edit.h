@@ -1,8 +1,8 @@
 /*
  * Changes a policy as `add`, `set` and `unset` do, and says how two policies differ.
  *
- * `arguments` are KEY=VALUE; an empty VALUE puts the key back to its default. Relative paths in them
- * start at `folder`. After an error the policy is as it was.
+ * `arguments` are KEY=VALUE; an empty VALUE puts the key back to its default. Relative paths in
+ * them start at `folder`. After an error the policy is as it was.
  */
 #pragma once
 
@@ -15,6 +15,9 @@ struct edit {
 	const struct prefix *source; /* of an override; or NULL */
 };
 
+/* As policy_find_rule(), with an error that suggests a name. */
+struct rule *policy_need_rule(const struct policy *policy, const char *name, struct error *err);
+
 int policy_add(struct policy *policy, const struct edit *edit, struct error *err);
 
 /* With a source, makes or changes that override; its one argument may be the word "unlimited". */
@@ -25,6 +28,7 @@ int policy_unset(struct policy *policy, const struct edit *edit, struct error *e
 
 /*
  * A line for each difference, with the old value and the new, such as
- * `rule ssh: rate 10/min -> 5/min`. Long lists of differences are summed up. None if they are equal.
+ * `rule ssh: rate 10/min -> 5/min`. Long lists of differences are summed up. None if they are
+ * equal.
  */
 string_list policy_diff(const struct policy *before, const struct policy *after);

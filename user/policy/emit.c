@@ -45,13 +45,57 @@ static void put_scalar(buffer *out, const json_t *value)
 	put(out, quoted);
 }
 
+static void put_string(buffer *out, const char *text)
+{
+	json_auto_t *string = json_string(text);
+
+	put_scalar(out, string);
+}
+
+/* A scalar, or a mapping of scalars in braces. */
+static void put_inline(buffer *out, json_t *value)
+{
+	const char *lead = "{", *name;
+	json_t *item;
+
+	if (!json_object_size(value)) {
+		put_scalar(out, value);
+		return;
+	}
+	json_object_foreach(value, name, item) {
+		put(out, lead);
+		put(out, name);
+		put(out, ": ");
+		put_scalar(out, item);
+		lead = ", ";
+	}
+	put(out, "}");
+}
+
+static void put_mapping(buffer *out, json_t *mapping, const char *indent)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(mapping, name, value) {
+		put(out, "\n  ");
+		put(out, indent);
+		put_string(out, name);
+		put(out, ": ");
+		put_inline(out, value);
+	}
+}
+
 /* Writes "name: value", with no line break after it. */
-static void put_pair(buffer *out, const char *name, const json_t *value, const char *indent)
+static void put_pair(buffer *out, const char *name, json_t *value, const char *indent)
 {
 	size_t count = json_array_size(value);
 
 	put(out, name);
-	if (count > INLINE_ITEMS_MAX) {
+	if (json_object_size(value)) {
+		put(out, ":");
+		put_mapping(out, value, indent);
+	} else if (count > INLINE_ITEMS_MAX) {
 		put(out, ":");
 		for (size_t i = 0; i < count; i++) {
 			put(out, "\n");

@@ -34,6 +34,7 @@ struct value_type {
 	json_t *(*format)(const struct key *key, const void *owner);
 	/* Only lists have it. */
 	void (*clear)(const struct key *key, void *owner);
+	bool is_path; /* parse() gets it absolute */
 };
 
 struct key {
@@ -59,22 +60,32 @@ struct key_table {
 	const char *place; /* where its keys belong, for messages */
 };
 
-extern const struct key_table rule_keys, policy_keys;
+extern const struct key_table rule_keys, policy_keys, override_keys;
 
 /* The lines on which a mapping, and each key of its table, were written. */
 struct key_lines {
 	unsigned int mapping;
 	unsigned int of[KEYS_MAX];
+	uint64_t written; /* a bit for each key in the mapping */
 };
 
 const struct key *keys_find(const struct key_table *table, const char *name);
 bool keys_given(const struct key_table *table, const void *owner, const struct key *key);
 
+/* Makes a key follow its default again, from the next keys_settle(). */
+void keys_forget(const struct key_table *table, void *owner, const struct key *key);
+
+uint64_t *keys_given_bits(const struct key_table *table, const void *owner);
+uint64_t keys_bit(const struct key_table *table, const struct key *key);
+
 /* Sets the keys in `mapping`, marks them as given, and leaves the others alone. */
 int keys_read(const struct key_table *table, void *owner, const struct node *mapping,
 	      struct key_lines *lines, struct fault *fault);
 
-/* Gives every other key its default, and refuses one that is missing or has no effect. */
+/*
+ * Gives every other key its default, and refuses one that is missing. A key without effect is
+ * refused if it was in the mapping just read, and forgotten if it was given earlier.
+ */
 int keys_settle(const struct key_table *table, void *owner, const struct key_lines *lines,
 		struct fault *fault);
 
@@ -86,6 +97,9 @@ enum key_choice {
 	KEYS_GIVEN = 1 << 0,
 	KEYS_DEFAULTED = 1 << 1, /* only those that have a value and an effect */
 };
+
+/* Its value, given or not; NULL if it has none or no effect. The caller owns the reference. */
+json_t *keys_value(const struct key_table *table, const void *owner, const struct key *key);
 
 /* `choice` holds bits of enum key_choice. The caller owns the reference. */
 json_t *keys_to_json(const struct key_table *table, const void *owner, unsigned int choice);

@@ -1,6 +1,7 @@
 #include "policy/policy.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,7 +31,8 @@ static int read_policy(struct policy *policy, const struct node *root, struct fa
 int policy_parse(const char *text, size_t size, const char *path, struct policy *policy,
 		 struct error *err)
 {
-	CLEANUP(document_free) struct document document = {0};
+	AUTO_FREE char *copy = memory_format("%s", path);
+	CLEANUP(document_free) struct document document = {.folder = dirname(copy)};
 	struct fault fault = {0};
 	const struct node *root;
 
@@ -56,43 +58,19 @@ int policy_load(const char *path, struct policy *policy, struct error *err)
 	return policy_parse(text, size, path, policy, err);
 }
 
-static void add_pair(struct document *document, struct node *mapping, const char *name,
-		     const struct node *value)
-{
-	const struct node *key = document_add(document, NODE_TEXT, name);
-
-	*vector_add(&mapping->children) = key;
-	*vector_add(&mapping->children) = value;
-}
-
-/* Only what starts as YAML does is read as YAML, so "from=::1" needs no quotes. */
-static int read_argument_value(struct document *document, const char *text,
-			       const struct node **value, struct fault *fault)
-{
-	if (*text && strchr("[{\"'", *text))
-		return document_read(document, text, strlen(text), value, fault);
-	*value = document_add(document, NODE_TEXT, text);
-	return 0;
-}
-
 static int add_argument(struct document *document, const char *argument, struct node *top,
 			struct node *rule, struct fault *fault)
 {
-	AUTO_FREE char *copy = memory_format("%s", argument);
-	char *text = copy;
-	const char *name = text_trim(strsep(&text, "="));
 	const struct node *value;
+	const char *name;
 
-	if (!text || !*name)
-		return fault_set(fault, 0, "%s is not KEY=VALUE, such as rate=1000/s",
-				 text_quote(argument).text);
+	if (document_read_argument(document, argument, &name, &value, fault))
+		return -EINVAL;
 	if (!strcmp(name, "rules") || !strcmp(name, "name"))
 		return fault_set(fault, 0,
 				 "%s needs a policy file; arguments make one rule, named default",
 				 name);
-	if (read_argument_value(document, text_trim(text), &value, fault))
-		return error_wrap(&fault->error, -EINVAL, "%s", text_quote(argument).text);
-	add_pair(document, keys_find(&policy_keys, name) ? top : rule, name, value);
+	document_add_pair(document, keys_find(&policy_keys, name) ? top : rule, name, value);
 	return 0;
 }
 
@@ -106,13 +84,13 @@ int policy_from_arguments(const char *interface, char *const *arguments, size_t 
 
 	*policy = (struct policy){0};
 	if (interface)
-		add_pair(&document, top, "interfaces",
-			 document_add(&document, NODE_TEXT, interface));
-	add_pair(&document, rule, "name", document_add(&document, NODE_TEXT, "default"));
+		document_add_pair(&document, top, "interfaces",
+				  document_add(&document, NODE_TEXT, interface));
+	document_add_pair(&document, rule, "name", document_add(&document, NODE_TEXT, "default"));
 	for (size_t i = 0; i < count; i++)
 		if (add_argument(&document, arguments[i], top, rule, &fault))
 			return error_set(err, -EINVAL, "%s", fault.error.text);
-	add_pair(&document, top, "rules", rule);
+	document_add_pair(&document, top, "rules", rule);
 	if (read_policy(policy, top, &fault))
 		return error_set(err, -EINVAL, "%s", fault.error.text);
 	return 0;
@@ -122,9 +100,9 @@ struct policy policy_copy(const struct policy *policy)
 {
 	struct policy copy = *policy;
 
-	vector_unshare(&copy.interfaces);
-	for (size_t i = 0; i < copy.interfaces.count; i++)
-		copy.interfaces.items[i] = memory_format("%s", policy->interfaces.items[i]);
+	copy.interfaces = strings_copy(&policy->interfaces);
+	copy.allow_files = strings_copy(&policy->allow_files);
+	copy.deny_files = strings_copy(&policy->deny_files);
 	vector_unshare(&copy.allow);
 	vector_unshare(&copy.deny);
 	vector_unshare(&copy.rules);
@@ -145,6 +123,15 @@ struct rule *policy_find_rule(const struct policy *policy, const char *name)
 		if (!strcmp(policy->rules.items[i].name, name))
 			return &policy->rules.items[i];
 	return NULL;
+}
+
+string_list strings_copy(const string_list *strings)
+{
+	string_list copy = {0};
+
+	for (size_t i = 0; i < strings->count; i++)
+		*vector_add(&copy) = memory_format("%s", strings->items[i]);
+	return copy;
 }
 
 void strings_free(string_list *strings)

@@ -21,10 +21,12 @@
 #define POLICY_MAX_KEYS	      10000000 /* of max-sources, and of max-flows */
 #define POLICY_MAX_VALUES     3000000
 #define POLICY_MAX_INTERFACES 1024
+#define POLICY_MAX_FILES      256 /* of one key */
 #define RULE_NAME_MAX	      63
-#define RULE_MAX_OVERRIDES 30000
-#define BAN_MAX_STRIKES 10000000
-#define KNOWN_MAX_NS (90 * 86400 * 1000000000ull)
+#define RULE_MAX_OVERRIDES    30000
+#define BAN_MAX_STRIKES	      10000000
+#define BAN_MAX_NS	      (366 * 86400 * 1000000000ull)
+#define KNOWN_MAX_NS	      (90 * 86400 * 1000000000ull)
 #define RATE_MAX_PERIOD_NS    (366 * 86400 * 1000000000ull)
 #define RATE_MIN_PERIOD_NS    1000000ull
 #define RATE_MAX_PACKETS      4000000000ull	/* in a period, a second or a burst */
@@ -93,6 +95,7 @@ struct range {
 typedef VECTOR(struct range) range_list;
 typedef VECTOR(char *) string_list;
 
+string_list strings_copy(const string_list *strings);
 void strings_free(string_list *strings);
 
 /* Another limit for the addresses of a prefix. What is not given follows from the rule. */
@@ -104,6 +107,10 @@ struct override {
 	uint64_t burst;
 	enum rate_unit burst_unit;
 	char group[RULE_NAME_MAX + 1]; /* those of one group have one limit and one bucket; or "" */
+
+	/* Zero except while its rule is being read. */
+	unsigned int line;
+	uint64_t just_given;
 };
 
 /* An empty list matches anything. */
@@ -126,8 +133,9 @@ struct rule {
 
 	enum rule_algorithm algorithm;
 	struct rate rate;
-	uint64_t burst;		   /* in the rate's unit; for a fixed window, its count */
-	enum rate_unit burst_unit; /* as written; a checked rule has the rate's */
+	enum rate_unit written_unit; /* of the rate; one of 0 takes the unit of the overrides */
+	uint64_t burst;		     /* in the rate's unit; for a fixed window, its count */
+	enum rate_unit burst_unit;   /* as written; a checked rule has the rate's */
 	enum rule_action action;
 	VECTOR(struct override) overrides; /* in the order of prefix_compare(), none twice */
 

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "policy/rule.h"
 #include "policy/values.h"
 
@@ -15,7 +16,7 @@ static const struct word modes[] = {
 	{0},
 };
 
-static int add_rule(struct policy *policy, const struct node *mapping, struct fault *fault)
+int policy_read_rule(struct policy *policy, const struct node *mapping, struct fault *fault)
 {
 	struct rule *rule;
 
@@ -50,9 +51,9 @@ static int parse_rules(void *owner, const struct node *value, struct fault *faul
 		return fault_set(fault, value->line,
 				 "rules is a list; start each rule with \"- name: \"");
 	if (value->kind != NODE_LIST)
-		return add_rule(owner, value, fault);
+		return policy_read_rule(owner, value, fault);
 	for (size_t i = 0; i < value->children.count; i++)
-		if (add_rule(owner, value->children.items[i], fault))
+		if (policy_read_rule(owner, value->children.items[i], fault))
 			return -EINVAL;
 	return 0;
 }
@@ -88,7 +89,7 @@ static const struct key keys[] = {
 		.name = "interfaces",
 		.type = &value_interfaces,
 		.offset = FIELD(interfaces),
-		.help = "the network interfaces to limit",
+		.help = "the network interfaces to limit: names, or patterns such as eth*",
 		.default_text = "none",
 	},
 	{
@@ -114,6 +115,20 @@ static const struct key keys[] = {
 		.default_text = "none",
 	},
 	{
+		.name = "allow-files",
+		.type = &value_paths,
+		.offset = FIELD(allow_files),
+		.help = "files of addresses that are never limited",
+		.default_text = "none",
+	},
+	{
+		.name = "deny-files",
+		.type = &value_paths,
+		.offset = FIELD(deny_files),
+		.help = "files of sources that are dropped, except for replies",
+		.default_text = "none",
+	},
+	{
 		.name = "max-flows",
 		.type = &value_count,
 		.offset = FIELD(max_flows),
@@ -123,14 +138,20 @@ static const struct key keys[] = {
 		.default_text = "65536",
 	},
 	{
+		.name = "known-for",
+		.type = &value_duration,
+		.offset = FIELD(known_for_ns),
+		.least = 1,
+		.most = KNOWN_MAX_NS / NS_PER_SECOND,
+		.help = "how long a source that connected stays known",
+		.default_text = "24h",
+	},
+	{
 		.name = "rules",
 		.type = &value_rules,
 		.help = "a list of rules, in a file only",
 		.default_text = "none",
 	},
-	{.name = "allow-files"},
-	{.name = "deny-files"},
-	{.name = "known-for"},
 	{.name = "metrics"},
 	{.name = "redis"},
 };

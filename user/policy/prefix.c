@@ -12,16 +12,9 @@
 
 #define MAPPED_BITS 96
 
-static unsigned int family_bits(enum family family)
+unsigned int family_bits(enum family family)
 {
 	return family == FAMILY_IPV4 ? 32 : 128;
-}
-
-struct address prefix_mask(unsigned int length)
-{
-	if (length <= 64)
-		return (struct address){.high = length ? ~0ULL << (64 - length) : 0};
-	return (struct address){.high = ~0ULL, .low = ~0ULL << (128 - length)};
 }
 
 static struct address cut(struct address address, unsigned int length)
@@ -88,13 +81,17 @@ static bool read_length(const char *digits, unsigned int *length)
 
 int prefix_parse(const char *text, struct prefix *prefix, struct error *err)
 {
-	AUTO_FREE char *copy = memory_copy(text, strlen(text) + 1, 1);
-	char *digits = copy;
-	const char *address = text_trim(strsep(&digits, "/"));
-	enum family family = strchr(address, ':') ? FAMILY_IPV6 : FAMILY_IPV4;
-	unsigned int length = family_bits(family);
+	char copy[128], *digits = copy;
 	unsigned char bytes[16];
+	const char *address;
+	unsigned int length;
+	enum family family;
 
+	if (!memccpy(copy, text, '\0', sizeof(copy)))
+		return refuse_address(text, "", err);
+	address = text_trim(strsep(&digits, "/"));
+	family = strchr(address, ':') ? FAMILY_IPV6 : FAMILY_IPV4;
+	length = family_bits(family);
 	if (inet_pton(family == FAMILY_IPV4 ? AF_INET : AF_INET6, address, bytes) != 1)
 		return refuse_address(text, address, err);
 	if (digits && !read_length(text_trim(digits), &length))

@@ -20,6 +20,9 @@ struct prefix_text {
 	char text[52];
 };
 
+/* 32 or 128. */
+unsigned int family_bits(enum family family);
+
 /* Reads "192.0.2.1", "192.0.2.9/24" or "2001:db8::/32". */
 int prefix_parse(const char *text, struct prefix *prefix, struct error *err);
 
@@ -28,9 +31,6 @@ struct prefix_text prefix_format(const struct prefix *prefix);
 
 /* From 4 or 16 bytes in network order, cut to `length` bits. */
 struct prefix prefix_from_bytes(enum family family, const void *bytes, unsigned int length);
-
-/* `length` one bits, then zeroes. */
-struct address prefix_mask(unsigned int length);
 
 /* The first address with all 128 - length bits after the prefix set, in either family. */
 struct address prefix_last(const struct prefix *prefix);

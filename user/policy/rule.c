@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 
 #include "policy/keys.h"
+#include "policy/override.h"
 #include "policy/units.h"
 #include "policy/values.h"
 
@@ -67,24 +68,40 @@ static int check_families(const struct rule *rule, struct error *err)
 								     : "IPv6 to IPv4");
 }
 
-static int check_window(const struct rule *rule, struct error *err)
+const char *rule_burst_pointless(const struct rule *rule, const struct rate *rate)
 {
-	if (rule->algorithm != ALGORITHM_FIXED_WINDOW || rule->rate.stretch <= 1)
+	if (rule->algorithm == ALGORITHM_FIXED_WINDOW)
+		return "with fixed-window, which admits its whole count at any time in a period";
+	return rate->count ? NULL : "with rate: 0, which refuses everything";
+}
+
+int rule_check_window(const struct rule *rule, const struct rate *rate, struct error *err)
+{
+	if (rule->algorithm != ALGORITHM_FIXED_WINDOW || rate->stretch <= 1)
 		return 0;
 	return error_set(err, -EINVAL,
 			 "fixed-window needs a whole number of %s in each period, and %s is not",
-			 rule->rate.unit == UNIT_BYTES ? "bytes" : "packets",
-			 rate_format(&rule->rate).text);
+			 rate->unit == UNIT_BYTES ? "bytes" : "packets", rate_format(rate).text);
+}
+
+int rate_check_burst(const struct rate *rate, enum rate_unit burst_unit, struct error *err)
+{
+	if (burst_unit == rate->unit)
+		return 0;
+	return error_set(err, -EINVAL, "the rate is in %s",
+			 rate->unit == UNIT_BYTES
+				 ? "bytes, so the burst needs a unit of bytes, such as 64KB"
+				 : "packets, so the burst must be a number of packets, not bytes");
+}
+
+static int check_window(const struct rule *rule, struct error *err)
+{
+	return rule_check_window(rule, &rule->rate, err);
 }
 
 static int check_burst(const struct rule *rule, struct error *err)
 {
-	if (rule->burst_unit == rule->rate.unit)
-		return 0;
-	return error_set(err, -EINVAL, "the rate is in %s",
-			 rule->rate.unit == UNIT_BYTES
-				 ? "bytes, so the burst needs a unit of bytes, such as 64KB"
-				 : "packets, so the burst must be a number of packets, not bytes");
+	return rate_check_burst(&rule->rate, rule->burst_unit, err);
 }
 
 static int check_exempt(const struct rule *rule, struct error *err)
@@ -108,7 +125,13 @@ static const struct {
 
 static int settle(struct rule *rule, const struct key_lines *lines, struct fault *fault)
 {
+	const struct key *burst = keys_find(&rule_keys, "burst");
+
 	rule->per &= ~PER_TOTAL_WRITTEN;
+	rule->rate.unit = rule->written_unit;
+	/* An earlier burst means nothing beside a new rate in the other unit. */
+	if (rule->burst_unit != rule->rate.unit && !(lines->written & keys_bit(&rule_keys, burst)))
+		keys_forget(&rule_keys, rule, burst);
 	if (keys_settle(&rule_keys, rule, lines, fault))
 		return -EINVAL;
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
@@ -117,7 +140,7 @@ static int settle(struct rule *rule, const struct key_lines *lines, struct fault
 		fault->line = keys_line(&rule_keys, lines, checks[i].key);
 		return error_wrap(&fault->error, -EINVAL, "%s", checks[i].key);
 	}
-	return 0;
+	return overrides_settle(rule, fault);
 }
 
 int rule_read(struct rule *rule, const struct node *mapping, struct fault *fault)
@@ -142,6 +165,7 @@ struct rule rule_copy(const struct rule *rule)
 	vector_unshare(&copy.source_ports);
 	vector_unshare(&copy.from);
 	vector_unshare(&copy.to);
+	vector_unshare(&copy.overrides);
 	return copy;
 }
 
@@ -155,6 +179,16 @@ json_t *rule_to_json(const struct rule *rule)
 	return keys_to_json(&rule_keys, rule, KEYS_GIVEN | KEYS_DEFAULTED);
 }
 
+char *rule_describe_rate(const struct rule *rule, const struct rate *rate, uint64_t burst)
+{
+	if (!rate->count)
+		return memory_format("refuses all");
+	if (rule->algorithm == ALGORITHM_FIXED_WINDOW)
+		return memory_format("%s, fixed window", rate_format(rate).text);
+	return memory_format("%s, burst %s", rate_format(rate).text,
+			     size_format(rate->unit, burst).text);
+}
+
 char *rule_describe_limit(const struct rule *rule)
 {
 	static const char *const per[] = {
@@ -163,12 +197,16 @@ char *rule_describe_limit(const struct rule *rule)
 		[PER_DESTINATION] = "per destination",
 		[PER_SOURCE | PER_DESTINATION] = "per source and destination",
 	};
-	struct unit_text rate = rate_format(&rule->rate);
+	AUTO_FREE char *rate = rule_describe_rate(rule, &rule->rate, rule->burst);
+	size_t count = rule->overrides.count;
+	char overrides[40] = "", bans[128] = "";
 
+	if (count)
+		snprintf(overrides, sizeof(overrides), ", %zu override%s", count,
+			 count > 1 ? "s" : "");
+	if (rule->ban_after.count)
+		snprintf(bans, sizeof(bans), ", ban after %s", rate_format(&rule->ban_after).text);
 	if (!rule->rate.count)
-		return memory_format("refuses all");
-	if (rule->algorithm == ALGORITHM_FIXED_WINDOW)
-		return memory_format("%s, fixed window, %s", rate.text, per[rule->per]);
-	return memory_format("%s, burst %s, %s", rate.text,
-			     size_format(rule->rate.unit, rule->burst).text, per[rule->per]);
+		return memory_format("%s%s%s", rate, overrides, bans);
+	return memory_format("%s, %s%s%s", rate, per[rule->per], overrides, bans);
 }

@@ -1,14 +1,14 @@
 /* The table of rule keys, with the values and defaults that only rules have. */
 #include <errno.h>
-#include <string.h>
 
+#include "base/clock.h"
+#include "policy/override.h"
 #include "policy/rule.h"
 #include "policy/text.h"
 #include "policy/units.h"
 #include "policy/values.h"
 
 #define FIELD(member) offsetof(struct rule, member)
-#define NAME_LETTERS  "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 #define MATCHES_ALL   "the list is empty; leave the key out to match any"
 
 static const struct word directions[] = {{"in", RULE_IN}, {"out", RULE_OUT}, {0}};
@@ -41,32 +41,15 @@ static const struct word actions[] = {
 	{0},
 };
 
+static const struct word ban_scopes[] = {{"rule", BAN_RULE}, {"all", BAN_ALL}, {0}};
+
 static const struct word exemptions[] = {
 	{"replies", EXEMPT_REPLIES},
-	{"established", WORD_NOT_YET},
-	{"known", WORD_NOT_YET},
+	{"established", EXEMPT_ESTABLISHED},
+	{"known", EXEMPT_KNOWN},
 	{"ongoing", WORD_NOT_YET},
 	{0},
 };
-
-static int parse_name(const struct key *key, void *owner, const char *text, struct error *err)
-{
-	size_t size = strlen(text);
-
-	if (size > RULE_NAME_MAX || strspn(text, NAME_LETTERS) != size)
-		return error_set(err, -EINVAL,
-				 "%s must be 1 to %d letters, digits, \"-\", \"_\" or \".\"",
-				 text_quote(text).text, RULE_NAME_MAX);
-	memcpy((char *)owner + key->offset, text, size + 1);
-	return 0;
-}
-
-static json_t *format_name(const struct key *key, const void *owner)
-{
-	return json_string((const char *)owner + key->offset);
-}
-
-static const struct value_type value_name = {.parse = parse_name, .format = format_name};
 
 static int parse_per(const struct key *key, void *owner, const char *text, struct error *err)
 {
@@ -98,43 +81,64 @@ static const struct value_type value_per = {
 
 static int parse_rate(const struct key *key, void *owner, const char *text, struct error *err)
 {
-	return rate_parse(text, (struct rate *)((char *)owner + key->offset), err);
+	struct rule *rule = owner;
+	int result = rate_parse(text, field_of(key, owner), err);
+
+	rule->written_unit = rule->rate.unit;
+	return result;
 }
 
 static json_t *format_rate(const struct key *key, const void *owner)
 {
-	const struct rate *rate = (const struct rate *)((const char *)owner + key->offset);
+	struct rate rate = *(const struct rate *)field_of(key, owner);
 
-	if (!rate->count && rate->unit == UNIT_PACKETS)
-		return json_integer(0);
-	return json_string(rate_format(rate).text);
+	rate.unit = ((const struct rule *)owner)->written_unit;
+	return rate_to_json(&rate);
 }
 
 static const struct value_type value_rate = {.parse = parse_rate, .format = format_rate};
 
 static int parse_burst(const struct key *key, void *owner, const char *text, struct error *err)
 {
-	struct rule *rule = owner;
-
-	(void)key;
-	if (size_parse(text, &rule->burst_unit, &rule->burst, err))
-		return -EINVAL;
-	if (!rule->burst)
-		return error_set(err, -EINVAL, "must be at least 1; to refuse all, write rate: 0");
-	return 0;
+	return burst_parse(text, &((struct rule *)owner)->burst_unit, field_of(key, owner), err);
 }
 
 static json_t *format_burst(const struct key *key, const void *owner)
 {
-	const struct rule *rule = owner;
-
-	(void)key;
-	if (rule->burst_unit == UNIT_PACKETS)
-		return json_integer((json_int_t)rule->burst);
-	return json_string(size_format(UNIT_BYTES, rule->burst).text);
+	return burst_to_json(((const struct rule *)owner)->burst_unit,
+			     *(uint64_t *)field_of(key, owner));
 }
 
 static const struct value_type value_burst = {.parse = parse_burst, .format = format_burst};
+
+static int parse_strikes(const struct key *key, void *owner, const char *text, struct error *err)
+{
+	struct rate *strikes = field_of(key, owner);
+
+	if (rate_parse(text, strikes, err))
+		return -EINVAL;
+	if (strikes->unit != UNIT_PACKETS || strikes->stretch > 1 || !strikes->count ||
+	    strikes->count > BAN_MAX_STRIKES)
+		return error_set(err, -EINVAL,
+				 "%s is not a whole number of packets from 1 to %d in a period, "
+				 "such as 1000/10s",
+				 text_quote(text).text, BAN_MAX_STRIKES);
+	return 0;
+}
+
+static json_t *format_strikes(const struct key *key, const void *owner)
+{
+	const struct rate *strikes = field_of(key, owner);
+
+	return strikes->count ? rate_to_json(strikes) : NULL;
+}
+
+static const struct value_type value_strikes = {.parse = parse_strikes, .format = format_strikes};
+
+static void derive_strikes(void *owner)
+{
+	((struct rule *)owner)->ban_after = (struct rate){0};
+}
 
 static void derive_per(void *owner)
 {
@@ -147,10 +151,8 @@ static void derive_burst(void *owner)
 {
 	struct rule *rule = owner;
 
-	rule->burst = rate_per_period(&rule->rate);
+	rule->burst = rate_default_burst(&rule->rate);
 	rule->burst_unit = rule->rate.unit;
-	if (rule->rate.count && !rule->burst)
-		rule->burst = 1;
 }
 
 static void derive_exempt(void *owner)
@@ -173,9 +175,23 @@ static const char *without_bucket(const void *owner)
 {
 	const struct rule *rule = owner;
 
-	if (rule->algorithm == ALGORITHM_FIXED_WINDOW)
-		return "with fixed-window, which admits its whole count at any time in a period";
-	return rule->rate.count ? NULL : "with rate: 0, which refuses everything";
+	return rule_burst_pointless(rule, &rule->rate);
+}
+
+static const char *without_culprit(const void *owner)
+{
+	const struct rule *rule = owner;
+
+	if (rule->direction != RULE_IN)
+		return "with direction: out, since bans are for inbound sources";
+	if (rule->per != PER_SOURCE)
+		return "without per: source, which tells whom to ban";
+	return rule->action == ACTION_COUNT ? "with action: count, which refuses nothing" : NULL;
+}
+
+static const char *without_bans(const void *owner)
+{
+	return ((const struct rule *)owner)->ban_after.count ? NULL : "without ban-after";
 }
 
 static const struct key keys[] = {
@@ -253,6 +269,7 @@ static const struct key keys[] = {
 	{
 		.name = "burst",
 		.type = &value_burst,
+		.offset = FIELD(burst),
 		.help = "packets, or bytes such as 64KB",
 		.default_text = "one period's worth",
 		.derive = derive_burst,
@@ -307,7 +324,7 @@ static const struct key keys[] = {
 		.type = &value_flags,
 		.offset = FIELD(exempt),
 		.words = exemptions,
-		.help = "replies or []",
+		.help = "replies, established, known; a list, or []",
 		.default_text = "replies for inbound packet rates per source or total",
 		.derive = derive_exempt,
 	},
@@ -321,6 +338,48 @@ static const struct key keys[] = {
 		.default_text = "65536",
 		.pointless = without_keys,
 	},
+	{
+		.name = "ban-after",
+		.type = &value_strikes,
+		.offset = FIELD(ban_after),
+		.help = "refused packets that earn a source a ban: 1000/10s",
+		.default_text = "no bans",
+		.derive = derive_strikes,
+		.pointless = without_culprit,
+	},
+	{
+		.name = "ban-for",
+		.type = &value_duration,
+		.offset = FIELD(ban_for_ns),
+		.least = 1,
+		.most = BAN_MAX_NS / NS_PER_SECOND,
+		.help = "how long such a ban lasts",
+		.default_text = "10m",
+		.pointless = without_bans,
+	},
+	{
+		.name = "ban-scope",
+		.type = &value_choice,
+		.offset = FIELD(ban_scope),
+		.words = ban_scopes,
+		.help = "rule: what the rule matches; all: everything",
+		.default_text = "rule",
+		.pointless = without_bans,
+	},
+	{
+		.name = "ban-renew",
+		.type = &value_boolean,
+		.offset = FIELD(ban_renew),
+		.help = "true: each try restarts the ban",
+		.default_text = "false",
+		.pointless = without_bans,
+	},
+	{
+		.name = "overrides",
+		.type = &value_overrides,
+		.help = "prefix: a rate, {rate, burst, group} or unlimited",
+		.default_text = "none",
+	},
 	{.name = "except"},
 	{.name = "except-port"},
 	{.name = "except-files"},
@@ -330,11 +389,6 @@ static const struct key keys[] = {
 	{.name = "fragment"},
 	{.name = "payload"},
 	{.name = "interface"},
-	{.name = "overrides"},
-	{.name = "ban-after"},
-	{.name = "ban-for"},
-	{.name = "ban-scope"},
-	{.name = "ban-renew"},
 	{.name = "scope"},
 	{.name = "on-outage"},
 	{.name = "slots"},

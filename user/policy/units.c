@@ -397,6 +397,19 @@ uint64_t rate_per_period(const struct rate *rate)
 	return rate->count / stretch_of(rate);
 }
 
+uint64_t rate_default_burst(const struct rate *rate)
+{
+	return rate_per_period(rate) ? rate_per_period(rate) : rate->count > 0;
+}
+
+bool rate_equal(const struct rate *a, const struct rate *b)
+{
+	if (!a->count || !b->count)
+		return a->count == b->count;
+	return a->unit == b->unit && a->count == b->count && a->period_ns == b->period_ns &&
+	       stretch_of(a) == stretch_of(b);
+}
+
 /* Every stretch and multiple is made of twos and fives, so the decimals come to an end. */
 static struct unit_text decimal(struct fraction value, const char *multiple, const char *measure)
 {

@@ -29,3 +29,9 @@ struct unit_text rate_format(const struct rate *rate);
 
 /* The whole packets or bytes in one period as it was written: 2 for 2.5/s. */
 uint64_t rate_per_period(const struct rate *rate);
+
+/* One period's worth, and at least 1 unless the rate is 0. */
+uint64_t rate_default_burst(const struct rate *rate);
+
+/* Whether they are the same count in the same period, in bits or in bytes. */
+bool rate_equal(const struct rate *a, const struct rate *b);

@@ -2,11 +2,11 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <net/if.h>
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "policy/text.h"
 #include "policy/units.h"
 
@@ -23,11 +23,6 @@ static const struct word boolean_words[] = {
 	{"true", true}, {"false", false}, {"yes", true}, {"no", false},
 	{"on", true},	{"off", false},	  {0},
 };
-
-static void *field_of(const struct key *key, const void *owner)
-{
-	return (char *)owner + key->offset;
-}
 
 static int refuse_word(const struct word *words, const char *text, struct error *err)
 {
@@ -144,6 +139,50 @@ static json_t *format_count(const struct key *key, const void *owner)
 }
 
 const struct value_type value_count = {.parse = parse_count, .format = format_count};
+
+static int parse_duration(const struct key *key, void *owner, const char *text, struct error *err)
+{
+	uint64_t least_ns = key->least * NS_PER_SECOND, most_ns = key->most * NS_PER_SECOND;
+	uint64_t *duration_ns = field_of(key, owner);
+
+	if (duration_parse(text, duration_ns, err))
+		return -EINVAL;
+	if (*duration_ns < least_ns || *duration_ns > most_ns)
+		return error_set(err, -EINVAL, "%s is not from %s to %u days",
+				 text_quote(text).text, duration_format(least_ns).text,
+				 key->most / 86400);
+	return 0;
+}
+
+static json_t *format_duration(const struct key *key, const void *owner)
+{
+	return json_string(duration_format(*(uint64_t *)field_of(key, owner)).text);
+}
+
+const struct value_type value_duration = {.parse = parse_duration, .format = format_duration};
+
+int burst_parse(const char *text, enum rate_unit *unit, uint64_t *burst, struct error *err)
+{
+	if (size_parse(text, unit, burst, err))
+		return -EINVAL;
+	if (!*burst)
+		return error_set(err, -EINVAL, "must be at least 1; to refuse all, write rate: 0");
+	return 0;
+}
+
+json_t *burst_to_json(enum rate_unit unit, uint64_t burst)
+{
+	if (unit == UNIT_PACKETS)
+		return json_integer((json_int_t)burst);
+	return json_string(size_format(UNIT_BYTES, burst).text);
+}
+
+json_t *rate_to_json(const struct rate *rate)
+{
+	if (!rate->count && rate->unit == UNIT_PACKETS)
+		return json_integer(0);
+	return json_string(rate_format(rate).text);
+}
 
 /* Digits, with spaces around them or the ".0" that JSON writers add. Moves `text` past them. */
 static bool read_digits(const char **text, unsigned int most, uint16_t *number)
@@ -330,58 +369,3 @@ static void clear_prefixes(const struct key *key, void *owner)
 
 const struct value_type value_prefixes = {
 	.parse = parse_prefix, .format = format_prefixes, .clear = clear_prefixes};
-
-/* The kernel's rules are in its dev_valid_name(). */
-static const char *interface_flaw(const char *name)
-{
-	if (strpbrk(name, "*?["))
-		return "is a pattern, which " NOT_YET;
-	if (strlen(name) >= IFNAMSIZ)
-		return "is not an interface name: those have at most 15 bytes";
-	if (strpbrk(name, "/: ") || !text_is_visible(name))
-		return "is not an interface name: those have no slash, colon, space or control "
-		       "character";
-	if (!strcmp(name, ".") || !strcmp(name, ".."))
-		return "is not an interface name";
-	return NULL;
-}
-
-static int parse_interface(const struct key *key, void *owner, const char *text, struct error *err)
-{
-	string_list *list = field_of(key, owner);
-	const char *flaw = interface_flaw(text);
-
-	if (flaw)
-		return error_set(err, -EINVAL, "%s %s", text_quote(text).text, flaw);
-	for (size_t i = 0; i < list->count; i++)
-		if (!strcmp(list->items[i], text))
-			return error_set(err, -EINVAL, "%s is listed twice", text_quote(text).text);
-	if (list->count == POLICY_MAX_INTERFACES)
-		return error_set(err, -EINVAL, "there are more than the limit of %d",
-				 POLICY_MAX_INTERFACES);
-	*vector_add(list) = memory_format("%s", text);
-	return 0;
-}
-
-static json_t *format_strings(const struct key *key, const void *owner)
-{
-	const string_list *strings = field_of(key, owner);
-	json_t *list = strings->count ? json_array() : NULL;
-
-	for (size_t i = 0; i < strings->count; i++)
-		json_array_append_new(list, json_string(strings->items[i]));
-	return list;
-}
-
-static void clear_strings(const struct key *key, void *owner)
-{
-	string_list *list = field_of(key, owner);
-
-	for (size_t i = 0; i < list->count; i++)
-		free(list->items[i]);
-	free(list->items);
-	*list = (string_list){0};
-}
-
-const struct value_type value_interfaces = {
-	.parse = parse_interface, .format = format_strings, .clear = clear_strings};

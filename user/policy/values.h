@@ -12,6 +12,19 @@ extern const struct value_type value_protos;	 /* range_list */
 extern const struct value_type value_ranges;	 /* range_list; most */
 extern const struct value_type value_prefixes;	 /* prefix_list */
 extern const struct value_type value_interfaces; /* string_list */
+extern const struct value_type value_paths;	 /* string_list */
+extern const struct value_type value_name;	 /* char[RULE_NAME_MAX + 1] */
+extern const struct value_type value_duration;	 /* uint64_t, in ns; least and most, in seconds */
+
+static inline void *field_of(const struct key *key, const void *owner)
+{
+	return (char *)owner + key->offset;
+}
+
+/* A rate and a burst, as rules and overrides have them. The caller owns the references. */
+int burst_parse(const char *text, enum rate_unit *unit, uint64_t *burst, struct error *err);
+json_t *burst_to_json(enum rate_unit unit, uint64_t burst);
+json_t *rate_to_json(const struct rate *rate);
 
 /* Case does not matter. An unknown word gets a suggestion, or the list of those that there are. */
 int word_parse(const struct word *words, const char *text, unsigned int *value, struct error *err);

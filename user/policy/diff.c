@@ -1,0 +1,327 @@
+/* How two policies differ, in lines for people. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "policy/edit.h"
+#include "policy/override.h"
+#include "policy/rule.h"
+#include "policy/text.h"
+#include "policy/units.h"
+
+#define LINES_MAX     100
+#define ITEMS_MAX     6	 /* of a list, in one line */
+#define OVERRIDES_MAX 10 /* lines for one rule */
+
+struct diff {
+	string_list lines;
+	size_t left_out;
+	bool as_written; /* order, and whether a value is given or a default, count too */
+};
+
+/* One side of a comparison of keys. */
+struct side {
+	json_t *value;
+	bool given;
+};
+
+enum override_change {
+	ADDED,
+	REMOVED,
+	CHANGED,
+};
+
+/* Takes `line`. */
+static void add_line(struct diff *diff, char *line)
+{
+	if (diff->lines.count < LINES_MAX) {
+		*vector_add(&diff->lines) = line;
+		return;
+	}
+	diff->left_out++;
+	free(line);
+}
+
+/* Frees `*text`, which may be NULL, and puts the longer text in its place. */
+static void append(char **text, const char *separator, const char *more)
+{
+	AUTO_FREE char *old = *text;
+
+	*text = old ? memory_format("%s%s%s", old, separator, more) : memory_format("%s", more);
+}
+
+static char *scalar_text(const json_t *value)
+{
+	if (json_is_string(value))
+		return memory_format("%s", json_string_value(value));
+	return json_dumps(value, JSON_ENCODE_ANY);
+}
+
+static char *value_text(const json_t *value)
+{
+	size_t count = json_array_size(value);
+	char *text = NULL;
+
+	if (!count)
+		return scalar_text(value);
+	for (size_t i = 0; i < count && i < ITEMS_MAX; i++) {
+		AUTO_FREE char *item = scalar_text(json_array_get(value, i));
+
+		append(&text, ",", text_show(item).text);
+	}
+	if (count > ITEMS_MAX) {
+		AUTO_FREE char *rest = memory_format("%zu more", count - ITEMS_MAX);
+
+		append(&text, " and ", rest);
+	}
+	return text;
+}
+
+/* The items of the list `a` that are not in `b`. Either may be NULL. */
+static json_t *items_only_in(const json_t *a, const json_t *b)
+{
+	json_auto_t *others = json_object();
+	json_t *only = json_array();
+
+	for (size_t i = 0; i < json_array_size(b); i++) {
+		AUTO_FREE char *text = scalar_text(json_array_get(b, i));
+
+		json_object_set_new(others, text, json_true());
+	}
+	for (size_t i = 0; i < json_array_size(a); i++) {
+		AUTO_FREE char *text = scalar_text(json_array_get(a, i));
+
+		if (!json_object_get(others, text))
+			json_array_append(only, json_array_get(a, i));
+	}
+	return only;
+}
+
+static char *side_text(const struct diff *diff, const struct key *key, struct side side)
+{
+	AUTO_FREE char *text = side.value ? value_text(side.value) : NULL;
+	const char *absent = key->if_empty ? key->default_text : "none";
+
+	return memory_format("%s%s", text ? text : absent,
+			     diff->as_written && !side.given ? " (default)" : "");
+}
+
+static void add_items(struct diff *diff, const char *lead, const struct key *key, const char *verb,
+		      const json_t *items)
+{
+	AUTO_FREE char *text = value_text(items);
+
+	if (json_array_size(items))
+		add_line(diff, memory_format("%s%s %s %s", lead, key->name, verb, text));
+}
+
+/* Returns false if the lists differ, and are short enough to be shown whole. */
+static bool diff_lists(struct diff *diff, const char *lead, const struct key *key,
+		       const json_t *before, const json_t *after)
+{
+	json_auto_t *gained = items_only_in(after, before);
+	json_auto_t *lost = items_only_in(before, after);
+	bool is_long = json_array_size(before) > ITEMS_MAX || json_array_size(after) > ITEMS_MAX;
+
+	if (!json_array_size(gained) && !json_array_size(lost))
+		return true;
+	/* To or from "any", what is gained is the opposite of what the items suggest. */
+	if (!is_long || (key->if_empty && (!before || !after)))
+		return false;
+	add_items(diff, lead, key, "gains", gained);
+	add_items(diff, lead, key, "loses", lost);
+	return true;
+}
+
+static bool is_list(const json_t *value)
+{
+	return !value || json_is_array(value);
+}
+
+static void diff_key(struct diff *diff, const char *lead, const struct key *key, struct side before,
+		     struct side after)
+{
+	bool same = before.value == after.value || json_equal(before.value, after.value);
+	AUTO_FREE char *old = NULL, *new = NULL;
+
+	if (same && (!diff->as_written || before.given == after.given))
+		return;
+	if (!diff->as_written && is_list(before.value) && is_list(after.value) &&
+	    diff_lists(diff, lead, key, before.value, after.value))
+		return;
+	/* A key that comes or goes with another, at its default, is no news. */
+	if (!diff->as_written && !before.given && !after.given && (!before.value || !after.value) &&
+	    !key->derive)
+		return;
+	old = side_text(diff, key, before);
+	new = side_text(diff, key, after);
+	add_line(diff, memory_format("%s%s %s -> %s", lead, key->name, old, new));
+}
+
+/* Rules and overrides, which are more than text, are compared one by one elsewhere. */
+static bool is_simple(const struct key *key)
+{
+	return key->type && !key->type->parse_node;
+}
+
+static void diff_keys(struct diff *diff, const char *lead, const struct key_table *table,
+		      const void *before, const void *after)
+{
+	for (const struct key *key = table->keys; key < table->keys + table->count; key++) {
+		json_auto_t *old = is_simple(key) ? keys_value(table, before, key) : NULL;
+		json_auto_t *new = is_simple(key) ? keys_value(table, after, key) : NULL;
+
+		if (is_simple(key))
+			diff_key(diff, lead, key,
+				 (struct side){old, keys_given(table, before, key)},
+				 (struct side){new, keys_given(table, after, key)});
+	}
+}
+
+static char *override_text(const struct diff *diff, const struct rule *rule,
+			   const struct override *override)
+{
+	char *text;
+
+	if (diff->as_written) {
+		json_auto_t *given = override_to_json(override);
+
+		return scalar_text(given);
+	}
+	if (override->unlimited)
+		return memory_format("unlimited");
+	text = rule_describe_rate(rule, &override->rate, override->burst);
+	if (override->group[0])
+		append(&text, ", group ", override->group);
+	return text;
+}
+
+static bool overrides_equal(const struct diff *diff, const struct override *a,
+			    const struct override *b)
+{
+	return a->unlimited == b->unlimited && rate_equal(&a->rate, &b->rate) &&
+	       a->burst == b->burst && !strcmp(a->group, b->group) &&
+	       (!diff->as_written || a->given == b->given);
+}
+
+/* Either override may be NULL. */
+static char *override_line(const struct diff *diff, const struct rule *before,
+			   const struct override *old, const struct rule *after,
+			   const struct override *new)
+{
+	AUTO_FREE char *from = old ? override_text(diff, before, old) : NULL;
+	AUTO_FREE char *to = new ? override_text(diff, after, new) : NULL;
+	struct prefix_text prefix = prefix_format(old ? &old->prefix : &new->prefix);
+
+	if (old && new)
+		return memory_format("rule %s: override %s: %s -> %s", after->name, prefix.text,
+				     from, to);
+	return memory_format("rule %s: override %s %s: %s", after->name, prefix.text,
+			     old ? "removed" : "added", old ? from : to);
+}
+
+static void diff_overrides(struct diff *diff, const struct rule *before, const struct rule *after)
+{
+	size_t shown = 0, more[CHANGED + 1] = {0};
+
+	for (size_t i = 0; i < before->overrides.count; i++) {
+		const struct override *old = &before->overrides.items[i];
+		const struct override *new = override_find(after, &old->prefix);
+
+		if (new &&overrides_equal(diff, old, new))
+			continue;
+		if (shown++ < OVERRIDES_MAX)
+			add_line(diff, override_line(diff, before, old, after, new));
+		else
+			more[new ? CHANGED : REMOVED]++;
+	}
+	for (size_t i = 0; i < after->overrides.count; i++) {
+		const struct override *new = &after->overrides.items[i];
+
+		if (override_find(before, &new->prefix))
+			continue;
+		if (shown++ < OVERRIDES_MAX)
+			add_line(diff, override_line(diff, before, NULL, after, new));
+		else
+			more[ADDED]++;
+	}
+	if (shown > OVERRIDES_MAX)
+		add_line(diff,
+			 memory_format(
+				 "rule %s: more overrides: %zu added, %zu removed, %zu changed",
+				 after->name, more[ADDED], more[REMOVED], more[CHANGED]));
+}
+
+/* With its keys as `add` takes them. */
+static void add_whole_rule(struct diff *diff, const struct rule *rule, const char *verb)
+{
+	char *line = memory_format("rule %s: %s:", rule->name, verb);
+	size_t overrides = rule->overrides.count;
+
+	for (const struct key *key = rule_keys.keys; key < rule_keys.keys + rule_keys.count;
+	     key++) {
+		json_auto_t *value = NULL;
+		AUTO_FREE char *text = NULL;
+
+		if (!is_simple(key) || !keys_given(&rule_keys, rule, key) ||
+		    !strcmp(key->name, "name"))
+			continue;
+		value = keys_value(&rule_keys, rule, key);
+		text = value_text(value);
+		append(&line, " ", key->name);
+		append(&line, "=", text);
+	}
+	if (overrides) {
+		AUTO_FREE char *count =
+			memory_format("%zu override%s", overrides, overrides > 1 ? "s" : "");
+
+		append(&line, ", with ", count);
+	}
+	add_line(diff, line);
+}
+
+/* Of policies that have the same rules. */
+static void diff_order(struct diff *diff, const struct policy *before, const struct policy *after)
+{
+	for (size_t i = 0; i < after->rules.count; i++) {
+		if (!strcmp(before->rules.items[i].name, after->rules.items[i].name))
+			continue;
+		add_line(diff, memory_format("the rules are in another order"));
+		return;
+	}
+}
+
+static void diff_policies(struct diff *diff, const struct policy *before,
+			  const struct policy *after)
+{
+	diff_keys(diff, "", &policy_keys, before, after);
+	for (size_t i = 0; i < before->rules.count; i++)
+		if (!policy_find_rule(after, before->rules.items[i].name))
+			add_whole_rule(diff, &before->rules.items[i], "removed");
+	for (size_t i = 0; i < after->rules.count; i++) {
+		const struct rule *new = &after->rules.items[i];
+		const struct rule *old = policy_find_rule(before, new->name);
+		AUTO_FREE char *lead = memory_format("rule %s: ", new->name);
+
+		if (!old) {
+			add_whole_rule(diff, new, "added");
+			continue;
+		}
+		diff_keys(diff, lead, &rule_keys, old, new);
+		diff_overrides(diff, old, new);
+	}
+}
+
+string_list policy_diff(const struct policy *before, const struct policy *after)
+{
+	struct diff diff = {0};
+
+	diff_policies(&diff, before, after);
+	if (!diff.lines.count) {
+		diff.as_written = true;
+		diff_order(&diff, before, after);
+		diff_policies(&diff, before, after);
+	}
+	if (diff.left_out)
+		*vector_add(&diff.lines) = memory_format("and %zu more", diff.left_out);
+	return diff.lines;
+}

@@ -1,0 +1,184 @@
+#include "policy/override.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "policy/rule.h"
+#include "policy/units.h"
+
+#define RATE  OVERRIDE_BIT(OVERRIDE_RATE)
+#define BURST OVERRIDE_BIT(OVERRIDE_BURST)
+
+/* Overrides that have one limit: a group, or one that is in none. */
+struct sharers {
+	struct override **members;
+	size_t count;
+};
+
+struct override *override_find(const struct rule *rule, const struct prefix *prefix)
+{
+	struct override wanted = {.prefix = *prefix};
+
+	if (!rule->overrides.count)
+		return NULL;
+	return bsearch(&wanted, rule->overrides.items, rule->overrides.count, sizeof(wanted),
+		       override_compare);
+}
+
+/* Says which override the error is about. */
+static int blame(const struct override *override, struct fault *fault)
+{
+	fault->line = override->line;
+	return error_wrap(&fault->error, -EINVAL, "overrides: %s",
+			  prefix_format(&override->prefix).text);
+}
+
+static const char *unit_name(enum rate_unit unit)
+{
+	return unit == UNIT_BYTES ? "bytes" : "packets";
+}
+
+/* `model` is the override whose unit a rule with a rate of 0 took, once there is one. */
+static int check_rate(struct rule *rule, const struct override *override,
+		      const struct override **model, struct error *err)
+{
+	if (!override->unlimited && !rule->per)
+		return error_set(
+			err, -EINVAL,
+			"per: total has one allowance, so an override can only be unlimited");
+	if (!(override->given & RATE) || !override->rate.count)
+		return 0;
+	if (!rule->rate.count && !*model) {
+		*model = override;
+		rule->rate.unit = rule->burst_unit = override->rate.unit;
+	}
+	if (override->rate.unit != rule->rate.unit)
+		return error_set(err, -EINVAL,
+				 "its rate is in %s, but that of %s is in %s; a rule and its "
+				 "overrides have one unit",
+				 unit_name(override->rate.unit),
+				 *model ? prefix_format(&(*model)->prefix).text : "the rule",
+				 unit_name(rule->rate.unit));
+	return rule_check_window(rule, &override->rate, err);
+}
+
+static bool agree(const struct override *a, const struct override *b, uint64_t key)
+{
+	return key == RATE ? rate_equal(&a->rate, &b->rate) : a->burst == b->burst;
+}
+
+/* Finds a member that gives `key`, if there is one, and checks that the others agree with it. */
+static int find_giver(struct sharers group, uint64_t key, const struct override **giver,
+		      struct fault *fault)
+{
+	*giver = NULL;
+	for (size_t i = 0; i < group.count; i++) {
+		const struct override *member = group.members[i];
+
+		if (!(member->given & key))
+			continue;
+		if (!*giver)
+			*giver = member;
+		if (agree(member, *giver, key))
+			continue;
+		error_set(&fault->error, -EINVAL,
+			  "its %s differs from that of %s; the group \"%s\" has one limit",
+			  key == RATE ? "rate" : "burst", prefix_format(&(*giver)->prefix).text,
+			  member->group);
+		return blame(member, fault);
+	}
+	return 0;
+}
+
+/* As in a rule, a burst that cannot work is refused if it is new, and else forgotten. */
+static int check_burst(const struct rule *rule, const struct rate *rate, struct override *override,
+		       struct error *err)
+{
+	const char *why = rule_burst_pointless(rule, rate);
+
+	if (!(override->given & BURST) || (!why && override->burst_unit == rate->unit))
+		return 0;
+	if (!(override->just_given & BURST)) {
+		override->given &= ~BURST;
+		return 0;
+	}
+	if (why)
+		return error_set(err, -EINVAL, "burst has no effect %s; remove it", why);
+	return rate_check_burst(rate, override->burst_unit, err);
+}
+
+static int settle_group(const struct rule *rule, struct sharers group, struct fault *fault)
+{
+	const struct override *giver;
+	struct rate rate;
+	uint64_t burst;
+
+	if (find_giver(group, RATE, &giver, fault))
+		return -EINVAL;
+	rate = giver ? giver->rate : rule->rate;
+	rate.unit = rule->rate.unit;
+	burst = giver ? rate_default_burst(&rate) : rule->burst;
+	for (size_t i = 0; i < group.count; i++)
+		if (check_burst(rule, &rate, group.members[i], &fault->error))
+			return blame(group.members[i], fault);
+	if (find_giver(group, BURST, &giver, fault))
+		return -EINVAL;
+	burst = giver ? giver->burst : burst;
+	for (size_t i = 0; i < group.count; i++) {
+		struct override *member = group.members[i];
+
+		member->rate = rate;
+		member->burst = burst;
+		member->burst_unit = rate.unit;
+		member->just_given = 0;
+	}
+	return 0;
+}
+
+static int compare_groups(const void *first, const void *second)
+{
+	const struct override *a = *(struct override *const *)first,
+			      *b = *(struct override *const *)second;
+	int by_group = strcmp(a->group, b->group);
+
+	return by_group ? by_group : override_compare(a, b);
+}
+
+static int settle_groups(const struct rule *rule, struct fault *fault)
+{
+	AUTO_FREE struct override **limited =
+		memory_zeroed(rule->overrides.count, sizeof(struct override *));
+	size_t count = 0;
+
+	for (size_t i = 0; i < rule->overrides.count; i++)
+		if (!rule->overrides.items[i].unlimited)
+			limited[count++] = &rule->overrides.items[i];
+	qsort(limited, count, sizeof(struct override *), compare_groups);
+	for (size_t start = 0, end = 1; start < count; start = end++) {
+		const char *group = limited[start]->group;
+
+		while (*group && end < count && !strcmp(limited[end]->group, group))
+			end++;
+		if (settle_group(rule, (struct sharers){limited + start, end - start}, fault))
+			return -EINVAL;
+	}
+	return 0;
+}
+
+int overrides_settle(struct rule *rule, struct fault *fault)
+{
+	const struct key *key = keys_find(&rule_keys, "overrides");
+	const struct override *model = NULL;
+
+	for (size_t i = 0; i < rule->overrides.count; i++)
+		if (check_rate(rule, &rule->overrides.items[i], &model, &fault->error))
+			return blame(&rule->overrides.items[i], fault);
+	if (settle_groups(rule, fault))
+		return -EINVAL;
+	for (size_t i = 0; i < rule->overrides.count; i++)
+		rule->overrides.items[i].line = 0;
+	if (!rule->overrides.count)
+		keys_forget(&rule_keys, rule, key);
+	return 0;
+}

@@ -1,0 +1,33 @@
+/* The overrides of a rule: reading and writing them, and working out the limit of each. */
+#pragma once
+
+#include "policy/keys.h"
+
+/* The rows of override_keys. */
+enum override_key {
+	OVERRIDE_RATE,
+	OVERRIDE_BURST,
+	OVERRIDE_GROUP,
+};
+
+#define OVERRIDE_BIT(key) (1ULL << (key))
+
+/* rule.overrides */
+extern const struct value_type value_overrides;
+
+/* Sets what `value` gives: "unlimited", a rate, or a mapping of keys. Its rule must then be read.
+ */
+int override_read(struct override *override, const struct node *value, struct fault *fault);
+
+/* Fills in what each takes from its group or the rule, whose own keys are settled, and checks all.
+ */
+int overrides_settle(struct rule *rule, struct fault *fault);
+
+/* What was given, as a policy file has it. The caller owns the reference. */
+json_t *override_to_json(const struct override *override);
+
+/* For qsort(): by prefix. */
+int override_compare(const void *a, const void *b);
+
+/* NULL if the rule has none for exactly this prefix. */
+struct override *override_find(const struct rule *rule, const struct prefix *prefix);

@@ -1,0 +1,10 @@
+/* Paths as a policy holds them: absolute, so that it means the same from any folder. */
+#pragma once
+
+#include "base/error.h"
+
+/*
+ * `text` starts at `folder`, which is NULL for the working directory or may itself start there.
+ * Symbolic links and ".." stay, since a link may point elsewhere tomorrow. The caller frees `path`.
+ */
+int path_absolute(const char *folder, const char *text, char **path, struct error *err);
