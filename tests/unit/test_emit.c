@@ -12,11 +12,14 @@ struct choices {
 };
 
 static const struct choices top_choices[] = {
-	{"interfaces", {"eth0", "[]", "['no', '1', 'a#b', '-']", "'w\u00e9\"\\'", "[a, b]"}},
+	{"interfaces",
+	 {"eth0", "[]", "['no', '1', 'a#b', '-']", "'w\u00e9\"\\'", "['a*', '[bc]?']"}},
 	{"mode", {"auto", "native", "generic", "tc", "TC"}},
 	{"allow", {"[]", "'::'", "'1:2:3:4:5:6:7:8'", "192.0.2.9/24", "'2001:db8::'"}},
 	{"deny",
 	 {"'::/0'", "0.0.0.0/0", "'::ffff:192.0.2.1'", "'::1,::2,::3,::4,::5,::6,1::'", "~"}},
+	{"deny-files", {"a", "[]", "'/a, b'", "[' a ', '#: \"\\', ../\u00e9]", "'\U0001f600'"}},
+	{"known-for", {"1s", "24h", "90d", "1.5s", "1w"}},
 	{"max-flows", {"1", "65536", "10M", "1k", "77"}},
 };
 
@@ -35,7 +38,13 @@ static const struct choices rule_choices[] = {
 	{"algorithm",
 	 {"token-bucket", "fixed-window", "fixed-window", "Fixed-Window", "token-bucket"}},
 	{"action", {"drop", "count", "drop", "count", "Drop"}},
-	{"exempt", {"[]", "replies", "[replies]", "[]", "[replies, replies]"}},
+	{"exempt", {"[]", "replies", "[replies]", "[]", "[known, established]"}},
+	{"overrides",
+	 {"{}", "{'::': unlimited, '1:2:3:4:5:6:7:8': unlimited}", "{192.0.2.1: 0}",
+	  "{'1::/16': {group: 'no'}, 0.0.0.0/0: {rate: 1KB/s, group: 'no'}}",
+	  "{192.0.2.0/24: {burst: 7}, 192.0.2.1: {}}"}},
+	{"ban-after",
+	 {"1/s", "1k/10s", "3/week", "5/s, ban-for: 90s, ban-scope: all", "5/s, ban-renew: true"}},
 	{"max-sources", {"1", "1024", "65536", "10M", "3k"}},
 };
 
@@ -73,26 +82,12 @@ static char *random_policy(uint64_t *seed)
 	return text;
 }
 
-static void assert_reads_back(const struct policy *policy)
-{
-	json_auto_t *object = policy_to_json(policy);
-	AUTO_FREE char *json = json_dumps(object, 0);
-	AUTO_FREE char *yaml = policy_to_yaml(policy);
-	AUTO_POLICY from_json = policy_of(json);
-	AUTO_POLICY from_yaml = policy_of(yaml);
-	AUTO_FREE char *again = policy_to_yaml(&from_yaml);
-
-	assert_same_policy(&from_json, policy);
-	assert_same_policy(&from_yaml, policy);
-	assert_string_equal(again, yaml);
-}
-
 static void any_policy_reads_back_from_yaml_and_json(void **state)
 {
 	uint64_t seed = 1;
 	size_t rules = 0;
 
-	for (int i = 0; i < 3000; i++) {
+	for (int i = 0; i < 5000; i++) {
 		AUTO_FREE char *text = random_policy(&seed);
 		AUTO_POLICY copy = {0};
 		struct policy policy;
@@ -135,7 +130,7 @@ static void yaml_shows_defaults_as_comments(void **state)
 	AUTO_POLICY policy = policy_of_rule("per: total, rate: 16 Mbit");
 	AUTO_FREE char *yaml = policy_to_yaml(&policy);
 
-	assert_string_equal(yaml, "# by default mode: auto, max-flows: 65536\n"
+	assert_string_equal(yaml, "# by default mode: auto, max-flows: 65536, known-for: 1day\n"
 				  "rules:\n"
 				  "  - name: r\n"
 				  "    rate: 16mbit\n"

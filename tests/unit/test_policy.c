@@ -1,4 +1,5 @@
 #include <string.h>
+#include <unistd.h>
 
 #include "support/check.h"
 
@@ -40,12 +41,52 @@ static void top_level_keys_and_defaults(void **state)
 				     "deny: |\n  ::1\n  198.51.100.0/24\nmax-flows: 1M\n");
 
 	assert_string_equal(attach_mode_name(bare.mode), "auto");
+	assert_int_equal(bare.known_for_ns, DAY_NS);
 	assert_int_equal(bare.max_flows, 65536);
 	assert_string_equal(full.interfaces.items[1], "eth0.100");
 	assert_int_equal(full.mode, MODE_TC);
 	assert_int_equal(full.allow.count, 1);
 	assert_int_equal(full.deny.count, 2);
 	assert_int_equal(full.max_flows, 1000000);
+}
+
+static void paths_start_at_the_policy_file(void **state)
+{
+	static const char *const cases[][3] = {
+		{"a.txt", "/etc/weir/a.txt"},
+		{"./lists//a.txt, /b.txt", "/etc/weir/lists/a.txt", "/b.txt"},
+		{"../a.txt", "/etc/weir/../a.txt"},
+		{"my list.txt", "/etc/weir/my list.txt"},
+		{"'a, b.txt '", "/etc/weir/a, b.txt "},
+		{"\n- a,b\n- c", "/etc/weir/a,b", "/etc/weir/c"},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		AUTO_FREE char *text = memory_format("allow-files: %s", cases[i][0]);
+		AUTO_POLICY policy = {0};
+		struct error err;
+
+		assert_accepted(text,
+				policy_parse(text, strlen(text), "/etc/weir/p.yaml", &policy, &err),
+				&err);
+		assert_int_equal(policy.allow_files.count, cases[i][2] ? 2 : 1);
+		for (size_t j = 0; j < policy.allow_files.count; j++)
+			assert_string_equal(policy.allow_files.items[j], cases[i][1 + j]);
+		assert_reads_back(&policy);
+	}
+}
+
+static void paths_in_arguments_start_at_the_working_directory(void **state)
+{
+	char *arguments[] = {"rate=1/s", "deny-files=a b"};
+	AUTO_FREE char *here = getcwd(NULL, 0);
+	AUTO_FREE char *wanted = memory_format("%s/a b", here);
+	AUTO_POLICY policy = {0};
+	struct error err;
+
+	assert_int_equal(policy_from_arguments("eth[0-3]", arguments, 2, &policy, &err), 0);
+	assert_string_equal(policy.deny_files.items[0], wanted);
+	assert_string_equal(policy.interfaces.items[0], "eth[0-3]");
 }
 
 static void files_as_people_save_them(void **state)
@@ -115,7 +156,12 @@ static void errors_give_file_line_and_cause(void **state)
 		{"interfaces: abcdefghijklmnop", "at most 15 bytes"},
 		{"interfaces: eth0:1", "no slash, colon"},
 		{"interfaces: ..", "not an interface name"},
-		{"interfaces: eth*", "not supported by this version"},
+		{"interfaces: eth[0,1]", "has a [ with no ]"},
+		{"interfaces: *", "put a pattern in quotes"},
+		{"known-for: 91d", "not from 1s to 90 days"},
+		{"deny-files: [a, ./a]", "listed twice"},
+		{"deny-files: \"a\\nb\"", "has a control or invisible character"},
+		{"deny-files: https://example.com/a", "not URLs"},
 		{"mode: \"tc\\0x\"", "NUL"},
 		{"\"\\e[2J\\n\\x9b\": 1", "unknown key \"\\x1b[2J\\x0a\\u009b\""},
 		{"mode: \"t\\u202ec\"", "\"t\\u202ec\""},
@@ -136,6 +182,9 @@ static void input_past_a_limit_is_refused(void **state)
 		{"allow: ", "[", 32, "", "limit of 32 levels"},
 		{"allow: ", "[", 1000000, "", "limit of 32 levels"},
 		{"rules: []", "                ", 1 << 20, "", "limit of 16 MiB"},
+		{"deny-files: [", "f#,", 257, "]", "limit of 256"},
+		{"deny-files: ", "f", 4096, "", "limit of 4095 bytes"},
+		{"rules: {overrides: {", "1:#::1: 0, ", 30001, "}}", "limit of 30000"},
 		{"interfaces: [", "e#,", 1025, "]", "limit of 1024"},
 		{"rules: {rate: 0, name: ", "n", 64, "}", "1 to 63"},
 		{"", "k", 1000, ": 1", "kkk...\""},
@@ -224,15 +273,11 @@ static void arguments_make_the_policy_that_a_file_would(void **state)
 static void bad_arguments_name_their_cause(void **state)
 {
 	static const struct refusal cases[] = {
-		{"1000/s", "is not KEY=VALUE"},
-		{"=5", "is not KEY=VALUE"},
-		{"rate=2/s", "repeated key \"rate\""},
-		{"brust=5", "did you mean \"burst\"?"},
-		{"mdoe=tc", "did you mean \"mode\""},
-		{"burst=", "burst: needs a value"},
-		{"port=[22", "bad YAML"},
-		{"rules=[]", "needs a policy file"},
-		{"proto=\033\xff", "\"\\x1b\\xff\""},
+		{"1000/s", "is not KEY=VALUE"},	       {"=5", "is not KEY=VALUE"},
+		{"rate=2/s", "repeated key \"rate\""}, {"brust=5", "did you mean \"burst\"?"},
+		{"mdoe=tc", "did you mean \"mode\""},  {"burst=", "burst: needs a value"},
+		{"deny-files=\xff", "is not UTF-8"},   {"port=[22", "bad YAML"},
+		{"rules=[]", "needs a policy file"},   {"proto=\033\xff", "\"\\x1b\\xff\""},
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -249,6 +294,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(top_level_keys_and_defaults),
+		cmocka_unit_test(paths_start_at_the_policy_file),
+		cmocka_unit_test(paths_in_arguments_start_at_the_working_directory),
 		cmocka_unit_test(files_as_people_save_them),
 		cmocka_unit_test(own_keys_beat_merged_and_earlier_beat_later),
 		cmocka_unit_test(errors_give_file_line_and_cause),

@@ -1,14 +1,5 @@
 #include "support/check.h"
 
-static struct prefix prefix_of(const char *text)
-{
-	struct prefix prefix;
-	struct error err;
-
-	assert_accepted(text, prefix_parse(text, &prefix, &err), &err);
-	return prefix;
-}
-
 static void prefixes_have_one_form(void **state)
 {
 	static const char *const cases[][2] = {

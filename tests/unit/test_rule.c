@@ -29,6 +29,22 @@ static void every_key_reaches_its_field(void **state)
 	assert_null(policy_find_rule(&policy, "R"));
 }
 
+static void ban_keys_and_their_defaults(void **state)
+{
+	AUTO_POLICY bare = policy_of_rule("rate: 1/s, ban-after: 1000/10s");
+	AUTO_POLICY full = policy_of_rule(
+		"rate: 1MB/s, ban-after: 10M/day, ban-for: 366d, ban-scope: all, ban-renew: true");
+
+	assert_int_equal(bare.rules.items[0].ban_after.count, 1000);
+	assert_int_equal(bare.rules.items[0].ban_after.period_ns, 10 * SECOND_NS);
+	assert_int_equal(bare.rules.items[0].ban_for_ns, 600 * SECOND_NS);
+	assert_int_equal(bare.rules.items[0].ban_scope, BAN_RULE);
+	assert_false(bare.rules.items[0].ban_renew);
+	assert_int_equal(full.rules.items[0].ban_for_ns, 366 * DAY_NS);
+	assert_int_equal(full.rules.items[0].ban_scope, BAN_ALL);
+	assert_true(full.rules.items[0].ban_renew);
+}
+
 static void defaults_follow_the_other_keys(void **state)
 {
 	static const struct {
@@ -49,6 +65,12 @@ static void defaults_follow_the_other_keys(void **state)
 		{"rate: 5GiB/day, algorithm: fixed-window", 0,
 		 "5GiB/day, fixed window, per source"},
 		{"rate: 0", EXEMPT_REPLIES, "refuses all"},
+		{"rate: 1/s, per: total, exempt: [established, known]",
+		 EXEMPT_ESTABLISHED | EXEMPT_KNOWN, "1/s, burst 1, in total"},
+		{"rate: 1/s, ban-after: 1k/10s, overrides: {192.0.2.1: 2/s}", EXEMPT_REPLIES,
+		 "1/s, burst 1, per source, 1 override, ban after 1000/10s"},
+		{"rate: 0, overrides: {192.0.2.1: 1mbit, 192.0.2.2: 0}", EXEMPT_REPLIES,
+		 "refuses all, 2 overrides"},
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -115,18 +137,6 @@ static void keys_as_people_type_them(void **state)
 	}
 }
 
-static void assert_rules_refused(const struct refusal *cases, size_t count)
-{
-	for (size_t i = 0; i < count; i++) {
-		AUTO_FREE char *text = memory_format("rules: {name: r, %s}", cases[i].input);
-		struct policy policy;
-		struct error err;
-
-		assert_refused(&cases[i], policy_parse(text, strlen(text), "p", &policy, &err),
-			       &err);
-	}
-}
-
 static void rule_that_cannot_work_is_refused(void **state)
 {
 	static const struct refusal cases[] = {
@@ -146,6 +156,14 @@ static void rule_that_cannot_work_is_refused(void **state)
 		{"rate: 1/s, per: total, ipv4-prefix: 24", "ipv4-prefix has no effect"},
 		{"rate: 1/s, per: total, ipv6-prefix: 48", "ipv6-prefix has no effect"},
 		{"rate: 1/s, per: total, max-sources: 9", "max-sources has no effect"},
+		{"rate: 1/s, direction: out, exempt: known", "only inbound"},
+		{"rate: 1/s, ban-after: 5/s, per: total", "no effect without per: source"},
+		{"rate: 1/s, ban-after: 5/s, per: [source, destination]", "without per: source"},
+		{"rate: 1/s, ban-after: 5/s, direction: out, per: source", "with direction: out"},
+		{"rate: 1/s, ban-after: 5/s, action: count", "no effect with action: count"},
+		{"rate: 1/s, ban-for: 1h", "ban-for has no effect without ban-after"},
+		{"rate: 1/s, ban-scope: all", "ban-scope has no effect without ban-after"},
+		{"rate: 1/s, ban-renew: true", "ban-renew has no effect without ban-after"},
 		{"rate: 1/s, per: [source, total]", "total stands alone"},
 	};
 
@@ -178,6 +196,14 @@ static void bad_values_name_their_cause(void **state)
 		{"max-sources: 0", "from 1 to 10000000"},
 		{"max-sources: 10000001", "from 1 to 10000000"},
 		{"max-sources: 64KB", "not a whole number"},
+		{"ban-after: 1000", "has no period"},
+		{"ban-after: 0", "whole number of packets from 1"},
+		{"ban-after: 2.5/s", "whole number of packets from 1"},
+		{"ban-after: 1MB/s", "whole number of packets from 1"},
+		{"ban-after: 10000001/s", "from 1 to 10000000"},
+		{"ban-for: 999ms", "not from 1s to 366 days"},
+		{"ban-for: 367d", "not from 1s to 366 days"},
+		{"ban-for: 600", "needs a unit of time"},
 		{"rate: [1/s]", "not a list"},
 		{"rate: {a: b}", "no keys of its own"},
 		{"rate: 1,000/s", "without commas"},
@@ -193,11 +219,10 @@ static void unsupported_keys_and_values_are_never_ignored(void **state)
 {
 	static const struct refusal cases[] = {
 		{"except-port: 22", "\"except-port\" is not supported by this version"},
-		{"overrides: {}", "\"overrides\" is not supported by this version"},
 		{"scope: fleet", "\"scope\" is not supported by this version"},
 		{"algorithm: sliding-log", "\"sliding-log\" is not supported by this version"},
 		{"action: reject", "\"reject\" is not supported by this version"},
-		{"exempt: [replies, known]", "\"known\" is not supported by this version"},
+		{"exempt: [replies, ongoing]", "\"ongoing\" is not supported by this version"},
 		{"per: [source, port]", "\"port\" is not supported by this version"},
 	};
 
@@ -215,7 +240,7 @@ static void help_lists_only_supported_keys(void **state)
 	assert_int_equal(fclose(out), 0);
 	assert_non_null(strstr(help, "(default: one period's worth)"));
 	assert_non_null(strstr(help, "max-flows"));
-	assert_null(strstr(help, "ban-after"));
+	assert_null(strstr(help, "warm-up"));
 	assert_null(strstr(help, "(null)"));
 }
 
@@ -223,6 +248,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_key_reaches_its_field),
+		cmocka_unit_test(ban_keys_and_their_defaults),
 		cmocka_unit_test(defaults_follow_the_other_keys),
 		cmocka_unit_test(changed_rule_equals_one_written_so),
 		cmocka_unit_test(keys_as_people_type_them),

@@ -49,6 +49,30 @@ static void assert_same_prefixes(const prefix_list *a, const prefix_list *b)
 		assert_int_equal(prefix_compare(&a->items[i], &b->items[i]), 0);
 }
 
+static void assert_same_strings(const string_list *a, const string_list *b)
+{
+	assert_int_equal(a->count, b->count);
+	for (size_t i = 0; i < a->count; i++)
+		assert_string_equal(a->items[i], b->items[i]);
+}
+
+static void assert_same_rate(const struct rate *a, const struct rate *b)
+{
+	assert_int_equal(a->unit, b->unit);
+	assert_int_equal(a->count, b->count);
+	assert_int_equal(a->period_ns, b->period_ns);
+}
+
+static void assert_same_override(const struct override *a, const struct override *b)
+{
+	assert_int_equal(prefix_compare(&a->prefix, &b->prefix), 0);
+	assert_int_equal(a->given, b->given);
+	assert_int_equal(a->unlimited, b->unlimited);
+	assert_same_rate(&a->rate, &b->rate);
+	assert_int_equal(a->burst, b->burst);
+	assert_string_equal(a->group, b->group);
+}
+
 static void assert_same_rule(const struct rule *a, const struct rule *b)
 {
 	assert_string_equal(a->name, b->name);
@@ -65,18 +89,24 @@ static void assert_same_rule(const struct rule *a, const struct rule *b)
 	assert_memory_equal(a->prefix_length, b->prefix_length, sizeof(a->prefix_length));
 	assert_int_equal(a->max_sources, b->max_sources);
 	assert_int_equal(a->algorithm, b->algorithm);
-	assert_int_equal(a->rate.unit, b->rate.unit);
-	assert_int_equal(a->rate.count, b->rate.count);
-	assert_int_equal(a->rate.period_ns, b->rate.period_ns);
+	assert_same_rate(&a->rate, &b->rate);
 	assert_int_equal(a->burst, b->burst);
 	assert_int_equal(a->action, b->action);
+	assert_same_rate(&a->ban_after, &b->ban_after);
+	assert_int_equal(a->ban_for_ns, b->ban_for_ns);
+	assert_int_equal(a->ban_scope, b->ban_scope);
+	assert_int_equal(a->ban_renew, b->ban_renew);
+	assert_int_equal(a->overrides.count, b->overrides.count);
+	for (size_t i = 0; i < a->overrides.count; i++)
+		assert_same_override(&a->overrides.items[i], &b->overrides.items[i]);
 }
 
 void assert_same_policy(const struct policy *a, const struct policy *b)
 {
-	assert_int_equal(a->interfaces.count, b->interfaces.count);
-	for (size_t i = 0; i < a->interfaces.count; i++)
-		assert_string_equal(a->interfaces.items[i], b->interfaces.items[i]);
+	assert_same_strings(&a->interfaces, &b->interfaces);
+	assert_same_strings(&a->allow_files, &b->allow_files);
+	assert_same_strings(&a->deny_files, &b->deny_files);
+	assert_int_equal(a->known_for_ns, b->known_for_ns);
 	assert_int_equal(a->mode, b->mode);
 	assert_same_prefixes(&a->allow, &b->allow);
 	assert_same_prefixes(&a->deny, &b->deny);
@@ -84,6 +114,41 @@ void assert_same_policy(const struct policy *a, const struct policy *b)
 	assert_int_equal(a->rules.count, b->rules.count);
 	for (size_t i = 0; i < a->rules.count; i++)
 		assert_same_rule(&a->rules.items[i], &b->rules.items[i]);
+}
+
+void assert_rules_refused(const struct refusal *cases, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		AUTO_FREE char *text = memory_format("rules: {name: r, %s}", cases[i].input);
+		struct policy policy;
+		struct error err;
+
+		assert_refused(&cases[i], policy_parse(text, strlen(text), "p", &policy, &err),
+			       &err);
+	}
+}
+
+void assert_reads_back(const struct policy *policy)
+{
+	json_auto_t *object = policy_to_json(policy);
+	AUTO_FREE char *json = json_dumps(object, 0);
+	AUTO_FREE char *yaml = policy_to_yaml(policy);
+	AUTO_POLICY from_json = policy_of(json);
+	AUTO_POLICY from_yaml = policy_of(yaml);
+	AUTO_FREE char *again = policy_to_yaml(&from_yaml);
+
+	assert_same_policy(&from_json, policy);
+	assert_same_policy(&from_yaml, policy);
+	assert_string_equal(again, yaml);
+}
+
+struct prefix prefix_of(const char *text)
+{
+	struct prefix prefix;
+	struct error err;
+
+	assert_accepted(text, prefix_parse(text, &prefix, &err), &err);
+	return prefix;
 }
 
 uint64_t random_below(uint64_t *seed, uint64_t bound)

@@ -36,6 +36,15 @@ struct policy policy_of_rule(const char *keys);
 /* Compares field by field, so that it does not depend on the writer. */
 void assert_same_policy(const struct policy *a, const struct policy *b);
 
+/* Each input holds the keys of a rule, in flow style. */
+void assert_rules_refused(const struct refusal *cases, size_t count);
+
+/* Its YAML and its JSON must both parse to the same policy. */
+void assert_reads_back(const struct policy *policy);
+
+/* Parses text that must be valid. */
+struct prefix prefix_of(const char *text);
+
 /* A number below `bound`, from a sequence that only `*seed` decides. */
 uint64_t random_below(uint64_t *seed, uint64_t bound);
 
