@@ -16,6 +16,8 @@
 #include <netinet/udp.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -37,7 +39,10 @@ static const char usage[] =
 	"  --repeat N       packets from one source before the next (1)\n"
 	"  --threads N      senders, each on its own core and all sending the same (1)\n"
 	"  --count N        the most packets that each sender sends (10000000)\n"
-	"  --seconds N      the longest that they send (10)";
+	"  --rate N         the most packets a second from each sender (no limit)\n"
+	"  --seconds N      the longest that they send (10); SIGTERM ends them sooner";
+
+static atomic_bool stopping;
 
 struct plan {
 	struct sockaddr_ll link;
@@ -48,6 +53,7 @@ struct plan {
 	uint32_t repeat;
 	uint32_t threads;
 	uint32_t count;
+	uint32_t rate;
 	uint32_t seconds;
 	bool syn;
 };
@@ -170,7 +176,7 @@ static void *send_flood(void *argument)
 	const struct plan *plan = sender->plan;
 	int fd = socket(AF_PACKET, SOCK_DGRAM, 0);
 	uint32_t sent = 0;
-	double deadline_s;
+	double start_s;
 
 	/* Past the qdisc, each core has its own queue, and a full one is reported. */
 	if (fd < 0 || setsockopt(fd, SOL_PACKET, PACKET_QDISC_BYPASS, &(int){1}, sizeof(int)))
@@ -178,9 +184,17 @@ static void *send_flood(void *argument)
 	pin_to_core(sender->index);
 	pthread_barrier_wait(sender->start);
 
-	deadline_s = now_s() + plan->seconds;
-	while (sent < plan->count && now_s() < deadline_s)
-		sent += send_batch(fd, plan, sent);
+	start_s = now_s();
+	while (sent < plan->count && !stopping) {
+		double elapsed_s = now_s() - start_s;
+
+		if (elapsed_s >= plan->seconds)
+			break;
+		if (plan->rate && sent > plan->rate * elapsed_s)
+			usleep(100);
+		else
+			sent += send_batch(fd, plan, sent);
+	}
 	sender->sent = sent;
 	close(fd);
 	return NULL;
@@ -246,6 +260,9 @@ static void parse_option(struct plan *plan, int option, const char *text)
 	case 'c':
 		plan->count = parse_number(text, UINT32_MAX);
 		break;
+	case 'R':
+		plan->rate = parse_number(text, UINT32_MAX);
+		break;
 	case 's':
 		plan->seconds = parse_number(text, MAX_SECONDS);
 		break;
@@ -267,6 +284,7 @@ static struct plan parse_plan(int argc, char **argv)
 		{"repeat", required_argument, NULL, 'r'},
 		{"threads", required_argument, NULL, 'j'},
 		{"count", required_argument, NULL, 'c'},
+		{"rate", required_argument, NULL, 'R'},
 		{"seconds", required_argument, NULL, 's'},
 		{0},
 	};
@@ -289,6 +307,12 @@ static struct plan parse_plan(int argc, char **argv)
 	return plan;
 }
 
+static void stop(int signal_number)
+{
+	(void)signal_number;
+	stopping = true;
+}
+
 int main(int argc, char **argv)
 {
 	struct plan plan = parse_plan(argc, argv);
@@ -296,6 +320,7 @@ int main(int argc, char **argv)
 	unsigned long long sent = 0;
 	pthread_barrier_t start;
 
+	signal(SIGTERM, stop);
 	pthread_barrier_init(&start, NULL, plan.threads);
 	for (uint32_t i = 0; i < plan.threads; i++) {
 		senders[i] = (struct sender){.plan = &plan, .start = &start, .index = i};

@@ -38,7 +38,7 @@ class Host:
         self.sysctl("net.ipv6.conf.default.router_solicitations", 0)
         self.sysctl("net.ipv4.conf.all.rp_filter", 0)
         self.sysctl("net.ipv4.conf.default.rp_filter", 0)
-        self.run("ip link set lo up")
+        self.ip("link set lo up")
 
     def command(self, *words):
         """The argv that runs a program here. `ip netns exec` would hide /sys/fs/bpf from it."""
@@ -51,6 +51,12 @@ class Host:
                                   timeout=60)
             assert done.returncode == 0, f"{line}: {done.stderr}"
         return done.stdout
+
+    def ip(self, *lines):
+        """Runs commands of `ip` in one process, since every test makes hosts."""
+        with self.inside():
+            subprocess.run(["ip", "-batch", "-"], input="\n".join(lines), text=True, check=True,
+                           stdout=subprocess.DEVNULL, timeout=60)
 
     @contextlib.contextmanager
     def inside(self):
@@ -65,6 +71,12 @@ class Host:
     def sysctl(self, name, value):
         with self.inside(), open("/proc/sys/" + name.replace(".", "/"), "w") as file:
             file.write(str(value))
+
+    def unheard_datagrams(self):
+        """How many IPv4 datagrams have come for ports with no socket, as a flood's do."""
+        with self.inside(), open("/proc/thread-self/net/snmp") as file:
+            names, values = (line.split() for line in file if line.startswith("Udp:"))
+        return int(values[names.index("NoPorts")])
 
     def socket(self, family, kind, protocol=0):
         """A socket on this host, which times out and has room for all that a test sends it."""
@@ -113,15 +125,15 @@ class Link:
 
         # Two queues, so that native XDP runs on two cores at once.
         shape = f"mtu {mtu} numtxqueues 2 numrxqueues 2"
-        server.run(f"ip link add {self.device} address {DESTINATION_MAC} {shape} type veth "
-                   f"peer name {self.device} address {SOURCE_MAC} {shape} netns {client.name}")
+        server.ip(f"link add {self.device} address {DESTINATION_MAC} {shape} type veth "
+                  f"peer name {self.device} address {SOURCE_MAC} {shape} netns {client.name}")
         for host, own in (server, self.server_ip), (client, self.client_ip):
-            host.run(f"ip address add {own[4]}/24 dev {self.device}",
-                     f"ip address add {own[6]}/64 dev {self.device} nodad",
-                     f"ip link set {self.device} up")
+            host.ip(f"address add {own[4]}/24 dev {self.device}",
+                    f"address add {own[6]}/64 dev {self.device} nodad",
+                    f"link set {self.device} up")
         # Asking for the state makes the kernel act on the new carrier now, not within a second.
         for host in server, client:
-            host.device(self.device)
+            host.ip(f"link show {self.device}")
 
     def route_strangers(self):
         """Sends the server's answers to made-up sources to the client, which discards them."""

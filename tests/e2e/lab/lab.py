@@ -2,11 +2,10 @@
 
 import contextlib
 import itertools
-import json
 import os
 
+from .flood import Flood
 from .hosts import Host, Link
-from .packets import DESTINATION_MAC
 from .weir import MODES, Weir
 
 __all__ = ["MODES", "Lab"]
@@ -37,12 +36,23 @@ class Lab(contextlib.ExitStack):
         self.callback(made.close)
         return made
 
+    def router(self, link):
+        """Makes the server a router to a new host. Returns their link, of which that is client."""
+        behind = self.link(server=link.server, number=1)
+        link.server.sysctl("net.ipv4.ip_forward", 1)
+        link.server.sysctl("net.ipv6.conf.all.forwarding", 1)
+        for each in link, behind:
+            for address in each.server_ip.values():
+                each.client.run(f"ip route add default via {address}")
+        return behind
+
     def flood(self, link, **options):
         """Floods the server over IPv4 with these options of tests/tools/flood.c.
 
         Returns how many packets were sent.
         """
-        options = {"interface": link.device, "mac": DESTINATION_MAC, "from": link.client_ip[4],
-                   "to": link.server_ip[4], **options}
-        words = " ".join(f"--{name}={value}" for name, value in options.items())
-        return json.loads(link.client.run(f"'{self.build}/tests/tools/flood' {words}"))["sent"]
+        return Flood(self.build, link, options).wait()
+
+    def flooding(self, link, **options):
+        """The same flood in the background, for as long as a `with` block lasts."""
+        return Flood(self.build, link, {"seconds": 60, "count": 10**9, "rate": 20_000, **options})

@@ -77,11 +77,24 @@ class EchoServer:
         wait_for(lambda: len(self.senders) >= count, f"the server to answer {count} datagrams")
 
 
+def tcp_listener(host, address, port=443):
+    made = host.socket(_family_of(address), socket.SOCK_STREAM)
+    made.bind((address, port))
+    made.listen(4096)
+    return made
+
+
+def connects(caller, address, source="", patience_s=0.9):
+    """Whether a connection to (address, port) opens at the first try: TCP's second is at 1 s."""
+    with caller.socket(_family_of(address[0]), socket.SOCK_STREAM) as calling:
+        calling.bind((source, 0))
+        calling.settimeout(patience_s)
+        return calling.connect_ex(address) == 0
+
+
 def tcp_connection(caller, listener, address, port=443):
     """Connects one host to `address` on another. Returns the caller's end and the listener's."""
-    listening = listener.socket(_family_of(address), socket.SOCK_STREAM)
-    listening.bind((address, port))
-    listening.listen()
+    listening = tcp_listener(listener, address, port)
     calling = caller.socket(_family_of(address), socket.SOCK_STREAM)
     calling.connect((address, port))
     accepted = listener.cleanup.enter_context(listening.accept()[0])

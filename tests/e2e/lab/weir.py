@@ -1,5 +1,6 @@
 """One instance of weir on a test host: its controller, its commands and its counters."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -63,11 +64,15 @@ class Weir:
         if not self.try_run(*arguments):
             raise AssertionError(f"weir run exited {self.process.returncode}: {self.log}")
 
-    def try_run(self, *arguments):
-        """The same as run(), but returns False if the controller ends instead."""
+    def spawn(self, *arguments):
+        """Starts `weir run`, and waits for nothing."""
         with open(self.log_file, "a") as log:
             self.process = subprocess.Popen(self.argv("run", *arguments), stdin=subprocess.DEVNULL,
                                             stdout=log, stderr=log, env=self.environment)
+
+    def try_run(self, *arguments):
+        """The same as run(), but returns False if the controller ends instead."""
+        self.spawn(*arguments)
         wait_for(lambda: not self.running or self.command("status", expect=None).returncode == 0,
                  "the controller to answer", timeout_s=30)
         return self.running
@@ -76,6 +81,48 @@ class Weir:
         """Signals the controller, and returns its exit status."""
         self.process.send_signal(signal_number)
         return self.process.wait(timeout=30)
+
+    def restart(self, signal_number=signal.SIGKILL):
+        """Ends the controller, and runs another on the saved policy."""
+        self.stop(signal_number)
+        self.run("-c", self.policy_file)
+
+    def power_off(self, signal_number=signal.SIGKILL):
+        """Ends the controller, and loses all that a reboot loses."""
+        self.stop(signal_number)
+        for folder in self.pins, self.socket.parent:
+            shutil.rmtree(folder, ignore_errors=True)
+        wait_for(lambda: not self.host.xdp_program("eth0"), "the unpinned link to go")
+
+    def reboot(self, signal_number=signal.SIGKILL):
+        self.power_off(signal_number)
+        self.run("-c", self.policy_file)
+
+    def apply(self, *rules, **settings):
+        """Saves a policy as write_policy() does, applies it, and returns the report."""
+        return self.json("apply", self.write_policy(*rules, **settings))
+
+    def hang_up(self, until, what):
+        """Sends SIGHUP, and waits until the reload has had an effect."""
+        self.process.send_signal(signal.SIGHUP)
+        wait_for(until, what)
+
+    def shown(self):
+        """The rules in force, by name."""
+        return {rule["name"]: rule for rule in self.json("show")["rules"]}
+
+    def banned(self):
+        """The bans in force, by prefix. An address has no length."""
+        return {ban["prefix"].removesuffix("/32"): ban for ban in self.json("bans")["bans"]}
+
+    def stored(self):
+        """The names of the files of its stored state, and when each was written."""
+        with contextlib.suppress(FileNotFoundError):  # a new copy was renamed meanwhile
+            return {path.name: path.stat().st_mtime_ns for path in self.state.iterdir()}
+
+    def logged(self, *parts):
+        """The lines of the log that hold all of `parts`."""
+        return [line for line in self.log.splitlines() if all(part in line for part in parts)]
 
     @property
     def running(self):

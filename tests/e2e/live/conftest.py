@@ -1,4 +1,4 @@
-"""Running weir without privilege."""
+"""Probing what weir lets through, and running it without privilege."""
 
 import os
 import shutil
@@ -7,6 +7,13 @@ import tempfile
 from pathlib import Path
 
 import pytest
+
+from lab.probe import Probe
+
+
+@pytest.fixture
+def probe(link):
+    return Probe(link)
 
 
 @pytest.fixture

@@ -1,14 +1,15 @@
 """The commands around a live controller: run, status, show and detach."""
 
+import errno
 import json
 import os
 import signal
 import stat
 import subprocess
-from pathlib import Path
 
 import pytest
 
+from lab.footprint import cpu_seconds, resident_bytes
 from lab.wait import Stopwatch
 
 TEN = {"proto": "udp", "rate": "1/hour", "burst": 10}
@@ -105,7 +106,6 @@ def test_show_prints_a_policy_that_runs_the_same(lab, link, weir, tmp_path):
     (["eth0", "rate=10mbps"], "mbit"),
     (["eth0", "burst=5"], "rate"),
     (["eth9", "rate=1000/s"], "eth9"),
-    (["eth*", "rate=1000/s"], "pattern"),
     (["-c", "/nonexistent/weir.yaml"], "/nonexistent/weir.yaml"),
 ])
 def test_bad_run_names_the_cause_and_attaches_nothing(weir, arguments, named):
@@ -125,7 +125,8 @@ def test_bad_policy_leaves_the_limits_that_are_in_force(lab, link, weir, tmp_pat
 
 def test_second_controller_of_an_instance_is_refused(lab, link, weir):
     weir.start(TEN)
-    assert "running" in weir.command("run", "eth0", "rate=1000/s", expect=1).stderr
+    message = weir.command("run", "eth0", "rate=1000/s", expect=1).stderr
+    assert "running" in message and weir.instance in message
     assert weir.judged(lab.flood(link, count=50)) == (10, 40)
 
 
@@ -180,13 +181,14 @@ def test_run_as_root_without_capabilities_says_so_in_one_line(weir):
     assert len(done.stderr.splitlines()) == 1, done.stderr
 
 
-def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def resident_bytes(pid):
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+@pytest.mark.parametrize("error", [errno.ENOSYS, errno.EINVAL], ids=["no_bpf", "old_bpf"])
+def test_run_on_too_old_a_kernel_says_so_in_one_line(weir, build, error):
+    argv = [build / "tests/tools/without_bpf", str(error), *weir.argv("run", "eth0", "rate=1000/s")]
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=30)
+    assert done.returncode == 1
+    assert len(done.stderr.splitlines()) == 1, done.stderr
+    assert "kernel" in done.stderr or "Linux" in done.stderr
+    assert_nothing_is_left(weir)
 
 
 def test_controller_stays_small_and_idle_under_a_flood(lab, link, weir):

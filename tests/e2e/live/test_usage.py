@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-COMMANDS = ["run", "check", "status", "show", "replay", "detach"]
+COMMANDS = ["run", "check", "status", "show", "replay", "detach", "add", "set", "unset", "apply",
+            "confirm", "undo", "ban", "unban", "bans", "allow", "unallow", "pause", "resume"]
 GOOD = "interfaces: [eth0]\nrules:\n  - {name: ssh, proto: tcp, port: 22, rate: 10/min}\n"
 
 
@@ -36,6 +37,10 @@ def test_version(as_nobody):
     (["status", "--frobnicate"], "--frobnicate"),
     (["status", "surplus"], "status"),
     (["check"], "check"),
+    (["set"], "set"),
+    (["ban"], "ban"),
+    (["apply"], "apply"),
+    (["pause"], "--for"),
     (["run", "-c"], "-c"),
     (["--instance"], "--instance"),
     (["--instance", "../up", "status"], "instance"),

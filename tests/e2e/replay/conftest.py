@@ -8,6 +8,9 @@ import pytest
 
 from lab.packets import pcap
 
+from .conversation import Link
+from .traffic import HOST, HOST6, OTHER, OTHER6, PEER, PEER6
+
 
 class Outcome:
     """One replay. `verdicts` has a character for each packet: + passed, - dropped."""
@@ -67,3 +70,8 @@ def replay(weir_binary, tmp_path):
     if os.geteuid() != 0:
         pytest.skip("loading a BPF program needs root")
     return Replay(weir_binary, tmp_path)
+
+
+@pytest.fixture(params=[(HOST, PEER, OTHER), (HOST6, PEER6, OTHER6)], ids=["ipv4", "ipv6"])
+def link(request):
+    return Link(*request.param)

@@ -56,18 +56,31 @@ def add_key(rng, rule):
         rule["exempt"] = rng.choice([[], ["replies"]])
 
 
+def random_limit(rng, unit, has_burst):
+    scale = 400 if unit else 1
+    period, most = rng.choice([("10ms", 3), ("250ms", 30), ("s", 100), ("3s", 200), ("min", 300)])
+    limit = {"rate": f"{rng.randint(scale // 4 + 1, most * scale)}{unit}/{period}"}
+    if has_burst and (unit or rng.random() < 0.7):
+        burst = rng.randint(scale // 4 + 1, 12 * scale)
+        limit["burst"] = f"{burst}B" if unit else burst
+    return limit
+
+
 def add_limit(rng, rule):
     if rng.random() < 0.04:
         rule["rate"] = 0
         return
-    unit, scale = rng.choice([("", 1), ("", 1), ("B", 400)])
-    period, most = rng.choice([("10ms", 3), ("250ms", 30), ("s", 100), ("3s", 200), ("min", 300)])
-    rule["rate"] = f"{rng.randint(scale // 4 + 1, most * scale)}{unit}/{period}"
     if rng.random() < 0.35:
         rule["algorithm"] = "fixed-window"
-    elif unit or rng.random() < 0.7:
-        burst = rng.randint(scale // 4 + 1, 12 * scale)
-        rule["burst"] = f"{burst}B" if unit else burst
+    shape = rng.choice(["", "", "B"]), "algorithm" not in rule
+    rule.update(random_limit(rng, *shape))
+    if rule.get("per") in (None, "total") and rng.random() < 0.5:
+        limits = ["unlimited"]
+        if "per" not in rule:
+            group = {**random_limit(rng, *shape), "group": "g"}
+            limits += [{"rate": 0}, group, group, *(random_limit(rng, *shape) for _ in range(3))]
+        rule["overrides"] = {prefix: rng.choice(limits)
+                             for prefix in rng.sample(REMOTE_PREFIXES, rng.randint(1, 5))}
 
 
 def random_rule(rng, name):
@@ -81,11 +94,33 @@ def random_rule(rng, name):
     return rule
 
 
-def random_policy(rng):
+def add_banning_rule(rng, rules):
+    """Only the rule that is blamed for a drop counts it towards a ban, so this one has no rival."""
+    for rule in rules:
+        if "direction" not in rule and rule.get("per") != "total":
+            rule["action"] = "count"
+    rule = {"name": "bans", "ban-after": f"{rng.choice([1, 2, 5, 20])}/min",
+            "ban-for": rng.choice(["1s", "2s", "1min"]), "ban-scope": rng.choice(["rule", "all"]),
+            "ipv4-prefix": rng.choice([24, 32])}
+    if rng.random() < 0.5:
+        add_matches(rng, rule)
+    add_limit(rng, rule)
+    rules.insert(rng.randint(0, len(rules)), rule)
+
+
+def random_files(rng):
+    return {f"list{n}": rng.sample(REMOTE_PREFIXES, rng.randint(1, 2)) for n in range(3)}
+
+
+def random_policy(rng, files):
     policy = {"rules": [random_rule(rng, f"r{n}") for n in range(rng.choice([1, 2, 3, 5, 8, 20]))]}
     for key in ("allow", "deny"):
         if rng.random() < 0.3:
             policy[key] = rng.sample(REMOTE_PREFIXES, rng.randint(1, 2))
+        if rng.random() < 0.3:
+            policy[f"{key}-files"] = rng.sample(sorted(files), rng.randint(1, 2))
+    if rng.random() < 0.4:
+        add_banning_rule(rng, policy["rules"])
     return policy
 
 

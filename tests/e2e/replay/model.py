@@ -3,7 +3,7 @@
 The model reads the same mapping that weir gets as a policy file. A new match is a row of MATCHES,
 a new part of a key a row of KEY_PARTS, and a new algorithm a class in ALGORITHMS.
 
-It has room for every key, and its flows never expire.
+It has room for every key, and its flows never expire. A list file is a name in `files`.
 """
 
 import re
@@ -123,9 +123,10 @@ MATCHES = {
 }
 
 
-def masked(address, keys):
+def masked(address, keys, shortest=0):
     length = keys.get("ipv4-prefix", 32) if address.version == 4 else keys.get("ipv6-prefix", 64)
-    return address.version, int(address) >> address.max_prefixlen - length
+    length = max(length, shortest)
+    return address.version, length, int(address) >> address.max_prefixlen - length
 
 
 KEY_PARTS = {
@@ -133,6 +134,29 @@ KEY_PARTS = {
     "source": lambda packet, keys: masked(packet.source, keys),
     "destination": lambda packet, keys: masked(packet.destination, keys),
 }
+
+
+class Bans:
+    """The Nth refusal in a period that starts at a key's first bans the key."""
+
+    def __init__(self, keys):
+        self.after = Rate.parse(keys["ban-after"])
+        count, unit = re.fullmatch(r"(\d+)(\w+)", keys.get("ban-for", "10min")).groups()
+        self.for_ns = int(count) * PERIODS_NS[unit]
+        self.scope = keys.get("ban-scope", "rule")
+        self.strikes, self.until_ns = defaultdict(list), Counter()
+
+    def holds(self, key, time_ns):
+        return time_ns < self.until_ns[key]
+
+    def strike(self, key, time_ns):
+        strikes = self.strikes[key]
+        if strikes and time_ns >= strikes[0] + self.after.period_ns:
+            strikes.clear()
+        strikes.append(time_ns)
+        if len(strikes) == self.after.count:
+            strikes.clear()
+            self.until_ns[key] = time_ns + self.for_ns
 
 
 class Rule:
@@ -146,22 +170,53 @@ class Rule:
         spares_replies = (self.direction == "in" and not self.rate.in_bytes
                           and self.per in (["source"], ["total"]))
         self.exempt = set(listed(keys.get("exempt", ["replies"] if spares_replies else [])))
-        algorithm = ALGORITHMS[keys.get("algorithm", "token-bucket")]
-        self.limiters = defaultdict(lambda: algorithm(self.rate, keys))
+        self.algorithm = ALGORITHMS[keys.get("algorithm", "token-bucket")]
+        self.overrides = {network(prefix): limit
+                          for prefix, limit in keys.get("overrides", {}).items()}
+        self.bans = Bans(keys) if "ban-after" in keys else None
+        self.limiters = {}
 
     def matches(self, packet):
         return packet.direction == self.direction and all(
             match(packet, self.keys[key]) for key, match in MATCHES.items() if key in self.keys)
 
+    def spares(self, packet, earned):
+        return bool(self.exempt & earned) or self._override(packet)[1] == "unlimited"
+
+    def has_banned(self, packet):
+        return self.bans and self.bans.holds(self._remote_key(packet), packet.time_ns)
+
     def admits(self, packet):
-        return self.rate.count > 0 and self._limiter(packet).admits(self._cost(packet),
-                                                                    packet.time_ns)
+        limiter = self._limiter(packet)
+        return (limiter and not self.has_banned(packet)
+                and limiter.admits(self._cost(packet), packet.time_ns))
+
+    def refuse(self, packet):
+        if self.bans and not self.has_banned(packet):
+            self.bans.strike(self._remote_key(packet), packet.time_ns)
 
     def charge(self, packet):
         self._limiter(packet).charge(self._cost(packet))
 
+    def _override(self, packet):
+        """(prefix length, limit) of the longest override for the packet, or of the rule itself."""
+        return max(((prefix.prefixlen, limit) for prefix, limit in self.overrides.items()
+                    if packet.remote in prefix), key=lambda each: each[0], default=(0, self.keys))
+
+    def _remote_key(self, packet):
+        return masked(packet.remote, self.keys, shortest=self._override(packet)[0])
+
     def _limiter(self, packet):
-        return self.limiters[tuple(KEY_PARTS[part](packet, self.keys) for part in self.per)]
+        """None if the rate is 0."""
+        _, limit = self._override(packet)
+        if limit is self.keys:
+            key = tuple(KEY_PARTS[part](packet, self.keys) for part in self.per)
+        else:
+            key = limit.get("group") or self._remote_key(packet)
+        if key not in self.limiters:
+            rate = Rate.parse(limit["rate"])
+            self.limiters[key] = self.algorithm(rate, limit) if rate.count else None
+        return self.limiters[key]
 
     def _cost(self, packet):
         return packet.size if self.rate.in_bytes else 1
@@ -174,8 +229,8 @@ class Model:
     could take the blame for a drop, any one may, so each counts it as "maybe limited".
     """
 
-    def __init__(self, policy):
-        self.policy = policy
+    def __init__(self, policy, files):
+        self.policy, self.files = policy, files
         self.rules = [Rule(keys) for keys in policy["rules"]]
         self.flows = set()
         self.counters = Counter()
@@ -189,18 +244,33 @@ class Model:
     def _judge(self, packet):
         if packet.direction == "out" and all(rule.direction == "in" for rule in self.rules):
             return True  # With no outbound rule, weir counts nothing that leaves.
-        if in_prefixes(packet.remote, self.policy.get("allow", [])):
+        if self._listed(packet, "allow") or self._listed(packet, "allow-files"):
             self._count("other", "allowed", packet)
             return True
-        if packet.direction == "in" and in_prefixes(packet.source, self.policy.get("deny", [])):
-            self._count("other", "denied", packet)
+        if packet.direction == "in" and (cause := self._shut_out(packet)):
+            self._count("other", cause, packet)
             return False
         return self._rules_admit(packet)
+
+    def _listed(self, packet, key):
+        entries = listed(self.policy.get(key, []))
+        if key.endswith("-files"):
+            entries = [prefix for name in entries for prefix in self.files[name]]
+        return in_prefixes(packet.remote, entries)
+
+    def _shut_out(self, packet):
+        if self._listed(packet, "deny"):
+            return "denied"
+        if any(rule.has_banned(packet) and rule.bans.scope == "all" for rule in self.rules):
+            return "banned"
+        if self._listed(packet, "deny-files") and "replies" not in self._exemptions(packet):
+            return "denied"
+        return None
 
     def _rules_admit(self, packet):
         earned = self._exemptions(packet)
         matching = [rule for rule in self.rules if rule.matches(packet)]
-        sparing = [rule for rule in matching if rule.exempt & earned]
+        sparing = [rule for rule in matching if rule.spares(packet, earned)]
         exceeded = [rule for rule in matching if rule not in sparing and not rule.admits(packet)]
         for rule in exceeded:
             if not rule.drops:
@@ -224,6 +294,7 @@ class Model:
         suspects = [rule for rule in refusing if rule.per == ["total"]] or refusing
         for rule in suspects:
             self._count(rule.name, "limited" if len(suspects) == 1 else "maybe limited", packet)
+            rule.refuse(packet)
         self._count("other", "refused", packet)
 
     def _exemptions(self, packet):

@@ -8,7 +8,7 @@ import random
 
 import pytest
 
-from .generate import LOCAL_PREFIXES, frame_of, random_packets, random_policy
+from .generate import LOCAL_PREFIXES, frame_of, random_files, random_packets, random_policy
 from .model import Model
 
 SEEDS = int(os.environ.get("WEIR_MODEL_SEEDS", 30))
@@ -33,13 +33,16 @@ def assert_same_counters(outcome, model, unit):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_weir_agrees_with_the_model(replay, seed):
     rng = random.Random(seed)
-    policy = random_policy(rng)
+    files = random_files(rng)
+    for name, prefixes in files.items():
+        replay.save("\n".join(prefixes).encode(), name)
+    policy = random_policy(rng, files)
     packets = random_packets(rng, PACKETS)
     records = [(packet.time_ns, frame_of(rng, packet)) for packet in packets]
 
     outcome = replay(policy, records, hosts=LOCAL_PREFIXES)
 
-    model = Model(policy)
+    model = Model(policy, files)
     for number, (packet, verdict) in enumerate(zip(packets, outcome.verdicts), 1):
         assert (verdict == "+") == model.passes(packet), f"packet {number}: {packet}\n{policy}"
     for unit in ("packets", "bytes"):

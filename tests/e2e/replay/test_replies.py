@@ -2,64 +2,17 @@
 
 import pytest
 
-from lab.packets import (ACK, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP, ether, fragments, icmp, icmpv6,
-                         ip, tcp, udp)
+from lab.packets import ACK, FIN, RST, SYN, TCP, UDP, ether, fragments, ip, tcp, udp
 
-from .traffic import (HOST, HOST6, HOSTS, MS, OTHER, OTHER6, PEER, PEER6, SECOND, allowance,
-                      at_once, numbered_source, policy, rule, spaced)
+from .conversation import Link, check_steps, over_tcp, over_udp
+from .traffic import (HOST, HOSTS, OTHER, PEER, SECOND, allowance, at_once, numbered_source, policy,
+                      rule, spaced)
 
 ONLY_REPLIES = allowance(0, exempt=["replies"])
 
 
-class Link:
-    """Packets between the host and one peer, in one family."""
-
-    def __init__(self, host, peer, stranger):
-        self.host, self.peer, self.stranger = host, peer, stranger
-        self.is_ipv6 = ":" in host
-
-    def out(self, message):
-        return ip(self.host, self.peer, *message)
-
-    def back(self, message, source=None):
-        return ip(source or self.peer, self.host, *message)
-
-    def icmp(self, ipv4_type, ipv6_type, **fields):
-        if self.is_ipv6:
-            return ICMPV6, icmpv6(ipv6_type, **fields)
-        return ICMP, icmp(ipv4_type, **fields)
-
-    def ping(self, ident):
-        return self.icmp(8, 128, ident=ident)
-
-    def pong(self, ident):
-        return self.icmp(0, 129, ident=ident)
-
-    def too_big(self, quoted):
-        """From a router on the path, which quotes as little as it may."""
-        kept = quoted[:48 if self.is_ipv6 else 28]
-        message = self.icmp(3, 2, code=0 if self.is_ipv6 else 4, seq=1280, data=kept)
-        return self.back(message, self.stranger)
-
-
-@pytest.fixture(params=[(HOST, PEER, OTHER), (HOST6, PEER6, OTHER6)], ids=["ipv4", "ipv6"])
-def link(request):
-    return Link(*request.param)
-
-
-def over_tcp(sport, dport, flags=ACK):
-    return TCP, tcp(sport, dport, flags)
-
-
-def over_udp(sport, dport):
-    return UDP, udp(sport, dport)
-
-
 def check(replay, steps, *rules):
-    """Each step is (what it shows, an IP packet, its verdict). Steps are 1 ms apart."""
-    records = spaced([ether(packet) for _, packet, _ in steps], MS)
-    outcome = replay(policy(*rules or [ONLY_REPLIES]), records, HOSTS)
-    assert [name for (name, _, wanted), got in zip(steps, outcome.verdicts) if got != wanted] == []
+    check_steps(replay, policy(ONLY_REPLIES, *rules), steps)
 
 
 def test_only_the_flow_that_the_host_opened_is_spared(replay, link):
@@ -94,7 +47,7 @@ def test_an_answer_opens_no_flow(replay, link):
     steps += [("pong", link.out(link.pong(7)), "+"),
               ("ping after it", link.back(link.ping(7)), "-"),
               ("pong after it", link.back(link.pong(7)), "-")]
-    check(replay, steps, ONLY_REPLIES, rule("1000/s", name="vpn", proto="udp", port=51820))
+    check(replay, steps, rule("1000/s", name="vpn", proto="udp", port=51820))
 
 
 @pytest.mark.parametrize("port", [27015, 51820])

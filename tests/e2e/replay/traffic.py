@@ -58,3 +58,11 @@ def policy(*rules, **keys):
 def cases(names, table):
     """Parametrizes a test by a dict from each case's name to its arguments."""
     return pytest.mark.parametrize(names, list(table.values()), ids=list(table))
+
+
+def passed_by_source(replay, limits, sources, count=1):
+    """How many of `count` datagrams pass from each of the sources, which send in turn."""
+    frames = [datagram(source) for source in sources for _ in range(count)]
+    verdicts = replay(limits, at_once(frames)).verdicts
+    return {source: verdicts[n * count:(n + 1) * count].count("+")
+            for n, source in enumerate(sources)}
