@@ -18,7 +18,8 @@ USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DWEIR_VERSION='"$(VERSION)"' -Iinclude -I
 	-isystem $(BUILD)/generated $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
 USER_LIBS  = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm -pthread
 BPF_FLAGS  = -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Iinclude -Ibpf -ffile-prefix-map=$(CURDIR)=. \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch) \
+	-DHOST_$(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
 objects_of = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 

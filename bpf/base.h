@@ -20,6 +20,23 @@
  */
 #define GLOBAL __attribute__((noinline))
 
+/* Keeps the loads and stores before it ahead of the like ones after it. x86 does so by itself. */
+static __always_inline void keep_order(void)
+{
+#ifndef HOST_x86_64
+	volatile __u32 anything = 0;
+
+	anything = __sync_fetch_and_add(&anything, 0);
+#endif
+	asm volatile("goto +0" ::: "memory");
+}
+
+enum verdict {
+	VERDICT_DROP,
+	VERDICT_PASS,
+	VERDICT_UNDECIDED,
+};
+
 #define NS_PER_SECOND 1000000000ull
 
 const volatile __u32 features = 0;
@@ -50,6 +67,16 @@ struct {
 struct {
 	ARRAY_OF_MAPS(TABLE_IDS);
 } weir_default SEC(".maps"), weir_page SEC(".maps"), weir_other SEC(".maps");
+
+/* Holds the map of weir/ban.h, while a rule bans. */
+struct {
+	ARRAY_OF_MAPS(1);
+} weir_bans SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, EVENT_RING_BYTES);
+} weir_events SEC(".maps");
 
 static __always_inline void *array_at(void *map, __u32 index)
 {
@@ -103,4 +130,16 @@ static __always_inline const struct link *link_find(__u32 ifindex)
 			return link;
 	}
 	return NULL;
+}
+
+static __always_inline __u32 link_group(__u32 ifindex)
+{
+	const struct link *link = link_find(ifindex);
+
+	return link ? link->group : 0;
+}
+
+static __always_inline const struct config *config_in_force(void)
+{
+	return &shared.configs[bounded(READ_ONCE(shared.generation), 2)];
 }

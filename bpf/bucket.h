@@ -19,6 +19,7 @@ enum outcome {
 	OUTCOME_REFUSED,
 	OUTCOME_RACED, /* another core changed the slot; try again */
 	OUTCOME_SPARED,
+	OUTCOME_BANNED,
 };
 
 #define ONE_PACKET (1ull << PACKET_SHIFT)
@@ -75,10 +76,9 @@ static __always_inline enum outcome bucket_add(const struct request *req, __u64 
 	return limit_admits(req->limit, debt, req->cost) ? OUTCOME_ADMITTED : OUTCOME_REFUSED;
 }
 
-static __always_inline enum outcome bucket_take(const struct request *req, __u64 *level)
+static __always_inline enum outcome bucket_take(const struct request *req, __u64 *level, __u64 seen)
 {
 	const struct limit *limit = req->limit;
-	__u64 seen = READ_ONCE(*level);
 	__u64 meter = limit_meter(limit, req->clock->now_ns);
 	__u64 debt = level_ahead(seen, meter);
 	bool unsure = debt > limit->horizon;
@@ -115,7 +115,6 @@ static __always_inline enum outcome bucket_take(const struct request *req, __u64
 	return bucket_store(req, level, seen, (meter + debt + req->cost) | refused);
 }
 
-#define RANK_IN_DEBT 0x100
 #define RANK_REFUSED (LEVEL_REFUSED << 62)
 
 /*
@@ -130,51 +129,14 @@ static __always_inline __u64 bucket_rank(const struct limit *limit, __u64 level,
 	__u64 used = sign_mask(level | -level);
 
 	return (used & (8 + (turn & 0x78))) +
-	       (in_debt & ((ahead / 2 + RANK_IN_DEBT) | level << 63 >> 1));
+	       (in_debt & ((ahead / 2 + RANK_IN_USE) | level << 63 >> 1));
 }
 
-/* For a key that has no slot, and so a full bucket. */
-static __always_inline enum outcome bucket_open(const struct request *req, struct set *set,
-						__u32 tag, struct rule_counters *counters)
+/* The level of a key that had no slot, and so a full bucket, after this packet. */
+static __always_inline __u64 bucket_first_level(const struct request *req, __u64 *meter)
 {
-	const struct limit *limit = req->limit;
-	__u64 least = VICTIM_NONE, levels[SET_WAYS], meter, level;
-	enum outcome outcome = OUTCOME_ADMITTED;
-	struct victim victim;
-
-	if (!limit->burst)
-		return OUTCOME_REFUSED;
-	if (!req->charge)
-		return OUTCOME_ADMITTED;
 	if (!req->clock->exact && !may_charge_roughly(req))
 		clock_read(req->clock);
-	meter = limit_meter(limit, req->clock->now_ns);
-	level = (meter + req->cost) | (req->clock->exact ? 0 : LEVEL_ROUGH);
-
-#pragma unroll
-	for (__u64 way = 0; way < SET_WAYS; way++) {
-		levels[way] = READ_ONCE(set->values[way]);
-		victim_consider(&least, bucket_rank(limit, levels[way], meter, tag >> 3 * way),
-				way);
-	}
-	victim = victim_of(least);
-
-	/* Only a key that has had its burst with no slot, and is refused too, displaces these. */
-	if (unlikely(victim.rank >= RANK_REFUSED)) {
-		__u64 knocks = set_knock(set, tag);
-
-		if (knocks != ~0u && limit_admits(limit, knocks * req->cost, req->cost)) {
-			req->charge->before = req->charge->after = 0;
-			counters->untracked += 1;
-			return OUTCOME_ADMITTED;
-		}
-		level = (meter + limit->burst) | LEVEL_REFUSED;
-		outcome = OUTCOME_REFUSED;
-	}
-	if (!set_claim(set, victim.way, tag, levels[victim.way], level))
-		return OUTCOME_RACED;
-	counters->evictions += victim.rank >= RANK_IN_DEBT;
-	req->charge->before = meter;
-	req->charge->after = level;
-	return outcome;
+	*meter = limit_meter(req->limit, req->clock->now_ns);
+	return (*meter + req->cost) | (req->clock->exact ? 0 : LEVEL_ROUGH);
 }

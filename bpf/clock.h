@@ -13,6 +13,11 @@
 /* Publishing takes the cache line from every other core. */
 #define PUBLISH_INTERVAL_NS 50000
 
+static __always_inline __u64 clock_exact_ns(void)
+{
+	return HAS(FEATURE_REPLAY) ? shared.replay_ns : bpf_ktime_get_boot_ns();
+}
+
 static __always_inline void clock_read(struct core_clock *clock)
 {
 	__u64 cached_ns;

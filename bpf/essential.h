@@ -81,6 +81,6 @@ static __always_inline bool essential_admit(struct frame frame, struct core *cor
 		   !is_link_control(pkt)) {
 		return false;
 	}
-	return rule_retry(core, config, &config->rules[rule], &core->charges[0]) ==
-	       OUTCOME_ADMITTED;
+	core->charges[0] = (struct charge){.rule = (__u16)rule};
+	return rule_admits(core, config, &core->charges[0], true);
 }

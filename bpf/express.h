@@ -6,7 +6,9 @@
  */
 #pragma once
 
+#include "connections.h"
 #include "essential.h"
+#include "lists.h"
 
 /* `bytes` is the IP length, and `start` the transport header. False if it is not plain. */
 static __always_inline bool express_parse(struct packet *pkt, const __u8 *start, const __u8 *end,
@@ -26,24 +28,77 @@ static __always_inline bool express_parse(struct packet *pkt, const __u8 *start,
 		return false;
 	if ((tcp->flags & (TCP_SYN | TCP_ACK)) == TCP_SYN)
 		pkt->flags |= PACKET_SYN;
+	else if (HAS(FEATURE_ESTABLISHED))
+		return false;
 	return pkt->bytes >= header_bytes + sizeof(*tcp);
 }
 
-static __always_inline enum verdict express_judge(struct core *core, const struct config *config,
-						  const struct packet *pkt)
+/* All but the addresses that can bear on a verdict here. */
+static __always_inline __u64 express_details(const struct packet *pkt)
+{
+	__u64 details = (__u64)pkt->bytes << 48 | (__u64)pkt->ends.port << 32 |
+			(__u32)pkt->ends.proto << 8 | (__u32)pkt->ends.family << 7 | pkt->flags;
+
+	return HAS(FEATURE_SOURCE_PORTS) ? details | (__u32)pkt->ends.source_port << 16 : details;
+}
+
+/* Until the cached clock moves, a packet like the last that was refused has the same answer. */
+static __always_inline bool refusal_repeats(const struct refusal *last, const struct packet *pkt,
+					    __u64 stamp)
+{
+	const struct endpoints *ends = &pkt->ends;
+
+	return last->source.high == ends->source.high && last->stamp == stamp &&
+	       last->details == express_details(pkt) &&
+	       last->destination.high == ends->destination.high &&
+	       (ends->family == FAMILY_IPV4 || (last->source.low == ends->source.low &&
+						last->destination.low == ends->destination.low));
+}
+
+static __always_inline enum verdict express_by_lists(struct core *core, const struct config *config,
+						     const struct packet *pkt, __u64 now_ns)
+{
+	struct address source = pkt->ends.source;
+	int listing = lists_lookup(config, pkt->ends.family, &source, now_ns);
+
+	if (listing == LISTING_NONE)
+		return VERDICT_PASS;
+	if (listing == LISTING_ALLOWED || config->paused_until_ns > now_ns)
+		return VERDICT_UNDECIDED;
+	count_packet(&core->other[listing == LISTING_BANNED ? OTHER_BANNED : OTHER_DENIED], pkt);
+	return VERDICT_DROP;
+}
+
+static __always_inline enum verdict express_judge(struct core *core, const struct packet *pkt)
 {
 	struct core_clock clock = {.now_ns = READ_ONCE(shared.cached_ns),
 				   .packets = BUSY_PACKETS + 1};
+	__u64 generation = READ_ONCE(shared.generation), stamp = clock.now_ns + generation;
+	const struct config *config = &shared.configs[bounded(generation, 2)];
 	const struct rule_config *rule = &config->rules[0];
 	struct charge *charge = &core->charges[0];
 	struct rule_set matching;
 	enum outcome outcome;
 
-	if (HAS(FEATURE_LISTS) &&
-	    tree_lookup(config, config->lists, pkt->ends.family, &pkt->ends.source))
-		return VERDICT_UNDECIDED;
 	if (port_is_in(shared.opened_ports, pkt->ends.port))
 		return VERDICT_UNDECIDED;
+	if (refusal_repeats(&core->refusal, pkt, stamp)) {
+		count_packet(&core->rules[bounded(core->refusal.counters, COUNTER_IDS)].limited,
+			     pkt);
+		return VERDICT_DROP;
+	}
+	if (HAS(FEATURES_OF_LISTS | FEATURE_KNOWN)) {
+		enum verdict verdict = HAS(FEATURES_OF_LISTS)
+					       ? express_by_lists(core, config, pkt, clock.now_ns)
+					       : VERDICT_PASS;
+
+		if (verdict != VERDICT_PASS)
+			return verdict;
+		if (HAS(FEATURE_WIDE_BANS) ||
+		    (HAS(FEATURE_KNOWN) &&
+		     known_note(config, pkt->ends.family, &pkt->ends.source, clock.now_ns)))
+			return VERDICT_UNDECIDED;
+	}
 	matching = rules_matching(config, pkt, INBOUND);
 	if (rule_set_is_empty(&matching))
 		return VERDICT_UNDECIDED;
@@ -52,14 +107,18 @@ static __always_inline enum verdict express_judge(struct core *core, const struc
 		if (!rule_set_is_empty(&matching))
 			charge = NULL;
 	}
-	if (rule->excess != EXCESS_DROP)
+	if (rule->excess != EXCESS_DROP || rule_has_extras(rule))
 		return VERDICT_UNDECIDED;
 	/* A datagram to a client port must be remembered if it passes. */
 	if (pkt->ends.proto == IPPROTO_UDP && port_is_in(config->client_ports, pkt->ends.port))
 		charge = NULL;
 
-	outcome = rule_try_inline(core, config, rule, pkt, &clock, charge);
+	outcome = rule_try_plain(core, config, rule, pkt, &clock, charge);
 	if (outcome == OUTCOME_REFUSED) {
+		if (!clock.exact && rule->key_parts)
+			core->refusal =
+				(struct refusal){stamp, express_details(pkt), pkt->ends.source,
+						 pkt->ends.destination, rule->counters};
 		count_packet(&rule_counters(core, rule)->limited, pkt);
 		return VERDICT_DROP;
 	}
@@ -69,8 +128,7 @@ static __always_inline enum verdict express_judge(struct core *core, const struc
 	return VERDICT_PASS;
 }
 
-static __always_inline enum verdict express(struct frame frame, struct core *core,
-					    const struct config *config)
+static __always_inline enum verdict express(struct frame frame, struct core *core)
 {
 	const __u8 *start = frame_start(frame), *end = frame_end(frame);
 	const struct ethhdr *ethernet = (const void *)start;
@@ -78,24 +136,27 @@ static __always_inline enum verdict express(struct frame frame, struct core *cor
 	const struct iphdr *ipv4 = (const void *)(ethernet + 1);
 	__u64 came = (__u64)(end - start) - sizeof(*ethernet);
 	struct packet pkt = {0};
+	__be16 type;
 
 	if ((const __u8 *)(ipv4 + 1) > end)
 		return VERDICT_UNDECIDED;
-	if (ethernet->h_proto == bpf_htons(ETH_P_IP)) {
+	/* As a field of a packed struct, it would be read byte by byte. */
+	type = ((const __be16 *)ipv4)[-1];
+	if (type == bpf_htons(ETH_P_IP)) {
 		endpoints_from_ipv4(&pkt.ends, ipv4);
 		pkt.bytes = bpf_ntohs(ipv4->tot_len);
 		if (*(const __u8 *)ipv4 != 0x45 || pkt.bytes > came ||
 		    ipv4->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET) ||
 		    !express_parse(&pkt, (const __u8 *)(ipv4 + 1), end, sizeof(*ipv4)))
 			return VERDICT_UNDECIDED;
-		return express_judge(core, config, &pkt);
+		return express_judge(core, &pkt);
 	}
-	if (ethernet->h_proto != bpf_htons(ETH_P_IPV6) || (const __u8 *)(ipv6 + 1) > end)
+	if (type != bpf_htons(ETH_P_IPV6) || (const __u8 *)(ipv6 + 1) > end)
 		return VERDICT_UNDECIDED;
 	endpoints_from_ipv6(&pkt.ends, ipv6);
 	pkt.bytes = bpf_ntohs(ipv6->payload_len) + sizeof(*ipv6);
 	if (ipv6->version != 6 || pkt.bytes > came ||
 	    !express_parse(&pkt, (const __u8 *)(ipv6 + 1), end, sizeof(*ipv6)))
 		return VERDICT_UNDECIDED;
-	return express_judge(core, config, &pkt);
+	return express_judge(core, &pkt);
 }

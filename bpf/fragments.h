@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "notes.h"
 #include "parse.h"
+#include "table.h"
 
 /* A value is the time in ticks of about 1 ms, then the protocol and the two ports. */
 #define FRAGMENT_TICK_SHIFT 20
@@ -22,21 +22,21 @@ static __always_inline __u64 fragment_ticks_left(__u64 value, __u64 now_ns)
 	return left & sign_mask(left - FRAGMENT_LIFE_TICKS - margin);
 }
 
-GLOBAL int fragment_try_remember(struct set *set, __u32 tag, __u64 value, __u64 now_ns)
+static __always_inline __u64 rank_fragment(const void *now_ns, __u64 value,
+					   __u32 line __attribute__((unused)),
+					   __u64 way __attribute__((unused)))
 {
-	__u64 least = VICTIM_NONE, seen[SET_WAYS];
-
-	if (!set)
-		return true;
-#pragma unroll
-	for (__u64 way = 0; way < SET_WAYS; way++) {
-		seen[way] = READ_ONCE(set->values[way]);
-		victim_consider(&least, fragment_ticks_left(seen[way], now_ns) * 8, way);
-	}
-	return set_put(set, tag, value, seen, victim_of(least));
+	return fragment_ticks_left(value, *(const __u64 *)now_ns) * RANK_IN_USE;
 }
 
-static __always_inline void fragment_remember(struct set *set, __u32 tag, const struct core *core)
+GLOBAL int fragment_try_remember(const struct table_ref *table, __u64 hash, __u64 value,
+				 __u64 now_ns)
+{
+	return !table || table_put(table, hash, value, rank_fragment, &now_ns);
+}
+
+static __always_inline void fragment_remember(const struct table_ref *table, __u64 hash,
+					      const struct core *core)
 {
 	const struct endpoints *ends = &core->packet.ends;
 	__u64 now_ns = core->clock.now_ns;
@@ -44,21 +44,23 @@ static __always_inline void fragment_remember(struct set *set, __u32 tag, const 
 		now_ns >> FRAGMENT_TICK_SHIFT << FRAGMENT_TIME_SHIFT | (__u64)ends->proto << 32 |
 		(__u64)(is_icmp(ends) ? ends->icmp_type : ends->source_port) << 16 | ends->port;
 
-	for (int tries = 0; tries < 16; tries++)
-		if (fragment_try_remember(set, tag, value, now_ns))
+	for (int tries = 0; tries < MAX_TRIES; tries++)
+		if (fragment_try_remember(table, hash, value, now_ns))
 			return;
 }
 
-static __always_inline void fragment_recall(const struct set *set, __u32 tag, struct core *core)
+static __always_inline void fragment_recall(const struct table_ref *table, __u64 hash,
+					    struct core *core)
 {
 	struct endpoints *ends = &core->packet.ends;
-	__u64 way = set_find(set, tag), value;
+	const __u64 *slot = place_value(table_find(table, hash));
+	__u64 value;
 
 	ends->icmp_type = NO_ICMP_TYPE;
 	ends->tcp_flags = 0;
-	if (way >= NO_WAY)
+	if (!slot)
 		return;
-	value = READ_ONCE(set->values[way]);
+	value = READ_ONCE(*slot);
 	if (!fragment_ticks_left(value, core->clock.now_ns))
 		return;
 	ends->proto = (__u8)(value >> 32);
@@ -75,7 +77,6 @@ static __always_inline void fragment_recall(const struct set *set, __u32 tag, st
 GLOBAL int fragments_follow(struct core *core, const struct config *config)
 {
 	const struct packet *pkt;
-	struct set *set;
 	__u64 hash;
 
 	if (!core || !config)
@@ -85,12 +86,10 @@ GLOBAL int fragments_follow(struct core *core, const struct config *config)
 				       &pkt->ends.destination) +
 			   config->seed.words[SEED_NUMBER] * pkt->fragment_id +
 			   config->seed.words[SEED_PORTS] * pkt->fragment_proto);
-	set = table_set(&config->notes[NOTES_FRAGMENTS], hash);
-	if (!set)
-		return 0;
+
 	if (pkt->flags & PACKET_LATER_FRAGMENT)
-		fragment_recall(set, hash_tag(hash), core);
+		fragment_recall(&config->notes[NOTES_FRAGMENTS], hash, core);
 	else
-		fragment_remember(set, hash_tag(hash), core);
+		fragment_remember(&config->notes[NOTES_FRAGMENTS], hash, core);
 	return 0;
 }

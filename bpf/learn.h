@@ -5,6 +5,7 @@
 #pragma once
 
 #include "asked.h"
+#include "connections.h"
 #include "flows.h"
 
 /* What the kernel says of the socket that an outbound packet came from. */
@@ -100,7 +101,7 @@ GLOBAL int learn_flow(struct core *core, const struct config *config, __u32 orig
 	if (!core || !config)
 		return 0;
 	ends = &core->packet.ends;
-	flow.hash = hash_finish(flow_sum(config, ends, OUTBOUND, core->packet.ifindex));
+	flow.hash = flow_key(core, config, ends, OUTBOUND);
 	flow.slot = note_find(&config->notes[NOTES_FLOWS], flow.hash, core->clock.now_ns);
 	if (flow.slot)
 		flow.note = READ_ONCE(*flow.slot);
@@ -134,7 +135,10 @@ static __always_inline void learn_outbound(struct __sk_buff *skb, struct core *c
 {
 	__u32 origin;
 
-	if (!may_teach(&core->packet, config))
+	if (HAS(FEATURE_ESTABLISHED) && core->packet.ends.proto == IPPROTO_TCP &&
+	    !(core->packet.flags & PACKET_LATER_FRAGMENT))
+		connection_learn(core, config, socket_is_established(skb));
+	if (!HAS(FEATURE_REPLIES) || !may_teach(&core->packet, config))
 		return;
 	origin = (socket_is_local(skb) ? ORIGIN_LOCAL : 0) |
 		 (socket_is_established(skb) ? ORIGIN_ESTABLISHED : 0);

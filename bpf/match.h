@@ -84,8 +84,13 @@ static __always_inline struct rule_set
 rules_matching(const struct config *config, const struct packet *pkt, enum direction direction)
 {
 	const struct endpoints *ends = &pkt->ends;
-	struct rule_set set = config->by_proto[direction][ends->proto];
+	const __u64 *by_proto = config->by_proto[direction][ends->proto].words;
+	struct rule_set set = {{by_proto[0]}};
 
+	if (!HAS(FEATURES_OF_FIELDS | FEATURE_OVER_64_RULES))
+		return set;
+	if (HAS(FEATURE_OVER_64_RULES))
+		set = config->by_proto[direction][ends->proto];
 	if (HAS(FEATURE_SYN) && !(pkt->flags & PACKET_SYN))
 		rule_set_keep(&set, &config->without_syn);
 	if (HAS(FEATURE_PORTS | FEATURE_SOURCE_PORTS) && !(pkt->flags & PACKET_HAS_PORTS)) {
@@ -106,4 +111,20 @@ rules_matching(const struct config *config, const struct packet *pkt, enum direc
 			   tree_lookup(config, config->destination_classes, ends->family,
 				       &ends->destination));
 	return set;
+}
+
+/* The value of the rule's override tree. It goes by the key's address, else by the remote one. */
+GLOBAL __u32 override_find(const struct config *config, const struct rule_config *rule,
+			   const struct endpoints *ends)
+{
+	bool by_source;
+
+	if (!config || !rule || !ends)
+		return 0;
+	if (rule->key_parts & (KEY_SOURCE | KEY_DESTINATION))
+		by_source = rule->key_parts & KEY_SOURCE;
+	else
+		by_source = rule->direction == INBOUND;
+	return tree_lookup(config, rule->overrides, ends->family,
+			   by_source ? &ends->source : &ends->destination);
 }

@@ -239,6 +239,10 @@ static __always_inline bool parse_transport(struct frame frame, struct core *cor
 		size = sizeof(*tcp);
 		pkt->payload_offset = offset + (tcp->words >> 4) * 4u;
 		ends->tcp_flags = tcp->flags;
+		if (HAS(FEATURE_ESTABLISHED)) {
+			pkt->sequence = bpf_ntohl(tcp->sequence);
+			pkt->acknowledged = bpf_ntohl(tcp->acknowledged);
+		}
 		if ((tcp->flags & (TCP_SYN | TCP_ACK)) == TCP_SYN)
 			pkt->flags |= PACKET_SYN;
 	} else if (likely(ends->proto == IPPROTO_UDP) || proto_has_ports(ends->proto)) {

@@ -4,198 +4,111 @@
  */
 #pragma once
 
-#include "bucket.h"
-#include "match.h"
+#include "bans.h"
+#include "slots.h"
 
-/* Enough to outlast another core's stay at a door. After that the packet is refused. */
-#define MAX_TRIES 64
-
-enum verdict {
-	VERDICT_DROP,
-	VERDICT_PASS,
-	VERDICT_UNDECIDED,
-};
-
-static __always_inline __u64 rule_key(const struct config *config, const struct rule_config *rule,
-				      const struct endpoints *ends)
+static __always_inline bool rule_has_extras(const struct rule_config *rule)
 {
-	enum family family = ends->family & 1;
-	const struct address *mask = &rule->key_masks[family];
-	const __u64 *seed = config->seed.words;
-	__u64 sum = seed[SEED_FAMILY + family];
-
-	if (rule->key_parts & KEY_SOURCE)
-		sum += hash_address(seed + SEED_FIRST_ADDRESS, family,
-				    ends->source.high & mask->high, ends->source.low & mask->low);
-	if (rule->key_parts & KEY_DESTINATION)
-		sum += hash_address(seed + SEED_SECOND_ADDRESS, family,
-				    ends->destination.high & mask->high,
-				    ends->destination.low & mask->low);
-	return hash_finish(sum);
+	return HAS(FEATURES_OF_EXTRAS) && rule->extras;
 }
 
-/* Where a rule keeps the level of this packet's key. `way` is NO_WAY or more if it has no slot. */
-struct place {
-	struct set *set;
-	__u64 way;
-	__u32 tag;
-};
-
-static __always_inline struct place rule_place(const struct config *config,
-					       const struct rule_config *rule,
-					       const struct endpoints *ends)
+static __always_inline const struct rule_config *rule_of(const struct config *config,
+							 const struct charge *charge)
 {
-	struct place place = {0};
-	__u64 hash = 0;
-
-	if (rule->key_parts) {
-		hash = rule_key(config, rule, ends);
-		place.tag = hash_tag(hash);
-	}
-	place.set = table_set(&rule->table, hash);
-	if (place.set && place.tag)
-		place.way = set_find(place.set, place.tag);
-	return place;
+	return &config->rules[bounded(charge->rule, MAX_RULES)];
 }
 
-static __always_inline struct rule_counters *rule_counters(struct core *core,
-							   const struct rule_config *rule)
+/* Starts a charge with all that comes before the bucket. OUTCOME_ADMITTED leaves it to that. */
+static __always_inline enum outcome rule_screen(struct core *core, const struct config *config,
+						struct charge *charge)
 {
-	return &core->rules[bounded(rule->counters, COUNTER_IDS)];
-}
+	const struct rule_config *rule = rule_of(config, charge);
 
-static __always_inline enum outcome rule_try_inline(struct core *core, const struct config *config,
-						    const struct rule_config *rule,
-						    const struct packet *pkt,
-						    struct core_clock *clock, struct charge *charge)
-{
-	struct place place = rule_place(config, rule, &pkt->ends);
-	struct request req = {
-		.limit = &rule->limit,
-		.cost = rule->counts_bytes ? (__u64)pkt->bytes << BYTE_SHIFT
-					   : (__u64)pkt->segments << PACKET_SHIFT,
-		.clock = clock,
-		.charge = charge,
-	};
-	enum outcome outcome;
-
-	if (unlikely(!place.set))
-		return OUTCOME_RACED;
-	if (place.way >= NO_WAY)
-		return bucket_open(&req, place.set, place.tag, rule_counters(core, rule));
-	outcome = bucket_take(&req, &place.set->values[place.way]);
-	if (outcome == OUTCOME_ADMITTED &&
-	    unlikely(READ_ONCE(place.set->tags[place.way]) != place.tag))
-		return OUTCOME_RACED;
-	return outcome;
-}
-
-GLOBAL int rule_try(struct core *core, const struct config *config, const struct rule_config *rule,
-		    struct charge *charge)
-{
-	if (!core || !config || !rule)
-		return OUTCOME_REFUSED;
-	return (int)rule_try_inline(core, config, rule, &core->packet, &core->clock, charge);
-}
-
-GLOBAL int rule_retry(struct core *core, const struct config *config,
-		      const struct rule_config *rule, struct charge *charge)
-{
-	for (int i = 0; i < MAX_TRIES; i++) {
-		int outcome = rule_try(core, config, rule, charge);
-
-		if (outcome != OUTCOME_RACED)
-			return outcome;
-	}
-	return OUTCOME_REFUSED;
-}
-
-/* With no `charge`, only asks. */
-static __always_inline bool rule_admits(struct core *core, const struct config *config,
-					const struct rule_config *rule, struct charge *charge)
-{
-	int outcome = rule_try(core, config, rule, charge);
-
-	if (unlikely(outcome == OUTCOME_RACED))
-		outcome = rule_retry(core, config, rule, charge);
-	return outcome == OUTCOME_ADMITTED;
-}
-
-/* If another packet has been charged since, the charge stays: too few is safe, too many is not. */
-GLOBAL int rule_refund(struct core *core, const struct config *config, const struct charge *charge)
-{
-	struct place place;
-
-	if (!core || !config || !charge || charge->outcome != OUTCOME_ADMITTED)
-		return 0;
-	place = rule_place(config, &config->rules[charge->rule % MAX_RULES], &core->packet.ends);
-	if (place.set && place.way < NO_WAY)
-		__sync_val_compare_and_swap(&place.set->values[place.way], charge->after,
-					    charge->before);
-	return 0;
-}
-
-static __always_inline bool rule_spares(const struct rule_config *rule, const struct packet *pkt)
-{
-	return rule->exemptions & pkt->exemptions;
+	charge->override = 0;
+	if (rule->exemptions & core->packet.exemptions)
+		return OUTCOME_SPARED;
+	if (HAS(FEATURE_OVERRIDES) && rule->extras & EXTRA_OVERRIDES)
+		charge->override = override_find(config, rule, &core->packet.ends);
+	if (charge->override & OVERRIDE_UNLIMITED)
+		return OUTCOME_SPARED;
+	if (HAS(FEATURE_BANS) && rule->extras & EXTRA_BANS &&
+	    ban_holds(core, rule, charge->override))
+		return OUTCOME_BANNED;
+	return OUTCOME_ADMITTED;
 }
 
 /* Counts the refusal, and says what becomes of the packet. */
-static __always_inline enum verdict rule_limit(struct core *core, const struct rule_config *rule)
+static __always_inline enum verdict rule_limit(struct core *core, const struct config *config,
+					       const struct charge *charge)
 {
+	const struct rule_config *rule = rule_of(config, charge);
+
 	count_packet(&rule_counters(core, rule)->limited, &core->packet);
-	return rule->excess == EXCESS_DROP ? VERDICT_DROP : VERDICT_PASS;
+	event_sample(core, rule);
+	if (rule->excess == EXCESS_COUNT ||
+	    (HAS(FEATURE_PAUSES) && rule->paused_until_ns > core->clock.now_ns))
+		return VERDICT_PASS;
+	if (HAS(FEATURE_BANS) && rule->extras & EXTRA_BANS && charge->outcome != OUTCOME_BANNED)
+		ban_strike(core, config, rule, charge->override);
+	return VERDICT_DROP;
 }
 
-static __always_inline void rule_pass(struct core *core, const struct rule_config *rule)
+static __always_inline void rule_pass(struct core *core, const struct config *config,
+				      const struct charge *charge)
 {
-	struct rule_counters *counters = rule_counters(core, rule);
+	struct rule_counters *counters = rule_counters(core, rule_of(config, charge));
 
 	count_packet(&counters->passed, &core->packet);
-	if (unlikely(rule_spares(rule, &core->packet)))
+	if (unlikely(charge->outcome == OUTCOME_SPARED))
 		count_packet(&counters->exempt, &core->packet);
 }
 
-static __always_inline enum verdict rules_admit_one(struct core *core, const struct config *config,
-						    const struct rule_config *rule)
+static __always_inline bool charge_is_refused(const struct charge *charge)
 {
-	if (likely(!rule_spares(rule, &core->packet))) {
-		int outcome = (int)rule_try_inline(core, config, rule, &core->packet, &core->clock,
-						   &core->charges[0]);
+	return charge->outcome == OUTCOME_REFUSED || charge->outcome == OUTCOME_BANNED;
+}
 
-		if (unlikely(outcome == OUTCOME_RACED))
-			outcome = rule_retry(core, config, rule, &core->charges[0]);
-		if (outcome != OUTCOME_ADMITTED)
-			return rule_limit(core, rule);
+static __always_inline enum verdict rules_admit_one(struct core *core, const struct config *config,
+						    __u32 index)
+{
+	struct charge *charge = &core->charges[0];
+
+	charge->rule = (__u16)index;
+	charge->outcome = (__u16)rule_screen(core, config, charge);
+	if (likely(charge->outcome == OUTCOME_ADMITTED)) {
+		int outcome = rule_try(core, config, charge, true);
+
+		if (outcome == OUTCOME_REFUSED || (unlikely(outcome == OUTCOME_RACED) &&
+						   !rule_admits(core, config, charge, true)))
+			charge->outcome = OUTCOME_REFUSED;
 	}
-	rule_pass(core, rule);
+	if (charge_is_refused(charge))
+		return rule_limit(core, config, charge);
+	rule_pass(core, config, charge);
 	return VERDICT_PASS;
 }
 
-/* Asks each rule of core->matching but the last, whose charge comes first. -1 drops the packet. */
-GLOBAL int rules_ask(struct core *core, const struct config *config)
+/* The first round for one rule. The last rule is not asked, since its charge comes first. */
+GLOBAL int rule_ask(struct core *core, const struct config *config, struct charge *charge)
 {
-	if (!core || !config)
-		return -1;
-	for (int count = 0; count < rules_at_most(); count++) {
-		struct charge *charge = &core->charges[count];
-		__u32 index = rule_set_pop(&core->matching);
-		const struct rule_config *rule = &config->rules[index];
-		bool last = rule_set_is_empty(&core->matching);
+	if (!core || !config || !charge)
+		return VERDICT_DROP;
+	charge->rule = (__u16)rule_set_pop(&core->matching);
+	charge->outcome = (__u16)rule_screen(core, config, charge);
+	if (charge->outcome == OUTCOME_ADMITTED && !rule_set_is_empty(&core->matching) &&
+	    !rule_admits(core, config, charge, false))
+		charge->outcome = OUTCOME_REFUSED;
+	return charge_is_refused(charge) ? (int)rule_limit(core, config, charge) : VERDICT_PASS;
+}
 
-		charge->rule = (__u16)index;
-		charge->outcome = OUTCOME_ADMITTED;
-		if (rule_spares(rule, &core->packet)) {
-			charge->outcome = OUTCOME_SPARED;
-		} else if (!last && !rule_admits(core, config, rule, NULL)) {
-			if (rule_limit(core, rule) == VERDICT_DROP)
-				return -1;
-			charge->outcome = OUTCOME_REFUSED;
-		}
-		if (last)
-			return count + 1;
-	}
-	return -1;
+GLOBAL int rule_charge(struct core *core, const struct config *config, struct charge *charge)
+{
+	if (!core || !config || !charge)
+		return VERDICT_DROP;
+	if (charge->outcome != OUTCOME_ADMITTED || rule_admits(core, config, charge, true))
+		return VERDICT_PASS;
+	charge->outcome = OUTCOME_REFUSED;
+	return (int)rule_limit(core, config, charge);
 }
 
 GLOBAL int rules_refund(struct core *core, const struct config *config, int first, int count)
@@ -208,47 +121,54 @@ GLOBAL int rules_refund(struct core *core, const struct config *config, int firs
 	return 0;
 }
 
-/* Backwards, so that totals, where races are likeliest and refunds fail, are charged last. */
-GLOBAL int rules_charge(struct core *core, const struct config *config, int count)
+GLOBAL int rules_pass(struct core *core, const struct config *config, int count)
 {
 	if (!core || !config)
-		return VERDICT_DROP;
-	for (int done = 0; done < rules_at_most() && done < count; done++) {
-		struct charge *charge =
-			&core->charges[bounded((__u32)(count - 1 - done), MAX_RULES)];
-		const struct rule_config *rule = &config->rules[charge->rule % MAX_RULES];
+		return 0;
+	for (int i = 0; i < rules_at_most() && i < count; i++)
+		if (!charge_is_refused(&core->charges[i]))
+			rule_pass(core, config, &core->charges[i]);
+	return 0;
+}
 
-		if (charge->outcome != OUTCOME_ADMITTED || rule_admits(core, config, rule, charge))
-			continue;
-		charge->outcome = OUTCOME_REFUSED;
-		if (rule_limit(core, rule) == VERDICT_DROP) {
-			if (done)
-				rules_refund(core, config, count - done, count);
+/* Charges go backwards, so that totals, where races are likeliest and refunds fail, come last. */
+static __always_inline enum verdict rules_admit_several(struct core *core,
+							const struct config *config)
+{
+	int count = 0;
+
+	while (count < rules_at_most() && !rule_set_is_empty(&core->matching))
+		if (rule_ask(core, config, &core->charges[count++]) == VERDICT_DROP)
+			return VERDICT_DROP;
+	core->charge_count = count;
+	count = READ_ONCE(core->charge_count);
+	for (int done = 0; done < rules_at_most() && done < count; done++) {
+		if (rule_charge(core, config,
+				&core->charges[bounded((__u32)(count - 1 - done), MAX_RULES)]) ==
+		    VERDICT_DROP) {
+			rules_refund(core, config, count - done, count);
 			return VERDICT_DROP;
 		}
 	}
-	for (int i = 0; i < rules_at_most() && i < count; i++)
-		if (core->charges[i].outcome != OUTCOME_REFUSED)
-			rule_pass(core, &config->rules[core->charges[i].rule % MAX_RULES]);
+	rules_pass(core, config, count);
 	return VERDICT_PASS;
 }
 
-static __always_inline enum verdict rules_admit(struct core *core, const struct config *config,
-						enum direction direction)
+/* Returns an enum verdict. */
+GLOBAL int rules_admit(struct core *core, const struct config *config, __u32 direction)
 {
-	struct rule_set matching = rules_matching(config, &core->packet, direction);
-	int count;
+	struct rule_set matching;
 
+	if (!core || !config)
+		return VERDICT_DROP;
+	matching = rules_matching(config, &core->packet,
+				  (enum direction)bounded(direction, DIRECTION_COUNT));
 	if (rule_set_is_empty(&matching))
 		return VERDICT_PASS;
 	if (!HAS(FEATURE_SEVERAL_RULES))
-		return rules_admit_one(core, config, &config->rules[0]);
+		return (int)rules_admit_one(core, config, 0);
 	if (rule_set_is_single(&matching))
-		return rules_admit_one(core, config, &config->rules[rule_set_pop(&matching)]);
-
+		return (int)rules_admit_one(core, config, rule_set_pop(&matching));
 	core->matching = matching;
-	count = rules_ask(core, config);
-	if (count < 0)
-		return VERDICT_DROP;
-	return rules_charge(core, config, count) == VERDICT_PASS ? VERDICT_PASS : VERDICT_DROP;
+	return (int)rules_admit_several(core, config);
 }

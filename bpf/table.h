@@ -1,15 +1,22 @@
 /*
  * Finds a key's slot, and gives slots to new keys.
  *
- * Only a change of owner takes a lock, the set's door, so that two cores cannot give one key two
- * slots. Nobody waits at it: the caller starts again.
+ * Only a change of owner takes a lock, the door of the key's home, so that two cores cannot give
+ * one key two slots. Nobody waits at it: the caller starts again.
  */
 #pragma once
 
 #include "base.h"
 
-#define DOOR_LOCKED (1u << 31)
-#define NO_WAY	    SET_WAYS
+/* Below these a home's door counts its openings, and a spill set's counts knocks. */
+#define DOOR_LOCKED  (1u << 31)
+#define DOOR_SPILLED (1u << 30) /* a key of this home has been put in the spill set */
+#define DOOR_COUNT   (DOOR_SPILLED - 1)
+
+#define NO_WAY SET_WAYS
+
+/* Enough to outlast another core's stay at a door. */
+#define MAX_TRIES 64
 
 /*
  * Left alone, clang merges the three look-ups into one call, which the verifier cannot inline. The
@@ -32,11 +39,6 @@ static __always_inline struct set *table_line(const struct table_ref *table, __u
 	return set;
 }
 
-static __always_inline struct set *table_set(const struct table_ref *table, __u64 hash)
-{
-	return table_line(table, hash_set(hash, table->sets));
-}
-
 /* With many keys nothing can predict which way holds one, so this does not branch on it. */
 static __always_inline __u64 set_find(const struct set *set, __u32 tag)
 {
@@ -50,76 +52,176 @@ static __always_inline __u64 set_find(const struct set *set, __u32 tag)
 	return found;
 }
 
+/* A key's slot or, if `way` is NO_WAY or more, its home. `set` is NULL if the table has gone. */
+struct place {
+	struct set *set;
+	__u64 way;
+	__u32 line;
+	__u32 tag;
+	__u32 door; /* of the home, from before the search */
+};
+
+static __always_inline struct place table_find(const struct table_ref *table, __u64 hash)
+{
+	struct place place = {
+		.way = NO_WAY, .line = hash_set(hash, table->sets), .tag = hash_tag(hash)};
+
+	place.set = table_line(table, place.line);
+	if (unlikely(!place.set))
+		return place;
+	place.door = READ_ONCE(place.set->door);
+	keep_order();
+	place.way = set_find(place.set, place.tag);
+	if (place.way >= NO_WAY && unlikely(place.door & DOOR_SPILLED)) {
+		__u32 line = spill_line(place.line, table->sets);
+		struct set *spill = table_line(table, line);
+		__u64 way = spill ? set_find(spill, place.tag) : NO_WAY;
+
+		if (spill && way < NO_WAY)
+			return (struct place){spill, way, line, place.tag, place.door};
+	}
+	return place;
+}
+
+/* NULL if the key has no slot. */
+static __always_inline __u64 *place_value(struct place place)
+{
+	return place.set && place.way < NO_WAY ? &place.set->values[place.way] : NULL;
+}
+
+/* Fails if the door is not as it was seen. */
+static __always_inline bool door_lock(struct set *set, __u32 seen)
+{
+	return !(seen & DOOR_LOCKED) &&
+	       __sync_val_compare_and_swap(&set->door, seen, seen | DOOR_LOCKED) == seen;
+}
+
+static __always_inline void door_unlock(struct set *set, __u32 seen)
+{
+	keep_order();
+	WRITE_ONCE(set->door, (seen & DOOR_SPILLED) | ((seen + 1) & DOOR_COUNT));
+}
+
+/* The slot to give away: the one whose rank is least. */
+struct victim {
+	struct set *set;
+	__u64 way;
+	__u64 rank;
+	__u64 value;
+	__u32 line;
+};
+
+/* Below this rank a slot is free. Ranks are below 2^63, and their lowest three bits are lost. */
+#define RANK_IN_USE 0x100
+
+typedef __u64 ranker(const void *context, __u64 value, __u32 line, __u64 way);
+
+static __always_inline struct victim set_victim(struct set *set, __u32 line, ranker *rank,
+						const void *context)
+{
+	__u64 least = ~0ull >> 1, values[SET_WAYS], way;
+
+#pragma unroll
+	for (way = 0; way < SET_WAYS; way++) {
+		values[way] = READ_ONCE(set->values[way]);
+
+		__u64 difference = ((rank(context, values[way], line, way) & ~7ull) | way) - least;
+
+		least += difference & sign_mask(difference);
+	}
+	way = bounded(least & 7, SET_WAYS);
+	return (struct victim){set, way, least & ~7ull, values[way], line};
+}
+
+static __always_inline struct victim table_victim(const struct table_ref *table, struct place home,
+						  ranker *rank, const void *context)
+{
+	struct victim victim = set_victim(home.set, home.line, rank, context), other;
+	__u32 line = spill_line(home.line, table->sets);
+	struct set *spill = victim.rank >= RANK_IN_USE ? table_line(table, line) : NULL;
+
+	if (!spill)
+		return victim;
+	other = set_victim(spill, line, rank, context);
+	return other.rank < victim.rank ? other : victim;
+}
+
+/* What a slot gets. `owner`, unless NULL, is its word in an array beside the table. */
+struct tenant {
+	__u64 value;
+	__u16 *owner;
+	__u16 id;
+};
+
 /*
- * Gives `way` to `tag`, with the value `value`, if it still holds `expected` and the tag has no
- * slot yet.
- *
  * The old tag goes before the value changes. So a core that changes a value and then still finds
  * its tag there knows that it changed its own.
  */
-static __always_inline bool set_claim(struct set *set, __u64 way, __u32 tag, __u64 expected,
-				      __u64 value)
+static __always_inline bool victim_replace(struct victim victim, __u32 tag, struct tenant tenant)
 {
-	__u32 door = READ_ONCE(set->door), owner;
+	__u32 *slot_tag = &victim.set->tags[victim.way], old = *slot_tag;
+	bool replaced;
+
+	WRITE_ONCE(*slot_tag, 0);
+	replaced = __sync_val_compare_and_swap(&victim.set->values[victim.way], victim.value,
+					       tenant.value) == victim.value;
+	if (replaced && tenant.owner) {
+		WRITE_ONCE(*tenant.owner, tenant.id);
+		keep_order();
+	}
+	WRITE_ONCE(*slot_tag, replaced ? tag : old);
+	return replaced;
+}
+
+/* Gives the victim's slot to a key, unless that has changed or the home has had a claim since. */
+static __always_inline bool table_claim(struct place home, struct victim victim,
+					struct tenant tenant)
+{
 	bool claimed = false;
 
-	if (door & DOOR_LOCKED ||
-	    __sync_val_compare_and_swap(&set->door, door, DOOR_LOCKED) != door)
+	if (!door_lock(home.set, home.door))
 		return false;
-	if (set_find(set, tag) >= NO_WAY) {
-		way = bounded(way, SET_WAYS);
-		owner = set->tags[way];
-		WRITE_ONCE(set->tags[way], 0);
-		claimed =
-			__sync_val_compare_and_swap(&set->values[way], expected, value) == expected;
-		__sync_lock_test_and_set(&set->tags[way], claimed ? tag : owner);
+	if (victim.line == home.line) {
+		claimed = victim_replace(victim, home.tag, tenant);
+	} else if (door_lock(victim.set, READ_ONCE(victim.set->door))) {
+		claimed = victim_replace(victim, home.tag, tenant);
+		door_unlock(victim.set, DOOR_COUNT);
+		home.door |= DOOR_SPILLED;
 	}
-	WRITE_ONCE(set->door, 0);
+	door_unlock(home.set, home.door);
 	return claimed;
 }
 
-/* The slot to give away: the one whose `rank` is least. */
-struct victim {
-	__u64 rank;
-	__u64 way;
-};
-
-/* Ranks are below 2^63. The lowest three bits are lost to the way. */
-static __always_inline void victim_consider(__u64 *least, __u64 rank, __u64 way)
+/* Stores a value for a key, in its own slot or a victim's. False after a race. */
+static __always_inline bool table_put(const struct table_ref *table, __u64 hash, __u64 value,
+				      ranker *rank, const void *context)
 {
-	__u64 difference = ((rank & ~7ull) | way) - *least;
-	*least += difference & sign_mask(difference);
+	struct place place = table_find(table, hash);
+	__u64 seen;
+
+	if (!place.set)
+		return true;
+	if (place.way >= NO_WAY)
+		return table_claim(place, table_victim(table, place, rank, context),
+				   (struct tenant){.value = value});
+	seen = READ_ONCE(place.set->values[place.way]);
+	keep_order();
+	return READ_ONCE(place.set->tags[place.way]) == place.tag &&
+	       __sync_val_compare_and_swap(&place.set->values[place.way], seen, value) == seen;
 }
 
-#define VICTIM_NONE (~0ull >> 1)
-
-static __always_inline struct victim victim_of(__u64 least)
-{
-	return (struct victim){.rank = least & ~7ull, .way = bounded(least & 7, SET_WAYS)};
-}
-
-/* Stores a value for `tag`, in its own slot or the victim's. `seen` is what the set held. */
-static __always_inline bool set_put(struct set *set, __u32 tag, __u64 value,
-				    const __u64 seen[SET_WAYS], struct victim victim)
-{
-	__u64 way = set_find(set, tag);
-
-	if (way >= NO_WAY)
-		return set_claim(set, victim.way, tag, seen[victim.way], value);
-	return __sync_val_compare_and_swap(&set->values[way], seen[way], value) == seen[way];
-}
-
-/*
- * Counts the packets in a row that found no slot in this set and came from one key. The count
- * lives in the door while that is open.
- */
-static __always_inline __u32 set_knock(struct set *set, __u32 tag)
+/* Counts the packets in a row that found no slot here and came from one key; ~0 for very many. */
+static __always_inline __u32 table_knock(const struct table_ref *table, struct place home)
 {
 	const __u32 most = 0xffff;
-	__u32 door = READ_ONCE(set->door), caller = (tag & 0x7fff) << 16;
-	__u32 knocks = (door & ~most) == caller ? door & most : 0;
+	struct set *spill = table_line(table, spill_line(home.line, table->sets));
+	__u32 door, caller = (home.tag & 0x3fff) << 16, knocks;
 
+	if (!spill)
+		return 0;
+	door = READ_ONCE(spill->door);
+	knocks = (door & ~most) == caller ? door & most : 0;
 	if (!(door & DOOR_LOCKED) && knocks < most)
-		__sync_val_compare_and_swap(&set->door, door, caller | (knocks + 1));
+		__sync_val_compare_and_swap(&spill->door, door, caller | (knocks + 1));
 	return knocks < most ? knocks : ~0u;
 }

@@ -18,8 +18,16 @@ GLOBAL __u32 tree_search_book(const struct tree *tree, __u32 family, const struc
 {
 	__u32 value, step;
 
-	if (!tree)
+	if (!tree || !address)
 		return 0;
+	if (tree->filter) {
+		__u32 bit = (__u32)(address->high >> FILTER_SHIFT(family)) % FILTER_BITS;
+		const union page *page = inner_at(&weir_books, tree->book,
+						  tree->filter + bit / 64 / FILTER_PAGE_WORDS);
+
+		if (!page || !(page->filter[bounded(bit / 64, FILTER_PAGE_WORDS)] >> bit % 64 & 1))
+			return 0;
+	}
 	value = tree->root;
 	step = tree->first_step;
 	for (int level = 0; level < TREE_MAX_DEPTH && level < tree->depth; level++) {
@@ -38,9 +46,7 @@ static __always_inline __u32 tree_lookup(const struct config *config,
 					 const struct address *address)
 {
 	const struct tree *tree = &trees[bounded(family, FAMILY_COUNT)];
-	__u64 first_byte = address->high >> 56;
-
-	if (!(tree->first_bytes[first_byte / 64] >> (first_byte % 64) & 1))
+	if (!tree_may_hold(tree, address))
 		return 0;
 	/* A copy, so that the caller's packet can stay in registers. */
 	struct address copy = *address;

@@ -1,10 +1,13 @@
 /* The packet path, top to bottom, and its entry points at XDP and tc. */
 #include <linux/pkt_cls.h>
 
+#include "chores.h"
 #include "essential.h"
+#include "exemptions.h"
 #include "express.h"
 #include "fragments.h"
 #include "learn.h"
+#include "lists.h"
 #include "rules.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -16,25 +19,43 @@ static __always_inline enum verdict settle(struct core *core, enum other_traffic
 	return verdict;
 }
 
-static __always_inline __u32 listed_as(const struct config *config, const struct endpoints *ends,
-				       const struct address *remote)
+static __always_inline int listing_of(const struct core *core, const struct config *config,
+				      const struct address *remote)
 {
-	return HAS(FEATURE_LISTS) ? tree_lookup(config, config->lists, ends->family, remote) : 0;
+	return HAS(FEATURES_OF_LISTS)
+		       ? lists_lookup(config, core->packet.ends.family, remote, core->clock.now_ns)
+		       : LISTING_NONE;
+}
+
+/* What a list, a ban or the parser refuses passes in a pause. */
+static __always_inline enum verdict turn_away(struct core *core, const struct config *config,
+					      enum other_traffic kind)
+{
+	return settle(core, kind,
+		      HAS(FEATURE_PAUSES) && config->paused_until_ns > core->clock.now_ns
+			      ? VERDICT_PASS
+			      : VERDICT_DROP);
 }
 
 static __always_inline enum verdict judge_inbound(struct frame frame, struct core *core,
 						  const struct config *config)
 {
 	struct packet *pkt = &core->packet;
-	__u32 listed = listed_as(config, &pkt->ends, &pkt->ends.source);
+	int listing = listing_of(core, config, &pkt->ends.source);
 
-	if (listed & LISTED_ALLOW)
-		return settle(core, OTHER_ALLOWED, VERDICT_PASS);
-	if (listed & LISTED_DENY)
-		return settle(core, OTHER_DENIED, VERDICT_DROP);
-	if (HAS(FEATURE_REPLIES))
+	if (listing == LISTING_DENIED)
+		return turn_away(core, config, OTHER_DENIED);
+	if (listing == LISTING_BANNED ||
+	    (HAS(FEATURE_WIDE_BANS) && listing != LISTING_ALLOWED && bans_cover(core, config)))
+		return turn_away(core, config, OTHER_BANNED);
+	if (HAS(FEATURES_OF_EXEMPTIONS))
 		pkt->exemptions = exemptions_of(frame, core, config);
-	if (rules_admit(core, config, INBOUND) == VERDICT_DROP)
+	if (listing == LISTING_IN_DENY_FILE && !(pkt->exemptions & EXEMPTION_REPLY))
+		return turn_away(core, config, OTHER_DENIED);
+
+	if (listing == LISTING_ALLOWED)
+		settle(core, OTHER_ALLOWED, VERDICT_PASS);
+	else if (rules_admit(core, config, INBOUND) == VERDICT_DROP)
 		return VERDICT_DROP;
 	if (HAS(FEATURE_REPLIES))
 		learn_inbound(frame, core, config);
@@ -44,15 +65,13 @@ static __always_inline enum verdict judge_inbound(struct frame frame, struct cor
 static __always_inline enum verdict judge_outbound(struct frame frame, struct core *core,
 						   const struct config *config)
 {
-	const struct endpoints *ends = &core->packet.ends;
-
 	if (HAS(FEATURE_OUTBOUND)) {
-		if (listed_as(config, ends, &ends->destination) & LISTED_ALLOW)
+		if (listing_of(core, config, &core->packet.ends.destination) == LISTING_ALLOWED)
 			settle(core, OTHER_ALLOWED, VERDICT_PASS);
 		else if (rules_admit(core, config, OUTBOUND) == VERDICT_DROP)
 			return VERDICT_DROP;
 	}
-	if (HAS(FEATURE_REPLIES))
+	if (HAS(FEATURES_OF_EXEMPTIONS))
 		learn_outbound(frame.context, core, config);
 	return VERDICT_PASS;
 }
@@ -70,7 +89,7 @@ static __always_inline enum verdict judge(struct frame frame, struct core *core,
 			return VERDICT_PASS;
 		if (parsed == PARSED_NOT_IP)
 			return settle(core, OTHER_NOT_IP, VERDICT_PASS);
-		return settle(core, OTHER_MALFORMED, VERDICT_DROP);
+		return turn_away(core, config, OTHER_MALFORMED);
 	}
 
 	if (unlikely(core->packet.flags & (PACKET_FIRST_FRAGMENT | PACKET_LATER_FRAGMENT)))
@@ -83,19 +102,17 @@ static __always_inline enum verdict judge(struct frame frame, struct core *core,
 static __always_inline bool passes(struct frame frame)
 {
 	struct core *core = array_at(&weir_cores, bpf_get_smp_processor_id());
-	const struct config *config = &shared.configs[bounded(READ_ONCE(shared.generation), 2)];
 	enum verdict verdict = VERDICT_UNDECIDED;
-
 	bool cache_is_recent;
 
 	if (!core)
 		return true;
 	cache_is_recent = clock_tick(&core->clock) && !HAS(FEATURE_REPLAY);
 	if (frame.hook == HOOK_XDP && cache_is_recent && clock_is_busy(&core->clock))
-		verdict = express(frame, core, config);
+		verdict = express(frame, core);
 	if (verdict == VERDICT_UNDECIDED) {
 		clock_start(&core->clock, cache_is_recent);
-		verdict = judge(frame, core, config);
+		verdict = judge(frame, core, config_in_force());
 	}
 	return verdict == VERDICT_PASS;
 }
@@ -117,4 +134,12 @@ SEC("tc")
 int weir_egress(struct __sk_buff *context)
 {
 	return passes((struct frame){context, HOOK_TC_EGRESS}) ? TC_ACT_UNSPEC : TC_ACT_SHOT;
+}
+
+/* Never attached: the controller runs it. */
+SEC("xdp")
+int weir_chore(struct xdp_md *context __attribute__((unused)))
+{
+	chore_step();
+	return XDP_DROP;
 }

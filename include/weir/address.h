@@ -14,3 +14,14 @@ struct address {
 	__u64 high;
 	__u64 low;
 };
+
+/* `length` one bits, then zeroes. */
+static inline __attribute__((always_inline)) struct address prefix_mask(unsigned int length)
+{
+	return (struct address){
+		.high = length >= 64 ? ~0ull : ~(~0ull >> length),
+		.low = length <= 64    ? 0
+		       : length >= 128 ? ~0ull
+				       : ~(~0ull >> (length - 64)),
+	};
+}

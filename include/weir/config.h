@@ -27,7 +27,22 @@ enum feature {
 	FEATURE_SEVERAL_RULES = 1 << 9,
 	FEATURE_OVER_16_RULES = 1 << 10,
 	FEATURE_OVER_64_RULES = 1 << 11,
+	FEATURE_FILES = 1 << 12,
+	FEATURE_ORDERS = 1 << 13, /* an operator's bans and allows */
+	FEATURE_PAUSES = 1 << 14,
+	FEATURE_OVERRIDES = 1 << 15,
+	FEATURE_MOVING = 1 << 16,
+	FEATURE_BANS = 1 << 17,
+	FEATURE_WIDE_BANS = 1 << 18,
+	FEATURE_ESTABLISHED = 1 << 19,
+	FEATURE_KNOWN = 1 << 20,
 };
+
+#define FEATURES_OF_LISTS (FEATURE_LISTS | FEATURE_FILES | FEATURE_ORDERS | FEATURE_WIDE_BANS)
+#define FEATURES_OF_FIELDS                                                                         \
+	(FEATURE_PORTS | FEATURE_SOURCE_PORTS | FEATURE_SYN | FEATURE_FROM | FEATURE_TO)
+#define FEATURES_OF_EXTRAS     (FEATURE_OVERRIDES | FEATURE_MOVING | FEATURE_BANS)
+#define FEATURES_OF_EXEMPTIONS (FEATURE_REPLIES | FEATURE_ESTABLISHED)
 
 enum direction {
 	INBOUND,
@@ -42,11 +57,14 @@ enum key_part {
 
 enum exemption {
 	EXEMPTION_REPLY = 1 << 0,
+	EXEMPTION_ESTABLISHED = 1 << 1,
+	EXEMPTION_KNOWN = 1 << 2,
 };
 
 enum excess {
 	EXCESS_DROP,
 	EXCESS_COUNT,
+	EXCESS_PAUSED, /* counted until paused_until_ns, then dropped */
 };
 
 /* Bits of a value in config.lists. */
@@ -55,19 +73,81 @@ enum listed {
 	LISTED_DENY = 1 << 1,
 };
 
+/* What takes a rule off the plain path. */
+enum extra {
+	EXTRA_OVERRIDES = 1 << 0,
+	EXTRA_MOVING = 1 << 1, /* to a table of another size */
+	EXTRA_BANS = 1 << 2,
+};
+
+/*
+ * A value in an override tree; 0 for none. Its id is the line of its limit, and stays for as long
+ * as the override does. Id 0 stands for the rule's own limit.
+ */
+#define OVERRIDE_ID(value)    ((value)&0xffff)
+#define OVERRIDE_LENGTH_SHIFT 16	 /* of its prefix */
+#define OVERRIDE_OWN_KEY      (1u << 24) /* one bucket, whatever the address */
+#define OVERRIDE_UNLIMITED    (1u << 25)
+
+/* A level means something only by one meter, so each slot names the override that it is by. */
+#define OWNERS_PER_LINE 32
+#define OWNER_CHANGING	0xffff
+
+/* The levels of a rule's keys. */
+struct store {
+	struct table_ref table;
+	struct table_ref owners; /* only with overrides */
+};
+
+struct ban_config {
+	struct table_ref strikes;
+	__u64 period_ns;
+	__u64 for_ns;
+	__u32 after;
+	__u8 wide; /* covers all that the source sends */
+	__u8 renews;
+	__u8 lengths[FAMILY_COUNT];
+};
+
+/* A plain rule needs only the first two cache lines. */
 struct rule_config {
 	struct limit limit;
 	struct address key_masks[FAMILY_COUNT];
-	struct table_ref table;
+	struct store store;
 	__u16 counters; /* an index into core.rules, kept for as long as the rule's name is */
 	__u8 key_parts; /* 0 for a total, which is the first value of its table */
 	__u8 counts_bytes;
 	__u8 exemptions;
 	__u8 excess;
-	__u8 reserved[18];
+	__u8 extras;
+	__u8 direction;
+	__u32 identity; /* a hash of its name */
+
+	__u32 untidy; /* some slots must be trimmed or converted */
+	__u64 sweep_period_ns;
+	__u64 paused_until_ns;
+	struct store former;
+	struct ban_config ban;
+	struct table_ref limits; /* of its overrides, by id; then a word for each that names it */
+	__u32 limit_count;
+	struct tree overrides[FAMILY_COUNT];
+} __attribute__((aligned(64)));
+
+/* The addresses in some files. It has a book of its own, which outlives the configuration. */
+struct file_list {
+	struct tree trees[FAMILY_COUNT];
+	__u64 digest; /* 0 if there is no list */
 };
 
-_Static_assert(sizeof(struct rule_config) == 128, "a rule is two cache lines");
+enum file_use {
+	FILES_ALLOW,
+	FILES_DENY,
+	FILE_LISTS,
+};
+
+/* In a tree of bans or allows a value is when it ends, in ticks of 67 ms after orders_since_ns. */
+#define ORDER_TICK_SHIFT 26
+#define ORDER_FOREVER	 0xffffffffu
 
 /* The limits on what keeps the host on its network. They follow the operator's rules. */
 enum built_in_rule {
@@ -114,10 +194,11 @@ struct rule_label {
 };
 
 struct config {
-	/* In the order of judging: those that only count, totals, then the rest. */
-	struct rule_config rules[RULE_CONFIGS];
 	struct seed seed;
 	struct table_ref notes[NOTE_TABLES];
+
+	/* In the order of judging: those that only count, totals, then the rest. */
+	struct rule_config rules[RULE_CONFIGS];
 
 	struct rule_set by_proto[DIRECTION_COUNT][256];
 	struct rule_set without_syn;
@@ -129,6 +210,13 @@ struct config {
 	struct tree source_classes[FAMILY_COUNT];
 	struct tree destination_classes[FAMILY_COUNT];
 	struct tree lists[FAMILY_COUNT];
+	struct tree bans[FAMILY_COUNT];
+	struct tree allows[FAMILY_COUNT];
+	struct file_list files[FILE_LISTS];
+	struct rule_set with_wide_bans;
+	__u64 orders_since_ns;
+	__u64 paused_until_ns; /* for lists and bans */
+	__u64 known_ticks;
 	union page pages[INLINE_PAGES];
 
 	__u64 client_ports[PORT_COUNT / 64];

@@ -27,6 +27,7 @@
 enum limit_flag {
 	LIMIT_REFUSES_ON_CACHED_CLOCK = 1 << 0,
 	LIMIT_ADMITS_ON_CACHED_CLOCK = 1 << 1,
+	LIMIT_RETIRED = 1 << 2, /* of an override that has gone, until its keys are converted */
 };
 
 struct limit {
@@ -87,4 +88,10 @@ static inline __attribute__((always_inline)) int limit_admits(const struct limit
 							      __u64 cost)
 {
 	return debt + cost <= limit->burst || (!debt && limit->burst);
+}
+
+/* After a change some keys may owe more than the burst, and the horizon stays wide for them. */
+static inline __attribute__((always_inline)) int limit_needs_trimming(const struct limit *limit)
+{
+	return limit->horizon != limit->burst + HORIZON_MARGIN;
 }

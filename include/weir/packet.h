@@ -32,6 +32,8 @@ struct packet {
 	__u32 end_offset;
 	__u32 fragment_id;
 	__u32 ifindex;
+	__u32 sequence; /* of TCP */
+	__u32 acknowledged;
 	__u8 fragment_proto; /* as every fragment names it */
 	__u8 flags;
 	__u8 hop_limit;

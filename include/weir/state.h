@@ -3,8 +3,9 @@
 #pragma once
 
 #include "weir/ban.h"
-#include "weir/config.h"
+#include "weir/chore.h"
 #include "weir/event.h"
+#include "weir/key.h"
 
 struct counter {
 	__u64 packets;
@@ -48,16 +49,27 @@ struct charge {
 	__u64 after;
 	__u16 rule;
 	__u16 outcome;
-	__u32 reserved;
+	__u32 override;
+};
+
+/* The last packet that the express path refused, and so need not look up again. */
+struct refusal {
+	__u64 stamp; /* of the cached clock and the policy */
+	__u64 details;
+	struct address source;
+	struct address destination;
+	__u64 counters;
 };
 
 /* One for each CPU, which runs one packet at a time. */
 struct core {
-	struct packet packet;
 	struct core_clock clock;
+	struct refusal refusal;
+	struct packet packet;
 	struct endpoints quoted; /* by an ICMP error */
 	struct rule_set matching;
-	__u8 header[64]; /* a copy, where a header is not in the first buffer */
+	int charge_count; /* read back, so that the verifier does not know it */
+	__u8 header[64];  /* a copy, where a header is not in the first buffer */
 	struct counter other[OTHER_COUNT];
 	struct charge charges[MAX_RULES];
 	struct rule_counters rules[COUNTER_IDS];
@@ -72,7 +84,7 @@ enum link_ingress {
 /* An interface that weir is attached to. It lies at most LINK_PROBES past its ifindex. */
 struct link {
 	__u32 ifindex; /* 0 if unused */
-	__u32 group;   /* the ifindex of its bond, or its own */
+	__u32 group;   /* a hash of its bond's name, or of its own; the low 16 bits are not all 0 */
 	__u32 mtu;
 	__u8 ingress;
 	__u8 raw_ip; /* no Ethernet header */
@@ -97,7 +109,14 @@ struct shared {
 	__u32 replay_length;
 	__u64 replay_ns;
 
+	__u64 known_secret[KNOWN_SECRET_WORDS];
+
 	struct config configs[2];
+
+	__u64 bans_version;
+	__u64 bans_unreported;
+	__u64 sample_due_ns[COUNTER_IDS] __attribute__((aligned(64)));
+	struct chore chore;
 
 	struct link links[LINK_SLOTS] __attribute__((aligned(64)));
 	__u64 opened_ports[PORT_COUNT / 64]; /* local ports that have ever opened a flow */

@@ -1,8 +1,11 @@
 /*
  * The state table: a fixed array of sets, each one cache line with five slots.
  *
- * A key is known only by 42 bits of its secret hash. The top bits choose the set, and the lower 32
- * are the slot's tag. A slot's value is one word, changed by compare-and-swap.
+ * A key is known only by 41 bits of its secret hash. The top bits choose its home set, and the
+ * lower 32 are the slot's tag. A slot's value is one word, changed by compare-and-swap.
+ *
+ * The homes hold four keys each on average, so that they stay in a core's cache. After them come
+ * the spill sets, one for two homes, for the tenth of the keys that find their home full.
  */
 #pragma once
 
@@ -10,9 +13,9 @@
 
 #define SET_WAYS 5
 
-/* With at least this many sets, set and tag together give back all 42 bits. */
+/* With at least this many homes, line and tag together give back all 41 bits. */
 #define TABLE_MIN_SETS 1024
-#define TAG_SHIFT      22
+#define TAG_SHIFT      23
 
 struct set {
 	__u32 door;	      /* taken to give a slot to another key; see bpf/table.h */
@@ -22,9 +25,8 @@ struct set {
 
 _Static_assert(sizeof(struct set) == 64, "a set is one cache line");
 
-/* 1.45 keys a set leave 0.3% of them without a slot. The spare sets cover chance in small tables.
- */
-#define TABLE_SETS_FOR(keys) ((keys) / 16 * 11 + 256)
+#define TABLE_SETS_FOR(keys) (((keys) + 7) / 8 * 2)
+#define TABLE_LINES(sets)    ((sets) + (sets) / 2)
 
 /*
  * Tables hang in maps of maps. The verifier inlines a look-up only if all tables of one such map
@@ -37,12 +39,12 @@ enum shelf {
 	SHELF_COUNT,
 };
 
-#define SHELF_DEFAULT_LINES TABLE_SETS_FOR(65536)
+#define SHELF_DEFAULT_LINES TABLE_LINES(TABLE_SETS_FOR(65536))
 #define SHELF_PAGE_LINES    64
-#define TABLE_IDS	    2048
+#define TABLE_IDS	    4096
 
 struct table_ref {
-	__u32 sets; /* 0 if there is no table */
+	__u32 sets; /* its homes, or for a plain array its lines; 0 if there is no table */
 	__u16 id;
 	__u16 shelf;
 };
@@ -96,4 +98,20 @@ static inline __attribute__((always_inline)) __u32 hash_tag(__u64 hash)
 	__u32 tag = (__u32)(hash >> TAG_SHIFT);
 
 	return tag ? tag : 1;
+}
+
+static inline __attribute__((always_inline)) __u32 spill_line(__u32 home, __u32 sets)
+{
+	return sets + home / 2;
+}
+
+/* The hash of the key that has `tag` in `line`, as far as any table can tell it. */
+static inline __attribute__((always_inline)) __u64 hash_of_slot(__u32 line, __u32 tag, __u32 sets)
+{
+	const int top_shift = TAG_SHIFT + 32;
+	__u32 count = line < sets ? sets : sets / 2, index = line < sets ? line : line - sets;
+	__u64 top = ((__u64)index << (64 - top_shift)) / count;
+	__u64 hash = top << top_shift | (__u64)tag << TAG_SHIFT;
+
+	return hash_set(hash, count) == index ? hash : hash + (1ull << top_shift);
 }

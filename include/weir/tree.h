@@ -13,6 +13,12 @@
 #define PAGE_IPV6_ENTRIES 256
 #define TREE_MAX_DEPTH	  4
 
+/* A large tree has a filter in front: a bit for each /24 of IPv4, and each /32 of IPv6, folded. */
+#define FILTER_BITS	     (1u << 24)
+#define FILTER_PAGE_WORDS    512
+#define FILTER_PAGES	     (FILTER_BITS / 64 / FILTER_PAGE_WORDS)
+#define FILTER_SHIFT(family) ((family) == FAMILY_IPV4 ? 40 : 32)
+
 union page {
 	struct {
 		__u32 starts[PAGE_IPV4_ENTRIES];
@@ -22,11 +28,12 @@ union page {
 		struct address starts[PAGE_IPV6_ENTRIES];
 		__u32 values[PAGE_IPV6_ENTRIES];
 	} ipv6;
+	__u64 filter[FILTER_PAGE_WORDS];
 };
 
 /* Pages lie in a book: an array map, or for one-page trees the configuration itself. */
 #define BOOK_INLINE  0xffff
-#define BOOK_IDS     16
+#define BOOK_IDS     2048
 #define INLINE_PAGES 8
 
 struct tree {
@@ -35,7 +42,7 @@ struct tree {
 	__u16 book;
 	__u16 depth;
 	__u32 first_step; /* half of the root's entries, rounded up to a power of two */
-	__u32 reserved;
+	__u32 filter;	  /* its first page, or 0 for none */
 };
 
 /* 1 if a < b, else 0. Searches go by arithmetic, since their branches could not be predicted. */
@@ -72,4 +79,12 @@ page_search(const union page *page, enum family family, const struct address *ad
 static inline __attribute__((always_inline)) __u32 page_entries(enum family family)
 {
 	return family == FAMILY_IPV4 ? PAGE_IPV4_ENTRIES : PAGE_IPV6_ENTRIES;
+}
+
+static inline __attribute__((always_inline)) int tree_may_hold(const struct tree *tree,
+							       const struct address *address)
+{
+	__u64 first_byte = address->high >> 56;
+
+	return tree->first_bytes[first_byte / 64] >> (first_byte % 64) & 1;
 }

@@ -1,4 +1,5 @@
-/* The bans that sources earn through `ban-after`. The packet path makes them, and they end there. */
+/* The bans that sources earn through `ban-after`. The packet path makes them, and they end there.
+ */
 #pragma once
 
 #include "datapath/datapath.h"

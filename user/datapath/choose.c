@@ -35,7 +35,6 @@ static void find_bases(const interface_list *present, const bool *listed,
 								   : NULL;
 
 			for (size_t j = 0; base && j < present->count; j++) {
-				
 
 				if (i != j && !bases[j] &&
 				    (present->items[j].lower == below->index ||

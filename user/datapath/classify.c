@@ -150,6 +150,7 @@ static void classify_addresses(struct classifier *classifier, enum field field, 
 		}
 		steps = sweep(classifier, &edges);
 		trees[family] = tree_build(classifier->book, family, &steps);
+		free(steps.items);
 	}
 }
 
@@ -165,6 +166,7 @@ static void classify_lists(const struct policy *policy, struct config *config, s
 			config->features |= FEATURE_LISTS;
 		steps = sweep(NULL, &edges);
 		config->lists[family] = tree_build(book, family, &steps);
+		free(steps.items);
 	}
 }
 

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "datapath/classify.h"
 #include "datapath/ports.h"
+#include "weir/note.h"
 
 #define FRAGMENT_KEYS 8192
 
@@ -16,24 +17,41 @@ static const struct allowance essential_allowance = {
 	.burst = 200,
 };
 
-static int choose_seed(const struct compilation *work, struct error *err)
+uint64_t name_hash(const char *name)
 {
-	struct seed *seed = &work->config->seed;
+	uint64_t hash = 0;
 
-	if (work->previous)
-		*seed = work->previous->seed;
-	else if (work->replay)
-		for (uint64_t i = 0; i < SEED_WORDS; i++)
-			seed->words[i] = hash_finish(hash_finish(i + 1));
-	else if (getrandom(seed, sizeof(*seed), 0) != sizeof(*seed))
+	while (*name)
+		hash = hash_finish(hash + (uint8_t)*name++);
+	return hash;
+}
+
+static int draw_secret(const struct compilation *work, __u64 *words, size_t count,
+		       struct error *err)
+{
+	for (uint64_t i = 0; work->replay && i < count; i++)
+		words[i] = hash_finish(hash_finish(i + count));
+	if (!work->replay && getrandom(words, count * sizeof(*words), 0) < 0)
 		return error_system(err, -errno, "cannot draw a hash seed");
 	return 0;
 }
 
-/* The packet path names the first rule that refuses, and those that only count must see all. */
-static unsigned int judging_rank(const struct rule *rule)
+static int choose_seed(const struct compilation *work, struct error *err)
 {
-	if (rule->action != ACTION_DROP)
+	__u64 *known = work->maps->shared->known_secret;
+	int code = *known ? 0 : draw_secret(work, known, KNOWN_SECRET_WORDS, err);
+
+	if (work->previous)
+		work->config->seed = work->previous->seed;
+	else if (!code)
+		code = draw_secret(work, work->config->seed.words, SEED_WORDS, err);
+	return code;
+}
+
+/* The packet path names the first rule that refuses, and those that only count must see all. */
+static unsigned int judging_rank(const struct compilation *work, const struct rule *rule)
+{
+	if (rule->action != ACTION_DROP || compile_pause_ns(work, rule->name))
 		return 0;
 	return rule->per ? 2 : 1;
 }
@@ -51,15 +69,17 @@ static uint32_t rule_shape(const struct rule *rule)
 	return shape;
 }
 
-static void label_rules(const struct policy *policy, struct config *config)
+static void label_rules(const struct compilation *work)
 {
+	const struct policy *policy = work->policy;
+	struct config *config = work->config;
 	for (unsigned int rank = 0; rank < JUDGING_RANKS; rank++) {
 		for (size_t i = 0; i < policy->rules.count; i++) {
 			const struct rule *rule = &policy->rules.items[i];
 			struct rule_label *label = &config->labels[i];
 			AUTO_FREE char *limit = NULL;
 
-			if (judging_rank(rule) != rank)
+			if (judging_rank(work, rule) != rank)
 				continue;
 			limit = rule_describe_limit(rule);
 			snprintf(label->name, sizeof(label->name), "%s", rule->name);
@@ -87,29 +107,78 @@ static uint16_t fresh_counters(const struct compilation *work, bool *taken)
 	taken[id] = true;
 	for (unsigned int core = 0; core < work->maps->core_count; core++)
 		work->maps->cores[core].rules[id] = (struct rule_counters){0};
+	work->maps->shared->sample_due_ns[id] = 0;
 	return id;
 }
 
-static int keep_or_make_table(struct compilation *work, const struct table_ref *old, uint32_t keys,
-			      struct table_ref *table, struct error *err)
+static int compile_store(struct compilation *work, size_t position, struct rule_config *target,
+			 struct error *err)
 {
-	uint32_t sets = table_sets_for(keys);
+	const struct rule *rule = &work->policy->rules.items[position];
+	const struct rule_config *kept = work->kept[position];
+	int code =
+		tables_keep_or_make(work->maps, &work->tables, kept ? &kept->store.table : NULL,
+				    rule->per ? rule->max_sources : 0, &target->store.table, err);
 
-	if (old && old->sets == sets) {
-		*table = *old;
-		return 0;
+	if (kept && kept->store.table.sets != target->store.table.sets) {
+		target->former = kept->store;
+		target->extras |= EXTRA_MOVING;
+		work->config->features |= FEATURE_MOVING;
 	}
-	return tables_make(work->maps, &work->tables, sets, table, err);
+	return code ? code : compile_overrides(work, position, err);
 }
 
-static void compile_rule(const struct rule *rule, struct rule_config *target, uint32_t *features)
+static int compile_ban(struct compilation *work, size_t position, struct rule_config *target,
+		       struct error *err)
 {
+	const struct rule *rule = &work->policy->rules.items[position];
+	const struct rule_config *kept = work->kept[position];
+	uint32_t index = work->config->labels[position].index;
+
+	if (!rule->ban_after.count)
+		return 0;
+	target->ban = (struct ban_config){
+		.period_ns = rule->ban_after.period_ns,
+		.for_ns = rule->ban_for_ns,
+		.after = (uint32_t)rule->ban_after.count,
+		.wide = rule->ban_scope == BAN_ALL,
+		.renews = rule->ban_renew,
+		.lengths = {(uint8_t)rule->prefix_length[FAMILY_IPV4],
+			    (uint8_t)rule->prefix_length[FAMILY_IPV6]},
+	};
+	target->extras |= EXTRA_BANS;
+	work->config->features |= FEATURE_BANS | (target->ban.wide ? FEATURE_WIDE_BANS : 0);
+	work->config->with_wide_bans.words[index / 64] |= (uint64_t)target->ban.wide << index % 64;
+	return tables_keep_or_make(work->maps, &work->tables, kept ? &kept->ban.strikes : NULL,
+				   rule->max_sources, &target->ban.strikes, err);
+}
+
+static void compile_rule(const struct compilation *work, const struct rule *rule,
+			 struct rule_config *target)
+{
+	uint32_t *features = &work->config->features;
+
+	target->identity = (uint32_t)name_hash(rule->name);
+	target->direction = rule->direction == RULE_IN ? INBOUND : OUTBOUND;
 	for (enum family family = 0; family < FAMILY_COUNT; family++)
 		target->key_masks[family] = prefix_mask(rule->prefix_length[family]);
 	target->key_parts = (rule->per & PER_SOURCE ? KEY_SOURCE : 0) |
 			    (rule->per & PER_DESTINATION ? KEY_DESTINATION : 0);
 	target->counts_bytes = rule->rate.unit == UNIT_BYTES;
 	target->excess = rule->action == ACTION_DROP ? EXCESS_DROP : EXCESS_COUNT;
+	target->paused_until_ns = compile_pause_ns(work, rule->name);
+	if (target->paused_until_ns && target->excess == EXCESS_DROP) {
+		target->excess = EXCESS_PAUSED;
+		*features |= FEATURE_PAUSES;
+	}
+	if (rule->exempt & EXEMPT_ESTABLISHED) {
+		target->exemptions |= EXEMPTION_ESTABLISHED;
+		*features |= FEATURE_ESTABLISHED;
+	}
+	if (rule->exempt & EXEMPT_KNOWN) {
+		target->exemptions |= EXEMPTION_KNOWN;
+		*features |= FEATURE_ESTABLISHED | FEATURE_KNOWN;
+	}
 	if (rule->exempt & EXEMPT_REPLIES) {
 		target->exemptions |= EXEMPTION_REPLY;
 		*features |= FEATURE_REPLIES;
@@ -132,13 +201,13 @@ static int compile_rules(struct compilation *work, struct error *err)
 		const struct rule_label *old = find_label(previous, rule->name);
 		struct rule_config *target = &config->rules[config->labels[i].index];
 
-		compile_rule(rule, target, &config->features);
+		compile_rule(work, rule, target);
 		target->counters =
 			old ? previous->rules[old->index].counters : fresh_counters(work, taken);
 		if (old && old->shape == config->labels[i].shape)
 			work->kept[i] = &previous->rules[old->index];
-		code = keep_or_make_table(work, work->kept[i] ? &work->kept[i]->table : NULL,
-					  rule->per ? rule->max_sources : 0, &target->table, err);
+		if (!(code = compile_store(work, i, target, err)))
+			code = compile_ban(work, i, target, err);
 	}
 	config->features |= (config->rule_count > 1 ? FEATURE_SEVERAL_RULES : 0) |
 			    (config->rule_count > 16 ? FEATURE_OVER_16_RULES : 0) |
@@ -150,9 +219,10 @@ static int compile_rules(struct compilation *work, struct error *err)
 static int compile_built_in_rules(struct compilation *work, struct error *err)
 {
 	struct rule_config *rules = work->config->rules, *first = &rules[RULE_ESSENTIAL_IN];
-	int code = keep_or_make_table(
-		work, work->previous ? &work->previous->rules[RULE_ESSENTIAL_IN].table : NULL, 1,
-		&first->table, err);
+	int code = tables_keep_or_make(
+		work->maps, &work->tables,
+		work->previous ? &work->previous->rules[RULE_ESSENTIAL_IN].store.table : NULL, 1,
+		&first->store.table, err);
 
 	first->counters = COUNTER_IDS - 1;
 	first->key_parts = KEY_SOURCE;
@@ -165,18 +235,23 @@ static int compile_built_in_rules(struct compilation *work, struct error *err)
 
 static int compile_notes(struct compilation *work, struct error *err)
 {
+	/* A connection has a note of its own, beside that of its flow or its source. */
+	uint32_t features = work->config->features;
+	uint32_t notes_a_flow = features & FEATURE_ESTABLISHED ? 2
+				: features & FEATURE_REPLIES   ? 1
+							       : 0;
 	const uint32_t keys[NOTE_TABLES] = {
-		[NOTES_FLOWS] =
-			work->config->features & FEATURE_REPLIES ? work->policy->max_flows : 0,
+		[NOTES_FLOWS] = notes_a_flow * work->policy->max_flows,
 		[NOTES_FRAGMENTS] = FRAGMENT_KEYS,
 	};
 	int code = 0;
 
 	for (size_t i = 0; i < NOTE_TABLES && !code; i++)
 		if (keys[i])
-			code = keep_or_make_table(work,
-						  work->previous ? &work->previous->notes[i] : NULL,
-						  keys[i], &work->config->notes[i], err);
+			code = tables_keep_or_make(work->maps, &work->tables,
+						   work->previous ? &work->previous->notes[i]
+								  : NULL,
+						   keys[i], &work->config->notes[i], err);
 	return code;
 }
 
@@ -189,10 +264,12 @@ int compile(struct compilation *work, struct error *err)
 	config->book = work->previous && !work->previous->book;
 	work->book = (struct book){.id = (uint16_t)config->book, .inline_pages = config->pages};
 	config->features = work->replay ? FEATURE_REPLAY : 0;
-	label_rules(work->policy, config);
+	label_rules(work);
 	ports_of_clients(work->policy, !work->replay, config->client_ports);
 
-	if ((code = choose_seed(work, err)) ||
+	config->known_ticks = work->policy->known_for_ns >> NOTE_TICK_SHIFT;
+
+	if ((code = choose_seed(work, err)) || (code = compile_orders(work, err)) ||
 	    (code = classify(work->policy, config, &work->book, err)) ||
 	    (code = compile_rules(work, err)) || (code = compile_built_in_rules(work, err)))
 		return code;
@@ -205,11 +282,14 @@ void compile_limits(struct compilation *work, struct moment now)
 
 	for (size_t i = 0; i < work->policy->rules.count; i++) {
 		const struct rule *rule = &work->policy->rules.items[i];
-		struct allowance allowance = {rule->rate, rule->burst,
-					      rule->algorithm == ALGORITHM_FIXED_WINDOW};
+		struct rule_config *target = &config->rules[config->labels[i].index];
 
-		config->rules[config->labels[i].index].limit =
-			meter_plan(&allowance, work->kept[i] ? &work->kept[i]->limit : NULL, now);
+		target->limit =
+			meter_plan(&(struct allowance){rule->rate, rule->burst, rule->algorithm},
+				   work->kept[i] ? &work->kept[i]->limit : NULL, now);
+		target->untidy = (uint32_t)limit_needs_trimming(&target->limit);
+		target->sweep_period_ns = meter_sweep_period_ns(&target->limit);
+		overrides_start(&work->overrides[i], target, now);
 	}
 	for (size_t i = MAX_RULES; i < RULE_CONFIGS; i++)
 		config->rules[i].limit =
@@ -221,4 +301,6 @@ void compilation_free(struct compilation *work)
 {
 	tables_discard(&work->tables);
 	free(work->book.pages.items);
+	for (size_t i = 0; i < MAX_RULES; i++)
+		override_plan_free(&work->overrides[i]);
 }

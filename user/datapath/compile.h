@@ -2,23 +2,28 @@
 #pragma once
 
 #include "datapath/meter.h"
+#include "datapath/orders.h"
+#include "datapath/overrides.h"
 #include "datapath/tables.h"
 #include "datapath/tree.h"
 
 struct compilation {
 	/* Set by the caller. */
 	const struct policy *policy;
-	const struct config *previous; /* or NULL */
+	const struct orders *orders;
+	const struct config *previous; /* or NULL; it has no chores left */
 	struct maps *maps;
 	struct config *config; /* zeroed */
+	uint64_t now_ns;
 	bool replay;
 
 	/* What must be in the racks before the config is. compilation_free() drops what is left. */
 	struct new_tables tables;
 	struct book book;
 
-	const struct rule_config
-		*kept[MAX_RULES]; /* whose buckets each rule of the policy goes on with */
+	/* For each rule of the policy. */
+	const struct rule_config *kept[MAX_RULES]; /* whose buckets it goes on with */
+	struct override_plan overrides[MAX_RULES];
 };
 
 int compile(struct compilation *work, struct error *err);
@@ -27,3 +32,13 @@ int compile(struct compilation *work, struct error *err);
 void compile_limits(struct compilation *work, struct moment now);
 
 void compilation_free(struct compilation *work);
+
+/* The parts of compile() that have files of their own. */
+int compile_orders(struct compilation *work, struct error *err);
+int compile_overrides(struct compilation *work, size_t position, struct error *err);
+
+/* When the pause of a rule, or with "" of everything, ends; 0 if there is none. */
+uint64_t compile_pause_ns(const struct compilation *work, const char *rule);
+
+/* A hash of a name that every release and host agrees on. */
+uint64_t name_hash(const char *name);

@@ -5,13 +5,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <bpf/libbpf.h>
+
 #include "base/clock.h"
+#include "datapath/books.h"
+#include "datapath/chores.h"
 #include "datapath/compile.h"
+#include "datapath/connections.h"
 #include "datapath/owner.h"
 #include "datapath/pins.h"
 #include "datapath/ports.h"
 
-#define SWEEP_EVERY_TOKENS   (1ull << 61)
 #define PORT_CHECK_PERIOD_NS (10 * NS_PER_SECOND)
 
 static int open_maps(const char *pins, bool create, struct datapath **result, struct error *err)
@@ -22,6 +26,7 @@ static int open_maps(const char *pins, bool create, struct datapath **result, st
 	int code;
 
 	datapath->programs = programs_for(maps, 0);
+	datapath->chores = programs_for(maps, FEATURE_OVERRIDES);
 	code = maps_open(maps, pins, create, err);
 	if (!code && maps->shared->generation)
 		datapath->config = &maps->shared->configs[maps->shared->generation % 2];
@@ -50,6 +55,11 @@ void datapath_close(struct datapath *datapath)
 		return;
 	hooks_close(datapath->hooks);
 	programs_close(&datapath->programs);
+	programs_close(&datapath->chores);
+	ring_buffer__free(datapath->events);
+	free(datapath->event_reading);
+	free(datapath->imported.items);
+	orders_free(&datapath->orders);
 
 	maps_close(&datapath->maps);
 	policy_free(&datapath->policy);
@@ -106,23 +116,14 @@ static int use_features(struct datapath *datapath, uint32_t features, struct err
 	return 0;
 }
 
-static int install_book(struct maps *maps, const struct book *book, struct error *err)
+static int install_bans(struct maps *maps, const struct config *config, struct error *err)
 {
-	CLEANUP(view_close) struct view view = {0};
-	size_t size = book->pages.count * sizeof(union page);
-	AUTO_CLOSE int fd =
-		size ? rack_make_inner(RACK_BOOKS, (uint32_t)book->pages.count, err) : -1;
-	int code;
+	int fd;
 
-	if (!size)
+	if (!(config->features & FEATURE_BANS) || maps->racks[RACK_BANS].inner_fds[0] >= 0)
 		return 0;
-	if (fd < 0)
-		return fd;
-	if ((code = view_open(fd, size, &view, err)))
-		return code;
-	memcpy(view.data, book->pages.items, size);
-	return rack_put(maps, RACK_BOOKS, &(uint32_t){book->id}, &(int){take_descriptor(&fd)}, 1,
-			err);
+	fd = rack_make_inner(RACK_BANS, MAX_EARNED_BANS, err);
+	return fd < 0 ? fd : rack_put(maps, RACK_BANS, &(uint32_t){0}, &fd, 1, err);
 }
 
 static void release_unused(struct datapath *datapath)
@@ -130,10 +131,9 @@ static void release_unused(struct datapath *datapath)
 	const struct config *config = datapath->config;
 
 	datapath->has_unused_tables = !tables_release_unused(&datapath->maps, config);
-	for (uint32_t id = 0; id < BOOK_IDS; id++)
-		if (datapath->maps.racks[RACK_BOOKS].inner_fds[id] >= 0 &&
-		    !(config && id == config->book))
-			rack_clear(&datapath->maps, RACK_BOOKS, id);
+	books_release_unused(&datapath->maps, config);
+	if (!(config->features & FEATURE_BANS) && datapath->maps.racks[RACK_BANS].inner_fds[0] >= 0)
+		rack_clear(&datapath->maps, RACK_BANS, 0);
 }
 
 /* Left by a release with another layout, whose hooks now run this one's programs. */
@@ -150,24 +150,28 @@ static void remove_other_layouts(const struct datapath *datapath)
 	globfree(&found);
 }
 
-/* Until a sweep succeeds, keys only owe more than they should; the next call tries again. */
-static int sweep_tables(struct datapath *datapath, struct error *err)
+/* Gives a table of flows what the one before it knew and, with `search`, what the kernel knows. */
+static int fill_notes(struct datapath *datapath, const struct compilation *work, bool search,
+		      struct error *err)
 {
-	for (uint32_t i = 0; i < datapath->config->rule_count; i++) {
-		struct rule_config *rule = &datapath->config->rules[i];
-		uint64_t meter = limit_meter(&rule->limit, boot_ns());
-		uint64_t *swept = &datapath->swept_meters[rule->counters];
-		bool trim = meter_needs_trimming(&rule->limit);
-		int code;
+	const struct table_ref *table = &work->config->notes[NOTES_FLOWS];
+	const struct table_ref *old = work->previous ? &work->previous->notes[NOTES_FLOWS] : NULL;
+	note_list *notes = &datapath->imported;
+	int code = 0;
 
-		if (!trim && meter - *swept < SWEEP_EVERY_TOKENS)
-			continue;
-		if ((code = table_sweep(&datapath->maps, rule, trim, err)))
-			return code;
-		meter_trimmed(&rule->limit);
-		*swept = meter;
-	}
-	return 0;
+	if (!table->sets)
+		return 0;
+	if (old && old->sets && old->sets != table->sets)
+		code = chores_move_notes(datapath, old, table, err);
+	if (code || !(work->config->features & FEATURE_ESTABLISHED))
+		return code;
+	if (search && datapath->hooks)
+		connections_find(datapath->maps.shared, work->config, work->policy->max_flows,
+				 notes);
+	code = chores_add_notes(datapath, table, notes, err);
+	free(notes->items);
+	*notes = (note_list){0};
+	return code;
 }
 
 /*
@@ -179,11 +183,16 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	struct maps *maps = &datapath->maps;
 	const struct config *old = datapath->config;
 	uint32_t features = work->config->features | (old ? old->features : 0);
-	bool adopted = !datapath->applied;
+	uint32_t gained = features & ~(old ? old->features : 0);
+	unsigned int additions = datapath->hooks ? datapath->hooks->additions : 0;
+	bool adopted = !datapath->applied, search = gained & (FEATURE_ESTABLISHED | FEATURE_KNOWN);
+	struct error ignored;
 	int code;
 
 	if ((code = tables_install(maps, &work->tables, err)) ||
-	    (code = install_book(maps, &work->book, err)))
+	    (code = book_install(maps, &work->book, err)) ||
+	    (code = install_bans(maps, work->config, err)) ||
+	    (code = fill_notes(datapath, work, search, err)))
 		return code;
 	if (old && (adopted || features & ~datapath->programs.features) &&
 	    (code = use_features(datapath, features, err)))
@@ -191,8 +200,7 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	if (old && datapath->hooks &&
 	    (code = hooks_add(datapath->hooks, work->policy, &datapath->programs, err)))
 		return code;
-	if (datapath->hooks && features & FEATURE_REPLIES &&
-	    !(old && old->features & FEATURE_REPLIES))
+	if (datapath->hooks && gained & FEATURE_REPLIES)
 		ports_find_held(maps->shared->held_ports);
 
 	compile_limits(work, moment_now(datapath));
@@ -203,35 +211,52 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	/* Hooks that run on the maps of another layout must not move before these have a policy. */
 	if (!old && !(code = use_features(datapath, features, err)) && datapath->hooks)
 		code = hooks_add(datapath->hooks, work->policy, &datapath->programs, err);
+	/* Again, for the flows that were opened in the meantime. */
+	if (!code)
+		fill_notes(datapath, work,
+			   search || (datapath->hooks && datapath->hooks->additions != additions),
+			   &ignored);
 	return code;
 }
 
-int datapath_apply(struct datapath *datapath, const struct policy *policy, struct error *err)
+static void remember(struct datapath *datapath, const struct policy *policy,
+		     const struct orders *orders)
+{
+	struct policy new_policy = policy_copy(policy);
+	struct orders new_orders = orders_copy(orders);
+
+	policy_free(&datapath->policy);
+	orders_free(&datapath->orders);
+	datapath->policy = new_policy;
+	datapath->orders = new_orders;
+	datapath->applied = true;
+}
+
+int datapath_apply(struct datapath *datapath, const struct policy *policy,
+		   const struct orders *orders, struct error *err)
 {
 	struct shared *shared = datapath->maps.shared;
 	CLEANUP(compilation_free)
 	struct compilation work = {
 		.policy = policy,
+		.orders = orders,
+		.now_ns = datapath_now_ns(datapath),
 		.previous = datapath->config,
 		.maps = &datapath->maps,
 		.config = &shared->configs[(shared->generation + 1) % 2],
 		.replay = datapath->replay,
 	};
-	struct policy copy;
 	struct error ignored;
-	int code;
+	int code = datapath->config ? chores_finish(datapath, err) : 0;
 
 	memset(work.config, 0, sizeof(*work.config));
-	if (!(code = compile(&work, err)))
+	if (!code && !(code = compile(&work, err)))
 		code = put_in_force(datapath, &work, err);
-	if (!code) {
-		copy = policy_copy(policy);
-		policy_free(&datapath->policy);
-		datapath->policy = copy;
-		datapath->applied = true;
-		if (!datapath->replay)
-			sweep_tables(datapath, &ignored);
-	}
+	if (!code)
+		remember(datapath, policy, orders);
+	/* Until the chores are done keys only owe more than they should, so they can wait. */
+	if (!code && work.previous)
+		chores_finish(datapath, &ignored);
 	if (datapath->hooks && datapath->applied) {
 		hooks_follow(datapath->hooks, &datapath->policy, &datapath->programs);
 		remove_other_layouts(datapath);
@@ -253,7 +278,7 @@ int datapath_maintain(struct datapath *datapath, struct error *err)
 
 	for (uint32_t i = 0; i < config->rule_count; i++)
 		if (meter_is_misaligned(&config->rules[i].limit, now))
-			return datapath_apply(datapath, &datapath->policy, err);
+			return datapath_apply(datapath, &datapath->policy, &datapath->orders, err);
 	if (datapath->has_unused_tables)
 		release_unused(datapath);
 	if (now.boot_ns - datapath->ports_checked_ns > PORT_CHECK_PERIOD_NS) {
@@ -262,5 +287,10 @@ int datapath_maintain(struct datapath *datapath, struct error *err)
 	}
 	if (datapath->programs.features != config->features)
 		return use_features(datapath, config->features, err);
-	return sweep_tables(datapath, err);
+	return chores_finish(datapath, err);
+}
+
+bool datapath_has_list(const struct datapath *datapath, uint64_t digest)
+{
+	return books_find(datapath->config, digest);
 }

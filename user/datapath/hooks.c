@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/log.h"
+#include "datapath/compile.h"
 #include "datapath/owner.h"
 
 static const enum attach_mode modes[] = {
@@ -184,10 +185,14 @@ static void detach(struct hooks *hooks, struct attachment *attachment)
 static int describe_link(struct shared *shared, const struct interface *interface,
 			 struct link **link, struct error *err)
 {
+	char group[IF_NAMESIZE];
+
 	*link = link_of(shared, interface->index, true);
 	if (!*link)
 		return error_set(err, -ENOSPC, "weir is attached to too many interfaces");
-	(*link)->group = interface->bonded ? interface->master : interface->index;
+	if (!interface->bonded || !if_indextoname(interface->master, group))
+		memcpy(group, interface->name, IF_NAMESIZE);
+	(*link)->group = (uint32_t)name_hash(group) | 1;
 	(*link)->mtu = interface->mtu;
 	(*link)->raw_ip = !interface->ethernet;
 	memcpy((*link)->name, interface->name, IF_NAMESIZE);
@@ -218,6 +223,7 @@ static int attach(struct hooks *hooks, const struct interface *interface, enum a
 	if (code)
 		return code;
 	if (fresh) {
+		hooks->additions++;
 		attachment = vector_add(&hooks->attached);
 		*attachment =
 			(struct attachment){.ifindex = interface->index, .inbound = HOOK_INGRESS};

@@ -20,6 +20,7 @@ struct hooks {
 	struct shared *shared;
 	VECTOR(struct attachment) attached;
 	skipped_list skipped;
+	unsigned int additions; /* grows with each interface that is newly attached to */
 };
 
 /* Finds what an earlier controller left attached. With `claim`, they become this one's. */

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "datapath/datapath.h"
-
-#define KNOWN_SECRET_WORDS 6
+#include "weir/key.h"
 
 struct known_source {
 	uint64_t hash;

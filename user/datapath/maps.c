@@ -16,6 +16,7 @@
 
 #define CORES_NAME  "weir_cores"
 #define SHARED_NAME "weir_shared"
+#define EVENTS_NAME "weir_events"
 
 static const struct rack_kind {
 	const char *name;
@@ -30,6 +31,7 @@ static const struct rack_kind {
 	[SHELF_OTHER] = {"weir_other", TABLE_IDS, "weir_table", sizeof(struct set), 0},
 
 	[RACK_BOOKS] = {"weir_books", BOOK_IDS, "weir_book", sizeof(union page), 0},
+	[RACK_BANS] = {"weir_bans", 1, "weir_banned", sizeof(struct ban), MAX_EARNED_BANS},
 };
 
 int bpf_failure(struct error *err, int code, const char *doing)
@@ -63,6 +65,18 @@ void view_close(struct view *view)
 	*view = (struct view){0};
 }
 
+int view_table(const struct maps *maps, const struct table_ref *table, uint32_t lines,
+	       struct view *view, struct error *err)
+{
+	return view_open(maps->racks[table->shelf].inner_fds[table->id], lines * sizeof(struct set),
+			 view, err);
+}
+
+static int made(int fd, struct error *err)
+{
+	return fd < 0 ? bpf_failure(err, fd, "make a BPF map") : fd;
+}
+
 static int make_array(const char *name, uint32_t value_size, uint32_t entries, uint32_t flags,
 		      struct error *err)
 {
@@ -70,13 +84,17 @@ static int make_array(const char *name, uint32_t value_size, uint32_t entries, u
 	int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), value_size, entries,
 				&options);
 
-	return fd < 0 ? bpf_failure(err, fd, "make a BPF map") : fd;
+	return made(fd, err);
 }
 
 int rack_make_inner(unsigned int rack, uint32_t entries, struct error *err)
 {
 	const struct rack_kind *kind = &kinds[rack];
 
+	if (rack == RACK_BANS)
+		return made(bpf_map_create(BPF_MAP_TYPE_LRU_HASH, kind->inner_name,
+					   sizeof(struct ban_key), kind->value_size, entries, NULL),
+			    err);
 	return make_array(kind->inner_name, kind->value_size,
 			  kind->entries ? kind->entries : entries,
 			  kind->entries ? 0 : BPF_F_INNER_MAP, err);
@@ -84,7 +102,8 @@ int rack_make_inner(unsigned int rack, uint32_t entries, struct error *err)
 
 static int make_rack(unsigned int rack, struct error *err)
 {
-	AUTO_CLOSE int model = rack_make_inner(rack, 1, err);
+	AUTO_CLOSE int model =
+		rack_make_inner(rack, kinds[rack].entries ? kinds[rack].entries : 1, err);
 	LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = (uint32_t)model);
 	int fd;
 
@@ -92,7 +111,7 @@ static int make_rack(unsigned int rack, struct error *err)
 		return model;
 	fd = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, kinds[rack].name, sizeof(uint32_t),
 			    sizeof(uint32_t), kinds[rack].size, &options);
-	return fd < 0 ? bpf_failure(err, fd, "make a BPF map") : fd;
+	return made(fd, err);
 }
 
 static struct bpf_map_info map_info(int fd)
@@ -202,6 +221,11 @@ static int create_all(struct maps *maps, struct error *err)
 		make_array(CORES_NAME, sizeof(struct core), maps->core_count, 0, err);
 	if (code < 0 || (code = pin(maps, CORES_NAME, maps->cores_fd, err)))
 		return code;
+	code = maps->events_fd = made(
+		bpf_map_create(BPF_MAP_TYPE_RINGBUF, EVENTS_NAME, 0, 0, EVENT_RING_BYTES, NULL),
+		err);
+	if (code < 0 || (code = pin(maps, EVENTS_NAME, maps->events_fd, err)))
+		return code;
 	/* Last, so that its pin says that all are there. */
 	code = maps->shared_fd = make_array(SHARED_NAME, sizeof(struct shared), 1, 0, err);
 	return code < 0 ? code : pin(maps, SHARED_NAME, maps->shared_fd, err);
@@ -211,6 +235,8 @@ static int reopen_all(struct maps *maps, struct error *err)
 {
 	if ((maps->cores_fd = open_pinned(maps, CORES_NAME)) < 0)
 		return bpf_failure(err, maps->cores_fd, "open the pinned maps");
+	if ((maps->events_fd = open_pinned(maps, EVENTS_NAME)) < 0)
+		return bpf_failure(err, maps->events_fd, "open the pinned maps");
 	for (unsigned int rack = 0; rack < RACK_COUNT; rack++) {
 		struct rack *target = &maps->racks[rack];
 
@@ -258,7 +284,7 @@ int maps_open(struct maps *maps, const char *folder, bool create, struct error *
 	struct view cores = {0}, shared = {0};
 	int code = libbpf_num_possible_cpus();
 
-	*maps = (struct maps){.cores_fd = -1, .shared_fd = -1};
+	*maps = (struct maps){.cores_fd = -1, .shared_fd = -1, .events_fd = -1};
 	for (unsigned int rack = 0; rack < RACK_COUNT; rack++) {
 		maps->racks[rack] = (struct rack){-1, memory_zeroed(kinds[rack].size, sizeof(int))};
 		memset(maps->racks[rack].inner_fds, -1, kinds[rack].size * sizeof(int));
@@ -298,6 +324,7 @@ void maps_close(struct maps *maps)
 	view_close(&(struct view){maps->shared, sizeof(struct shared)});
 	cleanup_descriptor(&maps->cores_fd);
 	cleanup_descriptor(&maps->shared_fd);
+	cleanup_descriptor(&maps->events_fd);
 	for (unsigned int rack = 0; rack < RACK_COUNT; rack++) {
 		for (uint32_t id = 0; id < kinds[rack].size; id++)
 			cleanup_descriptor(&maps->racks[rack].inner_fds[id]);
@@ -312,5 +339,7 @@ int maps_by_name(const struct maps *maps, const char *name)
 	for (unsigned int rack = 0; rack < RACK_COUNT; rack++)
 		if (!strcmp(name, kinds[rack].name))
 			return maps->racks[rack].fd;
+	if (!strcmp(name, EVENTS_NAME))
+		return maps->events_fd;
 	return strcmp(name, CORES_NAME) ? -1 : maps->cores_fd;
 }

@@ -1,6 +1,7 @@
 /*
- * The maps that outlive programs and controllers: two arrays, and the maps of maps ("racks") that
- * hold the books and the tables. With a folder, all of them are pinned in it.
+ * The maps that outlive programs and controllers: two arrays, a ring, and the maps of maps
+ * ("racks") that hold the books, the tables and the bans. With a folder, all of them are pinned in
+ * it.
  */
 #pragma once
 
@@ -14,6 +15,7 @@
 /* The first racks are the shelves of weir/table.h. */
 enum rack_id {
 	RACK_BOOKS = SHELF_COUNT,
+	RACK_BANS,
 	RACK_COUNT,
 };
 
@@ -32,6 +34,7 @@ struct maps {
 	char *folder; /* NULL for private maps */
 	int cores_fd;
 	int shared_fd;
+	int events_fd;
 	struct rack racks[RACK_COUNT];
 
 	unsigned int core_count;
@@ -62,6 +65,10 @@ void maps_wait_for_packets(const struct maps *maps, const struct table_ref *tabl
 
 int view_open(int fd, size_t size, struct view *view, struct error *err);
 void view_close(struct view *view);
+
+/* Views should be brief, since a mapped table counts as the controller's memory. */
+int view_table(const struct maps *maps, const struct table_ref *table, uint32_t lines,
+	       struct view *view, struct error *err);
 
 /* Turns a failure of the bpf() call into a sentence for people. */
 int bpf_failure(struct error *err, int code, const char *doing);

@@ -14,6 +14,8 @@
 #define CACHED_CLOCK_MIN_BURST	   100
 #define CACHED_CLOCK_MAX_PACKET_NS (10 * NS_PER_MS)
 
+#define SWEEP_EVERY_TOKENS (1ull << 61)
+
 typedef unsigned __int128 wide;
 
 unsigned int meter_shift(enum rate_unit unit)
@@ -29,7 +31,7 @@ static uint64_t cached_clock_flags(const struct allowance *allowance)
 	if ((wide)allowance->burst * rate->period_ns >=
 	    (wide)rate->count * CACHED_CLOCK_MIN_REFILL_NS)
 		flags |= LIMIT_REFUSES_ON_CACHED_CLOCK;
-	if (!allowance->windowed && rate->unit == UNIT_PACKETS &&
+	if (allowance->algorithm == ALGORITHM_TOKEN_BUCKET && rate->unit == UNIT_PACKETS &&
 	    allowance->burst >= CACHED_CLOCK_MIN_BURST &&
 	    rate->period_ns <= rate->count * CACHED_CLOCK_MAX_PACKET_NS)
 		flags |= LIMIT_ADMITS_ON_CACHED_CLOCK;
@@ -72,7 +74,7 @@ struct limit meter_plan(const struct allowance *allowance, const struct limit *p
 		.flags = cached_clock_flags(allowance),
 	};
 
-	if (rate->count && allowance->windowed) {
+	if (rate->count && allowance->algorithm == ALGORITHM_FIXED_WINDOW) {
 		limit.whole = tokens;
 		limit.window_ns = rate->period_ns;
 		limit.since_ns -= now.utc_ns % rate->period_ns;
@@ -99,9 +101,11 @@ struct limit meter_plan(const struct allowance *allowance, const struct limit *p
 	return limit;
 }
 
-bool meter_needs_trimming(const struct limit *limit)
+uint64_t meter_sweep_period_ns(const struct limit *limit)
 {
-	return limit->horizon != limit->burst + HORIZON_MARGIN;
+	wide period_ns = ((wide)SWEEP_EVERY_TOKENS * MAX(limit->window_ns, 1)) / (limit->whole + 1);
+
+	return (uint64_t)MIN(period_ns, UINT64_MAX);
 }
 
 void meter_trimmed(struct limit *limit)

@@ -7,7 +7,7 @@
 struct allowance {
 	struct rate rate;
 	uint64_t burst;
-	bool windowed;
+	enum rule_algorithm algorithm;
 };
 
 struct moment {
@@ -22,8 +22,10 @@ struct moment {
 struct limit meter_plan(const struct allowance *allowance, const struct limit *previous,
 			struct moment now);
 
-/* Some keys may owe more than the burst. When they no longer do, call meter_trimmed(). */
-bool meter_needs_trimming(const struct limit *limit);
+/* How often idle keys must be moved up, so that the meter cannot wrap around to them. */
+uint64_t meter_sweep_period_ns(const struct limit *limit);
+
+/* Call when no key owes more than the burst any longer. */
 void meter_trimmed(struct limit *limit);
 
 /* UTC has stepped, and meter_plan() would move the edges of this limit's windows. */

@@ -7,8 +7,6 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include <libmnl/libmnl.h>
-
 #define DUMP_BUFFER_BYTES 32768
 #define DUMP_TRIES	  8
 
@@ -18,11 +16,11 @@ static void socket_cleanup(struct mnl_socket **socket)
 		mnl_socket_close(*socket);
 }
 
-/* -EINTR if things changed during the dump. */
-static int dump(uint16_t type, const void *header, size_t header_size, mnl_cb_t each, void *data)
+int netlink_dump(int bus, uint16_t type, const void *header, size_t header_size, mnl_cb_t each,
+		 void *data)
 {
 	CLEANUP(socket_cleanup)
-	struct mnl_socket *socket = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
+	struct mnl_socket *socket = mnl_socket_open2(bus, SOCK_CLOEXEC);
 	AUTO_FREE char *buffer = memory_zeroed(1, DUMP_BUFFER_BYTES);
 	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
 	int state = MNL_CB_OK;
@@ -53,26 +51,31 @@ static const struct nlattr *find(const void *start, size_t size, uint16_t type)
 	return NULL;
 }
 
-static const struct nlattr *attribute_of(const struct nlmsghdr *message, size_t header_size,
-					 uint16_t type)
+const struct nlattr *netlink_attribute(const struct nlmsghdr *message, size_t header_size,
+				       uint16_t type)
 {
 	return find(mnl_nlmsg_get_payload_offset(message, header_size),
 		    mnl_nlmsg_get_payload_len(message) - header_size, type);
 }
 
+const struct nlattr *netlink_nested(const struct nlattr *outer, uint16_t type)
+{
+	return outer ? find(mnl_attr_get_payload(outer), mnl_attr_get_payload_len(outer), type)
+		     : NULL;
+}
+
 static uint32_t link_number(const struct nlmsghdr *message, uint16_t type)
 {
-	const struct nlattr *attribute = attribute_of(message, sizeof(struct ifinfomsg), type);
+	const struct nlattr *attribute = netlink_attribute(message, sizeof(struct ifinfomsg), type);
 
 	return attribute ? mnl_attr_get_u32(attribute) : 0;
 }
 
 static bool link_info_is(const struct nlmsghdr *message, uint16_t type, const char *text)
 {
-	const struct nlattr *info = attribute_of(message, sizeof(struct ifinfomsg), IFLA_LINKINFO);
-	const struct nlattr *found =
-		info ? find(mnl_attr_get_payload(info), mnl_attr_get_payload_len(info), type)
-		     : NULL;
+	const struct nlattr *info =
+		netlink_attribute(message, sizeof(struct ifinfomsg), IFLA_LINKINFO);
+	const struct nlattr *found = netlink_nested(info, type);
 
 	return found && !strcmp(mnl_attr_get_str(found), text);
 }
@@ -80,7 +83,7 @@ static bool link_info_is(const struct nlmsghdr *message, uint16_t type, const ch
 static int add_interface(const struct nlmsghdr *message, void *data)
 {
 	const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
-	const struct nlattr *name = attribute_of(message, sizeof(*header), IFLA_IFNAME);
+	const struct nlattr *name = netlink_attribute(message, sizeof(*header), IFLA_IFNAME);
 	struct interface *interface = vector_add((interface_list *)data);
 
 	*interface = (struct interface){
@@ -96,7 +99,7 @@ static int add_interface(const struct nlmsghdr *message, void *data)
 		 name ? mnl_attr_get_str(name) : "");
 	/* A veth names its peer here, and a device may name one in another namespace. */
 	if (!link_info_is(message, IFLA_INFO_KIND, "veth") &&
-	    !attribute_of(message, sizeof(*header), IFLA_LINK_NETNSID))
+	    !netlink_attribute(message, sizeof(*header), IFLA_LINK_NETNSID))
 		interface->lower = link_number(message, IFLA_LINK);
 	return MNL_CB_OK;
 }
@@ -108,7 +111,8 @@ int netlink_interfaces(interface_list *interfaces, struct error *err)
 
 	for (int tries = 0; tries < DUMP_TRIES && code == -EINTR; tries++) {
 		interfaces->count = 0;
-		code = dump(RTM_GETLINK, &header, sizeof(header), add_interface, interfaces);
+		code = netlink_dump(NETLINK_ROUTE, RTM_GETLINK, &header, sizeof(header),
+				    add_interface, interfaces);
 	}
 	return code ? error_system(err, code, "cannot list the interfaces") : 0;
 }
@@ -121,7 +125,7 @@ struct qdisc_search {
 static int note_ingress_qdisc(const struct nlmsghdr *message, void *data)
 {
 	const struct tcmsg *header = mnl_nlmsg_get_payload(message);
-	const struct nlattr *kind = attribute_of(message, sizeof(*header), TCA_KIND);
+	const struct nlattr *kind = netlink_attribute(message, sizeof(*header), TCA_KIND);
 	struct qdisc_search *search = data;
 
 	if (kind && (uint32_t)header->tcm_ifindex == search->ifindex &&
@@ -137,7 +141,8 @@ int netlink_ingress_qdisc(uint32_t ifindex, struct qdisc_kind *kind)
 	struct tcmsg header = {0};
 
 	*kind = (struct qdisc_kind){0};
-	return dump(RTM_GETQDISC, &header, sizeof(header), note_ingress_qdisc, &search);
+	return netlink_dump(NETLINK_ROUTE, RTM_GETQDISC, &header, sizeof(header),
+			    note_ingress_qdisc, &search);
 }
 
 static int note_filter(const struct nlmsghdr *message, void *found)
@@ -155,7 +160,8 @@ bool netlink_has_filters(uint32_t ifindex)
 		struct tcmsg header = {.tcm_ifindex = (int)ifindex,
 				       .tcm_parent = TC_H_MAKE(TC_H_CLSACT, side)};
 
-		found |= dump(RTM_GETTFILTER, &header, sizeof(header), note_filter, &found) != 0;
+		found |= netlink_dump(NETLINK_ROUTE, RTM_GETTFILTER, &header, sizeof(header),
+				      note_filter, &found) != 0;
 	}
 	return found;
 }

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include <libmnl/libmnl.h>
+
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -35,3 +37,12 @@ bool netlink_has_filters(uint32_t ifindex);
 
 /* A socket that becomes readable when an interface comes, goes or changes; or -errno. */
 int netlink_watch(void);
+
+/* For other buses. -EINTR if things changed during the dump. */
+int netlink_dump(int bus, uint16_t type, const void *header, size_t header_size, mnl_cb_t each,
+		 void *data);
+
+/* NULL if there is none. netlink_nested() takes NULL too. */
+const struct nlattr *netlink_attribute(const struct nlmsghdr *message, size_t header_size,
+				       uint16_t type);
+const struct nlattr *netlink_nested(const struct nlattr *outer, uint16_t type);

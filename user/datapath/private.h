@@ -6,20 +6,36 @@
 #include "datapath/maps.h"
 #include "datapath/program.h"
 
+typedef VECTOR(struct chore_note) note_list;
+
 struct datapath {
 	struct maps maps;
 	struct programs programs;
+	struct programs chores;
 	struct hooks *hooks;   /* NULL for private maps */
 	struct config *config; /* in force; NULL before the first policy */
 	struct policy policy;
+	struct orders orders;
 	bool applied; /* by this process; until then the hooks run programs that it does not hold */
 	char *pins;
 	bool replay;
 
 	bool has_unused_tables;
-	uint64_t swept_meters[COUNTER_IDS];
+	uint64_t swept_ns[COUNTER_IDS];
+	note_list imported; /* known sources, until there is a table for them */
+	struct ring_buffer *events;
+	struct event_reading *event_reading;
 	uint64_t ports_checked_ns;
 };
 
 /* The time that the packet path sees. */
 uint64_t datapath_now_ns(const struct datapath *datapath);
+
+/* The position in the policy of the rule in force that has this identity, or -1. */
+int datapath_rule_position(const struct datapath *datapath, uint32_t identity);
+const struct rule_config *datapath_rule_at(const struct datapath *datapath, size_t position);
+
+/* What the packet path would find in trees of the configuration in force. */
+uint32_t datapath_tree_lookup(const struct datapath *datapath,
+			      const struct tree trees[FAMILY_COUNT], enum family family,
+			      const struct address *address);

@@ -38,6 +38,7 @@ static int load(const struct programs *programs, enum program_id id, struct erro
 		[PROGRAM_XDP] = skeleton->progs.weir_xdp,
 		[PROGRAM_INGRESS] = skeleton->progs.weir_ingress,
 		[PROGRAM_EGRESS] = skeleton->progs.weir_egress,
+		[PROGRAM_CHORE] = skeleton->progs.weir_chore,
 	};
 
 	for (unsigned int i = 0; i < PROGRAM_COUNT; i++)

@@ -1,10 +1,20 @@
 /* Reads rules, counters and hooks back from the kernel. */
+#include <bpf/bpf.h>
+
 #include "datapath/private.h"
 #include "datapath/tables.h"
 
-static const struct rule_config *rule_at(const struct datapath *datapath, size_t position)
+const struct rule_config *datapath_rule_at(const struct datapath *datapath, size_t position)
 {
 	return &datapath->config->rules[datapath->config->labels[position].index];
+}
+
+int datapath_rule_position(const struct datapath *datapath, uint32_t identity)
+{
+	for (size_t i = 0; i < datapath_rule_count(datapath); i++)
+		if (datapath_rule_at(datapath, i)->identity == identity)
+			return (int)i;
+	return -1;
 }
 
 static void counter_add(struct counter *sum, const struct counter *part)
@@ -34,7 +44,8 @@ struct rule_counters datapath_rule_counters(const struct datapath *datapath, siz
 
 	for (unsigned int core = 0; core < datapath->maps.core_count; core++) {
 		const struct rule_counters *part =
-			&datapath->maps.cores[core].rules[rule_at(datapath, position)->counters];
+			&datapath->maps.cores[core]
+				 .rules[datapath_rule_at(datapath, position)->counters];
 
 		counter_add(&sum.passed, &part->passed);
 		counter_add(&sum.limited, &part->limited);
@@ -47,7 +58,8 @@ struct rule_counters datapath_rule_counters(const struct datapath *datapath, siz
 
 struct table_usage datapath_rule_usage(const struct datapath *datapath, size_t position)
 {
-	return table_usage(&datapath->maps, rule_at(datapath, position), datapath_now_ns(datapath));
+	return table_usage(&datapath->maps, datapath_rule_at(datapath, position),
+			   datapath_now_ns(datapath));
 }
 
 struct counter datapath_other_counter(const struct datapath *datapath, enum other_traffic kind)
@@ -62,4 +74,26 @@ struct counter datapath_other_counter(const struct datapath *datapath, enum othe
 const struct hooks *datapath_hooks(const struct datapath *datapath)
 {
 	return datapath->hooks;
+}
+
+uint32_t datapath_tree_lookup(const struct datapath *datapath,
+			      const struct tree trees[FAMILY_COUNT], enum family family,
+			      const struct address *address)
+{
+	const struct tree *tree = &trees[family];
+	uint32_t value = tree->root, step = tree->first_step;
+	union page page;
+
+	if (!tree_may_hold(tree, address))
+		return 0;
+	if (tree->book == BOOK_INLINE)
+		return page_search(&datapath->config->pages[value], family, address, step);
+	for (unsigned int level = 0; level < tree->depth; level++) {
+		if (bpf_map_lookup_elem(datapath->maps.racks[RACK_BOOKS].inner_fds[tree->book],
+					&value, &page))
+			return 0;
+		value = page_search(&page, family, address, step);
+		step = page_entries(family) / 2;
+	}
+	return value;
 }

@@ -20,7 +20,8 @@ struct simulator {
 	uint8_t frame[LONGEST_RUN];
 };
 
-int simulator_open(const struct policy *policy, struct simulator **simulator, struct error *err)
+int simulator_open(const struct policy *policy, const struct orders *orders,
+		   struct simulator **simulator, struct error *err)
 {
 	CLEANUP(datapath_cleanup) struct datapath *datapath = NULL;
 	int code = datapath_open(NULL, &datapath, err);
@@ -28,21 +29,35 @@ int simulator_open(const struct policy *policy, struct simulator **simulator, st
 	if (code)
 		return code;
 	datapath->replay = true;
-	if ((code = datapath_apply(datapath, policy, err)))
+	if ((code = datapath_apply(datapath, policy, orders, err)))
 		return code;
 	*simulator = memory_zeroed(1, sizeof(**simulator));
 	(*simulator)->datapath = TAKE(datapath);
 	return 0;
 }
 
+static void start_meter(struct limit *limit, uint64_t now_ns)
+{
+	limit->since_ns = now_ns - (limit->window_ns ? now_ns % limit->window_ns : 0);
+}
+
 /* The meters were started at time 0, before the capture's clock was known. */
-static void start_meters(struct config *config, uint64_t now_ns)
+static int start_meters(struct datapath *datapath, uint64_t now_ns, struct error *err)
 {
 	for (size_t i = 0; i < RULE_CONFIGS; i++) {
-		struct limit *limit = &config->rules[i].limit;
+		struct rule_config *rule = &datapath->config->rules[i];
+		CLEANUP(view_close) struct view limits = {0};
+		int code = rule->limit_count ? view_table(&datapath->maps, &rule->limits,
+							  rule->limit_count, &limits, err)
+					     : 0;
 
-		limit->since_ns = now_ns - (limit->window_ns ? now_ns % limit->window_ns : 0);
+		if (code)
+			return code;
+		start_meter(&rule->limit, now_ns);
+		for (uint32_t id = 1; id < rule->limit_count; id++)
+			start_meter((struct limit *)limits.data + id, now_ns);
 	}
+	return 0;
 }
 
 int simulator_judge(struct simulator *simulator, const struct simulated_frame *frame, bool *passed,
@@ -58,8 +73,8 @@ int simulator_judge(struct simulator *simulator, const struct simulated_frame *f
 
 	if (fd < 0)
 		return fd;
-	if (!simulator->started)
-		start_meters(datapath->config, frame->utc_ns);
+	if (!simulator->started && start_meters(datapath, frame->utc_ns, err))
+		return -ENOMEM;
 	simulator->started = true;
 
 	memcpy(simulator->frame, frame->data, known);

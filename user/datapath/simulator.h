@@ -15,7 +15,8 @@ struct simulated_frame {
 };
 
 /* Needs privilege to load BPF. The hash seed is fixed, so equal input gives equal verdicts. */
-int simulator_open(const struct policy *policy, const struct orders *orders, struct simulator **simulator, struct error *err);
+int simulator_open(const struct policy *policy, const struct orders *orders,
+		   struct simulator **simulator, struct error *err);
 
 int simulator_judge(struct simulator *simulator, const struct simulated_frame *frame, bool *passed,
 		    struct error *err);

@@ -8,19 +8,13 @@
 
 #define RELEASE_BUDGET_NS (200 * NS_PER_MS)
 #define USAGE_SAMPLE_SETS 65536u
-#define LONG_IDLE_TOKENS  (1ull << 60)
 
-uint32_t table_sets_for(uint32_t keys)
+int tables_make_array(const struct maps *maps, struct new_tables *tables, uint32_t lines,
+		      struct table_ref *table, struct error *err)
 {
-	return keys ? MAX(TABLE_SETS_FOR(keys), TABLE_MIN_SETS) : 1;
-}
-
-int tables_make(const struct maps *maps, struct new_tables *tables, uint32_t sets,
-		struct table_ref *table, struct error *err)
-{
-	enum shelf shelf = sets == SHELF_DEFAULT_LINES ? SHELF_DEFAULT
-			   : sets <= SHELF_PAGE_LINES  ? SHELF_PAGE
-						       : SHELF_OTHER;
+	enum shelf shelf = lines == SHELF_DEFAULT_LINES ? SHELF_DEFAULT
+			   : lines <= SHELF_PAGE_LINES	? SHELF_PAGE
+							: SHELF_OTHER;
 	uint32_t id = tables->last_ids[shelf] + 1; /* 0 stays empty, for a missing table */
 	int fd;
 
@@ -28,14 +22,30 @@ int tables_make(const struct maps *maps, struct new_tables *tables, uint32_t set
 		id++;
 	if (id >= TABLE_IDS)
 		return error_set(err, -EBUSY, "old tables are still being freed; try again");
-	fd = rack_make_inner(shelf, sets, err);
+	fd = rack_make_inner(shelf, lines, err);
 	if (fd < 0)
 		return fd;
 	tables->last_ids[shelf] = id;
 	*vector_add(&tables->ids[shelf]) = id;
 	*vector_add(&tables->fds[shelf]) = fd;
-	*table = (struct table_ref){.sets = sets, .id = (uint16_t)id, .shelf = (uint16_t)shelf};
-	return 0;
+	*table = (struct table_ref){.sets = lines, .id = (uint16_t)id, .shelf = (uint16_t)shelf};
+	return fd;
+}
+
+int tables_keep_or_make(const struct maps *maps, struct new_tables *tables,
+			const struct table_ref *old, uint32_t keys, struct table_ref *table,
+			struct error *err)
+{
+	uint32_t sets = keys ? MAX(TABLE_SETS_FOR(keys), TABLE_MIN_SETS) : 1;
+	int fd;
+
+	if (old && old->sets == sets) {
+		*table = *old;
+		return 0;
+	}
+	fd = tables_make_array(maps, tables, TABLE_LINES(sets), table, err);
+	table->sets = sets;
+	return MIN(fd, 0);
 }
 
 int tables_install(struct maps *maps, struct new_tables *tables, struct error *err)
@@ -67,8 +77,15 @@ bool tables_release_unused(struct maps *maps, const struct config *config)
 	bool used[SHELF_COUNT][TABLE_IDS] = {0};
 	uint64_t deadline_ns = boot_ns() + RELEASE_BUDGET_NS;
 
-	for (size_t i = 0; config && i < RULE_CONFIGS; i++)
-		used[config->rules[i].table.shelf][config->rules[i].table.id] = true;
+	for (size_t i = 0; config && i < RULE_CONFIGS; i++) {
+		const struct rule_config *rule = &config->rules[i];
+		const struct table_ref tables[] = {rule->store.table,  rule->store.owners,
+						   rule->former.table, rule->former.owners,
+						   rule->limits,       rule->ban.strikes};
+
+		for (size_t j = 0; j < ARRAY_SIZE(tables); j++)
+			used[tables[j].shelf][tables[j].id] |= tables[j].sets > 0;
+	}
 	for (size_t i = 0; config && i < NOTE_TABLES; i++)
 		used[config->notes[i].shelf][config->notes[i].id] = true;
 
@@ -84,65 +101,73 @@ bool tables_release_unused(struct maps *maps, const struct config *config)
 	return true;
 }
 
-/* Views are brief, since a mapped table would count as the controller's memory. */
-static int table_view(const struct maps *maps, const struct table_ref *table, uint32_t sets,
-		      struct view *view, struct error *err)
+int store_view_open(const struct maps *maps, const struct rule_config *rule,
+		    struct store_view *view, struct error *err)
 {
-	return view_open(maps->racks[table->shelf].inner_fds[table->id], sets * sizeof(struct set),
-			 view, err);
-}
+	const struct store *store = &rule->store;
+	int code;
 
-static void sweep_level(__u64 *level, const struct limit *limit, uint64_t meter, bool trim)
-{
-	__u64 seen = __atomic_load_n(level, __ATOMIC_RELAXED), next;
-
-	do {
-		uint64_t ahead = level_ahead(seen, meter);
-
-		if (ahead ? ahead <= (trim ? limit->burst : limit->horizon)
-			  : meter - (seen & ~LEVEL_FLAGS) < LONG_IDLE_TOKENS)
-			return;
-		/* Only a reading from after the level can tell what it means. */
-		meter = limit_meter(limit, boot_ns());
-		ahead = level_debt(limit, seen, meter);
-		if (ahead && (!trim || ahead <= limit->burst))
-			return;
-		next = ahead ? (meter + limit->burst) | (seen & LEVEL_REFUSED) : meter;
-	} while (!__atomic_compare_exchange_n(level, &seen, next, false, __ATOMIC_SEQ_CST,
-					      __ATOMIC_RELAXED));
-}
-
-int table_sweep(const struct maps *maps, const struct rule_config *rule, bool trim,
-		struct error *err)
-{
-	CLEANUP(view_close) struct view view = {0};
-	int code = table_view(maps, &rule->table, rule->table.sets, &view, err);
-	uint64_t meter = limit_meter(&rule->limit, boot_ns());
-	struct set *sets = view.data;
-
-	for (size_t i = 0; !code && i < rule->table.sets; i++)
-		for (size_t way = 0; way < SET_WAYS; way++)
-			if (sets[i].tags[way] || !rule->key_parts)
-				sweep_level(&sets[i].values[way], &rule->limit, meter, trim);
+	*view = (struct store_view){.rule = rule};
+	code = view_table(maps, &store->table, TABLE_LINES(store->table.sets), &view->sets, err);
+	if (!code && store->owners.sets)
+		code = view_table(maps, &store->owners, store->owners.sets, &view->owners, err);
+	if (!code && store->owners.sets)
+		code = view_table(maps, &rule->limits, rule->limits.sets, &view->limits, err);
 	return code;
+}
+
+void store_view_close(struct store_view *view)
+{
+	view_close(&view->sets);
+	view_close(&view->owners);
+	view_close(&view->limits);
+}
+
+const struct limit *store_view_limit(const struct store_view *view, size_t slot)
+{
+	uint16_t id = view->owners.data ? ((const uint16_t *)view->owners.data)[slot] : 0;
+
+	return id && id < view->rule->limit_count ? (const struct limit *)view->limits.data + id
+						  : &view->rule->limit;
+}
+
+__u64 *table_value(const struct view *view, size_t slot)
+{
+	return &((struct set *)view->data)[slot / SET_WAYS].values[slot % SET_WAYS];
+}
+
+ssize_t table_search(const struct view *view, const struct table_ref *table, uint64_t hash)
+{
+	uint32_t home = hash_set(hash, table->sets),
+		 lines[] = {home, spill_line(home, table->sets)};
+	const struct set *sets = view->data;
+
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
+		for (ssize_t way = 0; way < SET_WAYS; way++)
+			if (sets[lines[i]].tags[way] == hash_tag(hash))
+				return (ssize_t)lines[i] * SET_WAYS + way;
+	return -1;
 }
 
 struct table_usage table_usage(const struct maps *maps, const struct rule_config *rule,
 			       uint64_t now_ns)
 {
-	CLEANUP(view_close) struct view view = {0};
-	uint32_t sample = MIN(rule->table.sets, USAGE_SAMPLE_SETS);
+	CLEANUP(store_view_close) struct store_view view = {0};
+	uint32_t sets = rule->store.table.sets, sample = MIN(sets, USAGE_SAMPLE_SETS);
 	uint64_t meter = limit_meter(&rule->limit, now_ns), used = 0;
-	const struct set *sets;
 	struct error ignored;
 
-	if (!rule->key_parts || table_view(maps, &rule->table, sample, &view, &ignored))
+	if (!rule->key_parts || !sample || store_view_open(maps, rule, &view, &ignored))
 		return (struct table_usage){0};
-	sets = view.data;
-	for (size_t i = 0; i < sample; i++)
-		for (size_t way = 0; way < SET_WAYS; way++)
-			used += sets[i].tags[way] &&
-				level_debt(&rule->limit, sets[i].values[way], meter);
-	return (struct table_usage){(uint64_t)rule->table.sets * SET_WAYS,
-				    used * rule->table.sets / sample};
+	for (size_t i = 0; i < (size_t)TABLE_LINES(sample) * SET_WAYS; i++) {
+		size_t slot =
+			i < (size_t)sample * SET_WAYS ? i : i + (size_t)(sets - sample) * SET_WAYS;
+		const struct limit *limit = store_view_limit(&view, slot);
+		uint64_t level = *table_value(&view.sets, slot);
+
+		used += level &&
+			level_debt(limit, level,
+				   limit == &rule->limit ? meter : limit_meter(limit, now_ns));
+	}
+	return (struct table_usage){(uint64_t)TABLE_LINES(sets) * SET_WAYS, used * sets / sample};
 }

@@ -1,5 +1,7 @@
-/* Makes, tidies and frees the state tables. */
+/* Makes, measures and frees the state tables. */
 #pragma once
+
+#include <sys/types.h>
 
 #include "base/memory.h"
 #include "datapath/datapath.h"
@@ -12,11 +14,15 @@ struct new_tables {
 	uint32_t last_ids[SHELF_COUNT];
 };
 
-/* The sets that a table needs for `keys` keys; one for a total, which is 0 keys. */
-uint32_t table_sets_for(uint32_t keys);
+/* A table for `keys` keys, or for a total if that is 0. It is `old`, unless that is NULL or
+ * differs. */
+int tables_keep_or_make(const struct maps *maps, struct new_tables *tables,
+			const struct table_ref *old, uint32_t keys, struct table_ref *table,
+			struct error *err);
 
-int tables_make(const struct maps *maps, struct new_tables *tables, uint32_t sets,
-		struct table_ref *table, struct error *err);
+/* A plain array of lines. Its descriptor, which `tables` owns, or -errno. */
+int tables_make_array(const struct maps *maps, struct new_tables *tables, uint32_t lines,
+		      struct table_ref *table, struct error *err);
 
 /* Either call empties `tables`. */
 int tables_install(struct maps *maps, struct new_tables *tables, struct error *err);
@@ -25,12 +31,25 @@ void tables_discard(struct new_tables *tables);
 /* Frees tables that `config` does not use. That is slow, so it stops early; true if it finished. */
 bool tables_release_unused(struct maps *maps, const struct config *config);
 
-/*
- * With `trim`, cuts every debt down to the burst. Always moves the levels of long idle keys up, so
- * that the meter cannot wrap around to them.
- */
-int table_sweep(const struct maps *maps, const struct rule_config *rule, bool trim,
-		struct error *err);
+/* A rule's levels in this process's memory. A slot is numbered line * SET_WAYS + way. */
+struct store_view {
+	const struct rule_config *rule;
+	struct view sets;
+	struct view owners;
+	struct view limits;
+};
+
+/* store_view_close() follows, even after an error. */
+int store_view_open(const struct maps *maps, const struct rule_config *rule,
+		    struct store_view *view, struct error *err);
+void store_view_close(struct store_view *view);
+
+/* The limit whose meter the slot's level is by. */
+const struct limit *store_view_limit(const struct store_view *view, size_t slot);
+
+/* The slot of a key in the view of a whole table, or -1. */
+ssize_t table_search(const struct view *view, const struct table_ref *table, uint64_t hash);
+__u64 *table_value(const struct view *view, size_t slot);
 
 /* From a sample, for a large table. */
 struct table_usage table_usage(const struct maps *maps, const struct rule_config *rule,

@@ -14,5 +14,20 @@ struct book {
 	__u32 inline_count;
 };
 
-/* Frees the steps. */
-struct tree tree_build(struct book *book, enum family family, step_list *steps);
+struct tree tree_build(struct book *book, enum family family, const step_list *steps);
+
+struct valued_prefix {
+	struct prefix prefix;
+	__u32 value;
+};
+
+typedef VECTOR(struct valued_prefix) valued_prefix_list;
+
+enum overlap {
+	LONGEST_WINS,
+	GREATEST_WINS,
+};
+
+/* Frees the prefixes. */
+void trees_of_prefixes(struct book *book, valued_prefix_list *prefixes, enum overlap overlap,
+		       struct tree trees[FAMILY_COUNT]);

@@ -54,12 +54,14 @@ static int load_weir(struct rig *rig)
 	AUTO_FREE char *made = rig->subject.make_policy ? rig->subject.make_policy() : NULL;
 	const char *text = made ? made : rig->subject.policy;
 	CLEANUP(policy_free) struct policy policy = {0};
+	CLEANUP(orders_free) struct orders orders = {0};
 	struct error err;
 	int fd;
 
 	if (policy_parse(text, strlen(text), "bench", &policy, &err) ||
 	    datapath_open(NULL, &rig->datapath, &err) ||
-	    datapath_apply(rig->datapath, &policy, &err) ||
+	    lists_load(&policy, &orders.lists, NULL, NULL, &err) ||
+	    datapath_apply(rig->datapath, &policy, &orders, &err) ||
 	    (fd = programs_get(&rig->datapath->programs, PROGRAM_XDP, &err)) < 0)
 		harness_die(err.text);
 	return fd;

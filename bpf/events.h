@@ -1,0 +1,32 @@
+/* Tells the controller of bans, and of a sample of what is limited. */
+#pragma once
+
+#include "base.h"
+
+static __always_inline bool event_send(const struct packet *pkt, const struct rule_config *rule,
+				       struct event_record record)
+{
+	record.ends = pkt->ends;
+	record.rule = rule->identity;
+	record.packet_flags = pkt->flags;
+	return !bpf_ringbuf_output(&weir_events, &record, sizeof(record), 0);
+}
+
+GLOBAL int event_send_sample(const struct packet *pkt, const struct rule_config *rule)
+{
+	/* With nobody reading, half of the ring stays free for bans. */
+	if (pkt && rule &&
+	    bpf_ringbuf_query(&weir_events, BPF_RB_AVAIL_DATA) < EVENT_RING_BYTES / 2)
+		event_send(pkt, rule, (struct event_record){.kind = EVENT_LIMITED});
+	return 0;
+}
+
+static __always_inline void event_sample(const struct core *core, const struct rule_config *rule)
+{
+	__u64 *due_ns = &shared.sample_due_ns[bounded(rule->counters, COUNTER_IDS)];
+
+	if (HAS(FEATURE_REPLAY) || likely(core->clock.now_ns < READ_ONCE(*due_ns)))
+		return;
+	WRITE_ONCE(*due_ns, core->clock.now_ns + NS_PER_SECOND);
+	event_send_sample(&core->packet, rule);
+}

@@ -1,0 +1,45 @@
+/* What the lists, and an operator's bans and allows, say of an address. An allow beats all. */
+#pragma once
+
+#include "tree.h"
+
+static __always_inline bool order_holds(const struct config *config, const struct tree *trees,
+					__u32 family, const struct address *address, __u64 now_ns)
+{
+	__u64 ticks = tree_lookup(config, trees, family, address);
+
+	return ticks == ORDER_FOREVER ||
+	       (ticks && config->orders_since_ns + (ticks << ORDER_TICK_SHIFT) > now_ns);
+}
+
+enum listing {
+	LISTING_NONE,
+	LISTING_ALLOWED,
+	LISTING_DENIED,
+	LISTING_BANNED,
+	LISTING_IN_DENY_FILE, /* which spares replies */
+};
+
+/* Returns an enum listing. */
+GLOBAL int lists_lookup(const struct config *config, __u32 family, const struct address *address,
+			__u64 now_ns)
+{
+	__u32 listed;
+
+	if (!config || !address)
+		return LISTING_NONE;
+	listed = HAS(FEATURE_LISTS) ? tree_lookup(config, config->lists, family, address) : 0;
+	if (listed & LISTED_ALLOW ||
+	    (HAS(FEATURE_ORDERS) && order_holds(config, config->allows, family, address, now_ns)) ||
+	    (HAS(FEATURE_FILES) &&
+	     tree_lookup(config, config->files[FILES_ALLOW].trees, family, address)))
+		return LISTING_ALLOWED;
+	if (listed & LISTED_DENY)
+		return LISTING_DENIED;
+	if (HAS(FEATURE_ORDERS) && order_holds(config, config->bans, family, address, now_ns))
+		return LISTING_BANNED;
+	if (HAS(FEATURE_FILES) &&
+	    tree_lookup(config, config->files[FILES_DENY].trees, family, address))
+		return LISTING_IN_DENY_FILE;
+	return LISTING_NONE;
+}

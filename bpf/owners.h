@@ -1,0 +1,100 @@
+/*
+ * Overrides in a rule's table. Each has its own meter, and each slot names the one that its level
+ * is by. When a key comes under another, its debt is carried over at its next packet.
+ */
+#pragma once
+
+#include "bucket.h"
+
+static __always_inline const struct limit *limit_of(const struct rule_config *rule, __u32 id)
+{
+	const struct limit *limit = NULL;
+
+	if (HAS(FEATURE_OVERRIDES) && id)
+		limit = (const struct limit *)table_line(&rule->limits, id);
+	return limit ? limit : &rule->limit;
+}
+
+/* NULL without overrides, where every slot is the rule's own. */
+static __always_inline __u16 *owner_at(const struct store *store, __u32 line, __u64 way)
+{
+	__u32 slot = line * SET_WAYS + (__u32)way;
+	__u16 *owners;
+
+	if (!HAS(FEATURE_OVERRIDES) || !store->owners.sets)
+		return NULL;
+	owners = (__u16 *)table_line(&store->owners, slot / OWNERS_PER_LINE);
+	return owners ? owners + bounded(slot, OWNERS_PER_LINE) : NULL;
+}
+
+/* One slot as it was seen: first its level, then its owner. */
+struct sighting {
+	__u64 level;
+	__u32 line;
+	__u32 way;
+	__u32 tag;
+	__u32 owner;
+};
+
+static __always_inline struct sighting slot_sight(const struct store *store, struct place place)
+{
+	const __u16 *owner = owner_at(store, place.line, place.way);
+	__u64 way = bounded(place.way, SET_WAYS);
+	struct sighting slot = {READ_ONCE(place.set->values[way]), place.line, (__u32)way, 0, 0};
+
+	keep_order();
+	slot.owner = owner ? READ_ONCE(*owner) : 0;
+	keep_order();
+	slot.tag = READ_ONCE(place.set->tags[way]);
+	return slot;
+}
+
+GLOBAL __u64 owned_rank(const struct rule_config *rule, __u64 level, __u32 id, __u64 now_ns,
+			__u64 turn)
+{
+	const struct limit *limit;
+
+	if (!rule)
+		return 0;
+	limit = limit_of(rule, id);
+	return bucket_rank(limit, level, limit_meter(limit, now_ns), turn);
+}
+
+/* Puts a slot under the override `id`. The key keeps what it has used, up to the new burst. */
+GLOBAL int slot_convert(const struct rule_config *rule, const struct sighting *slot, __u32 id)
+{
+	const struct limit *from, *to;
+	__u64 now_ns, debt, level, way;
+	struct set *set;
+	__u16 *owner;
+	__u32 door;
+	bool done;
+
+	if (!rule || !slot)
+		return false;
+	now_ns = clock_exact_ns();
+	from = limit_of(rule, slot->owner);
+	debt = level_debt(from, slot->level, limit_meter(from, now_ns));
+	to = limit_of(rule, id);
+	level = limit_meter(to, now_ns);
+	if (debt)
+		level += (debt < to->burst ? debt : to->burst) | (slot->level & LEVEL_REFUSED);
+
+	way = bounded(slot->way, SET_WAYS);
+	set = table_line(&rule->store.table, slot->line);
+	owner = owner_at(&rule->store, slot->line, way);
+	if (!set || !owner)
+		return false;
+	door = READ_ONCE(set->door);
+	if (!door_lock(set, door))
+		return false;
+	done = set->tags[way] == slot->tag && *owner == slot->owner;
+	if (done) {
+		WRITE_ONCE(*owner, OWNER_CHANGING);
+		done = __sync_val_compare_and_swap(&set->values[way], slot->level, level) ==
+		       slot->level;
+		WRITE_ONCE(*owner, (__u16)(done ? id : slot->owner));
+	}
+	door_unlock(set, door);
+	return done;
+}

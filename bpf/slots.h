@@ -1,0 +1,276 @@
+/* One packet before one rule: finds its key's level, or makes room for one, and takes from it. */
+#pragma once
+
+#include "owners.h"
+
+static __always_inline struct place rule_place(const struct config *config,
+					       const struct rule_config *rule,
+					       const struct endpoints *ends, __u32 override)
+{
+	if (!rule->key_parts)
+		return (struct place){.set = inner_at(&weir_page, rule->store.table.id, 0)};
+	return table_find(&rule->store.table, rule_key(config, rule, ends, override));
+}
+
+static __always_inline struct rule_counters *rule_counters(struct core *core,
+							   const struct rule_config *rule)
+{
+	return &core->rules[bounded(rule->counters, COUNTER_IDS)];
+}
+
+static __always_inline __u64 rule_cost(const struct rule_config *rule, const struct packet *pkt)
+{
+	return rule->counts_bytes ? (__u64)pkt->bytes << BYTE_SHIFT
+				  : (__u64)pkt->segments << PACKET_SHIFT;
+}
+
+/* A key that wants a slot. */
+struct newcomer {
+	__u64 level;
+	__u64 cost;
+	__u64 now_ns;
+	__u32 line; /* of its home, which had `door` when the key was not found */
+	__u32 door;
+	__u32 tag;
+	__u32 owner;
+};
+
+struct ranking {
+	const struct rule_config *rule;
+	__u64 meter;
+	__u64 now_ns;
+	__u32 tag;
+};
+
+static __always_inline __u64 rank_plain(const void *context, __u64 level,
+					__u32 line __attribute__((unused)), __u64 way)
+{
+	const struct ranking *ranking = context;
+
+	return bucket_rank(&ranking->rule->limit, level, ranking->meter, ranking->tag >> 3 * way);
+}
+
+GLOBAL __u32 owner_read(const struct store *store, __u32 line, __u32 way)
+{
+	const __u16 *owner = store ? owner_at(store, line, way) : NULL;
+
+	return owner ? *owner : 0;
+}
+
+static __always_inline __u64 rank_owned(const void *context, __u64 level, __u32 line, __u64 way)
+{
+	const struct ranking *ranking = context;
+
+	return owned_rank(ranking->rule, level, owner_read(&ranking->rule->store, line, (__u32)way),
+			  ranking->now_ns, ranking->tag >> 3 * way);
+}
+
+static __always_inline struct place newcomer_home(const struct rule_config *rule,
+						  const struct newcomer *key)
+{
+	return (struct place){table_line(&rule->store.table, key->line), NO_WAY, key->line,
+			      key->tag, key->door};
+}
+
+enum lodging {
+	LODGED,
+	LODGED_BY_EVICTION,
+	LODGING_RACED,
+	LODGING_NONE, /* every slot that it could have ranks as high as the limit given */
+};
+
+GLOBAL int newcomer_lodge(const struct rule_config *rule, const struct newcomer *key,
+			  __u64 rank_limit)
+{
+	struct ranking ranking;
+	struct victim victim;
+	struct place home;
+
+	if (!rule || !key)
+		return LODGING_NONE;
+	ranking = (struct ranking){rule, limit_meter(&rule->limit, key->now_ns), key->now_ns,
+				   key->tag};
+	home = newcomer_home(rule, key);
+	if (!home.set)
+		return LODGING_RACED;
+	if (HAS(FEATURE_OVERRIDES) && rule->store.owners.sets)
+		victim = table_victim(&rule->store.table, home, rank_owned, &ranking);
+	else
+		victim = table_victim(&rule->store.table, home, rank_plain, &ranking);
+	if (victim.rank >= rank_limit)
+		return LODGING_NONE;
+	if (!table_claim(home, victim,
+			 (struct tenant){key->level,
+					 owner_at(&rule->store, victim.line, victim.way),
+					 (__u16)key->owner}))
+		return LODGING_RACED;
+	return victim.rank >= RANK_IN_USE ? LODGED_BY_EVICTION : LODGED;
+}
+
+/* Keys that are being refused give way only to one that has had its burst with no slot. */
+GLOBAL int newcomer_admit(const struct rule_config *rule, struct newcomer *key,
+			  struct rule_counters *counters)
+{
+	int lodging = newcomer_lodge(rule, key, RANK_REFUSED), outcome = OUTCOME_ADMITTED;
+
+	if (!rule || !key || !counters)
+		return OUTCOME_REFUSED;
+	if (lodging == LODGING_NONE) {
+		const struct limit *limit = limit_of(rule, key->owner);
+		__u64 knocks = table_knock(&rule->store.table,
+					   (struct place){.line = key->line, .tag = key->tag});
+
+		if (knocks != ~0u && limit_admits(limit, knocks * key->cost, key->cost)) {
+			counters->untracked += 1;
+			return OUTCOME_ADMITTED;
+		}
+		key->level = (limit_meter(limit, key->now_ns) + limit->burst) | LEVEL_REFUSED;
+		lodging = newcomer_lodge(rule, key, ~0ull);
+		outcome = OUTCOME_REFUSED;
+	}
+	counters->evictions += lodging == LODGED_BY_EVICTION;
+	return lodging == LODGING_RACED ? OUTCOME_RACED : outcome;
+}
+
+/* For a key that has no slot. With `plain` a free slot in its home is taken without a call. */
+static __always_inline enum outcome slot_open(struct core *core, const struct rule_config *rule,
+					      const struct request *req, struct place home,
+					      __u32 owner, bool plain)
+{
+	__u64 level, meter;
+
+	if (!req->limit->burst)
+		return OUTCOME_REFUSED;
+	if (!req->charge)
+		return OUTCOME_ADMITTED;
+	level = bucket_first_level(req, &meter);
+	req->charge->before = meter;
+	req->charge->after = level;
+	if (plain) {
+		struct ranking ranking = {.rule = rule, .meter = meter, .tag = home.tag};
+		struct victim victim = set_victim(home.set, home.line, rank_plain, &ranking);
+
+		if (likely(victim.rank < RANK_IN_USE))
+			return table_claim(home, victim, (struct tenant){.value = level})
+				       ? OUTCOME_ADMITTED
+				       : OUTCOME_RACED;
+	}
+
+	struct newcomer key = {level,	 req->cost, req->clock->now_ns, home.line, home.door,
+			       home.tag, owner};
+
+	return (enum outcome)newcomer_admit(rule, &key, rule_counters(core, rule));
+}
+
+static __always_inline enum outcome slot_take(const struct request *req, struct place place,
+					      __u64 seen)
+{
+	enum outcome outcome = bucket_take(req, &place.set->values[place.way], seen);
+
+	if (outcome == OUTCOME_ADMITTED &&
+	    unlikely(READ_ONCE(place.set->tags[place.way]) != place.tag))
+		return OUTCOME_RACED;
+	return outcome;
+}
+
+/* For a rule without extras. With no `charge`, only asks. */
+static __always_inline enum outcome rule_try_plain(struct core *core, const struct config *config,
+						   const struct rule_config *rule,
+						   const struct packet *pkt,
+						   struct core_clock *clock, struct charge *charge)
+{
+	struct place place = rule_place(config, rule, &pkt->ends, 0);
+	struct request req = {&rule->limit, rule_cost(rule, pkt), clock, charge};
+
+	if (unlikely(!place.set))
+		return OUTCOME_RACED;
+	if (place.way >= NO_WAY)
+		return slot_open(core, rule, &req, place, 0, true);
+	return slot_take(&req, place, READ_ONCE(place.set->values[place.way]));
+}
+
+/* Brings a key's level over from the table that the rule is leaving. False after a race. */
+GLOBAL int slot_move(const struct rule_config *rule, __u64 hash)
+{
+	struct newcomer key = {0};
+	struct sighting slot;
+	struct place place;
+	__u64 rank;
+
+	if (!rule)
+		return true;
+	place = table_find(&rule->former.table, hash);
+	if (!place_value(place))
+		return true;
+	slot = slot_sight(&rule->former, place);
+	place = table_find(&rule->store.table, hash);
+	if (!place.set || place.way < NO_WAY)
+		return true;
+	key = (struct newcomer){slot.level, 0,	       clock_exact_ns(), place.line,
+				place.door, place.tag, slot.owner};
+	rank = owned_rank(rule, key.level, key.owner, key.now_ns, 0);
+	return rank < RANK_IN_USE || newcomer_lodge(rule, &key, rank) != LODGING_RACED;
+}
+
+/* For any rule. `charge` names it and the override. Unless `charging`, only asks. */
+GLOBAL int rule_try(struct core *core, const struct config *config, struct charge *charge,
+		    bool charging)
+{
+	const struct rule_config *rule;
+	struct sighting slot;
+	struct request req;
+	struct place place;
+	__u32 id;
+
+	if (!core || !config || !charge)
+		return OUTCOME_REFUSED;
+	rule = &config->rules[bounded(charge->rule, RULE_CONFIGS)];
+	if (!HAS(FEATURE_OVERRIDES | FEATURE_MOVING))
+		return (int)rule_try_plain(core, config, rule, &core->packet, &core->clock,
+					   charging ? charge : NULL);
+
+	if (HAS(FEATURE_MOVING) && rule->extras & EXTRA_MOVING &&
+	    !slot_move(rule, rule_key(config, rule, &core->packet.ends, charge->override)))
+		return OUTCOME_RACED;
+	place = rule_place(config, rule, &core->packet.ends, charge->override);
+	if (!place.set)
+		return OUTCOME_RACED;
+	id = OVERRIDE_ID(charge->override);
+	req = (struct request){limit_of(rule, id), rule_cost(rule, &core->packet), &core->clock,
+			       charging ? charge : NULL};
+	if (place.way >= NO_WAY)
+		return (int)slot_open(core, rule, &req, place, id, false);
+	slot = slot_sight(&rule->store, place);
+	if (slot.tag == place.tag && slot.owner == id)
+		return (int)slot_take(&req, place, slot.level);
+	if (slot.tag == place.tag && slot.owner != OWNER_CHANGING)
+		slot_convert(rule, &slot, id);
+	return OUTCOME_RACED;
+}
+
+/* A packet that loses every race is refused. */
+GLOBAL int rule_admits(struct core *core, const struct config *config, struct charge *charge,
+		       bool charging)
+{
+	for (int i = 0; i < MAX_TRIES; i++) {
+		int outcome = rule_try(core, config, charge, charging);
+
+		if (outcome != OUTCOME_RACED)
+			return outcome == OUTCOME_ADMITTED;
+	}
+	return false;
+}
+
+/* If another packet has been charged since, the charge stays: too few is safe, too many is not. */
+GLOBAL int rule_refund(struct core *core, const struct config *config, const struct charge *charge)
+{
+	__u64 *level;
+
+	if (!core || !config || !charge || charge->outcome != OUTCOME_ADMITTED)
+		return 0;
+	level = place_value(rule_place(config, &config->rules[charge->rule % MAX_RULES],
+				       &core->packet.ends, charge->override));
+	if (level)
+		__sync_val_compare_and_swap(level, charge->after, charge->before);
+	return 0;
+}

@@ -1,0 +1,31 @@
+/*
+ * Work on live tables that the controller has the kernel do, by test runs of one program. A
+ * controller that held a set's door itself could be killed before it let go.
+ */
+#pragma once
+
+#include "weir/table.h"
+
+#define CHORE_MAX_NOTES 256
+
+enum chore_kind {
+	CHORE_MOVE_LEVELS, /* from a rule's former table */
+	CHORE_TIDY_LEVELS,
+	CHORE_MOVE_NOTES,
+	CHORE_ADD_NOTES,
+};
+
+struct chore_note {
+	__u64 hash;
+	__u64 note;
+};
+
+/* Each run does one line, or one of `notes`, and steps `next`. */
+struct chore {
+	__u32 kind;
+	__u32 next;
+	__u32 rule;
+	struct table_ref from;
+	struct table_ref to;
+	struct chore_note notes[CHORE_MAX_NOTES];
+};

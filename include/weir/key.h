@@ -1,0 +1,79 @@
+/* The hashes under which tables know things, for the kernel and the controller alike. */
+#pragma once
+
+#include "weir/config.h"
+#include "weir/packet.h"
+
+enum key_kind {
+	KEY_KIND_FLOW = 1,
+	KEY_KIND_FRAGMENT,
+	KEY_KIND_CONNECTION,
+	KEY_KIND_HANDSHAKE,
+	KEY_KIND_ACKS,
+};
+
+/* `override` is the value of the rule's override tree. */
+static inline __attribute__((always_inline)) __u64 rule_key(const struct config *config,
+							    const struct rule_config *rule,
+							    const struct endpoints *ends,
+							    __u32 override)
+{
+	enum family family = ends->family & 1;
+	const struct address *mask = &rule->key_masks[family];
+	const __u64 *seed = config->seed.words;
+	__u64 sum = seed[SEED_FAMILY + family];
+	__u32 parts = rule->key_parts;
+
+	if (override & OVERRIDE_OWN_KEY) {
+		sum = seed[SEED_NUMBER] * OVERRIDE_ID(override);
+		parts &= parts - 1;
+	}
+	if (parts & KEY_SOURCE)
+		sum += hash_address(seed + SEED_FIRST_ADDRESS, family,
+				    ends->source.high & mask->high, ends->source.low & mask->low);
+	if (parts & KEY_DESTINATION)
+		sum += hash_address(seed + SEED_SECOND_ADDRESS, family,
+				    ends->destination.high & mask->high,
+				    ends->destination.low & mask->low);
+	return hash_finish(sum);
+}
+
+/* The part of a key that two addresses make; add the rest, and hash_finish() it. */
+static inline __attribute__((always_inline)) __u64
+key_of_pair(const struct config *config, enum key_kind kind, const struct endpoints *ends,
+	    const struct address *first, const struct address *second)
+{
+	const __u64 *seed = config->seed.words;
+	enum family family = ends->family;
+
+	return hash_address(seed + SEED_FIRST_ADDRESS, family, first->high, first->low) +
+	       hash_address(seed + SEED_SECOND_ADDRESS, family, second->high, second->low) +
+	       seed[SEED_KIND] * (kind << 16 | family << 8);
+}
+
+/* The same for both directions of a flow. Not yet finished. */
+static inline __attribute__((always_inline)) __u64 key_of_flow(const struct config *config,
+							       enum key_kind kind,
+							       const struct endpoints *ends,
+							       enum direction direction)
+{
+	const __u64 *seed = config->seed.words;
+	__u64 sum = seed[SEED_KIND] * ends->proto;
+
+	if (direction == OUTBOUND)
+		return sum + seed[SEED_PORTS] * ((__u32)ends->source_port << 16 | ends->port) +
+		       key_of_pair(config, kind, ends, &ends->source, &ends->destination);
+	return sum + seed[SEED_PORTS] * ((__u32)ends->port << 16 | ends->source_port) +
+	       key_of_pair(config, kind, ends, &ends->destination, &ends->source);
+}
+
+/* Known sources are stored under this hash, so it is part of the stored format. */
+#define KNOWN_SECRET_WORDS 6
+
+static inline __attribute__((always_inline)) __u64
+key_of_known(const __u64 secret[KNOWN_SECRET_WORDS], enum family family,
+	     const struct address *address)
+{
+	return hash_finish(secret[4 + (family & 1)] +
+			   hash_address(secret, family, address->high, 0));
+}

@@ -1,0 +1,170 @@
+#include "datapath/bans.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include <bpf/bpf.h>
+
+#include "datapath/compile.h"
+#include "datapath/private.h"
+
+#define MAX_REFILLED_BITS 20
+#define BANS_A_BATCH	  4096
+
+static int bans_fd(const struct datapath *datapath)
+{
+	return datapath->maps.racks[RACK_BANS].inner_fds[0];
+}
+
+/* A ban is in force only while the packet path would look for its key. */
+static void add_if_in_force(const struct datapath *datapath, const struct ban_key *key,
+			    const struct ban *ban, earned_ban_list *bans)
+{
+	int position = datapath_rule_position(datapath, key->rule);
+	const struct rule_config *rule =
+		position < 0 ? NULL : datapath_rule_at(datapath, (size_t)position);
+	struct earned_ban *earned;
+
+	if (!rule || !rule->ban.after || ban->until_ns <= datapath_now_ns(datapath) ||
+	    key->length < rule->ban.lengths[key->family] ||
+	    (key->length > rule->ban.lengths[key->family] && !(rule->extras & EXTRA_OVERRIDES)))
+		return;
+	earned = vector_add(bans);
+	*earned = (struct earned_ban){
+		.prefix = {key->address, key->family, key->length},
+		.scope = rule->ban.wide ? BAN_ALL : BAN_RULE,
+		.until_ns = ban->until_ns,
+	};
+	snprintf(earned->rule, sizeof(earned->rule), "%s",
+		 datapath_rule_name(datapath, (size_t)position));
+}
+
+earned_ban_list bans_earned(const struct datapath *datapath)
+{
+	AUTO_FREE struct ban_key *keys = memory_zeroed(BANS_A_BATCH, sizeof(*keys));
+	AUTO_FREE struct ban *values = memory_zeroed(BANS_A_BATCH, sizeof(*values));
+	earned_ban_list bans = {0};
+	uint32_t cursor = 0;
+
+	for (bool more = bans_fd(datapath) >= 0; more;) {
+		uint32_t count = BANS_A_BATCH;
+
+		more = !bpf_map_lookup_batch(bans_fd(datapath), &cursor, &cursor, keys, values,
+					     &count, NULL);
+		for (uint32_t i = 0; i < count; i++)
+			add_if_in_force(datapath, &keys[i], &values[i], &bans);
+	}
+	return bans;
+}
+
+uint64_t bans_version(const struct datapath *datapath)
+{
+	return __atomic_load_n(&datapath->maps.shared->bans_version, __ATOMIC_RELAXED);
+}
+
+static struct ban_key key_of(const struct earned_ban *ban)
+{
+	return (struct ban_key){ban->prefix.address, (uint32_t)name_hash(ban->rule),
+				(uint16_t)ban->prefix.family, (uint16_t)ban->prefix.length};
+}
+
+void bans_restore(struct datapath *datapath, const earned_ban_list *bans)
+{
+	for (size_t i = 0; bans_fd(datapath) >= 0 && i < bans->count; i++) {
+		struct ban_key key = key_of(&bans->items[i]);
+
+		bpf_map_update_elem(bans_fd(datapath), &key, &(struct ban){bans->items[i].until_ns},
+				    BPF_NOEXIST);
+	}
+}
+
+struct refill {
+	const struct config *config;
+	struct store_view store;
+	struct view strikes;
+	uint64_t now_ns;
+};
+
+static void refill_key(const struct refill *refill, const struct endpoints *ends, uint32_t override)
+{
+	const struct rule_config *rule = refill->store.rule;
+	ssize_t slot = table_search(&refill->store.sets, &rule->store.table,
+				    rule_key(refill->config, rule, ends, override));
+	struct ban_key key = ban_key_of(rule, ends, override);
+
+	if (slot >= 0)
+		*table_value(&refill->store.sets, (size_t)slot) =
+			limit_meter(store_view_limit(&refill->store, (size_t)slot), refill->now_ns);
+	slot = refill->strikes.data ? table_search(&refill->strikes, &rule->ban.strikes,
+						   ban_strikes_key(refill->config, &key))
+				    : -1;
+	if (slot >= 0)
+		*table_value(&refill->strikes, (size_t)slot) = 0;
+}
+
+/* Keys are hashes, so those of a prefix can only be counted through. */
+static void refill_prefix(const struct datapath *datapath, const struct refill *refill,
+			  const struct prefix *prefix)
+{
+	const struct rule_config *rule = refill->store.rule;
+	const struct address *mask = &rule->key_masks[prefix->family];
+	unsigned int length =
+		(unsigned int)(__builtin_popcountll(mask->high) + __builtin_popcountll(mask->low));
+	unsigned int bits = length > prefix->length ? length - prefix->length : 0;
+
+	for (unsigned __int128 i = 0; bits <= MAX_REFILLED_BITS && i < 1u << bits; i++) {
+		unsigned __int128 offset = bits ? i << (128 - length) : 0;
+		struct endpoints ends = {
+			.source = {prefix->address.high | (uint64_t)(offset >> 64),
+				   prefix->address.low | (uint64_t)offset},
+			.family = (uint8_t)prefix->family,
+		};
+
+		refill_key(refill, &ends,
+			   rule->extras & EXTRA_OVERRIDES
+				   ? datapath_tree_lookup(datapath, rule->overrides, prefix->family,
+							  &ends.source)
+				   : 0);
+	}
+}
+
+static void refill_rule(const struct datapath *datapath, const struct rule_config *rule,
+			const prefix_list *prefixes)
+{
+	struct refill refill = {.config = datapath->config, .now_ns = datapath_now_ns(datapath)};
+	struct error ignored;
+	int code = store_view_open(&datapath->maps, rule, &refill.store, &ignored);
+
+	if (!code && rule->ban.after)
+		code = view_table(&datapath->maps, &rule->ban.strikes,
+				  TABLE_LINES(rule->ban.strikes.sets), &refill.strikes, &ignored);
+	for (size_t i = 0; !code && i < prefixes->count; i++)
+		refill_prefix(datapath, &refill, &prefixes->items[i]);
+	store_view_close(&refill.store);
+	view_close(&refill.strikes);
+}
+
+size_t bans_lift(struct datapath *datapath, const struct prefix *prefix)
+{
+	earned_ban_list bans = bans_earned(datapath);
+	prefix_list prefixes = {0};
+	size_t lifted;
+
+	*vector_add(&prefixes) = *prefix;
+	for (size_t i = 0; i < bans.count; i++) {
+		const struct prefix *banned = &bans.items[i].prefix;
+		struct ban_key key = key_of(&bans.items[i]);
+
+		if ((prefix_contains(prefix, banned) || prefix_contains(banned, prefix)) &&
+		    !bpf_map_delete_elem(bans_fd(datapath), &key))
+			*vector_add(&prefixes) = *banned;
+	}
+	for (uint32_t i = 0; i < datapath->config->rule_count; i++)
+		if (datapath->config->rules[i].key_parts == KEY_SOURCE)
+			refill_rule(datapath, &datapath->config->rules[i], &prefixes);
+	lifted = prefixes.count - 1;
+	__atomic_add_fetch(&datapath->maps.shared->bans_version, lifted, __ATOMIC_RELAXED);
+	free(prefixes.items);
+	free(bans.items);
+	return lifted;
+}

@@ -1,0 +1,17 @@
+/* Has the kernel do the chores of weir/chore.h. */
+#pragma once
+
+#include "datapath/private.h"
+
+/*
+ * Finishes what a change of policy left: moves keys to resized tables, trims debts and converts the
+ * keys of retired overrides. Also sweeps tables whose time has come.
+ */
+int chores_finish(struct datapath *datapath, struct error *err);
+
+int chores_move_notes(struct datapath *datapath, const struct table_ref *from,
+		      const struct table_ref *to, struct error *err);
+
+/* A note that the table has already is left as it is. */
+int chores_add_notes(struct datapath *datapath, const struct table_ref *table,
+		     const note_list *notes, struct error *err);
