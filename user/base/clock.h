@@ -20,6 +20,12 @@ static inline uint64_t boot_ns(void)
 	return clock_ns(CLOCK_BOOTTIME);
 }
 
+/* The seconds from one time to a later one, rounded up; 0 if it is not later. */
+static inline uint64_t seconds_until(uint64_t until_ns, uint64_t now_ns)
+{
+	return until_ns > now_ns ? (until_ns - now_ns - 1) / NS_PER_SECOND + 1 : 0;
+}
+
 static inline uint64_t utc_ns(void)
 {
 	return clock_ns(CLOCK_REALTIME);

@@ -11,7 +11,8 @@ static void compose(struct error *err, const char *cause, const char *format, va
 
 	vsnprintf(next.text, sizeof(next.text), format, args);
 	used = strlen(next.text);
-	if (*cause) snprintf(next.text + used, sizeof(next.text) - used, ": %s", cause);
+	if (*cause)
+		snprintf(next.text + used, sizeof(next.text) - used, ": %s", cause);
 	*err = next;
 }
 

@@ -28,16 +28,22 @@ void *memory_copy(const void *items, size_t count, size_t size)
 	return copy;
 }
 
+char *memory_vformat(const char *format, va_list args)
+{
+	char *text;
+
+	return or_exit(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
 char *memory_format(const char *format, ...)
 {
 	va_list args;
 	char *text;
 
 	va_start(args, format);
-	if (vasprintf(&text, format, args) < 0)
-		text = NULL;
+	text = memory_vformat(format, args);
 	va_end(args);
-	return or_exit(text);
+	return text;
 }
 
 void *memory_grow(void *items, size_t count, size_t *room, size_t size)

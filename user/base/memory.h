@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdio.h>
 
@@ -14,6 +15,8 @@
 __attribute__((returns_nonnull)) void *memory_zeroed(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *memory_copy(const void *items, size_t count, size_t size);
 __attribute__((returns_nonnull, format(printf, 1, 2))) char *memory_format(const char *format, ...);
+__attribute__((returns_nonnull, format(printf, 1, 0))) char *memory_vformat(const char *format,
+									    va_list args);
 
 /* A growable array. All zeroes is an empty one; free `items` when done. */
 #define VECTOR(type)                                                                               \

@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "base/memory.h"
+#include "base/bytes.h"
 
 pid_t process_parent(pid_t pid)
 {
@@ -15,4 +16,39 @@ pid_t process_parent(pid_t pid)
 		if (!strncmp(line, "PPid:", 5))
 			return (pid_t)strtol(line + 5, NULL, 10);
 	return 0;
+}
+
+static void read_entry(bytes *out, pid_t pid, const char *name)
+{
+	AUTO_FREE char *path = memory_format("/proc/%d/%s", pid, name);
+
+	if (bytes_read_file(out, path, SIZE_MAX))
+		bytes_free(out);
+}
+
+char *process_describe_user(pid_t pid, uid_t uid)
+{
+	CLEANUP(bytes_free) bytes text = {0};
+	uid_t login;
+
+	read_entry(&text, pid, "loginuid");
+	login = text.count ? (uid_t)strtoul(text.items, NULL, 10) : (uid_t)-1;
+	if (login == (uid_t)-1)
+		return memory_format("uid %u (no login uid)", uid);
+	return memory_format("login uid %u", login);
+}
+
+char *process_inherited_variable(const char *name)
+{
+	AUTO_FREE char *start = memory_format("%s=", name);
+
+	for (pid_t pid = getpid(); pid > 1; pid = process_parent(pid)) {
+		CLEANUP(bytes_free) bytes all = {0};
+
+		read_entry(&all, pid, "environ");
+		for (size_t at = 0; at < all.count; at += strlen(all.items + at) + 1)
+			if (!strncmp(all.items + at, start, strlen(start)))
+				return memory_format("%s", all.items + at + strlen(start));
+	}
+	return NULL;
 }

@@ -5,3 +5,12 @@
 
 /* 0 if it has none, or has gone. */
 pid_t process_parent(pid_t pid);
+
+/* "login uid 1000", which sudo does not change, or what is known instead. The caller frees it. */
+char *process_describe_user(pid_t pid, uid_t uid);
+
+/*
+ * A variable of this process's environment or, since sudo clears that, of its nearest ancestor that
+ * has it. The caller frees it. NULL if there is none.
+ */
+char *process_inherited_variable(const char *name);

@@ -46,6 +46,12 @@ void progress_draw(struct progress *progress, uint64_t count, double fraction)
 	progress->due_ms = now + INTERVAL_MS;
 }
 
+void progress_update(void *progress, uint64_t count, double fraction)
+{
+	if (progress_due(progress))
+		progress_draw(progress, count, fraction);
+}
+
 void progress_finish(struct progress *progress)
 {
 	if (progress->drawn)

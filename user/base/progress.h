@@ -24,5 +24,8 @@ bool progress_due(const struct progress *progress);
 /* `fraction` runs from 0 to 1, or is PROGRESS_UNKNOWN. */
 void progress_draw(struct progress *progress, uint64_t count, double fraction);
 
+/* Draws if it is time to. A callback for work that reports to a `struct progress`. */
+void progress_update(void *progress, uint64_t count, double fraction);
+
 /* Erases the line. Fits CLEANUP(). */
 void progress_finish(struct progress *progress);

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/progress.h"
 #include "daemon/control.h"
 #include "daemon/instance.h"
 
@@ -31,13 +32,19 @@ static int connect_to(const char *instance, struct error *err)
 
 static int read_answer(FILE *stream, json_t **result, struct error *err)
 {
+	CLEANUP(progress_finish) struct progress progress = progress_start("list entries");
 	AUTO_FREE char *line = NULL;
 	size_t room = 0;
 
 	while (getline(&line, &room, stream) > 0) {
 		json_auto_t *answer = json_loads(line, 0, NULL);
+		json_int_t entries;
 		const char *text;
+		double fraction;
 
+		if (!json_unpack(answer, "{s{sIsF}}", "progress", "entries", &entries, "fraction",
+				 &fraction))
+			progress_update(&progress, (uint64_t)entries, fraction);
 		if (!json_unpack(answer, "{sO}", "result", result))
 			return 0;
 		if (!json_unpack(answer, "{ss}", "error", &text))
@@ -50,24 +57,43 @@ static int read_answer(FILE *stream, json_t **result, struct error *err)
 		"the controller ended before it answered; `weir status` shows what is in force");
 }
 
-int client_ask(const struct invocation *call, json_t *request, json_t **result, struct error *err)
+/* A controller that refuses a request stops reading it, and its answer says why. */
+static void send_all(int fd, const bytes *data)
 {
+	ssize_t sent = 0;
+
+	for (size_t done = 0; sent >= 0 && done < data->count; done += (size_t)sent)
+		sent = send(fd, data->items + done, data->count - done, MSG_NOSIGNAL);
+}
+
+int client_send(const struct invocation *call, json_t *request, const bytes *text, json_t **result,
+		struct error *err)
+{
+	CLEANUP(bytes_free) bytes line = {0};
 	json_auto_t *owned = request;
-	AUTO_FREE char *text = NULL;
-	AUTO_FREE char *line = NULL;
+	AUTO_FREE char *json = NULL;
 	AUTO_FCLOSE FILE *stream = NULL;
 	int fd;
 
 	if (json_object_set_new(owned, "command", json_string(call->command)))
 		return error_set(err, -EINVAL, "arguments must be UTF-8 text");
-	text = json_dumps(owned, JSON_COMPACT);
-	line = memory_format("%s\n", text);
-	if (strlen(line) > CONTROL_MAX_REQUEST_BYTES)
+	if (text)
+		json_object_set_new(owned, "text_bytes", json_integer((json_int_t)text->count));
+	json = json_dumps(owned, JSON_COMPACT);
+	bytes_format(&line, "%s\n", json);
+	if (line.count > CONTROL_MAX_REQUEST_BYTES)
 		return error_set(err, -E2BIG,
-				 "the request is over 1 MiB; use a file and `weir apply`");
+				 "the request is over 4 MiB; use a file and `weir apply`");
 	if ((fd = connect_to(call->instance, err)) < 0)
 		return fd;
 	stream = fdopen(fd, "r");
-	send(fd, line, strlen(line), MSG_NOSIGNAL);
+	send_all(fd, &line);
+	if (text)
+		send_all(fd, text);
 	return read_answer(stream, result, err);
+}
+
+int client_ask(const struct invocation *call, json_t *request, json_t **result, struct error *err)
+{
+	return client_send(call, request, NULL, result, err);
 }

@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 
+#include "base/bytes.h"
 #include "cli/command.h"
 
 /* No controller is listening. */
@@ -16,3 +17,7 @@
 /* Sends the invocation's command with `request`, whose reference it takes. The caller owns
  * `result`. */
 int client_ask(const struct invocation *call, json_t *request, json_t **result, struct error *err);
+
+/* The same, with `text` as the request's "text" unless it is NULL. */
+int client_send(const struct invocation *call, json_t *request, const bytes *text, json_t **result,
+		struct error *err);

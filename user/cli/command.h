@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-#include "policy/policy.h"
+#include "policy/list.h"
 
 /* A command returns this for bad usage (exit 2); any other -errno is a failure (exit 1). */
 #define ERROR_USAGE (-1000)
@@ -17,6 +17,11 @@ struct invocation {
 
 	const char *config; /* -c, or NULL */
 	prefix_list hosts;  /* --host */
+	const char *source; /* these three go to the controller as they were written */
+	const char *duration;
+	const char *confirm;
+	bool force;
+	bool can_force; /* the command is one that can lock its caller out */
 	bool json;
 	bool verdicts;
 };
@@ -28,3 +33,16 @@ int command_status(const struct invocation *call, struct error *err);
 int command_show(const struct invocation *call, struct error *err);
 int command_replay(const struct invocation *call, struct error *err);
 int command_detach(const struct invocation *call, struct error *err);
+int command_bans(const struct invocation *call, struct error *err);
+
+/* The commands that change something, by what their arguments are. */
+int command_on_rule(const struct invocation *call, struct error *err);
+int command_on_prefixes(const struct invocation *call, struct error *err);
+int command_pause(const struct invocation *call, struct error *err);
+int command_apply(const struct invocation *call, struct error *err);
+
+/* Where the caller's SSH session comes from, under sudo too. False if there is none. */
+bool caller_ssh_peer(struct prefix *peer);
+
+/* lists_load(), with progress on a terminal. */
+int read_lists(const struct policy *policy, list_set *lists, struct error *err);

@@ -77,3 +77,20 @@ struct figure figure_bytes(uint64_t bytes)
 	snprintf(figure.text, sizeof(figure.text), "%.*f %s", unit ? 1 : 0, value, units[unit]);
 	return figure;
 }
+
+struct figure figure_seconds(uint64_t seconds)
+{
+	static const uint64_t sizes[] = {86400, 3600, 60, 1, 1};
+	static const char units[] = "dhmss";
+	struct figure figure;
+	uint64_t rest;
+	size_t unit = 0;
+
+	while (sizes[unit] > MAX(seconds, 1))
+		unit++;
+	rest = seconds % sizes[unit] / sizes[unit + 1];
+	snprintf(figure.text, sizeof(figure.text),
+		 rest ? "%" PRIu64 "%c %" PRIu64 "%c" : "%" PRIu64 "%c", seconds / sizes[unit],
+		 units[unit], rest, units[unit + 1]);
+	return figure;
+}

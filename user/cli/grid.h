@@ -25,3 +25,6 @@ struct figure figure_count(uint64_t count);
 
 /* "1.2 MB" */
 struct figure figure_bytes(uint64_t bytes);
+
+/* "45s", "9m 58s", "2d 3h" */
+struct figure figure_seconds(uint64_t seconds);

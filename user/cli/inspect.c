@@ -1,6 +1,7 @@
-/* The commands that change nothing: check, status and show. */
+/* The commands that change nothing: check, status, show and bans. */
 #include <errno.h>
 
+#include "base/progress.h"
 #include "cli/client.h"
 #include "cli/print.h"
 #include "daemon/control.h"
@@ -8,9 +9,17 @@
 #include "datapath/classify.h"
 #include "datapath/pins.h"
 
+int read_lists(const struct policy *policy, list_set *lists, struct error *err)
+{
+	CLEANUP(progress_finish) struct progress progress = progress_start("list entries");
+
+	return lists_load(policy, lists, progress_update, &progress, err);
+}
+
 int command_check(const struct invocation *call, struct error *err)
 {
 	CLEANUP(policy_free) struct policy policy = {0};
+	CLEANUP(lists_free) list_set lists = {0};
 	const char *path = call->argument_count ? call->arguments[0] : call->config;
 	json_auto_t *result = NULL;
 	int code;
@@ -19,14 +28,19 @@ int command_check(const struct invocation *call, struct error *err)
 		return error_set(err, ERROR_USAGE, "check needs a policy file");
 	if (!(code = policy_load(path, &policy, err)) && (code = classify_check(&policy, err)))
 		error_wrap(err, code, "%s", path);
+	if (!code)
+		code = read_lists(&policy, &lists, err);
 	if (call->json) {
 		result = code ? json_pack("{sb so}", "valid", false, "error", json_text(err->text))
-			      : json_pack("{sb sI}", "valid", true, "rules",
-					  (json_int_t)policy.rules.count);
+			      : json_pack("{sb sI so}", "valid", true, "rules",
+					  (json_int_t)policy.rules.count, "lists",
+					  report_lists(&lists));
 		print_json(result);
 	} else if (!code) {
 		printf("valid: %zu rule%s\n", policy.rules.count,
 		       policy.rules.count == 1 ? "" : "s");
+		result = report_lists(&lists);
+		print_lists(result);
 	}
 	return code;
 }
@@ -74,5 +88,17 @@ int command_show(const struct invocation *call, struct error *err)
 		print_json(policy);
 	else if (!code)
 		fputs(json_string_value(policy), stdout);
+	return code;
+}
+
+int command_bans(const struct invocation *call, struct error *err)
+{
+	json_auto_t *report = NULL;
+	int code = client_ask(call, json_object(), &report, err);
+
+	if (!code && call->json)
+		print_json(report);
+	else if (!code)
+		print_bans(report);
 	return code;
 }

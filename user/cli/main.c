@@ -12,6 +12,14 @@
 /* What getopt_long() returns for a long option, less its id. */
 #define LONG_OPTION 256
 
+static int take_once(enum option_id id, const char *value, const char **field, struct error *err)
+{
+	if (*field)
+		return error_set(err, ERROR_USAGE, "--%s is given twice", option_kinds[id].name);
+	*field = value;
+	return 0;
+}
+
 static int take_option(enum option_id id, const char *value, struct invocation *call,
 		       struct error *err)
 {
@@ -26,6 +34,15 @@ static int take_option(enum option_id id, const char *value, struct invocation *
 		return prefix_parse(value, vector_add(&call->hosts), err)
 			       ? error_wrap(err, -EINVAL, "--host")
 			       : 0;
+	case OPTION_SOURCE:
+		return take_once(id, value, &call->source, err);
+	case OPTION_FOR:
+		return take_once(id, value, &call->duration, err);
+	case OPTION_CONFIRM:
+		return take_once(id, value, &call->confirm, err);
+	case OPTION_FORCE:
+		call->force = true;
+		return 0;
 	case OPTION_JSON:
 		call->json = true;
 		return 0;
@@ -120,6 +137,7 @@ static int dispatch(int argc, char **argv, struct invocation *call, struct error
 		return ERROR_USAGE;
 	}
 	call->command = command->name;
+	call->can_force = command->options & 1u << OPTION_FORCE;
 	call->arguments++, call->argument_count--;
 	code = check_usage(command, call, given, err);
 	return code ? code : command->run(call, err);

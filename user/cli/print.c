@@ -2,11 +2,13 @@
 
 #include <string.h>
 
+#include "base/log.h"
 #include "cli/grid.h"
 
 static const char *const other_labels[][2] = {
 	{"allowed", "allowed by a list"},
 	{"denied", "denied by a list"},
+	{"banned", "banned"},
 	{"malformed", "dropped as malformed"},
 	{"essential", "neighbour discovery, MLD, DHCP"},
 	{"not_ip", "not IP"},
@@ -104,12 +106,120 @@ void print_counters(const json_t *report)
 	grid_print(&grid);
 }
 
+static void print_lines(const char *lead, const json_t *lines)
+{
+	const json_t *line;
+	size_t i;
+
+	json_array_foreach(lines, i, line) {
+		AUTO_FREE char *text = memory_format("%s", json_string_value(line));
+
+		printf("%s%s\n", lead, text_defuse(text));
+	}
+}
+
+static struct figure time_left(const json_t *entry)
+{
+	const json_t *left = json_object_get(entry, "expires_in");
+
+	return json_is_integer(left) ? figure_seconds((uint64_t)json_integer_value(left))
+				     : (struct figure){"for ever"};
+}
+
+static void print_deadline(const json_t *report)
+{
+	if (json_is_integer(json_object_get(report, "confirm_in")))
+		printf("what is not confirmed goes back in %s; `weir confirm` keeps it\n",
+		       figure_seconds(number_at(report, "confirm_in")).text);
+}
+
+void print_outcome(const json_t *outcome)
+{
+	if (!json_array_size(json_object_get(outcome, "changes")))
+		puts("no change");
+	print_lines("", json_object_get(outcome, "changes"));
+	print_lines("undid the live change ", json_object_get(outcome, "undone"));
+	print_deadline(outcome);
+}
+
+void print_lists(const json_t *lists)
+{
+	const json_t *list;
+	size_t i;
+
+	json_array_foreach(lists, i, list) {
+		printf("list of %s entr%s:\n", figure_count(number_at(list, "entries")).text,
+		       number_at(list, "entries") == 1 ? "y" : "ies");
+		print_lines("  ", json_object_get(list, "paths"));
+	}
+}
+
+void print_bans(const json_t *report)
+{
+	const json_t *bans = json_object_get(report, "bans"), *entry;
+	const json_t *allows = json_object_get(report, "allows");
+	struct grid grid = {.alignments = "lllll"};
+	size_t i;
+
+	if (json_array_size(bans))
+		add_headings(&grid,
+			     (const char *[]){"BANNED", "KIND", "RULE", "SCOPE", "LEFT", NULL});
+	else
+		puts("no bans");
+	json_array_foreach(bans, i, entry) {
+		grid_add(&grid, "%s", text_at(entry, "prefix"));
+		grid_add(&grid, "%s", text_at(entry, "kind"));
+		grid_add(&grid, "%s", *text_at(entry, "rule") ? text_at(entry, "rule") : "-");
+		grid_add(&grid, "%s", text_at(entry, "scope"));
+		grid_add(&grid, "%s", time_left(entry).text);
+	}
+	grid_print(&grid);
+	if (!json_array_size(allows))
+		return;
+	putchar('\n');
+	grid.alignments = "ll";
+	add_headings(&grid, (const char *[]){"ALLOWED", "LEFT", NULL});
+	json_array_foreach(allows, i, entry) {
+		grid_add(&grid, "%s", text_at(entry, "prefix"));
+		grid_add(&grid, "%s", time_left(entry).text);
+	}
+	grid_print(&grid);
+}
+
+static void print_live(const json_t *report)
+{
+	const json_t *changes = json_object_get(report, "live_changes"), *pause;
+	const json_t *lists = json_object_get(report, "lists");
+	const json_t *paused = json_object_get(report, "paused");
+	uint64_t bans = number_at(report, "bans");
+	size_t i;
+
+	if (bans || json_array_size(changes) || json_array_size(lists) || json_array_size(paused) ||
+	    json_is_integer(json_object_get(report, "confirm_in")))
+		putchar('\n');
+	print_lists(lists);
+	if (bans)
+		printf("%s ban%s in force; see `weir bans`\n", figure_count(bans).text,
+		       bans == 1 ? "" : "s");
+	json_array_foreach(paused, i, pause) {
+		const char *rule = text_at(pause, "rule");
+
+		printf("paused for %s more: %s%s\n", time_left(pause).text,
+		       *rule ? "rule " : "everything", rule);
+	}
+	if (json_array_size(changes))
+		puts("live changes, which the policy file does not have:");
+	print_lines("  ", changes);
+	print_deadline(report);
+}
+
 void print_status(const json_t *report)
 {
 	struct grid grid = {.alignments = "lll"};
 	const json_t *entry;
 	size_t i;
 
+	print_lines("degraded: ", json_object_get(report, "degraded"));
 	add_headings(&grid, (const char *[]){"INTERFACE", "MODE", "", NULL});
 	json_array_foreach(json_object_get(report, "interfaces"), i, entry) {
 		grid_add(&grid, "%s", text_at(entry, "name"));
@@ -124,4 +234,5 @@ void print_status(const json_t *report)
 	grid_print(&grid);
 	putchar('\n');
 	print_counters(report);
+	print_live(report);
 }

@@ -13,6 +13,13 @@ void print_counters(const json_t *report);
 /* All of report_status(). */
 void print_status(const json_t *report);
 
+/* What the controller says to `bans`, and to a change. */
+void print_bans(const json_t *report);
+void print_outcome(const json_t *outcome);
+
+/* From report_lists(). */
+void print_lists(const json_t *lists);
+
 /* A member of a JSON object; "" or 0 if it is missing. */
 const char *text_at(const json_t *object, const char *key);
 uint64_t number_at(const json_t *object, const char *key);

@@ -35,14 +35,18 @@ static void replay_close(struct replay *replay)
 
 static int replay_open(struct replay *replay, struct error *err)
 {
+	CLEANUP(orders_free) struct orders orders = {0};
 	int code = policy_load(replay->call->config, &replay->policy, err);
 
+	if (code < 0)
+		return code;
+	code = read_lists(&replay->policy, &orders.lists, err);
 	if (code < 0)
 		return code;
 	code = capture_open(replay->call->arguments[0], &replay->capture, err);
 	if (code < 0)
 		return code;
-	return simulator_open(&replay->policy, &replay->simulator, err);
+	return simulator_open(&replay->policy, &orders, &replay->simulator, err);
 }
 
 static bool prints_lines(const struct invocation *call)

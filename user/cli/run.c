@@ -34,17 +34,20 @@ static int trial_policy(const struct invocation *call, struct policy *policy, st
 
 int command_run(const struct invocation *call, struct error *err)
 {
+	CLEANUP(change_free)
+	struct change first = {.kind = CHANGE_RELOAD, .is_own_file = true, .force = call->force};
 	CLEANUP(policy_free) struct policy policy = {0};
-	const char *path = call->config ? call->config : DEFAULT_POLICY;
-	int code = call->argument_count ? trial_policy(call, &policy, err)
-					: policy_load(path, &policy, err);
+	struct prefix peer;
+	int code;
 
-	if (code)
+	if (!call->argument_count)
+		first.path = call->config ? call->config : DEFAULT_POLICY;
+	else if ((code = trial_policy(call, &policy, err)) ||
+		 (code = plan_make(&policy, &(list_set){0}, &first.plan, err)))
 		return code;
-	if (!policy.interfaces.count)
-		return error_set(err, -EINVAL,
-				 "%s:1: \"interfaces\" is missing: say where to limit", path);
-	return controller_run(call->instance, call->argument_count ? NULL : path, &policy, err);
+	if (caller_ssh_peer(&peer))
+		*vector_add(&first.peer) = peer;
+	return controller_run(call->instance, &first, err);
 }
 
 int command_detach(const struct invocation *call, struct error *err)

@@ -14,10 +14,15 @@
 #include <event2/listener.h>
 
 #include "base/memory.h"
+#include "base/process.h"
 #include "daemon/instance.h"
+#include "policy/policy.h"
 
 /* Past this many that have not yet asked anything, the one that has waited longest goes. */
-#define MAX_SILENT_CLIENTS 64
+#define MAX_SILENT_CLIENTS 256
+
+/* Of the requests of all clients together. Past it, the largest that is still arriving goes. */
+#define MAX_HELD_BYTES (64u << 20)
 
 static const struct timeval patience = {.tv_sec = 10};
 
@@ -25,8 +30,11 @@ struct client {
 	TAILQ_ENTRY(client) siblings;
 	struct control *control;
 	struct bufferevent *stream; /* NULL once the other side has gone */
-	struct ucred peer;
+	char *author;
 	json_t *request;
+	size_t searched_bytes; /* for the end of the line */
+	size_t held_bytes;
+	bool asked; /* the whole request has come */
 	bool answered;
 };
 
@@ -35,6 +43,7 @@ struct control {
 	TAILQ_HEAD(, client) clients;
 	control_handler *handler;
 	void *context;
+	size_t held_bytes;
 };
 
 json_t *json_text(const char *text)
@@ -53,7 +62,9 @@ static void client_free(struct client *client)
 	TAILQ_REMOVE(&client->control->clients, client, siblings);
 	if (client->stream)
 		bufferevent_free(client->stream);
+	client->control->held_bytes -= client->held_bytes;
 	json_decref(client->request);
+	free(client->author);
 	free(client);
 }
 
@@ -62,7 +73,7 @@ static void on_trouble(struct bufferevent *stream, short what, void *data)
 	struct client *client = data;
 
 	(void)what;
-	if (!client->request || client->answered) {
+	if (!client->asked || client->answered) {
 		client_free(client);
 		return;
 	}
@@ -114,26 +125,107 @@ void client_fail(struct client *client, const struct error *err)
 	finish(client, json_pack("{so}", "error", json_text(err->text)));
 }
 
+void client_progress(struct client *client, uint64_t entries, double fraction)
+{
+	if (client->stream && !evbuffer_get_length(bufferevent_get_output(client->stream)))
+		send_line(client, json_pack("{s{sIsf}}", "progress", "entries", (json_int_t)entries,
+					    "fraction", fraction));
+}
+
+const char *client_author(const struct client *client)
+{
+	return client->author;
+}
+
+/* Both readers return -EAGAIN while there is more to come. */
+static int read_line(struct client *client, struct evbuffer *input, struct error *err)
+{
+	struct evbuffer_ptr from, end;
+
+	evbuffer_ptr_set(input, &from, client->searched_bytes, EVBUFFER_PTR_SET);
+	end = evbuffer_search_eol(input, &from, NULL, EVBUFFER_EOL_LF);
+	client->searched_bytes = end.pos < 0 ? evbuffer_get_length(input) : (size_t)end.pos + 1;
+	if (client->searched_bytes > CONTROL_MAX_REQUEST_BYTES)
+		return error_set(err, -E2BIG, "the request is too large");
+	if (end.pos < 0)
+		return -EAGAIN;
+	client->request = json_loadb((char *)evbuffer_pullup(input, end.pos + 1), (size_t)end.pos,
+				     JSON_REJECT_DUPLICATES, NULL);
+	evbuffer_drain(input, client->searched_bytes);
+	if (!json_is_string(json_object_get(client->request, "command")))
+		return error_set(err, -EINVAL, "a request is one line of JSON, with a \"command\"");
+	return 0;
+}
+
+static int read_text(struct client *client, struct evbuffer *input, struct error *err)
+{
+	const json_t *announced = json_object_get(client->request, "text_bytes");
+	size_t size = (size_t)json_integer_value(announced);
+	const char *text;
+
+	if (!announced)
+		return 0;
+	if (!json_is_integer(announced) || size > POLICY_MAX_BYTES)
+		return error_set(err, -E2BIG, "\"text_bytes\" is a number, at most 16 MiB");
+	if (evbuffer_get_length(input) < size)
+		return -EAGAIN;
+	text = size ? (char *)evbuffer_pullup(input, (ssize_t)size) : "";
+	json_object_set_new(client->request, "text", json_stringn_nocheck(text, size));
+	json_object_del(client->request, "text_bytes");
+	return 0;
+}
+
+static void hold(struct client *client, size_t size)
+{
+	client->control->held_bytes += size - client->held_bytes;
+	client->held_bytes = size;
+}
+
+static void stop_reading(struct client *client)
+{
+	struct evbuffer *input = bufferevent_get_input(client->stream);
+
+	bufferevent_disable(client->stream, EV_READ);
+	evbuffer_drain(input, evbuffer_get_length(input));
+	client->asked = true;
+}
+
+static void shed_largest(struct control *control)
+{
+	struct client *client, *largest = NULL;
+	struct error err;
+
+	TAILQ_FOREACH(client, &control->clients, siblings)
+		if (!client->asked && (!largest || client->held_bytes > largest->held_bytes))
+			largest = client;
+	if (!largest)
+		return;
+	error_set(&err, -EBUSY, "the controller has too many large requests; try again");
+	stop_reading(largest);
+	client_fail(largest, &err);
+}
+
 static void on_readable(struct bufferevent *stream, void *data)
 {
 	struct evbuffer *input = bufferevent_get_input(stream);
 	struct client *client = data;
-	size_t size;
-	AUTO_FREE char *line = evbuffer_readln(input, &size, EVBUFFER_EOL_LF);
 	struct error err;
+	int code;
 
-	if (!line && evbuffer_get_length(input) < CONTROL_MAX_REQUEST_BYTES)
-		return;
-	bufferevent_disable(stream, EV_READ);
-	client->request = line ? json_loadb(line, size, 0, NULL) : NULL;
-	if (json_is_string(json_object_get(client->request, "command"))) {
-		client->control->handler(client->control->context, client, client->request);
+	hold(client, evbuffer_get_length(input) + (client->request ? client->searched_bytes : 0));
+	code = client->request ? 0 : read_line(client, input, &err);
+	if (!code)
+		code = read_text(client, input, &err);
+	if (code == -EAGAIN) {
+		if (client->control->held_bytes > MAX_HELD_BYTES)
+			shed_largest(client->control);
 		return;
 	}
-	error_set(&err, -EINVAL,
-		  line ? "a request is one line of JSON, with a \"command\""
-		       : "the request is too large");
-	client_fail(client, &err);
+	stop_reading(client);
+	if (code)
+		client_fail(client, &err);
+	else
+		client->control->handler(client->control->context, client, client->request);
 }
 
 static void make_room(struct control *control)
@@ -142,7 +234,7 @@ static void make_room(struct control *control)
 	size_t silent = 0;
 
 	TAILQ_FOREACH(client, &control->clients, siblings)
-		if (!client->request && !silent++)
+		if (!client->asked && !silent++)
 			oldest = client;
 	if (silent >= MAX_SILENT_CLIENTS)
 		client_free(oldest);
@@ -166,7 +258,7 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
 	client = memory_zeroed(1, sizeof(*client));
 	*client = (struct client){
 		.control = control,
-		.peer = peer,
+		.author = process_describe_user(peer.pid, peer.uid),
 		.stream = bufferevent_socket_new(evconnlistener_get_base(listener), fd,
 						 BEV_OPT_CLOSE_ON_FREE),
 	};

@@ -1,9 +1,13 @@
 /*
  * The control socket, for root alone. A client sends one JSON object on a line, with the name of
  * a "command", and gets lines back. The last is {"result": ...} or {"error": "..."}.
+ *
+ * If the request has a "text_bytes", that many raw bytes follow the line and become its "text". So
+ * a policy of any size or encoding arrives as it was saved, and the JSON stays quick to read.
  */
 #pragma once
 
+#include <stdint.h>
 #include <sys/types.h>
 
 #include <event2/event.h>
@@ -11,7 +15,7 @@
 
 #include "base/error.h"
 
-#define CONTROL_MAX_REQUEST_BYTES (1u << 20)
+#define CONTROL_MAX_REQUEST_BYTES (4u << 20) /* of the line */
 
 struct control;
 
@@ -30,6 +34,12 @@ void control_close(struct control *control);
 /* Takes the reference to `result`. */
 void client_answer(struct client *client, json_t *result);
 void client_fail(struct client *client, const struct error *err);
+
+/* Sends {"progress": ...}, unless the client is behind with its reading. */
+void client_progress(struct client *client, uint64_t entries, double fraction);
+
+/* Who is asking, for the log. The client owns the text. */
+const char *client_author(const struct client *client);
 
 /* A JSON string from text that need not be UTF-8. */
 json_t *json_text(const char *text);

@@ -1,6 +1,7 @@
 #include "daemon/controller.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,11 +9,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "daemon/instance.h"
-#include "datapath/hooks.h"
+#include "daemon/store.h"
 #include "datapath/netlink.h"
-#include "datapath/pins.h"
+
+#define CHORES_PERIOD_NS  (10 * NS_PER_SECOND)
+#define CLOCK_STEP_NS	  (2 * NS_PER_SECOND)
+#define LARGE_BLOCK_BYTES (256 << 10)
 
 static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR2};
 
@@ -22,16 +27,53 @@ void controller_stop(struct controller *controller, bool detach)
 	event_base_loopbreak(controller->base);
 }
 
+void controller_trouble(struct controller *controller, enum trouble trouble, const char *text)
+{
+	char **held = &controller->troubles[trouble];
+
+	if (text && (!*held || strcmp(*held, text) != 0))
+		log_line("degraded: %s", text);
+	free(*held);
+	*held = text ? memory_format("%s", text) : NULL;
+}
+
+/* The loader may be writing copies, and a state that is not stored may have fewer than the disk's.
+ */
+void controller_tidy(struct controller *controller)
+{
+	if (controller->loader)
+		return;
+	if (controller->folder && !controller->troubles[TROUBLE_DISK])
+		store_tidy(controller->folder, &controller->history);
+	malloc_trim(0);
+	controller->untidy = false;
+}
+
 static void on_signal(evutil_socket_t number, short what, void *data)
 {
 	struct controller *controller = data;
+	struct change reload = {
+		.kind = CHANGE_RELOAD, .path = controller->path, .is_own_file = true};
 
 	(void)what;
 	if (number == SIGHUP && controller->path)
-		log_line("SIGHUP: this version cannot reload; restart it to read %s",
-			 controller->path);
+		queue_submit(controller, &reload, NULL);
 	else
 		controller_stop(controller, number != SIGUSR2);
+}
+
+/* Whether measures have ended, or the disk lacks the state or has it by a clock that has stepped.
+ */
+static bool is_stale(const struct controller *controller)
+{
+	const struct state *now = &controller->history.states[STATE_NOW];
+	CLEANUP(state_release) struct state pruned = {0};
+	uint64_t step_ns = utc_ns() - boot_ns() - controller->stored_offset_ns;
+
+	state_assign(&pruned, now);
+	state_prune(&pruned, boot_ns());
+	return !state_same(now, &pruned) || controller->troubles[TROUBLE_DISK] ||
+	       step_ns + CLOCK_STEP_NS > 2 * CLOCK_STEP_NS;
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *data)
@@ -42,6 +84,31 @@ static void on_tick(evutil_socket_t fd, short what, void *data)
 	(void)fd, (void)what;
 	if (datapath_maintain(controller->datapath, &err))
 		log_line("%s", err.text);
+	/* The loop's timers stand still while the machine sleeps. */
+	if (!controller->troubles[TROUBLE_REVERT])
+		commit_deadline(controller);
+	learnt_store(controller, true);
+	if (boot_ns() >= controller->chores_due_ns) {
+		controller->chores_due_ns = boot_ns() + CHORES_PERIOD_NS;
+		if (is_stale(controller) && commit_current(controller, &err))
+			log_line("%s", err.text);
+	}
+	if (controller->untidy)
+		controller_tidy(controller);
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *data)
+{
+	(void)fd, (void)what;
+	commit_deadline(data);
+}
+
+static void on_events(evutil_socket_t fd, short what, void *data)
+{
+	struct controller *controller = data;
+
+	(void)fd, (void)what;
+	record_events(&controller->record, controller->datapath);
 }
 
 /* The messages only say that it is time to look; lost ones, which are ENOBUFS, say that too. */
@@ -56,31 +123,28 @@ static void on_interfaces(evutil_socket_t fd, short what, void *data)
 	datapath_follow_interfaces(controller->datapath);
 }
 
-static int start(struct controller *controller, struct error *err)
+static int start(struct controller *controller, struct load *load, struct error *err)
 {
-	int code = pins_locate(controller->instance, true, &controller->pins, err);
-	bool inherited;
+	int code = start_enforcing(controller, load, err);
+	size_t rules;
 
-	if (code)
-		return code;
-	inherited = datapath_is_attached(controller->pins);
-	if (!(code = datapath_open(controller->pins, &controller->datapath, err)))
-		code = datapath_apply(controller->datapath, &controller->policy, err);
+	load_free(load);
 	if (!code)
 		code = control_open(controller->base, controller->instance, requests_handle,
 				    controller, &controller->control, err);
-	controller->detach_at_exit = code && !inherited;
-	if (!code)
-		log_line("%s %zu rule%s", inherited ? "took over; enforcing" : "enforcing",
-			 controller->policy.rules.count,
-			 controller->policy.rules.count == 1 ? "" : "s");
-	return code;
+	if (code)
+		return code;
+	controller_tidy(controller);
+	rules = datapath_rule_count(controller->datapath);
+	log_line("%s %zu rule%s", controller->detach_at_exit ? "enforcing" : "took over; enforcing",
+		 rules, rules == 1 ? "" : "s");
+	return 0;
 }
 
-static int serve(struct controller *controller, struct error *err)
+static int serve(struct controller *controller, struct load *load, struct error *err)
 {
 	AUTO_CLOSE int watch = netlink_watch();
-	struct event *events[ARRAY_SIZE(signals) + 2];
+	struct event *events[ARRAY_SIZE(signals) + 4];
 	struct event_base *base = controller->base;
 	size_t count = 0;
 	int code;
@@ -95,9 +159,17 @@ static int serve(struct controller *controller, struct error *err)
 		  NULL);
 	event_add(events[count++] = event_new(base, -1, EV_PERSIST, on_tick, controller),
 		  &(struct timeval){.tv_sec = 1});
+	events[count++] = controller->deadline = evtimer_new(base, on_deadline, controller);
 
-	if (!(code = start(controller, err)))
+	if (!(code = start(controller, load, err))) {
+		event_add(events[count++] = event_new(base, events_fd(controller->datapath),
+						      EV_READ | EV_PERSIST, on_events, controller),
+			  NULL);
 		event_base_dispatch(base);
+		queue_close(controller);
+		record_events(&controller->record, controller->datapath);
+		learnt_store(controller, false);
+	}
 	if (controller->detach_at_exit)
 		datapath_remove(controller->pins);
 	if (!code)
@@ -116,25 +188,49 @@ static void allow_many_descriptors(void)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-int controller_run(const char *instance, const char *path, struct policy *policy, struct error *err)
+/* Else glibc keeps, for good, much of what the loader's thread and its large blocks once took. */
+static void return_memory_eagerly(void)
 {
-	struct controller controller = {.instance = instance, .path = path, .policy = *policy};
-	AUTO_CLOSE int lock = instance_lock(instance, err);
-	int code = lock;
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
+}
 
-	*policy = (struct policy){0};
-	if (lock >= 0) {
-		signal(SIGPIPE, SIG_IGN);
-		allow_many_descriptors();
-		controller.base = event_base_new();
-		code = serve(&controller, err);
-		datapath_close(controller.datapath);
-		instance_tidy(instance);
-		cleanup_descriptor(&lock);
-		control_close(controller.control);
-		event_base_free(controller.base);
-	}
-	policy_free(&controller.policy);
-	free(controller.pins);
+static void controller_free(struct controller *controller)
+{
+	for (enum trouble trouble = 0; trouble < TROUBLE_COUNT; trouble++)
+		free(controller->troubles[trouble]);
+	history_free(&controller->history);
+	free(controller->record.paces.items);
+	free(controller->folder);
+	free(controller->pins);
+}
+
+int controller_run(const char *instance, struct change *first, struct error *err)
+{
+	CLEANUP(controller_free)
+	struct controller controller = {
+		.instance = instance,
+		.path = first->path,
+		.folder = first->path ? instance_state_folder(instance) : NULL,
+	};
+	CLEANUP(load_free) struct load load = {.change = *first};
+	AUTO_CLOSE int lock = instance_lock(instance, err);
+	int code;
+
+	*first = (struct change){0};
+	if (lock < 0)
+		return lock;
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	allow_many_descriptors();
+	return_memory_eagerly();
+	TAILQ_INIT(&controller.jobs);
+	controller.base = event_base_new();
+	code = serve(&controller, &load, err);
+	datapath_close(controller.datapath);
+	instance_tidy(instance);
+	cleanup_descriptor(&lock);
+	control_close(controller.control);
+	event_base_free(controller.base);
 	return code;
 }

@@ -1,26 +1,95 @@
 /* The controller: one event loop that owns the datapath and answers the control socket. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "daemon/control.h"
+#include "daemon/loader.h"
+#include "daemon/record.h"
 #include "datapath/datapath.h"
+
+/* What can be amiss while the controller goes on. */
+enum trouble {
+	TROUBLE_FILE,	/* the policy file or a list was refused */
+	TROUBLE_LOST,	/* the stored state could not be read */
+	TROUBLE_DISK,	/* what is in force is not stored */
+	TROUBLE_REVERT, /* an unconfirmed change could not be taken back */
+	TROUBLE_BANS,	/* these two are what the kernel has learnt, and are not stored */
+	TROUBLE_KNOWN,
+	TROUBLE_COUNT,
+};
+
+/* When what the kernel has learnt was last stored. */
+struct learnt {
+	uint64_t bans_version;
+	uint64_t bans_due_ns;
+	uint64_t known_checksum;
+	uint64_t known_due_ns;
+};
 
 struct controller {
 	const char *instance;
 	const char *path; /* of the policy file; NULL for a trial from the command line */
-	struct policy policy;
+	char *folder;	  /* of the stored state; NULL for a trial */
+	struct history history;
+	uint64_t stored_offset_ns; /* UTC less the boot clock, in the stored state */
+	uint64_t chores_due_ns;
+	bool untidy;
+	struct learnt learnt;
+	struct record record;
+	char *troubles[TROUBLE_COUNT];
+
+	TAILQ_HEAD(, job) jobs; /* changes that wait for the loader, which has the first */
+	struct loader *loader;
 
 	char *pins;
 	struct datapath *datapath;
+	bool enforcing;
 	struct event_base *base;
+	struct event *deadline;
 	struct control *control;
 	bool detach_at_exit;
 };
 
-/* Runs until a signal or `detach` ends it. Takes the policy. */
-int controller_run(const char *instance, const char *path, struct policy *policy,
-		   struct error *err);
+/*
+ * Runs until a signal or `detach` ends it. Takes `first`, a reload: with a path it is of that file,
+ * and with a plan instead it is a trial.
+ */
+int controller_run(const char *instance, struct change *first, struct error *err);
 
 void controller_stop(struct controller *controller, bool detach);
 
-/* The handler of the control socket; see requests.c. */
+/* Sets or, with NULL, clears a reason to be degraded. Logs it if it is news. */
+void controller_trouble(struct controller *controller, enum trouble trouble, const char *text);
+
+/* Gives back the memory and the files that changes have left unused. */
+void controller_tidy(struct controller *controller);
+
+/* start.c: puts in force what the stored state and the file say. */
+int start_enforcing(struct controller *controller, struct load *load, struct error *err);
+
+/* requests.c: the handler of the control socket. */
 void requests_handle(void *context, struct client *client, const json_t *request);
+
+/* queue.c: makes changes, one at a time. `client` is NULL for a SIGHUP. Takes the change. */
+void queue_submit(struct controller *controller, struct change *change, struct client *client);
+void queue_close(struct controller *controller);
+
+/* commit.c: checks a change, enforces it, stores it and logs it; or else changes nothing. */
+int commit_change(struct controller *controller, struct change *change, const char *author,
+		  struct outcome *outcome, struct error *err);
+
+/* `author` is NULL for a revert. */
+void commit_log(const struct change *change, const char *author, const struct outcome *outcome);
+
+/* Enforces and stores the state as it stands, less what has ended. */
+int commit_current(struct controller *controller, struct error *err);
+
+/* Takes back the changes that wait for `confirm`, if their time is up. */
+void commit_deadline(struct controller *controller);
+
+/* learnt.c: carries earned bans and known sources across a reboot. */
+void learnt_restore_known(struct controller *controller);
+void learnt_restore_bans(struct controller *controller);
+void learnt_store_bans(struct controller *controller);
+void learnt_store(struct controller *controller, bool only_if_due);

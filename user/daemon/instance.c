@@ -10,7 +10,8 @@
 
 #include "base/memory.h"
 
-#define RUN_FOLDER "/run/weir"
+#define RUN_FOLDER   "/run/weir"
+#define STATE_FOLDER "/var/lib/weir"
 
 int instance_check_name(const char *name, struct error *err)
 {
@@ -30,6 +31,11 @@ struct sockaddr_un instance_socket(const char *name)
 
 	snprintf(address.sun_path, sizeof(address.sun_path), RUN_FOLDER "/%s/control", name);
 	return address;
+}
+
+char *instance_state_folder(const char *name)
+{
+	return memory_format(STATE_FOLDER "/%s", name);
 }
 
 int instance_lock(const char *name, struct error *err)

@@ -11,6 +11,9 @@ int instance_check_name(const char *name, struct error *err);
 
 struct sockaddr_un instance_socket(const char *name);
 
+/* Where its stored state is. The caller frees it. */
+char *instance_state_folder(const char *name);
+
 /* Held by the controller, or by `detach`, until the descriptor closes. -EBUSY if another has it. */
 int instance_lock(const char *name, struct error *err);
 

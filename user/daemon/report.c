@@ -1,6 +1,10 @@
 #include "daemon/report.h"
 
+#include <stdlib.h>
+
+#include "base/clock.h"
 #include "daemon/control.h"
+#include "datapath/bans.h"
 #include "datapath/hooks.h"
 
 static const char *const other_names[OTHER_COUNT] = {
@@ -64,4 +68,104 @@ json_t *report_status(const struct datapath *datapath, const char *instance)
 			   interfaces, "skipped", skipped);
 	json_object_update_new(status, report_counters(datapath));
 	return status;
+}
+
+json_t *report_lines(const string_list *lines)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < lines->count; i++)
+		json_array_append_new(array, json_text(lines->items[i]));
+	return array;
+}
+
+json_t *report_lists(const list_set *lists)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < lists->count; i++)
+		json_array_append_new(
+			array, json_pack("{sosI}", "paths", report_lines(&lists->items[i].paths),
+					 "entries", (json_int_t)lists->items[i].entries));
+	return array;
+}
+
+static json_t *seconds_left(uint64_t until_ns, uint64_t now_ns)
+{
+	return until_ns == FOREVER_NS ? json_null()
+				      : json_integer((json_int_t)seconds_until(until_ns, now_ns));
+}
+
+json_t *report_deadline(const struct history *history)
+{
+	return seconds_left(history_is_pending(history) ? history->deadline_ns : FOREVER_NS,
+			    boot_ns());
+}
+
+void report_history(json_t *status, const struct history *history, const struct datapath *datapath)
+{
+	CLEANUP(strings_free) string_list live = history_live_changes(history);
+	const struct state *now = &history->states[STATE_NOW];
+	const struct orders *orders = &now->measures->orders;
+	earned_ban_list earned = bans_earned(datapath);
+	json_int_t bans = (json_int_t)earned.count;
+	json_t *paused = json_array();
+	uint64_t now_ns = boot_ns();
+
+	free(earned.items);
+	for (size_t i = 0; i < orders->bans.count; i++)
+		bans += orders->bans.items[i].until_ns > now_ns;
+	for (size_t i = 0; i < orders->pauses.count; i++) {
+		const struct pause *pause = &orders->pauses.items[i];
+
+		if (pause->until_ns > now_ns)
+			json_array_append_new(
+				paused,
+				json_pack("{ss?so}", "rule", *pause->rule ? pause->rule : NULL,
+					  "expires_in", seconds_left(pause->until_ns, now_ns)));
+	}
+	json_object_update_new(status,
+			       json_pack("{so so so so sI}", "live_changes", report_lines(&live),
+					 "confirm_in", report_deadline(history), "paused", paused,
+					 "lists", report_lists(&now->plan->lists), "bans", bans));
+}
+
+/* `ban->rule` is "" for a manual one. */
+static void add_ban(json_t *bans, const struct earned_ban *ban, uint64_t now_ns)
+{
+	if (ban->until_ns > now_ns)
+		json_array_append_new(bans,
+				      json_pack("{ss ss ss? ss so}", "prefix",
+						prefix_format(&ban->prefix).text, "kind",
+						*ban->rule ? "automatic" : "manual", "rule",
+						*ban->rule ? ban->rule : NULL, "scope",
+						ban->scope == BAN_ALL ? "all" : "rule",
+						"expires_in", seconds_left(ban->until_ns, now_ns)));
+}
+
+json_t *report_bans(const struct orders *orders, const struct datapath *datapath)
+{
+	json_t *bans = json_array(), *allows = json_array();
+	earned_ban_list earned = bans_earned(datapath);
+	uint64_t now_ns = boot_ns();
+
+	for (size_t i = 0; i < orders->bans.count; i++) {
+		const struct timed_prefix *ban = &orders->bans.items[i];
+
+		add_ban(bans, &(struct earned_ban){ban->prefix, "", BAN_ALL, ban->until_ns},
+			now_ns);
+	}
+	for (size_t i = 0; i < earned.count; i++)
+		add_ban(bans, &earned.items[i], now_ns);
+	free(earned.items);
+	for (size_t i = 0; i < orders->allows.count; i++) {
+		const struct timed_prefix *allow = &orders->allows.items[i];
+
+		if (allow->until_ns > now_ns)
+			json_array_append_new(
+				allows,
+				json_pack("{ss so}", "prefix", prefix_format(&allow->prefix).text,
+					  "expires_in", seconds_left(allow->until_ns, now_ns)));
+	}
+	return json_pack("{soso}", "bans", bans, "allows", allows);
 }

@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "daemon/history.h"
 #include "datapath/datapath.h"
 
 /* {rules: [{name, limit, passed, limited, exempt, table}], other: {...}} */
@@ -11,3 +12,15 @@ json_t *report_counters(const struct datapath *datapath);
 
 /* The counters, and all else that the kernel can tell with no controller. */
 json_t *report_status(const struct datapath *datapath, const char *instance);
+
+/* Adds to a status what the controller knows besides. */
+void report_history(json_t *status, const struct history *history, const struct datapath *datapath);
+
+/* {bans: [{prefix, kind, rule, scope, expires_in}], allows: [{prefix, expires_in}]} */
+json_t *report_bans(const struct orders *orders, const struct datapath *datapath);
+
+/* The seconds that are left to confirm in, or null. */
+json_t *report_deadline(const struct history *history);
+
+json_t *report_lines(const string_list *lines);
+json_t *report_lists(const list_set *lists);

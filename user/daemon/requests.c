@@ -5,13 +5,20 @@
 
 #include "daemon/controller.h"
 #include "daemon/report.h"
+#include "policy/text.h"
 
 static void handle_status(struct controller *controller, struct client *client,
 			  const json_t *request)
 {
 	json_t *status = report_status(controller->datapath, controller->instance);
+	json_t *degraded = json_array();
 
 	(void)request;
+	for (enum trouble trouble = 0; trouble < TROUBLE_COUNT; trouble++)
+		if (controller->troubles[trouble])
+			json_array_append_new(degraded, json_text(controller->troubles[trouble]));
+	json_object_set_new(status, "degraded", degraded);
+	report_history(status, &controller->history, controller->datapath);
 	json_object_set_new(status, "controller",
 			    json_pack("{si ss so?}", "pid", getpid(), "version", WEIR_VERSION,
 				      "file",
@@ -21,14 +28,23 @@ static void handle_status(struct controller *controller, struct client *client,
 
 static void handle_show(struct controller *controller, struct client *client, const json_t *request)
 {
+	const struct policy *policy = &controller->history.states[STATE_NOW].plan->policy;
 	AUTO_FREE char *yaml = NULL;
 
 	if (json_is_true(json_object_get(request, "json"))) {
-		client_answer(client, policy_to_json(&controller->policy));
+		client_answer(client, policy_to_json(policy));
 		return;
 	}
-	yaml = policy_to_yaml(&controller->policy);
+	yaml = policy_to_yaml(policy);
 	client_answer(client, json_text(yaml));
+}
+
+static void handle_bans(struct controller *controller, struct client *client, const json_t *request)
+{
+	const struct state *now = &controller->history.states[STATE_NOW];
+
+	(void)request;
+	client_answer(client, report_bans(&now->measures->orders, controller->datapath));
 }
 
 /* The client knows that all is gone when its connection closes. */
@@ -45,21 +61,30 @@ static const struct {
 } handlers[] = {
 	{"status", handle_status},
 	{"show", handle_show},
+	{"bans", handle_bans},
 	{"detach", handle_detach},
 };
 
 void requests_handle(void *context, struct client *client, const json_t *request)
 {
 	const char *command = json_string_value(json_object_get(request, "command"));
+	CLEANUP(change_free) struct change change = {0};
+	struct controller *controller = context;
 	struct error err;
+	int code;
 
+	controller->untidy = true;
 	for (size_t i = 0; i < ARRAY_SIZE(handlers); i++) {
 		if (!strcmp(command, handlers[i].command)) {
 			handlers[i].handle(context, client, request);
 			return;
 		}
 	}
-	error_set(&err, -EINVAL,
-		  "the controller, version " WEIR_VERSION ", has no command \"%.40s\"", command);
-	client_fail(client, &err);
+	if ((code = change_read(request, &change, &err)) == -ENOENT)
+		error_set(&err, code, "the controller, version " WEIR_VERSION ", has no command %s",
+			  text_quote(command).text);
+	if (code)
+		client_fail(client, &err);
+	else
+		queue_submit(controller, &change, client);
 }

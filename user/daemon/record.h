@@ -1,0 +1,18 @@
+/* Logs what the packet path reports: every automatic ban, and a sample of limited packets. */
+#pragma once
+
+#include "datapath/events.h"
+
+/* The longer a rule goes on limiting, the further apart its samples are. */
+struct sample_pace {
+	char rule[RULE_NAME_MAX + 1];
+	uint64_t due_ns;
+	uint64_t gap_ns;
+};
+
+/* All zeroes is a new one; free `paces.items`. */
+struct record {
+	VECTOR(struct sample_pace) paces;
+};
+
+void record_events(struct record *record, struct datapath *datapath);
