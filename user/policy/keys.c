@@ -67,7 +67,7 @@ int keys_settle(const struct key_table *table, void *owner, const struct key_lin
 	for (const struct key *key = table->keys; key < end; key++) {
 		const char *why = key->pointless ? key->pointless(owner) : NULL;
 
-		if (!why || !keys_given(table, owner, key))
+		if (!key->type || !why || !keys_given(table, owner, key))
 			continue;
 		if (lines->written & keys_bit(table, key))
 			return fault_set(fault, keys_line(table, lines, key->name),
