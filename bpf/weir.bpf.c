@@ -136,10 +136,10 @@ int weir_egress(struct __sk_buff *context)
 	return passes((struct frame){context, HOOK_TC_EGRESS}) ? TC_ACT_UNSPEC : TC_ACT_SHOT;
 }
 
-/* Never attached: the controller runs it. */
-SEC("xdp")
-int weir_chore(struct xdp_md *context __attribute__((unused)))
+/* Never attached: the controller runs it. A repeated test run of XDP would wait for RCU twice. */
+SEC("tc")
+int weir_chore(struct __sk_buff *context __attribute__((unused)))
 {
 	chore_step();
-	return XDP_DROP;
+	return TC_ACT_SHOT;
 }
