@@ -81,8 +81,9 @@ test-programs: all $(C_TESTS) $(TEST_TOOLS) $(patsubst %.c,$(BUILD)/%.o,$(wildca
 test: ## run every test (needs root)
 	scripts/test
 
-bench: all $(PACKET_BENCH) $(RIVALS) ## measure (needs root); ONLY=text picks rows
+bench: test-programs $(PACKET_BENCH) $(RIVALS) ## measure (needs root); ONLY=text picks rows
 	$(PACKET_BENCH) $(RIVALS) '$(ONLY)'
+	/usr/bin/python3 -B tests/bench/live.py $(BUILD) '$(ONLY)'
 
 install: all ## install under DESTDIR and PREFIX (default /usr/local)
 	install -D -m 755 $(BUILD)/weir $(DESTDIR)$(BINDIR)/weir

@@ -33,6 +33,14 @@ static __always_inline __u64 known_note(const struct config *config, enum family
 	return note_age_ticks(note, now_ns) < (__s64)config->known_ticks ? note : 0;
 }
 
+static __always_inline bool is_known(const struct core *core, const struct config *config,
+				     const struct address *remote)
+{
+	return HAS(FEATURE_KNOWN) &&
+	       note_is_for(known_note(config, core->packet.ends.family, remote, core->clock.now_ns),
+			   link_mark(core));
+}
+
 static __always_inline __u64 connection_key(const struct config *config, enum key_kind kind,
 					    const struct endpoints *ends, enum direction direction,
 					    __u32 number)

@@ -62,6 +62,8 @@ GLOBAL int quoted_exemptions(struct core *core, const struct config *config)
 				   FLOW_EXEMPTIONS);
 	if (HAS(FEATURE_ESTABLISHED) && connection_find(core, config, &core->quoted, OUTBOUND))
 		exemptions |= EXEMPTION_ESTABLISHED | EXEMPTION_KNOWN;
+	else if (is_known(core, config, &core->quoted.destination))
+		exemptions |= EXEMPTION_KNOWN;
 	return exemptions;
 }
 
@@ -75,11 +77,7 @@ GLOBAL int peer_exemptions(struct core *core, const struct config *config)
 	if (pkt->ends.proto == IPPROTO_TCP && pkt->flags & PACKET_HAS_PORTS &&
 	    connection_holds(core, config))
 		return EXEMPTION_ESTABLISHED | EXEMPTION_KNOWN;
-	if (HAS(FEATURE_KNOWN) &&
-	    note_is_for(known_note(config, pkt->ends.family, &pkt->ends.source, core->clock.now_ns),
-			link_mark(core)))
-		return EXEMPTION_KNOWN;
-	return 0;
+	return is_known(core, config, &pkt->ends.source) ? EXEMPTION_KNOWN : 0;
 }
 
 /* For replies, a flood to a server's port touches no table. */

@@ -43,8 +43,8 @@ static __always_inline __u64 express_details(const struct packet *pkt)
 }
 
 /* Until the cached clock moves, a packet like the last that was refused has the same answer. */
-static __always_inline bool refusal_repeats(const struct refusal *last, const struct packet *pkt,
-					    __u64 stamp)
+static __always_inline bool refusal_repeats(const struct last_refusal *last,
+					    const struct packet *pkt, __u64 stamp)
 {
 	const struct endpoints *ends = &pkt->ends;
 
@@ -99,9 +99,12 @@ static __always_inline enum verdict express_judge(struct core *core, const struc
 		     known_note(config, pkt->ends.family, &pkt->ends.source, clock.now_ns)))
 			return VERDICT_UNDECIDED;
 	}
+	/* A datagram to a client port must be remembered if it passes. */
+	if (pkt->ends.proto == IPPROTO_UDP && port_is_in(config->client_ports, pkt->ends.port))
+		charge = NULL;
 	matching = rules_matching(config, pkt, INBOUND);
 	if (rule_set_is_empty(&matching))
-		return VERDICT_UNDECIDED;
+		return charge ? VERDICT_PASS : VERDICT_UNDECIDED;
 	if (HAS(FEATURE_SEVERAL_RULES)) {
 		rule = &config->rules[rule_set_pop(&matching)];
 		if (!rule_set_is_empty(&matching))
@@ -109,16 +112,13 @@ static __always_inline enum verdict express_judge(struct core *core, const struc
 	}
 	if (rule->excess != EXCESS_DROP || rule_has_extras(rule))
 		return VERDICT_UNDECIDED;
-	/* A datagram to a client port must be remembered if it passes. */
-	if (pkt->ends.proto == IPPROTO_UDP && port_is_in(config->client_ports, pkt->ends.port))
-		charge = NULL;
 
 	outcome = rule_try_plain(core, config, rule, pkt, &clock, charge);
 	if (outcome == OUTCOME_REFUSED) {
 		if (!clock.exact && rule->key_parts)
 			core->refusal =
-				(struct refusal){stamp, express_details(pkt), pkt->ends.source,
-						 pkt->ends.destination, rule->counters};
+				(struct last_refusal){stamp, express_details(pkt), pkt->ends.source,
+						      pkt->ends.destination, rule->counters};
 		count_packet(&rule_counters(core, rule)->limited, pkt);
 		return VERDICT_DROP;
 	}

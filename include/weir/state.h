@@ -53,7 +53,7 @@ struct charge {
 };
 
 /* The last packet that the express path refused, and so need not look up again. */
-struct refusal {
+struct last_refusal {
 	__u64 stamp; /* of the cached clock and the policy */
 	__u64 details;
 	struct address source;
@@ -64,7 +64,7 @@ struct refusal {
 /* One for each CPU, which runs one packet at a time. */
 struct core {
 	struct core_clock clock;
-	struct refusal refusal;
+	struct last_refusal refusal;
 	struct packet packet;
 	struct endpoints quoted; /* by an ICMP error */
 	struct rule_set matching;

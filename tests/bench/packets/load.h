@@ -12,3 +12,10 @@ struct load {
 		__u32 next;
 	} __attribute__((aligned(64))) cores[MAX_BENCH_CORES];
 };
+
+#define LISTED_ENTRIES 1000000
+
+struct listed_key {
+	__u32 length;
+	__be32 address;
+};

@@ -1,7 +1,7 @@
 /* The cost of a packet: each row measures two programs in one run, and gives their ratio. */
 #include <string.h>
 
-#include "harness.h"
+#include "lists.h"
 
 #define PLAIN_RULE "{name: client, rate: 1000/s, burst: 100}"
 #define PLAIN	   "rules: [" PLAIN_RULE "]"
@@ -15,6 +15,8 @@ static const struct row {
 	 {{.policy = PLAIN, .sources = 65536}, {"lru_limiter", .sources = 65536}}},
 	{"spoofed / LRU",
 	 {{.policy = PLAIN, .sources = SPOOFED}, {"lru_limiter", .sources = SPOOFED}}},
+	{"list of 1M, spoofed / LPM trie",
+	 {{.make_policy = listed_policy}, {"lpm_list", .prepare = listed_fill_trie}}},
 };
 
 int main(int argc, char **argv)

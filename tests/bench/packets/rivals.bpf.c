@@ -29,6 +29,14 @@ struct {
 	__type(value, __u64);
 } sources SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, LISTED_ENTRIES);
+	__type(key, struct listed_key);
+	__type(value, __u8);
+} listed SEC(".maps");
+
 SEC("xdp.frags")
 int driver(struct xdp_md *context)
 {
@@ -80,4 +88,13 @@ int lru_limiter(struct xdp_md *context)
 		return XDP_DROP;
 	*full_ns = (*full_ns > now_ns ? *full_ns : now_ns) + INTERVAL_NS;
 	return XDP_PASS;
+}
+
+SEC("xdp.frags")
+int lpm_list(struct xdp_md *context)
+{
+	const struct iphdr *ip = ipv4_of(context);
+
+	return ip && bpf_map_lookup_elem(&listed, &(struct listed_key){32, ip->saddr}) ? XDP_DROP
+										       : XDP_PASS;
 }

@@ -1,0 +1,85 @@
+#include "rig.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include <arpa/inet.h>
+#include <unistd.h>
+
+#include <bpf/bpf.h>
+
+void rig_apply(struct rig *rig, const char *text)
+{
+	CLEANUP(policy_free) struct policy policy = {0};
+	struct error err;
+
+	if (policy_parse(text, strlen(text), "test", &policy, &err) ||
+	    datapath_apply(rig->datapath, &policy, &(struct orders){0}, &err))
+		fail_msg("%s", err.text);
+}
+
+void rig_open(struct rig *rig, const char *policy, uint32_t features)
+{
+	struct programs programs;
+	struct error err;
+
+	*rig = (struct rig){0};
+	if (geteuid()) {
+		print_message("loading a BPF program needs root\n");
+		skip();
+	}
+	if (datapath_open(NULL, &rig->datapath, &err))
+		fail_msg("%s", err.text);
+	rig_apply(rig, policy);
+	programs = programs_for(&rig->datapath->maps, features | rig->datapath->config->features);
+	if ((rig->program_fd = programs_get(&programs, PROGRAM_XDP, &err)) < 0)
+		fail_msg("%s", err.text);
+}
+
+static void *send_packets(void *data)
+{
+	uint8_t frame[64] = {
+		[12] = 0x08, 0, 0x45, 0, 0, 50, [22] = 64, IPPROTO_UDP, [37] = 9, 0, 30};
+	struct rig *rig = data;
+
+	for (uint32_t i = 0; !__atomic_load_n(&rig->stopping, __ATOMIC_RELAXED); i++) {
+		LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame,
+			    .data_size_in = sizeof(frame));
+		uint32_t source = htonl(0x0a000000 + i % rig->sources);
+
+		memcpy(frame + 26, &source, sizeof(source));
+		if (bpf_prog_test_run_opts(rig->program_fd, &run))
+			abort();
+		__atomic_add_fetch(&rig->passed, run.retval == XDP_PASS, __ATOMIC_RELAXED);
+		__atomic_add_fetch(&rig->sent, 1, __ATOMIC_RELAXED);
+	}
+	return NULL;
+}
+
+void rig_start(struct rig *rig, uint32_t sources)
+{
+	rig->sources = sources;
+	for (size_t i = 0; i < ARRAY_SIZE(rig->threads); i++)
+		pthread_create(&rig->threads[i], NULL, send_packets, rig);
+}
+
+void rig_wait_for_packets(struct rig *rig, uint64_t packets)
+{
+	uint64_t until = __atomic_load_n(&rig->sent, __ATOMIC_RELAXED) + packets;
+
+	while (__atomic_load_n(&rig->sent, __ATOMIC_RELAXED) < until)
+		usleep(1000);
+}
+
+void rig_stop(struct rig *rig)
+{
+	__atomic_store_n(&rig->stopping, true, __ATOMIC_RELAXED);
+	for (size_t i = 0; i < ARRAY_SIZE(rig->threads); i++)
+		pthread_join(rig->threads[i], NULL);
+	close(rig->program_fd);
+}
