@@ -30,13 +30,14 @@ struct state {
 };
 
 /* Takes the policy. Its lists are those in `known` that have the same paths. */
-int plan_make(struct policy *policy, const list_set *known, struct plan **plan, struct error *err);
+int plan_make(struct policy *policy, const list_set *known, struct plan **result,
+	      struct error *err);
 
 /* Gives each of the plan's lists the digest of the one in `known` that has the same paths. */
 void plan_identify_lists(struct plan *plan, const list_set *known);
 
 struct plan *plan_hold(struct plan *plan);
-void plan_release(struct plan **plan);
+void plan_release(struct plan **held);
 bool plan_same_policy(const struct plan *a, const struct plan *b);
 
 /* Each takes its second argument. A half that equals the one in place is dropped. */

@@ -53,11 +53,8 @@ static void diff_timed(struct diff *diff, const char *kind, const timed_prefix_l
 	}
 }
 
-static void diff_pause(struct diff *diff, const char *rule, const struct pause *before,
-		       const struct pause *after)
+static void diff_pause(struct diff *diff, const char *rule, uint64_t before_ns, uint64_t after_ns)
 {
-	uint64_t before_ns = before ? before->until_ns : 0, after_ns = after ? after->until_ns : 0;
-
 	if (terms_differ(diff, before_ns, after_ns))
 		add_term(diff, *rule ? "pause of rule" : "pause of", *rule ? rule : "everything",
 			 before_ns, after_ns);
@@ -69,14 +66,15 @@ static void diff_orders(struct diff *diff, const struct orders *before, const st
 	diff_timed(diff, "allow", &before->allows, &after->allows);
 	for (size_t i = 0; i < before->pauses.count; i++) {
 		const struct pause *pause = &before->pauses.items[i];
+		const struct pause *later = pause_find(after, pause->rule);
 
-		diff_pause(diff, pause->rule, pause, pause_find(after, pause->rule));
+		diff_pause(diff, pause->rule, pause->until_ns, later ? later->until_ns : 0);
 	}
 	for (size_t i = 0; i < after->pauses.count; i++) {
 		const struct pause *pause = &after->pauses.items[i];
 
 		if (!pause_find(before, pause->rule))
-			diff_pause(diff, pause->rule, NULL, pause);
+			diff_pause(diff, pause->rule, 0, pause->until_ns);
 	}
 }
 
