@@ -1,6 +1,5 @@
 """One instance of weir on a test host: its controller, its commands and its counters."""
 
-import contextlib
 import json
 import os
 import shutil
@@ -114,11 +113,6 @@ class Weir:
     def banned(self):
         """The bans in force, by prefix. An address has no length."""
         return {ban["prefix"].removesuffix("/32"): ban for ban in self.json("bans")["bans"]}
-
-    def stored(self):
-        """The names of the files of its stored state, and when each was written."""
-        with contextlib.suppress(FileNotFoundError):  # a new copy was renamed meanwhile
-            return {path.name: path.stat().st_mtime_ns for path in self.state.iterdir()}
 
     def logged(self, *parts):
         """The lines of the log that hold all of `parts`."""

@@ -54,6 +54,16 @@ def test_buckets_and_counters_are_kept_through_every_kind_of_change(weir, probe)
         assert weir.counts() == (passed, limited), change
 
 
+def test_resizing_under_a_flood_from_two_cores_frees_no_source(lab, link, weir):
+    sources = 2000
+    weir.start({**TEN, "port": 9, "burst": 5})
+    with lab.flooding(link, threads=2, rate=100_000, sources=sources, **{"from": "10.0.0.0"}):
+        for size in 500_000, 40_000, 100_000:
+            weir.command("set", "r", f"max-sources={size}")
+        wait_for(lambda: weir.counts()[1] > 20 * sources, "every source to be refused")
+    assert 0.99 * 5 * sources <= link.server.unheard_datagrams() <= 5 * sources
+
+
 def test_raised_rate_reaches_a_drained_source_at_once(weir, probe):
     weir.start(TEN)
     assert probe.passed() == 10

@@ -48,7 +48,7 @@ def test_fragments_in_reverse_order_still_arrive(weir, link, mode, family):
 @pytest.mark.parametrize("policy", CLOSED)
 def test_neighbours_resolve_when_all_else_is_refused(weir, link, mode, policy):
     rules, lists = CLOSED[policy]
-    weir.start(*rules, mode=mode, **lists)
+    weir.run("--force", "-c", weir.write_policy(*rules, mode=mode, **lists))
     for family in 4, 6:
         server = udp_socket(link.server, link.server_ip[family], PORT)
         client = udp_socket(link.client, link.client_ip[family], PORT)

@@ -46,14 +46,14 @@ def test_own_download_is_limited_once_the_exemption_is_off(weir, link):
     assert weir.rule()["exempt"]["packets"] == 0
 
 
-@pytest.mark.parametrize("flags", [ACK, SYN | ACK, RST], ids=["ack", "syn-ack", "rst"])
-def test_unsolicited_segments_from_port_443_stay_limited(weir, link, mode, flags):
+def test_unsolicited_segments_from_port_443_stay_limited(weir, link, mode):
     weir.start({"proto": "tcp", **TEN}, mode=mode)
     caller, _ = tcp_connection(link.server, link.client, link.client_ip[4])
     other_port = caller.getsockname()[1] ^ 1
-    segment = tcp(443, other_port, flags, seq=1, ack=1)
-    send_frames(link, [ether(ip(link.client_ip[4], link.server_ip[4], TCP, segment))] * 100)
-    assert weir.judged(101) == (11, 90)
+    segments = [tcp(443, other_port, flags, seq=1, ack=1) for flags in (ACK, SYN | ACK, RST)]
+    send_frames(link, [ether(ip(link.client_ip[4], link.server_ip[4], TCP, segment))
+                       for segment in segments] * 100)
+    assert weir.judged(301) == (11, 290)
     assert weir.rule()["exempt"]["packets"] == 1  # the real connection's SYN-ACK
 
 

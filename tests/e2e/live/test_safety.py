@@ -43,6 +43,7 @@ def test_shutting_out_ones_own_ssh_peer_needs_force(weir, probe, tmp_path, peer,
 
 
 def test_shutting_out_everyone_needs_force(weir, probe):
+    assert not weir.try_run("-c", weir.write_policy(TEN, deny="::/0")) and weir.logged("--force")
     weir.start(TEN)
     policy = weir.write_policy(TEN, deny="0.0.0.0/0")
     for change in ["ban", "0.0.0.0/0"], ["ban", "::/0"], ["apply", policy]:
@@ -50,6 +51,12 @@ def test_shutting_out_everyone_needs_force(weir, probe):
     assert probe.through(SOURCE, SOURCE6) == [SOURCE, SOURCE6]
     weir.command("ban", "0.0.0.0/0", "--force")
     assert probe.through(SOURCE, SOURCE6) == [SOURCE6]
+
+
+def test_forced_policy_comes_back_after_a_reboot_without_force(weir, probe):
+    weir.run("--force", "-c", weir.write_policy(TEN, deny="0.0.0.0/0", allow=SOURCE))
+    weir.reboot()
+    assert probe.through(SOURCE, STRANGER) == [SOURCE]
 
 
 def test_log_has_each_change_with_its_login_uid_and_the_old_value(weir):

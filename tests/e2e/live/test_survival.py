@@ -64,9 +64,9 @@ def test_fifty_kills_under_flood_and_during_changes(lab, link, weir, probe):
         try:
             for kill in range(50):
                 assert weir.stop(signal.SIGKILL) == -signal.SIGKILL
-                if kill % 2:
+                if kill % 3:
                     weir.run("-c", weir.policy_file)
-                    time.sleep(chance.uniform(0, 0.1))
+                    time.sleep(chance.uniform(0, 0.06))
                 else:
                     weir.spawn("-c", weir.policy_file)
                     time.sleep(chance.uniform(0, start_s))
@@ -96,10 +96,9 @@ def test_live_changes_and_bans_come_back_after_a_reboot(weir, probe, ending):
     weir.command("ban", STRANGER, "--for", "1h")
     weir.command("allow", SOURCE6)
     changes = weir.status()["live_changes"]
-    stored = weir.stored()
     probe.passed(NEIGHBOUR, port=PORT + 1)
     if ending == signal.SIGKILL:
-        wait_for(lambda: weir.stored() != stored, "the earned ban to be stored", timeout_s=15)
+        wait_for((weir.state / "earned-bans").exists, "the earned ban to be stored")
 
     weir.reboot(ending)
     assert [probe.passed(each) for each in (SOURCE, STRANGER, NEIGHBOUR, SOURCE6)] == [20, 0, 0, 50]
@@ -140,8 +139,9 @@ def test_bad_file_at_boot_gives_the_last_good_copy(weir, probe, tmp_path, broken
 
 
 def test_release_with_another_map_layout_takes_over_on_the_same_link(lab, link, weir, probe):
-    weir.start(TEN, {"name": "shut", "proto": "udp", "port": 9, "rate": 0})
+    weir.start({**TEN, "ban_after": "45/min"}, {"name": "shut", "port": 9, "rate": 0})
     weir.command("ban", STRANGER)
+    assert probe.passed(NEIGHBOUR, 60) == 10
     before = Footprint(weir)
     with lab.flooding(link):
         weir.stop(signal.SIGUSR2)
@@ -149,9 +149,9 @@ def test_release_with_another_map_layout_takes_over_on_the_same_link(lab, link, 
         maps.rename(weir.pins / "maps_0")
         weir.run("-c", weir.policy_file)
     assert link.server.unheard_datagrams() == 0
-    assert (probe.passed(), probe.passed(STRANGER)) == (10, 0)
+    assert [probe.passed(each) for each in (SOURCE, STRANGER, NEIGHBOUR)] == [10, 0, 0]
     after = Footprint(weir)
-    assert (after.links, after.pins) == (before.links, before.pins)
+    assert (after.links, after.counts) == (before.links, before.counts)
     wait_for(lambda: {kind for kind, _ in before.remains()} == {"link"}, "the old maps to be freed")
 
 

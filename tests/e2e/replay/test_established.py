@@ -2,7 +2,7 @@
 
 import pytest
 
-from lab.packets import ACK, FIN, RST, SYN, ether
+from lab.packets import ACK, FIN, RST, SYN, ether, ip
 
 from .conversation import check_steps, over_tcp, over_udp
 from .traffic import HOSTS, HOUR, MINUTE, PEER6, allowance, at_once, policy
@@ -79,11 +79,13 @@ def test_nothing_that_comes_in_proves_a_handshake(replay, link):
 @pytest.mark.parametrize("exemption", ["established", "known"])
 def test_an_icmp_error_is_exempt_with_the_connection_that_it_quotes(replay, link, exemption):
     error = link.too_big(sent(link, 4000, data=b"x"))
+    to_stranger = ip(link.host, link.stranger, *over_tcp(443, 4000))
     syn_ack, ack = handshake(link)
     check_steps(replay, only(exemption), [
         syn_ack, ("before the handshake ends", error, "-"), ack, ("after it", error, "+"),
         ("about another connection", link.too_big(sent(link, 4001)),
          "+" if exemption == "known" else "-"),
+        ("about a stranger", link.too_big(to_stranger), "-"),
     ])
 
 
