@@ -132,6 +132,14 @@ GLOBAL int newcomer_admit(const struct rule_config *rule, struct newcomer *key,
 	return lodging == LODGING_RACED ? OUTCOME_RACED : outcome;
 }
 
+GLOBAL int slots_unspill(const struct rule_config *rule, __u32 line, __u64 meter)
+{
+	if (rule)
+		table_unspill(&rule->store.table, line, rank_plain,
+			      &(struct ranking){.rule = rule, .meter = meter});
+	return 0;
+}
+
 /* For a key that has no slot. With `plain` a free slot in its home is taken without a call. */
 static __always_inline enum outcome slot_open(struct core *core, const struct rule_config *rule,
 					      const struct request *req, struct place home,
@@ -150,10 +158,13 @@ static __always_inline enum outcome slot_open(struct core *core, const struct ru
 		struct ranking ranking = {.rule = rule, .meter = meter, .tag = home.tag};
 		struct victim victim = set_victim(home.set, home.line, rank_plain, &ranking);
 
-		if (likely(victim.rank < RANK_IN_USE))
-			return table_claim(home, victim, (struct tenant){.value = level})
-				       ? OUTCOME_ADMITTED
-				       : OUTCOME_RACED;
+		if (likely(victim.rank < RANK_IN_USE)) {
+			if (!table_claim(home, victim, (struct tenant){.value = level}))
+				return OUTCOME_RACED;
+			if (unlikely(home.door & DOOR_SPILLED) && !(home.tag % 8))
+				slots_unspill(rule, home.line, meter);
+			return OUTCOME_ADMITTED;
+		}
 	}
 
 	struct newcomer key = {level,	 req->cost, req->clock->now_ns, home.line, home.door,

@@ -192,6 +192,34 @@ static __always_inline bool table_claim(struct place home, struct victim victim,
 	return claimed;
 }
 
+/* Empties a home's spill set if all in it are free, so that searches stop at the home again. */
+static __always_inline void table_unspill(const struct table_ref *table, __u32 line, ranker *rank,
+					  const void *context)
+{
+	__u32 spill_at = spill_line(line, table->sets), door;
+	struct set *home = table_line(table, line), *spill = table_line(table, spill_at);
+	bool empty = true;
+
+	if (!home || !spill)
+		return;
+	door = READ_ONCE(home->door);
+	if (!door_lock(home, door))
+		return;
+	if (door_lock(spill, READ_ONCE(spill->door))) {
+		for (__u64 way = 0; way < SET_WAYS && empty; way++) {
+			struct victim victim = {
+				.set = spill, .way = way, .value = READ_ONCE(spill->values[way])};
+
+			empty = !spill->tags[way] ||
+				(rank(context, victim.value, spill_at, way) < RANK_IN_USE &&
+				 victim_replace(victim, 0, (struct tenant){0}));
+		}
+		door_unlock(spill, DOOR_COUNT);
+		door &= empty ? ~DOOR_SPILLED : ~0u;
+	}
+	door_unlock(home, door);
+}
+
 /* Stores a value for a key, in its own slot or a victim's. False after a race. */
 static __always_inline bool table_put(const struct table_ref *table, __u64 hash, __u64 value,
 				      ranker *rank, const void *context)

@@ -100,6 +100,8 @@ struct link {
 
 #define DHCP_REQUESTS 256
 
+/* The padding keeps what cores write apart from what they only read. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct shared {
 	__u64 cached_ns __attribute__((aligned(64)));
 

@@ -81,8 +81,8 @@ static inline __attribute__((always_inline)) __u32 page_entries(enum family fami
 	return family == FAMILY_IPV4 ? PAGE_IPV4_ENTRIES : PAGE_IPV6_ENTRIES;
 }
 
-static inline __attribute__((always_inline)) int tree_may_hold(const struct tree *tree,
-							       const struct address *address)
+static inline __attribute__((always_inline)) __u64 tree_may_hold(const struct tree *tree,
+								 const struct address *address)
 {
 	__u64 first_byte = address->high >> 56;
 
