@@ -12,7 +12,7 @@ CFLAGS     ?= -O2 -g
 
 # A newer compiler's new warning should not stop a user's build; scripts/lint sets WERROR.
 WARNINGS  := -Wall -Wextra -Wconversion -Wshadow $(WERROR)
-LIBRARIES := libbpf yaml-0.1 jansson libevent_core libpcap libmnl
+LIBRARIES := libbpf yaml-0.1 jansson libevent_core libevent_extra libevent_openssl openssl hiredis libpcap libmnl
 
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DWEIR_VERSION='"$(VERSION)"' -Iinclude -Iuser \
 	-isystem $(BUILD)/generated $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
@@ -25,7 +25,8 @@ objects_of = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 
 LIBRARY   := $(BUILD)/libweir.a
 SKELETON  := $(BUILD)/generated/weir.skel.h
-OBJECTS   := $(call objects_of,user/base/*.c user/policy/*.c user/datapath/*.c user/daemon/*.c)
+OBJECTS   := $(call objects_of,user/base/*.c user/policy/*.c user/datapath/*.c user/fleet/*.c \
+	user/daemon/*.c)
 C_TESTS   := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/datapath/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 PACKET_BENCH := $(BUILD)/tests/bench/packets/packets
@@ -48,6 +49,9 @@ $(BUILD)/user/%.o: user/%.c
 	$(CC) $(USER_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/user/datapath/program.o: $(SKELETON)
+
+# user/fleet/script.h embeds these.
+$(call objects_of,user/fleet/*.c): $(wildcard user/fleet/*.lua)
 
 $(call objects_of,bpf/*.bpf.c tests/*/*.bpf.c tests/*/*/*.bpf.c): $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)

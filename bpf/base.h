@@ -68,10 +68,10 @@ struct {
 	ARRAY_OF_MAPS(TABLE_IDS);
 } weir_default SEC(".maps"), weir_page SEC(".maps"), weir_other SEC(".maps");
 
-/* Holds the map of weir/ban.h, while a rule bans. */
+/* Each holds a hash map while some rule needs it; see weir/ban.h and weir/fleet.h. */
 struct {
 	ARRAY_OF_MAPS(1);
-} weir_bans SEC(".maps");
+} weir_bans SEC(".maps"), weir_heavy SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);

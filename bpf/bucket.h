@@ -19,7 +19,7 @@ enum outcome {
 	OUTCOME_REFUSED,
 	OUTCOME_RACED, /* another core changed the slot; try again */
 	OUTCOME_SPARED,
-	OUTCOME_BANNED,
+	OUTCOME_BARRED, /* refused without a look at its bucket */
 };
 
 #define ONE_PACKET (1ull << PACKET_SHIFT)

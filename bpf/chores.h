@@ -62,13 +62,49 @@ GLOBAL int chore_move(const struct rule_config *rule, __u32 line, __u32 way)
 	return slot_move(rule, hash);
 }
 
+GLOBAL int chore_raise(const struct chore_debt *debt)
+{
+	const struct rule_config *rule;
+	const struct limit *limit;
+	struct sighting slot = {0};
+	struct place place;
+	__u64 now_ns, meter, level;
+
+	if (!debt)
+		return true;
+	rule = &config_in_force()->rules[bounded(debt->rule, MAX_RULES)];
+	place = table_find(&rule->store.table, debt->hash);
+	if (!place.set)
+		return true;
+	if (place.way < NO_WAY)
+		slot = slot_sight(&rule->store, place);
+	limit = limit_of(rule, debt->owner);
+	now_ns = clock_exact_ns();
+	meter = limit_meter(limit, now_ns);
+	level = (meter + debt->tokens) | (debt->tokens >= limit->burst ? LEVEL_REFUSED : 0);
+	if (place.way >= NO_WAY) {
+		struct newcomer key = {level,	   0,	      now_ns,	  place.line,
+				       place.door, place.tag, debt->owner};
+
+		return newcomer_lodge(rule, &key, RANK_REFUSED) != LODGING_RACED;
+	}
+	if (slot.tag != place.tag || slot.owner != debt->owner ||
+	    level_debt(limit, slot.level, meter) >= debt->tokens)
+		return true;
+	return __sync_val_compare_and_swap(&place.set->values[bounded(place.way, SET_WAYS)],
+					   slot.level,
+					   level | (slot.level & LEVEL_REFUSED)) == slot.level;
+}
+
 GLOBAL int chore_slot(__u32 line, __u32 way)
 {
 	const struct chore *chore = &shared.chore;
 	const struct rule_config *rule =
 		&config_in_force()->rules[bounded(chore->rule, RULE_CONFIGS)];
-	const struct chore_note *added = &chore->notes[bounded(line, CHORE_MAX_NOTES)];
+	const struct chore_note *added = &chore->notes[bounded(line, CHORE_MAX_ITEMS)];
 
+	if (chore->kind == CHORE_RAISE_DEBTS)
+		return way || chore_raise(&chore->debts[bounded(line, CHORE_MAX_ITEMS)]);
 	if (chore->kind == CHORE_ADD_NOTES)
 		return way || chore_add_note(&chore->to, added->hash, added->note);
 	return chore->kind == CHORE_TIDY_LEVELS ? chore_tidy(rule, line, way)

@@ -1,6 +1,7 @@
 /*
  * What keeps the host on its network: neighbour discovery, MLD and its DHCP client. Within a
  * built-in limit these skip lists and rules; past it they are packets like any other.
+ * The controller's own connections to Redis always do.
  */
 #pragma once
 
@@ -72,6 +73,8 @@ static __always_inline bool essential_admit(struct frame frame, struct core *cor
 	enum direction direction = frame_direction(frame);
 	enum built_in_rule rule = direction == INBOUND ? RULE_ESSENTIAL_IN : RULE_ESSENTIAL_OUT;
 
+	if (unlikely(may_be_own(&pkt->ends)))
+		return pkt->flags & PACKET_HAS_PORTS && own_flows_have(&pkt->ends);
 	if (pkt->ends.proto == IPPROTO_UDP) {
 		if (likely(!is_dhcp_client(&pkt->ends, direction)) ||
 		    pkt->flags != PACKET_HAS_PORTS)

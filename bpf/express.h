@@ -80,7 +80,7 @@ static __always_inline enum verdict express_judge(struct core *core, const struc
 	struct rule_set matching;
 	enum outcome outcome;
 
-	if (port_is_in(shared.opened_ports, pkt->ends.port))
+	if (port_is_in(shared.opened_ports, pkt->ends.port) || may_be_own(&pkt->ends))
 		return VERDICT_UNDECIDED;
 	if (refusal_repeats(&core->refusal, pkt, stamp)) {
 		count_packet(&core->rules[bounded(core->refusal.counters, COUNTER_IDS)].limited,
@@ -110,8 +110,15 @@ static __always_inline enum verdict express_judge(struct core *core, const struc
 		if (!rule_set_is_empty(&matching))
 			charge = NULL;
 	}
-	if (rule->excess != EXCESS_DROP || rule_has_extras(rule))
+	if (rule->excess != EXCESS_DROP)
 		return VERDICT_UNDECIDED;
+	if (HAS(FEATURES_OF_EXTRAS) && rule->extras) {
+		if (rule->extras & ~(EXTRA_SHARE | EXTRA_TALLIES) ||
+		    share_may_have_lapsed(rule, clock.now_ns))
+			return VERDICT_UNDECIDED;
+		if (rule->extras & EXTRA_TALLIES)
+			charge = NULL;
+	}
 
 	outcome = rule_try_plain(core, config, rule, pkt, &clock, charge);
 	if (outcome == OUTCOME_REFUSED) {

@@ -5,12 +5,8 @@
 #pragma once
 
 #include "bans.h"
+#include "fleet.h"
 #include "slots.h"
-
-static __always_inline bool rule_has_extras(const struct rule_config *rule)
-{
-	return HAS(FEATURES_OF_EXTRAS) && rule->extras;
-}
 
 static __always_inline const struct rule_config *rule_of(const struct config *config,
 							 const struct charge *charge)
@@ -33,7 +29,20 @@ static __always_inline enum outcome rule_screen(struct core *core, const struct 
 		return OUTCOME_SPARED;
 	if (HAS(FEATURE_BANS) && rule->extras & EXTRA_BANS &&
 	    ban_holds(core, rule, charge->override))
-		return OUTCOME_BANNED;
+		return OUTCOME_BARRED;
+	if (!HAS(FEATURE_FLEET))
+		return OUTCOME_ADMITTED;
+	switch (share_lapse(rule, &core->clock)) {
+	case LAPSE_OPEN:
+		return OUTCOME_SPARED;
+	case LAPSE_CLOSED:
+		return OUTCOME_BARRED;
+	case LAPSE_ROLL:
+		charge->override |= OVERRIDE_ROLLED;
+		break;
+	case LAPSE_NEVER:
+		break;
+	}
 	return OUTCOME_ADMITTED;
 }
 
@@ -48,7 +57,7 @@ static __always_inline enum verdict rule_limit(struct core *core, const struct c
 	if (rule->excess == EXCESS_COUNT ||
 	    (HAS(FEATURE_PAUSES) && rule->paused_until_ns > core->clock.now_ns))
 		return VERDICT_PASS;
-	if (HAS(FEATURE_BANS) && rule->extras & EXTRA_BANS && charge->outcome != OUTCOME_BANNED)
+	if (HAS(FEATURE_BANS) && rule->extras & EXTRA_BANS && charge->outcome != OUTCOME_BARRED)
 		ban_strike(core, config, rule, charge->override);
 	return VERDICT_DROP;
 }
@@ -61,11 +70,13 @@ static __always_inline void rule_pass(struct core *core, const struct config *co
 	count_packet(&counters->passed, &core->packet);
 	if (unlikely(charge->outcome == OUTCOME_SPARED))
 		count_packet(&counters->exempt, &core->packet);
+	else if (HAS(FEATURE_TALLIES) && rule_of(config, charge)->extras & EXTRA_TALLIES)
+		tally_add(core, config, rule_of(config, charge), charge->override);
 }
 
 static __always_inline bool charge_is_refused(const struct charge *charge)
 {
-	return charge->outcome == OUTCOME_REFUSED || charge->outcome == OUTCOME_BANNED;
+	return charge->outcome == OUTCOME_REFUSED || charge->outcome == OUTCOME_BARRED;
 }
 
 static __always_inline enum verdict rules_admit_one(struct core *core, const struct config *config,

@@ -236,7 +236,7 @@ GLOBAL int rule_try(struct core *core, const struct config *config, struct charg
 	if (!core || !config || !charge)
 		return OUTCOME_REFUSED;
 	rule = &config->rules[bounded(charge->rule, RULE_CONFIGS)];
-	if (!HAS(FEATURE_OVERRIDES | FEATURE_MOVING))
+	if (!HAS(FEATURE_OVERRIDES | FEATURE_MOVING | FEATURE_FLEET))
 		return (int)rule_try_plain(core, config, rule, &core->packet, &core->clock,
 					   charging ? charge : NULL);
 
@@ -247,8 +247,10 @@ GLOBAL int rule_try(struct core *core, const struct config *config, struct charg
 	if (!place.set)
 		return OUTCOME_RACED;
 	id = OVERRIDE_ID(charge->override);
-	req = (struct request){limit_of(rule, id), rule_cost(rule, &core->packet), &core->clock,
-			       charging ? charge : NULL};
+	req = (struct request){
+		HAS(FEATURE_FLEET) && charge->override & OVERRIDE_ROLLED ? &rule->share.next
+									 : limit_of(rule, id),
+		rule_cost(rule, &core->packet), &core->clock, charging ? charge : NULL};
 	if (place.way >= NO_WAY)
 		return (int)slot_open(core, rule, &req, place, id, false);
 	slot = slot_sight(&rule->store, place);

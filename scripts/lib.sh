@@ -6,7 +6,7 @@ PATH=$PATH:/usr/sbin:/sbin
 export WEIR_BUILD=${WEIR_BUILD:-build}
 
 BUILD_PACKAGES=(make gcc libc6-dev clang llvm bpftool pkg-config libbpf-dev libyaml-dev
-	libjansson-dev libevent-dev libpcap-dev libmnl-dev)
+	libjansson-dev libevent-dev libssl-dev libhiredis-dev libpcap-dev libmnl-dev)
 
 die() {
 	echo "$0: $*" >&2

@@ -6,13 +6,14 @@
 
 #include "weir/table.h"
 
-#define CHORE_MAX_NOTES 256
+#define CHORE_MAX_ITEMS 256
 
 enum chore_kind {
 	CHORE_MOVE_LEVELS, /* from a rule's former table */
 	CHORE_TIDY_LEVELS,
 	CHORE_MOVE_NOTES,
 	CHORE_ADD_NOTES,
+	CHORE_RAISE_DEBTS,
 };
 
 struct chore_note {
@@ -20,12 +21,20 @@ struct chore_note {
 	__u64 note;
 };
 
-/* Each run does one line, or one of `notes`, and steps `next`. */
+struct chore_debt {
+	__u64 hash;
+	__u64 tokens;
+	__u32 rule;
+	__u32 owner;
+};
+
+/* Each run does one line, or one of `notes` or `debts`, and steps `next`. */
 struct chore {
 	__u32 kind;
 	__u32 next;
 	__u32 rule;
 	struct table_ref from;
 	struct table_ref to;
-	struct chore_note notes[CHORE_MAX_NOTES];
+	struct chore_note notes[CHORE_MAX_ITEMS];
+	struct chore_debt debts[CHORE_MAX_ITEMS];
 };

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "weir/fleet.h"
 #include "weir/limit.h"
 #include "weir/table.h"
 #include "weir/tree.h"
@@ -36,12 +37,14 @@ enum feature {
 	FEATURE_WIDE_BANS = 1 << 18,
 	FEATURE_ESTABLISHED = 1 << 19,
 	FEATURE_KNOWN = 1 << 20,
+	FEATURE_FLEET = 1 << 21,
+	FEATURE_TALLIES = 1 << 22,
 };
 
 #define FEATURES_OF_LISTS (FEATURE_LISTS | FEATURE_FILES | FEATURE_ORDERS | FEATURE_WIDE_BANS)
 #define FEATURES_OF_FIELDS                                                                         \
 	(FEATURE_PORTS | FEATURE_SOURCE_PORTS | FEATURE_SYN | FEATURE_FROM | FEATURE_TO)
-#define FEATURES_OF_EXTRAS     (FEATURE_OVERRIDES | FEATURE_MOVING | FEATURE_BANS)
+#define FEATURES_OF_EXTRAS     (FEATURE_OVERRIDES | FEATURE_MOVING | FEATURE_BANS | FEATURE_FLEET)
 #define FEATURES_OF_EXEMPTIONS (FEATURE_REPLIES | FEATURE_ESTABLISHED)
 
 enum direction {
@@ -78,6 +81,8 @@ enum extra {
 	EXTRA_OVERRIDES = 1 << 0,
 	EXTRA_MOVING = 1 << 1, /* to a table of another size */
 	EXTRA_BANS = 1 << 2,
+	EXTRA_SHARE = 1 << 3,
+	EXTRA_TALLIES = 1 << 4,
 };
 
 /*
@@ -88,6 +93,7 @@ enum extra {
 #define OVERRIDE_LENGTH_SHIFT 16	 /* of its prefix */
 #define OVERRIDE_OWN_KEY      (1u << 24) /* one bucket, whatever the address */
 #define OVERRIDE_UNLIMITED    (1u << 25)
+#define OVERRIDE_ROLLED	      (1u << 26) /* in no tree: the limit is share_config.next */
 
 /* A level means something only by one meter, so each slot names the override that it is by. */
 #define OWNERS_PER_LINE 32
@@ -109,6 +115,23 @@ struct ban_config {
 	__u8 lengths[FAMILY_COUNT];
 };
 
+/* What a fleet rule does from `ends_ns` on. */
+enum lapse {
+	LAPSE_NEVER,
+	LAPSE_OPEN,
+	LAPSE_CLOSED,
+	LAPSE_ROLL,
+};
+
+struct share_config {
+	struct limit next;
+	__u64 ends_ns;
+	__u32 lapse;
+	__u32 hosts;
+	struct table_ref tallies; /* for a rule with keys */
+	__u64 record[24];	  /* the controller's */
+};
+
 /* A plain rule needs only the first two cache lines. */
 struct rule_config {
 	struct limit limit;
@@ -128,6 +151,7 @@ struct rule_config {
 	__u64 paused_until_ns;
 	struct store former;
 	struct ban_config ban;
+	struct share_config share;
 	struct table_ref limits; /* of its overrides, by id; then a word for each that names it */
 	__u32 limit_count;
 	struct tree overrides[FAMILY_COUNT];

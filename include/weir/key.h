@@ -38,6 +38,27 @@ static inline __attribute__((always_inline)) __u64 rule_key(const struct config 
 	return hash_finish(sum);
 }
 
+/* `ends` with all that is not part of the rule's key left out. rule_key() is the same for both. */
+static inline __attribute__((always_inline)) struct endpoints
+key_parts_of(const struct rule_config *rule, const struct endpoints *ends, __u32 override)
+{
+	const struct address *mask = &rule->key_masks[ends->family & 1];
+	__u32 parts = rule->key_parts;
+	struct endpoints kept = {0};
+
+	if (override & OVERRIDE_OWN_KEY)
+		parts &= parts - 1;
+	if (parts & (KEY_SOURCE | KEY_DESTINATION))
+		kept.family = ends->family;
+	if (parts & KEY_SOURCE)
+		kept.source = (struct address){ends->source.high & mask->high,
+					       ends->source.low & mask->low};
+	if (parts & KEY_DESTINATION)
+		kept.destination = (struct address){ends->destination.high & mask->high,
+						    ends->destination.low & mask->low};
+	return kept;
+}
+
 /* The part of a key that two addresses make; add the rest, and hash_finish() it. */
 static inline __attribute__((always_inline)) __u64
 key_of_pair(const struct config *config, enum key_kind kind, const struct endpoints *ends,

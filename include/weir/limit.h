@@ -28,6 +28,8 @@ enum limit_flag {
 	LIMIT_REFUSES_ON_CACHED_CLOCK = 1 << 0,
 	LIMIT_ADMITS_ON_CACHED_CLOCK = 1 << 1,
 	LIMIT_RETIRED = 1 << 2, /* of an override that has gone, until its keys are converted */
+	LIMIT_SHARED = 1 << 3,	/* the controller moves its one level itself */
+	LIMIT_STRICT = 1 << 4,	/* not even a full bucket admits more than the burst */
 };
 
 struct limit {
@@ -87,11 +89,22 @@ static inline __attribute__((always_inline)) __u64 level_debt(const struct limit
 static inline __attribute__((always_inline)) int limit_admits(const struct limit *limit, __u64 debt,
 							      __u64 cost)
 {
-	return debt + cost <= limit->burst || (!debt && limit->burst);
+	return debt + cost <= limit->burst ||
+	       (!debt && limit->burst && !(limit->flags & LIMIT_STRICT));
 }
 
 /* After a change some keys may owe more than the burst, and the horizon stays wide for them. */
 static inline __attribute__((always_inline)) int limit_needs_trimming(const struct limit *limit)
 {
-	return limit->horizon != limit->burst + HORIZON_MARGIN;
+	return limit->horizon != limit->burst + HORIZON_MARGIN && !(limit->flags & LIMIT_SHARED);
+}
+
+/* What the meter hands out in that long, on average. */
+static inline __attribute__((always_inline)) __u64 limit_tokens_in(const struct limit *limit,
+								   __u64 span_ns)
+{
+	if (!limit->window_ns)
+		return span_ns * limit->whole + multiply_high(span_ns, limit->fraction);
+	return limit->whole / limit->window_ns * span_ns +
+	       (limit->whole % limit->window_ns) / (limit->window_ns / span_ns + 1);
 }

@@ -119,6 +119,8 @@ struct shared {
 	__u64 bans_unreported;
 	__u64 sample_due_ns[COUNTER_IDS] __attribute__((aligned(64)));
 	struct chore chore;
+	struct own_flow own_flows[MAX_OWN_FLOWS];
+	__u64 own_ports[PORT_COUNT / 64]; /* their local ports */
 
 	struct link links[LINK_SLOTS] __attribute__((aligned(64)));
 	__u64 opened_ports[PORT_COUNT / 64]; /* local ports that have ever opened a flow */

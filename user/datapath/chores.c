@@ -62,7 +62,8 @@ static int tidy(struct datapath *datapath, struct rule_config *rule, struct erro
 	if (code || (rule->limit_count && (code = view_table(&datapath->maps, &rule->limits,
 							     rule->limit_count, &limits, err))))
 		return code;
-	meter_trimmed(&rule->limit);
+	if (limit_needs_trimming(&rule->limit))
+		meter_trimmed(&rule->limit);
 	for (uint32_t id = 1; id < rule->limit_count; id++)
 		meter_trimmed((struct limit *)limits.data + id);
 	rule->untidy = false;
@@ -98,18 +99,34 @@ int chores_move_notes(struct datapath *datapath, const struct table_ref *from,
 	return run(datapath, CHORE_MOVE_NOTES, TABLE_LINES(from->sets), err);
 }
 
+/* Runs a chore over items, which go through `place` in shared.chore in batches. */
+static int run_items(struct datapath *datapath, enum chore_kind kind, void *place,
+		     const void *items, size_t count, size_t size, struct error *err)
+{
+	int code = 0;
+
+	for (size_t done = 0; done < count && !code; done += CHORE_MAX_ITEMS) {
+		size_t batch = MIN(count - done, CHORE_MAX_ITEMS);
+
+		memcpy(place, (const char *)items + done * size, batch * size);
+		code = run(datapath, kind, (uint32_t)batch, err);
+	}
+	return code;
+}
+
 int chores_add_notes(struct datapath *datapath, const struct table_ref *table,
 		     const note_list *notes, struct error *err)
 {
 	struct chore *chore = &datapath->maps.shared->chore;
-	int code = 0;
 
 	chore->to = *table;
-	for (size_t done = 0; done < notes->count && !code; done += CHORE_MAX_NOTES) {
-		size_t count = MIN(notes->count - done, CHORE_MAX_NOTES);
+	return run_items(datapath, CHORE_ADD_NOTES, chore->notes, notes->items, notes->count,
+			 sizeof(*notes->items), err);
+}
 
-		memcpy(chore->notes, notes->items + done, count * sizeof(*notes->items));
-		code = run(datapath, CHORE_ADD_NOTES, (uint32_t)count, err);
-	}
-	return code;
+int chores_raise_debts(struct datapath *datapath, const struct chore_debt *debts, size_t count,
+		       struct error *err)
+{
+	return run_items(datapath, CHORE_RAISE_DEBTS, datapath->maps.shared->chore.debts, debts,
+			 count, sizeof(*debts), err);
 }

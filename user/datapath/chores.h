@@ -15,3 +15,6 @@ int chores_move_notes(struct datapath *datapath, const struct table_ref *from,
 /* A note that the table has already is left as it is. */
 int chores_add_notes(struct datapath *datapath, const struct table_ref *table,
 		     const note_list *notes, struct error *err);
+
+int chores_raise_debts(struct datapath *datapath, const struct chore_debt *debts, size_t count,
+		       struct error *err);

@@ -63,6 +63,8 @@ static uint32_t rule_shape(const struct rule *rule)
 	uint32_t shape =
 		rule->per << 8 | rule->algorithm << 2 | rule->rate.unit << 1 | rule->direction;
 
+	if (!rule->per)
+		shape |= rule->scope << 7;
 	if (rule->per & (PER_SOURCE | PER_DESTINATION))
 		shape |= rule->prefix_length[FAMILY_IPV4] << 24 | rule->prefix_length[FAMILY_IPV6]
 									  << 16;
@@ -153,6 +155,25 @@ static int compile_ban(struct compilation *work, size_t position, struct rule_co
 				   rule->max_sources, &target->ban.strikes, err);
 }
 
+static int compile_share(struct compilation *work, size_t position, struct rule_config *target,
+			 struct error *err)
+{
+	const struct rule *rule = &work->policy->rules.items[position];
+	const struct rule_config *kept = work->kept[position];
+
+	if (rule->scope != SCOPE_FLEET || work->replay)
+		return 0;
+	if (kept)
+		target->share = kept->share;
+	target->extras |= EXTRA_SHARE;
+	if (!rule->per)
+		return 0;
+	target->extras |= EXTRA_TALLIES;
+	work->config->features |= FEATURE_TALLIES;
+	return tables_keep_or_make(work->maps, &work->tables, kept ? &kept->share.tallies : NULL,
+				   rule->max_sources, &target->share.tallies, err);
+}
+
 static void compile_rule(const struct compilation *work, const struct rule *rule,
 			 struct rule_config *target)
 {
@@ -206,7 +227,8 @@ static int compile_rules(struct compilation *work, struct error *err)
 			old ? previous->rules[old->index].counters : fresh_counters(work, taken);
 		if (old && old->shape == config->labels[i].shape)
 			work->kept[i] = &previous->rules[old->index];
-		if (!(code = compile_store(work, i, target, err)))
+		if (!(code = compile_store(work, i, target, err)) &&
+		    !(code = compile_share(work, i, target, err)))
 			code = compile_ban(work, i, target, err);
 	}
 	config->features |= (config->rule_count > 1 ? FEATURE_SEVERAL_RULES : 0) |
@@ -263,7 +285,7 @@ int compile(struct compilation *work, struct error *err)
 	/* Two books take turns, so that the one in force is never touched. */
 	config->book = work->previous && !work->previous->book;
 	work->book = (struct book){.id = (uint16_t)config->book, .inline_pages = config->pages};
-	config->features = work->replay ? FEATURE_REPLAY : 0;
+	config->features = work->replay ? FEATURE_REPLAY : work->policy->redis ? FEATURE_FLEET : 0;
 	label_rules(work);
 	ports_of_clients(work->policy, !work->replay, config->client_ports);
 
@@ -287,8 +309,12 @@ void compile_limits(struct compilation *work, struct moment now)
 		target->limit =
 			meter_plan(&(struct allowance){rule->rate, rule->burst, rule->algorithm},
 				   work->kept[i] ? &work->kept[i]->limit : NULL, now);
-		target->untidy = (uint32_t)limit_needs_trimming(&target->limit);
 		target->sweep_period_ns = meter_sweep_period_ns(&target->limit);
+		if (target->extras & EXTRA_SHARE && !rule->per)
+			target->limit = work->kept[i] ? work->kept[i]->limit
+						      : (struct limit){.horizon = HORIZON_MARGIN,
+								       .flags = LIMIT_SHARED};
+		target->untidy = (uint32_t)limit_needs_trimming(&target->limit);
 		overrides_start(&work->overrides[i], target, now);
 	}
 	for (size_t i = MAX_RULES; i < RULE_CONFIGS; i++)

@@ -60,7 +60,8 @@ void datapath_close(struct datapath *datapath)
 	free(datapath->event_reading);
 	free(datapath->imported.items);
 	orders_free(&datapath->orders);
-
+	for (size_t i = 0; i < MAX_RULES; i++)
+		free(datapath->override_positions[i].items);
 	maps_close(&datapath->maps);
 	policy_free(&datapath->policy);
 	free(datapath->pins);
@@ -92,7 +93,7 @@ uint64_t datapath_now_ns(const struct datapath *datapath)
 	return datapath->replay ? datapath->maps.shared->replay_ns : boot_ns();
 }
 
-static struct moment moment_now(const struct datapath *datapath)
+struct moment datapath_moment(const struct datapath *datapath)
 {
 	uint64_t now_ns = datapath_now_ns(datapath);
 
@@ -116,14 +117,27 @@ static int use_features(struct datapath *datapath, uint32_t features, struct err
 	return 0;
 }
 
-static int install_bans(struct maps *maps, const struct config *config, struct error *err)
-{
-	int fd;
+/* The racks that hold one hash map for as long as a feature needs it. */
+static const struct {
+	enum rack_id rack;
+	enum feature feature;
+} hash_racks[] = {{RACK_BANS, FEATURE_BANS}, {RACK_HEAVY, FEATURE_TALLIES}};
 
-	if (!(config->features & FEATURE_BANS) || maps->racks[RACK_BANS].inner_fds[0] >= 0)
-		return 0;
-	fd = rack_make_inner(RACK_BANS, MAX_EARNED_BANS, err);
-	return fd < 0 ? fd : rack_put(maps, RACK_BANS, &(uint32_t){0}, &fd, 1, err);
+static int install_hashes(struct maps *maps, const struct config *config, struct error *err)
+{
+	int code = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(hash_racks) && !code; i++) {
+		enum rack_id rack = hash_racks[i].rack;
+		int fd;
+
+		if (!(config->features & hash_racks[i].feature) ||
+		    maps->racks[rack].inner_fds[0] >= 0)
+			continue;
+		fd = rack_make_inner(rack, 0, err);
+		code = fd < 0 ? fd : rack_put(maps, rack, &(uint32_t){0}, &fd, 1, err);
+	}
+	return code;
 }
 
 static void release_unused(struct datapath *datapath)
@@ -132,8 +146,10 @@ static void release_unused(struct datapath *datapath)
 
 	datapath->has_unused_tables = !tables_release_unused(&datapath->maps, config);
 	books_release_unused(&datapath->maps, config);
-	if (!(config->features & FEATURE_BANS) && datapath->maps.racks[RACK_BANS].inner_fds[0] >= 0)
-		rack_clear(&datapath->maps, RACK_BANS, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(hash_racks); i++)
+		if (!(config->features & hash_racks[i].feature) &&
+		    datapath->maps.racks[hash_racks[i].rack].inner_fds[0] >= 0)
+			rack_clear(&datapath->maps, hash_racks[i].rack, 0);
 }
 
 /* Left by a release with another layout, whose hooks now run this one's programs. */
@@ -174,6 +190,20 @@ static int fill_notes(struct datapath *datapath, const struct compilation *work,
 	return code;
 }
 
+struct config *datapath_idle_config(const struct datapath *datapath)
+{
+	struct shared *shared = datapath->maps.shared;
+
+	return &shared->configs[(shared->generation + 1) % 2];
+}
+
+void datapath_switch(struct datapath *datapath)
+{
+	datapath->config = datapath_idle_config(datapath);
+	__atomic_add_fetch(&datapath->maps.shared->generation, 1, __ATOMIC_SEQ_CST);
+	maps_wait_for_packets(&datapath->maps, &datapath->config->notes[NOTES_FRAGMENTS]);
+}
+
 /*
  * The programs first learn every feature of both policies, which changes no verdict. One store
  * then switches all interfaces at once.
@@ -191,7 +221,7 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 
 	if ((code = tables_install(maps, &work->tables, err)) ||
 	    (code = book_install(maps, &work->book, err)) ||
-	    (code = install_bans(maps, work->config, err)) ||
+	    (code = install_hashes(maps, work->config, err)) ||
 	    (code = fill_notes(datapath, work, search, err)))
 		return code;
 	if (old && (adopted || features & ~datapath->programs.features) &&
@@ -203,10 +233,8 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	if (datapath->hooks && gained & FEATURE_REPLIES)
 		ports_find_held(maps->shared->held_ports);
 
-	compile_limits(work, moment_now(datapath));
-	__atomic_add_fetch(&maps->shared->generation, 1, __ATOMIC_SEQ_CST);
-	datapath->config = work->config;
-	maps_wait_for_packets(maps, &work->config->notes[NOTES_FRAGMENTS]);
+	compile_limits(work, datapath_moment(datapath));
+	datapath_switch(datapath);
 
 	/* Hooks that run on the maps of another layout must not move before these have a policy. */
 	if (!old && !(code = use_features(datapath, features, err)) && datapath->hooks)
@@ -219,11 +247,22 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	return code;
 }
 
-static void remember(struct datapath *datapath, const struct policy *policy,
-		     const struct orders *orders)
+static void remember(struct datapath *datapath, const struct compilation *work)
 {
-	struct policy new_policy = policy_copy(policy);
-	struct orders new_orders = orders_copy(orders);
+	struct policy new_policy = policy_copy(work->policy);
+	struct orders new_orders = orders_copy(work->orders);
+
+	for (size_t i = 0; i < MAX_RULES; i++) {
+		const struct override_plan *plan = &work->overrides[i];
+
+		datapath->override_positions[i].count = 0;
+		for (uint32_t id = 0; id < plan->count; id++)
+			*vector_add(&datapath->override_positions[i]) =
+				plan->by_id[id] ? (uint32_t)(plan->by_id[id] -
+							     plan->rule->overrides.items) +
+							  1
+						: 0;
+	}
 
 	policy_free(&datapath->policy);
 	orders_free(&datapath->orders);
@@ -235,7 +274,6 @@ static void remember(struct datapath *datapath, const struct policy *policy,
 int datapath_apply(struct datapath *datapath, const struct policy *policy,
 		   const struct orders *orders, struct error *err)
 {
-	struct shared *shared = datapath->maps.shared;
 	CLEANUP(compilation_free)
 	struct compilation work = {
 		.policy = policy,
@@ -243,7 +281,7 @@ int datapath_apply(struct datapath *datapath, const struct policy *policy,
 		.now_ns = datapath_now_ns(datapath),
 		.previous = datapath->config,
 		.maps = &datapath->maps,
-		.config = &shared->configs[(shared->generation + 1) % 2],
+		.config = datapath_idle_config(datapath),
 		.replay = datapath->replay,
 	};
 	struct error ignored;
@@ -253,7 +291,7 @@ int datapath_apply(struct datapath *datapath, const struct policy *policy,
 	if (!code && !(code = compile(&work, err)))
 		code = put_in_force(datapath, &work, err);
 	if (!code)
-		remember(datapath, policy, orders);
+		remember(datapath, &work);
 	/* Until the chores are done keys only owe more than they should, so they can wait. */
 	if (!code && work.previous)
 		chores_finish(datapath, &ignored);
@@ -274,7 +312,7 @@ void datapath_follow_interfaces(struct datapath *datapath)
 int datapath_maintain(struct datapath *datapath, struct error *err)
 {
 	const struct config *config = datapath->config;
-	struct moment now = moment_now(datapath);
+	struct moment now = datapath_moment(datapath);
 
 	for (uint32_t i = 0; i < config->rule_count; i++)
 		if (meter_is_misaligned(&config->rules[i].limit, now))

@@ -23,15 +23,21 @@ static const struct rack_kind {
 	uint32_t size;
 	const char *inner_name;
 	uint32_t value_size;
-	uint32_t entries; /* 0 if they vary */
+	uint32_t entries;	     /* 0 if they vary */
+	enum bpf_map_type hash_type; /* 0 for an array */
+	uint32_t key_size;
 } kinds[RACK_COUNT] = {
 	[SHELF_DEFAULT] = {"weir_default", TABLE_IDS, "weir_table", sizeof(struct set),
-			   SHELF_DEFAULT_LINES},
-	[SHELF_PAGE] = {"weir_page", TABLE_IDS, "weir_table", sizeof(struct set), SHELF_PAGE_LINES},
-	[SHELF_OTHER] = {"weir_other", TABLE_IDS, "weir_table", sizeof(struct set), 0},
+			   SHELF_DEFAULT_LINES, 0, 0},
+	[SHELF_PAGE] = {"weir_page", TABLE_IDS, "weir_table", sizeof(struct set), SHELF_PAGE_LINES,
+			0, 0},
+	[SHELF_OTHER] = {"weir_other", TABLE_IDS, "weir_table", sizeof(struct set), 0, 0, 0},
 
-	[RACK_BOOKS] = {"weir_books", BOOK_IDS, "weir_book", sizeof(union page), 0},
-	[RACK_BANS] = {"weir_bans", 1, "weir_banned", sizeof(struct ban), MAX_EARNED_BANS},
+	[RACK_BOOKS] = {"weir_books", BOOK_IDS, "weir_book", sizeof(union page), 0, 0, 0},
+	[RACK_BANS] = {"weir_bans", 1, "weir_banned", sizeof(struct ban), MAX_EARNED_BANS,
+		       BPF_MAP_TYPE_LRU_HASH, sizeof(struct ban_key)},
+	[RACK_HEAVY] = {"weir_heavy", 1, "weir_heavy_keys", sizeof(uint64_t), MAX_HEAVY_KEYS,
+			BPF_MAP_TYPE_HASH, sizeof(struct heavy_id)},
 };
 
 int bpf_failure(struct error *err, int code, const char *doing)
@@ -91,9 +97,9 @@ int rack_make_inner(unsigned int rack, uint32_t entries, struct error *err)
 {
 	const struct rack_kind *kind = &kinds[rack];
 
-	if (rack == RACK_BANS)
-		return made(bpf_map_create(BPF_MAP_TYPE_LRU_HASH, kind->inner_name,
-					   sizeof(struct ban_key), kind->value_size, entries, NULL),
+	if (kind->hash_type)
+		return made(bpf_map_create(kind->hash_type, kind->inner_name, kind->key_size,
+					   kind->value_size, kind->entries, NULL),
 			    err);
 	return make_array(kind->inner_name, kind->value_size,
 			  kind->entries ? kind->entries : entries,
@@ -102,8 +108,7 @@ int rack_make_inner(unsigned int rack, uint32_t entries, struct error *err)
 
 static int make_rack(unsigned int rack, struct error *err)
 {
-	AUTO_CLOSE int model =
-		rack_make_inner(rack, kinds[rack].entries ? kinds[rack].entries : 1, err);
+	AUTO_CLOSE int model = rack_make_inner(rack, 1, err);
 	LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = (uint32_t)model);
 	int fd;
 

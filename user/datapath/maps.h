@@ -16,6 +16,7 @@
 enum rack_id {
 	RACK_BOOKS = SHELF_COUNT,
 	RACK_BANS,
+	RACK_HEAVY,
 	RACK_COUNT,
 };
 

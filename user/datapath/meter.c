@@ -112,3 +112,14 @@ void meter_trimmed(struct limit *limit)
 {
 	limit->horizon = limit->burst + HORIZON_MARGIN;
 }
+
+void meter_scale(struct limit *limit, double rate_part, double burst_part)
+{
+	wide speed = (wide)((long double)((wide)limit->whole << 64 | limit->fraction) * rate_part);
+	bool refills_as_slowly = burst_part >= rate_part;
+
+	limit->whole = (uint64_t)(speed >> 64);
+	limit->fraction = (uint64_t)speed;
+	limit->burst = (uint64_t)((long double)limit->burst * burst_part) & ~LEVEL_FLAGS;
+	limit->flags &= refills_as_slowly ? LIMIT_REFUSES_ON_CACHED_CLOCK : 0;
+}

@@ -32,3 +32,6 @@ void meter_trimmed(struct limit *limit);
 bool meter_is_misaligned(const struct limit *limit, struct moment now);
 
 unsigned int meter_shift(enum rate_unit unit);
+
+/* Slows an even meter, and shrinks its bucket, to parts from 0 to 1 of what they were. */
+void meter_scale(struct limit *limit, double rate_part, double burst_part);

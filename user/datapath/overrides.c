@@ -27,7 +27,7 @@ static struct registered *registry_at(const struct registry *registry, uint64_t 
 	return &registry->entries[at];
 }
 
-static uint64_t override_name(const struct override *override)
+uint64_t override_name(const struct override *override)
 {
 	return name_hash(*override->group ? override->group
 					  : prefix_format(&override->prefix).text) |

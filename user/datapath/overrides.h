@@ -17,3 +17,6 @@ struct override_plan {
 void overrides_start(struct override_plan *plan, struct rule_config *target, struct moment now);
 
 void override_plan_free(struct override_plan *plan);
+
+/* The same for one group or prefix on every host, and never 0. */
+uint64_t override_name(const struct override *override);

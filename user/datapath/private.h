@@ -4,6 +4,7 @@
 #include "datapath/datapath.h"
 #include "datapath/hooks.h"
 #include "datapath/maps.h"
+#include "datapath/meter.h"
 #include "datapath/program.h"
 
 typedef VECTOR(struct chore_note) note_list;
@@ -16,6 +17,8 @@ struct datapath {
 	struct config *config; /* in force; NULL before the first policy */
 	struct policy policy;
 	struct orders orders;
+	VECTOR(uint32_t)
+	override_positions[MAX_RULES]; /* for each rule of the policy, by id: 1 + where it is */
 	bool applied; /* by this process; until then the hooks run programs that it does not hold */
 	char *pins;
 	bool replay;
@@ -23,6 +26,8 @@ struct datapath {
 	bool has_unused_tables;
 	uint64_t swept_ns[COUNTER_IDS];
 	note_list imported; /* known sources, until there is a table for them */
+	bool own_flow_is_open[MAX_OWN_FLOWS];
+	size_t own_flow_count;
 	struct ring_buffer *events;
 	struct event_reading *event_reading;
 	uint64_t ports_checked_ns;
@@ -30,6 +35,11 @@ struct datapath {
 
 /* The time that the packet path sees. */
 uint64_t datapath_now_ns(const struct datapath *datapath);
+struct moment datapath_moment(const struct datapath *datapath);
+
+/* Puts the idle configuration in force. On return no packet is still reading the other. */
+struct config *datapath_idle_config(const struct datapath *datapath);
+void datapath_switch(struct datapath *datapath);
 
 /* The position in the policy of the rule in force that has this identity, or -1. */
 int datapath_rule_position(const struct datapath *datapath, uint32_t identity);
@@ -39,3 +49,7 @@ const struct rule_config *datapath_rule_at(const struct datapath *datapath, size
 uint32_t datapath_tree_lookup(const struct datapath *datapath,
 			      const struct tree trees[FAMILY_COUNT], enum family family,
 			      const struct address *address);
+
+/* The override that has this id, in a rule of the policy; or NULL. */
+const struct override *datapath_override(const struct datapath *datapath, size_t position,
+					 uint32_t id);

@@ -97,3 +97,13 @@ uint32_t datapath_tree_lookup(const struct datapath *datapath,
 	}
 	return value;
 }
+
+const struct override *datapath_override(const struct datapath *datapath, size_t position,
+					 uint32_t id)
+{
+	uint32_t after = id < datapath->override_positions[position].count
+				 ? datapath->override_positions[position].items[id]
+				 : 0;
+
+	return after ? &datapath->policy.rules.items[position].overrides.items[after - 1] : NULL;
+}

@@ -67,6 +67,17 @@ enum rule_action {
 	ACTION_COUNT,
 };
 
+enum rule_scope {
+	SCOPE_HOST,
+	SCOPE_FLEET,
+};
+
+enum on_outage {
+	OUTAGE_SHARE,
+	OUTAGE_OPEN,
+	OUTAGE_CLOSED,
+};
+
 enum ban_scope {
 	BAN_RULE,
 	BAN_ALL,
@@ -137,6 +148,8 @@ struct rule {
 	uint64_t burst;		     /* in the rate's unit; for a fixed window, its count */
 	enum rate_unit burst_unit;   /* as written; a checked rule has the rate's */
 	enum rule_action action;
+	enum rule_scope scope;
+	enum on_outage on_outage;
 	VECTOR(struct override) overrides; /* in the order of prefix_compare(), none twice */
 
 	struct rate ban_after; /* whole packets; a count of 0 for no bans */
@@ -144,6 +157,8 @@ struct rule {
 	enum ban_scope ban_scope;
 	bool ban_renew;
 };
+
+struct redis_settings;
 
 struct policy {
 	uint64_t given;
@@ -155,6 +170,7 @@ struct policy {
 	string_list deny_files;
 	uint32_t max_flows;
 	uint64_t known_for_ns;
+	struct redis_settings *redis; /* NULL if the policy names none */
 	VECTOR(struct rule) rules;
 };
 

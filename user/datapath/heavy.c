@@ -1,0 +1,102 @@
+/* The heavy keys of shares.h. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include <bpf/bpf.h>
+
+#include "datapath/chores.h"
+#include "datapath/compile.h"
+#include "datapath/shares.h"
+
+#define KEYS_A_BATCH 512
+
+/* Hosts have different ids for one override, so the name has the override's own. */
+static void name_key(struct heavy_key *key, uint64_t override_name)
+{
+	const struct endpoints *ends = &key->id.ends;
+	const uint64_t words[] = {
+		ends->source.high,
+		ends->source.low,
+		ends->destination.high,
+		ends->destination.low,
+		(uint64_t)ends->family << 32 | (uint32_t)ends->source_port << 16 | ends->port,
+		override_name,
+	};
+
+	for (size_t half = 0; half < 2; half++) {
+		key->name[half] = half + 1;
+		for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+			key->name[half] = hash_finish(key->name[half] ^ words[i]) +
+					  (half ? key->name[half] : i);
+	}
+}
+
+static void add_key(const struct datapath *datapath, const struct heavy_id *id, uint64_t used,
+		    heavy_key_list *keys)
+{
+	int position = datapath_rule_position(datapath, id->rule);
+	const struct override *override = NULL;
+	const struct rule *rule;
+	struct heavy_key *key;
+
+	if (position < 0)
+		return;
+	rule = &datapath->policy.rules.items[position];
+	if (OVERRIDE_ID(id->override) &&
+	    !(override = datapath_override(datapath, (size_t)position, OVERRIDE_ID(id->override))))
+		return;
+	key = vector_add(keys);
+	*key = (struct heavy_key){
+		.rate = override ? override->rate : rule->rate,
+		.burst = override ? override->burst : rule->burst,
+		.used = used,
+		.id = *id,
+	};
+	memcpy(key->rule, rule->name, sizeof(key->rule));
+	name_key(key, override && id->override & OVERRIDE_OWN_KEY ? override_name(override) : 0);
+}
+
+void heavy_keys_take(struct datapath *datapath, heavy_key_list *keys)
+{
+	int fd = datapath->maps.racks[RACK_HEAVY].inner_fds[0];
+	struct heavy_id ids[KEYS_A_BATCH];
+	uint64_t amounts[KEYS_A_BATCH];
+	uint32_t cursor = 0;
+
+	for (size_t taken = 0; fd >= 0 && taken + KEYS_A_BATCH <= MAX_HEAVY_KEYS;) {
+		uint32_t count = KEYS_A_BATCH;
+
+		if (bpf_map_lookup_and_delete_batch(fd, &cursor, &cursor, ids, amounts, &count,
+						    NULL))
+			fd = -1;
+		for (uint32_t i = 0; i < count; i++, taken++)
+			add_key(datapath, &ids[i], amounts[i], keys);
+	}
+}
+
+int heavy_keys_raise(struct datapath *datapath, const heavy_key_list *keys, struct error *err)
+{
+	AUTO_FREE struct chore_debt *debts = memory_zeroed(keys->count, sizeof(*debts));
+	size_t count = 0;
+
+	for (size_t i = 0; i < keys->count; i++) {
+		const struct heavy_key *key = &keys->items[i];
+		int position = datapath_rule_position(datapath, key->id.rule),
+		    shift = (int)meter_shift(key->rate.unit);
+		const struct rule_config *rule =
+			position < 0 ? NULL : datapath_rule_at(datapath, (size_t)position);
+		double tokens = MIN(ldexp(key->debt, shift),
+				    ldexp((double)key->burst, shift) + HORIZON_MARGIN / 2.0);
+
+		if (rule && rule->extras & EXTRA_TALLIES && tokens > 0)
+			debts[count++] = (struct chore_debt){
+				rule_key(datapath->config, rule, &key->id.ends, key->id.override),
+				(uint64_t)tokens & ~LEVEL_FLAGS,
+				datapath->config->labels[position].index,
+				OVERRIDE_ID(key->id.override),
+			};
+	}
+	return chores_raise_debts(datapath, debts, count, err);
+}

@@ -1,0 +1,32 @@
+/* This host's part in a fleet: keeps every `scope: fleet` rule in step with the other hosts. */
+#pragma once
+
+#include <jansson.h>
+
+#include "datapath/datapath.h"
+#include "fleet/redis.h"
+
+struct fleet;
+
+/*
+ * `memory` is what fleet_remember() last gave, or NULL. Does nothing until fleet_follow() gets a
+ * policy with `redis`. `instance` is part of this host's name in the fleet.
+ */
+struct fleet *fleet_open(struct event_base *base, struct datapath *datapath, const char *instance,
+			 const json_t *memory);
+
+/* With `leaving`, hands back shares and blocks first, which takes a bounded time. Takes NULL too.
+ */
+void fleet_close(struct fleet *fleet, bool leaving);
+
+/* Call right after each datapath_apply() that succeeded. It copies what it needs. */
+void fleet_follow(struct fleet *fleet, const struct policy *policy);
+
+/* NULL while the policy names no Redis. It changes in fleet_follow() if the settings have. */
+struct redis *fleet_redis(const struct fleet *fleet);
+
+/* What is worth keeping across a reboot. The caller owns the reference. */
+json_t *fleet_remember(const struct fleet *fleet);
+
+/* The "fleet" of `status`: null with no Redis. Adds the reasons to be degraded to `troubles`. */
+json_t *fleet_report(const struct fleet *fleet, string_list *troubles);
