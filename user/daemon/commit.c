@@ -87,6 +87,7 @@ static int enforce(struct controller *controller, const struct state *state, str
 	const list_set *lists = &state->plan->lists;
 	AUTO_FREE struct list *lent = memory_copy(lists->items, lists->count, sizeof(*lent));
 	struct orders orders = state->measures->orders;
+	int code;
 
 	for (size_t i = 0; i < lists->count; i++) {
 		const struct list *loaded = datapath_has_list(controller->datapath, lent[i].digest)
@@ -99,7 +100,10 @@ static int enforce(struct controller *controller, const struct state *state, str
 		}
 	}
 	orders.lists = (list_set){.items = lent, .count = lists->count};
-	return datapath_apply(controller->datapath, &state->plan->policy, &orders, err);
+	if ((code = datapath_apply(controller->datapath, &state->plan->policy, &orders, err)))
+		return code;
+	fleet_follow(controller->fleet, &state->plan->policy);
+	return 0;
 }
 
 static int check_guards(const struct change *change, const struct state *before,

@@ -170,12 +170,13 @@ static int serve(struct controller *controller, struct load *load, struct error 
 		record_events(&controller->record, controller->datapath);
 		learnt_store(controller, false);
 	}
+	while (count)
+		event_free(events[--count]);
+	fleet_close(TAKE(controller->fleet), controller->detach_at_exit);
 	if (controller->detach_at_exit)
 		datapath_remove(controller->pins);
 	if (!code)
 		log_line(controller->detach_at_exit ? "detached" : "leaving the limits in force");
-	while (count)
-		event_free(events[--count]);
 	return code;
 }
 

@@ -7,6 +7,7 @@
 #include "daemon/loader.h"
 #include "daemon/record.h"
 #include "datapath/datapath.h"
+#include "fleet/fleet.h"
 
 /* What can be amiss while the controller goes on. */
 enum trouble {
@@ -14,8 +15,9 @@ enum trouble {
 	TROUBLE_LOST,	/* the stored state could not be read */
 	TROUBLE_DISK,	/* what is in force is not stored */
 	TROUBLE_REVERT, /* an unconfirmed change could not be taken back */
-	TROUBLE_BANS,	/* these two are what the kernel has learnt, and are not stored */
+	TROUBLE_BANS,	/* these three are what has been learnt, and is not stored */
 	TROUBLE_KNOWN,
+	TROUBLE_SHARES,
 	TROUBLE_COUNT,
 };
 
@@ -25,6 +27,8 @@ struct learnt {
 	uint64_t bans_due_ns;
 	uint64_t known_checksum;
 	uint64_t known_due_ns;
+	uint64_t shares_checksum;
+	uint64_t shares_due_ns;
 };
 
 struct controller {
@@ -44,6 +48,7 @@ struct controller {
 
 	char *pins;
 	struct datapath *datapath;
+	struct fleet *fleet; /* NULL once the controller is ending */
 	bool enforcing;
 	struct event_base *base;
 	struct event *deadline;
@@ -88,7 +93,8 @@ int commit_current(struct controller *controller, struct error *err);
 /* Takes back the changes that wait for `confirm`, if their time is up. */
 void commit_deadline(struct controller *controller);
 
-/* learnt.c: carries earned bans and known sources across a reboot. */
+/* learnt.c: carries earned bans, known sources and fleet shares across a reboot. */
+void learnt_open_fleet(struct controller *controller);
 void learnt_restore_known(struct controller *controller);
 void learnt_restore_bans(struct controller *controller);
 void learnt_store_bans(struct controller *controller);

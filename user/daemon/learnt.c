@@ -1,6 +1,7 @@
-/* Stores what the packet path has learnt by itself: earned bans and known sources. */
+/* Stores what weir has learnt by itself: earned bans, known sources and fleet shares. */
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -8,8 +9,21 @@
 #include "daemon/store.h"
 
 /* Reading bans out takes time for each, so many are stored less often: 65,536 every half minute. */
-#define REST_NS_PER_BAN (NS_PER_MS / 2)
-#define KNOWN_PERIOD_NS (60 * NS_PER_SECOND)
+#define REST_NS_PER_BAN	 (NS_PER_MS / 2)
+#define KNOWN_PERIOD_NS	 (60 * NS_PER_SECOND)
+#define SHARES_PERIOD_NS (10 * NS_PER_SECOND)
+
+void learnt_open_fleet(struct controller *controller)
+{
+	json_auto_t *memory = NULL;
+	struct error err;
+	int code = controller->folder ? store_read_shares(controller->folder, &memory, &err) : 0;
+
+	if (code && code != -ENOENT)
+		log_line("%s; the fleet shares in it are lost", err.text);
+	controller->fleet =
+		fleet_open(controller->base, controller->datapath, controller->instance, memory);
+}
 
 void learnt_restore_known(struct controller *controller)
 {
@@ -95,6 +109,23 @@ static void store_known(struct controller *controller)
 	free(known.sources.items);
 }
 
+static void store_shares(struct controller *controller)
+{
+	json_auto_t *memory = fleet_remember(controller->fleet);
+	AUTO_FREE char *text = json_dumps(memory, JSON_COMPACT | JSON_SORT_KEYS);
+	uint64_t checksum = text ? checksum_of(text, strlen(text)) : 0;
+	struct error err;
+	int code;
+
+	if (!text || checksum == controller->learnt.shares_checksum)
+		return;
+	controller->learnt.shares_due_ns = boot_ns() + SHARES_PERIOD_NS;
+	code = store_write_shares(controller->folder, text, &err);
+	controller_trouble(controller, TROUBLE_SHARES, code ? err.text : NULL);
+	if (!code)
+		controller->learnt.shares_checksum = checksum;
+}
+
 void learnt_store(struct controller *controller, bool only_if_due)
 {
 	uint64_t now_ns = only_if_due ? boot_ns() : FOREVER_NS;
@@ -103,4 +134,7 @@ void learnt_store(struct controller *controller, bool only_if_due)
 		learnt_store_bans(controller);
 	if (controller->folder && now_ns >= controller->learnt.known_due_ns)
 		store_known(controller);
+	if (controller->folder && controller->history.states[STATE_NOW].plan->policy.redis &&
+	    now_ns >= controller->learnt.shares_due_ns)
+		store_shares(controller);
 }

@@ -11,13 +11,14 @@ static void handle_status(struct controller *controller, struct client *client,
 			  const json_t *request)
 {
 	json_t *status = report_status(controller->datapath, controller->instance);
-	json_t *degraded = json_array();
+	CLEANUP(strings_free) string_list degraded = {0};
 
 	(void)request;
 	for (enum trouble trouble = 0; trouble < TROUBLE_COUNT; trouble++)
 		if (controller->troubles[trouble])
-			json_array_append_new(degraded, json_text(controller->troubles[trouble]));
-	json_object_set_new(status, "degraded", degraded);
+			lines_add(&degraded, "%s", controller->troubles[trouble]);
+	json_object_set_new(status, "fleet", fleet_report(controller->fleet, &degraded));
+	json_object_set_new(status, "degraded", report_lines(&degraded));
 	report_history(status, &controller->history, controller->datapath);
 	json_object_set_new(status, "controller",
 			    json_pack("{si ss so?}", "pid", getpid(), "version", WEIR_VERSION,
@@ -73,6 +74,11 @@ void requests_handle(void *context, struct client *client, const json_t *request
 	struct error err;
 	int code;
 
+	if (!controller->fleet) {
+		error_set(&err, -ECANCELED, "the controller is ending; nothing was changed");
+		client_fail(client, &err);
+		return;
+	}
 	controller->untidy = true;
 	for (size_t i = 0; i < ARRAY_SIZE(handlers); i++) {
 		if (!strcmp(command, handlers[i].command)) {

@@ -41,9 +41,11 @@ static int open_datapath(struct controller *controller, struct error *err)
 	if (code)
 		return code;
 	controller->detach_at_exit = !datapath_is_attached(controller->pins);
-	if (!(code = datapath_open(controller->pins, &controller->datapath, err)))
-		learnt_restore_known(controller);
-	return code;
+	if ((code = datapath_open(controller->pins, &controller->datapath, err)))
+		return code;
+	learnt_restore_known(controller);
+	learnt_open_fleet(controller);
+	return 0;
 }
 
 static void set_aside(struct controller *controller, const struct error *cause)

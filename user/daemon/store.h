@@ -66,3 +66,5 @@ int store_write_known(const char *folder, const struct known_sources *known,
 		      const struct stamp *now, struct error *err);
 int store_read_known(const char *folder, const struct stamp *now, struct known_sources *known,
 		     struct error *err);
+int store_write_shares(const char *folder, const char *json, struct error *err);
+int store_read_shares(const char *folder, json_t **json, struct error *err);

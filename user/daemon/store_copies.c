@@ -6,8 +6,9 @@
 
 #include "daemon/store.h"
 
-#define BANS_NAME  "earned-bans"
-#define KNOWN_NAME "known-sources"
+#define SHARES_NAME "fleet-shares"
+#define BANS_NAME   "earned-bans"
+#define KNOWN_NAME  "known-sources"
 
 static void add_text(bytes *out, const char *text)
 {
@@ -222,4 +223,24 @@ int store_read_known(const char *folder, const struct stamp *now, struct known_s
 		source->age_ns = reader_number(&reader) + stamp_passed_ns(&then, now);
 	}
 	return reader.failed ? store_damaged(folder, KNOWN_NAME, err) : 0;
+}
+
+int store_write_shares(const char *folder, const char *json, struct error *err)
+{
+	CLEANUP(bytes_free) bytes contents = store_begin();
+
+	bytes_format(&contents, "%s", json);
+	return store_write(folder, SHARES_NAME, &contents, err);
+}
+
+int store_read_shares(const char *folder, json_t **json, struct error *err)
+{
+	CLEANUP(bytes_free) bytes contents = {0};
+	struct reader reader;
+	int code = store_read(folder, SHARES_NAME, &contents, &reader, err);
+
+	if (code)
+		return code;
+	*json = json_loadb(reader.at, (size_t)(reader.end - reader.at), 0, NULL);
+	return *json ? 0 : store_damaged(folder, SHARES_NAME, err);
 }
