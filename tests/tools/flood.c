@@ -29,6 +29,7 @@
 #define BATCH	     32
 #define MAX_THREADS  16
 #define MAX_SECONDS  60
+#define PAUSE_US     1000
 #define BENCHMARK_15 (0xc6120000 >> 17)
 
 static const char usage[] =
@@ -145,9 +146,9 @@ static void pin_to_core(uint32_t index)
 }
 
 /* Returns how many packets left. One that found the device's queue full did not. */
-static uint32_t send_batch(int fd, const struct plan *plan, uint32_t first)
+static uint32_t send_batch(int fd, const struct plan *plan, uint32_t first, uint32_t due)
 {
-	uint32_t count = plan->count - first < BATCH ? plan->count - first : BATCH;
+	uint32_t count = due - first < BATCH ? due - first : BATCH;
 	struct sockaddr_ll link = plan->link;
 	struct mmsghdr messages[BATCH];
 	struct packet packets[BATCH];
@@ -170,6 +171,14 @@ static uint32_t send_batch(int fd, const struct plan *plan, uint32_t first)
 	return sent < 0 ? 0 : (uint32_t)sent;
 }
 
+/* How many packets should have left by now. */
+static uint32_t packets_due(const struct plan *plan, double elapsed_s)
+{
+	double paced = 1 + plan->rate * elapsed_s;
+
+	return plan->rate && paced < plan->count ? (uint32_t)paced : plan->count;
+}
+
 static void *send_flood(void *argument)
 {
 	struct sender *sender = argument;
@@ -187,13 +196,14 @@ static void *send_flood(void *argument)
 	start_s = now_s();
 	while (sent < plan->count && !stopping) {
 		double elapsed_s = now_s() - start_s;
+		uint32_t due = packets_due(plan, elapsed_s);
 
 		if (elapsed_s >= plan->seconds)
 			break;
-		if (plan->rate && sent > plan->rate * elapsed_s)
-			usleep(100);
-		else
-			sent += send_batch(fd, plan, sent);
+		if (sent < due)
+			sent += send_batch(fd, plan, sent, due);
+		if (sent == due)
+			usleep(PAUSE_US);
 	}
 	sender->sent = sent;
 	close(fd);
