@@ -219,7 +219,7 @@ static void unsupported_keys_and_values_are_never_ignored(void **state)
 {
 	static const struct refusal cases[] = {
 		{"except-port: 22", "\"except-port\" is not supported by this version"},
-		{"scope: fleet", "\"scope\" is not supported by this version"},
+		{"slots: 4", "\"slots\" is not supported by this version"},
 		{"algorithm: sliding-log", "\"sliding-log\" is not supported by this version"},
 		{"action: reject", "\"reject\" is not supported by this version"},
 		{"exempt: [replies, ongoing]", "\"ongoing\" is not supported by this version"},

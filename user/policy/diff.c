@@ -290,10 +290,27 @@ static void diff_order(struct diff *diff, const struct policy *before, const str
 	}
 }
 
+static void diff_redis(struct diff *diff, const struct policy *before, const struct policy *after)
+{
+	const struct policy *with = after->redis ? after : before;
+	json_auto_t *given = NULL;
+	AUTO_FREE char *text = NULL;
+
+	if (before->redis && after->redis) {
+		diff_keys(diff, "redis: ", &redis_keys, before->redis, after->redis);
+	} else if (with->redis) {
+		given = keys_to_json(&redis_keys, with->redis, KEYS_GIVEN);
+		text = scalar_text(given);
+		add_line(diff,
+			 memory_format("redis: %s: %s", after->redis ? "added" : "removed", text));
+	}
+}
+
 static void diff_policies(struct diff *diff, const struct policy *before,
 			  const struct policy *after)
 {
 	diff_keys(diff, "", &policy_keys, before, after);
+	diff_redis(diff, before, after);
 	for (size_t i = 0; i < before->rules.count; i++)
 		if (!policy_find_rule(after, before->rules.items[i].name))
 			add_whole_rule(diff, &before->rules.items[i], "removed");

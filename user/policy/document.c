@@ -141,6 +141,17 @@ static int attach(struct reader *reader, const struct node *node, const char *an
 	return 0;
 }
 
+/* A password that starts with "!" or "*" is a tag or an alias to YAML. */
+static struct shown quote_unless_secret(const struct reader *reader, const char *text)
+{
+	const struct node *parent = reader->depth ? reader->open[reader->depth - 1].node : NULL;
+	size_t count = parent && parent->kind == NODE_MAPPING ? parent->children.count : 0;
+
+	if (count % 2 && text_names_secret(parent->children.items[count - 1]->text))
+		return text_quote("...");
+	return text_quote(text);
+}
+
 /* Tags are refused since `port: ! 22` would otherwise mean the opposite of what was meant. */
 static int check_new_node(struct reader *reader, const yaml_event_t *event, const yaml_char_t *tag)
 {
@@ -151,7 +162,7 @@ static int check_new_node(struct reader *reader, const yaml_event_t *event, cons
 		return fault_set(
 			reader->fault, line_of(event),
 			"%s is a YAML tag, which means nothing here; \"!\" does not negate",
-			text_quote((const char *)tag).text);
+			quote_unless_secret(reader, (const char *)tag).text);
 	return 0;
 }
 
@@ -183,7 +194,7 @@ static int on_alias(struct reader *reader, const yaml_event_t *event)
 	if (!found)
 		return fault_set(reader->fault, line_of(event),
 				 "the alias %s names no anchor that ends before it",
-				 text_quote(wanted.name).text);
+				 quote_unless_secret(reader, wanted.name).text);
 	if (reader->depth + (*found)->node->height > POLICY_MAX_DEPTH)
 		return refuse_depth(reader, line_of(event));
 	reader->weight += (*found)->node->weight;

@@ -93,7 +93,8 @@ int policy_add(struct policy *policy, const struct edit *edit, struct error *err
 			edit->rule);
 	document_add_pair(&in.document, in.mapping, "name",
 			  document_add(&in.document, NODE_TEXT, edit->rule));
-	if (read_arguments(&in, in.mapping) || policy_read_rule(policy, in.mapping, &in.fault)) {
+	if (read_arguments(&in, in.mapping) || policy_read_rule(policy, in.mapping, &in.fault) ||
+	    policy_check_scope(policy, &policy->rules.items[count], &in.fault.error)) {
 		if (policy->rules.count > count)
 			rule_free(&policy->rules.items[--policy->rules.count]);
 		return refuse(&in, err);
@@ -121,11 +122,13 @@ struct rule *policy_need_rule(const struct policy *policy, const char *name, str
 }
 
 /* Settles the copy, and puts it in the place of `rule`. */
-static int finish(struct editing *in, struct rule *rule, struct error *err)
+static int finish(struct editing *in, const struct policy *policy, struct rule *rule,
+		  struct error *err)
 {
 	struct rule old = *rule;
 
-	if (rule_read(&in->rule, in->mapping, &in->fault))
+	if (rule_read(&in->rule, in->mapping, &in->fault) ||
+	    policy_check_scope(policy, &in->rule, &in->fault.error))
 		return refuse(in, err);
 	*rule = in->rule;
 	in->rule = old;
@@ -194,7 +197,7 @@ int policy_set(struct policy *policy, const struct edit *edit, struct error *err
 	in.rule = rule_copy(rule);
 	if (edit->source ? set_override(&in) : read_arguments(&in, in.mapping))
 		return refuse(&in, err);
-	return finish(&in, rule, err);
+	return finish(&in, policy, rule, err);
 }
 
 static int refuse_missing(const struct rule *rule, const struct prefix *source, struct error *err)
@@ -238,5 +241,5 @@ int policy_unset(struct policy *policy, const struct edit *edit, struct error *e
 	if (!override)
 		return refuse_missing(rule, edit->source, err);
 	vector_remove(&in.rule.overrides, override);
-	return finish(&in, rule, err);
+	return finish(&in, policy, rule, err);
 }

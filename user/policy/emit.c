@@ -172,6 +172,8 @@ char *policy_to_yaml(const struct policy *policy)
 	json_object_foreach(given, name, value) {
 		put_pair(&out, name, value, "");
 		put(&out, "\n");
+		if (!strcmp(name, "redis"))
+			put_defaults(&out, &redis_keys, policy->redis, "  ");
 	}
 	put_defaults(&out, &policy_keys, policy, "");
 	put(&out, policy->rules.count ? "rules:\n" : "rules: []\n");

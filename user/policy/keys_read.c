@@ -69,6 +69,16 @@ static int refuse_shape(const struct key *key, const struct node *value, struct 
 	return fault_set(fault, value->line, "%s", why);
 }
 
+static int read_item(const struct key *key, void *owner, const struct node *value, const char *text,
+		     struct error *err)
+{
+	AUTO_FREE char *path = NULL;
+
+	if (key->type->is_path && path_absolute(value->folder, text, &path, err))
+		return -EINVAL;
+	return key->type->parse(key, owner, path ? path : text, err);
+}
+
 static int read_single(const struct key *key, void *owner, const struct node *value,
 		       struct fault *fault)
 {
@@ -78,17 +88,7 @@ static int read_single(const struct key *key, void *owner, const struct node *va
 	if (!*text)
 		return refuse_shape(key, value, fault);
 	fault->line = value->line;
-	return key->type->parse(key, owner, text, &fault->error);
-}
-
-static int read_item(const struct key *key, void *owner, const struct node *value, const char *text,
-		     struct error *err)
-{
-	AUTO_FREE char *path = NULL;
-
-	if (key->type->is_path && path_absolute(value->folder, text, &path, err))
-		return -EINVAL;
-	return key->type->parse(key, owner, path ? path : text, err);
+	return read_item(key, owner, value, text, &fault->error);
 }
 
 /* Text holds items between commas or on lines. Lists inside lists let an alias be extended. */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "policy/keys.h"
+#include "policy/redis.h"
 #include "policy/rule.h"
 #include "policy/text.h"
 
@@ -22,6 +23,13 @@ static int read_policy(struct policy *policy, const struct node *root, struct fa
 				 "the policy is a list; put \"rules:\" above a list of rules");
 	if (keys_read(&policy_keys, policy, root, &lines, fault) ||
 	    keys_settle(&policy_keys, policy, &lines, fault)) {
+		policy_free(policy);
+		return -EINVAL;
+	}
+	for (size_t i = 0; i < policy->rules.count; i++) {
+		if (!policy_check_scope(policy, &policy->rules.items[i], &fault->error))
+			continue;
+		fault->line = keys_line(&policy_keys, &lines, "rules");
 		policy_free(policy);
 		return -EINVAL;
 	}
@@ -103,6 +111,7 @@ struct policy policy_copy(const struct policy *policy)
 	copy.interfaces = strings_copy(&policy->interfaces);
 	copy.allow_files = strings_copy(&policy->allow_files);
 	copy.deny_files = strings_copy(&policy->deny_files);
+	copy.redis = redis_settings_copy(policy->redis);
 	vector_unshare(&copy.allow);
 	vector_unshare(&copy.deny);
 	vector_unshare(&copy.rules);

@@ -16,6 +16,16 @@ static const struct word modes[] = {
 	{0},
 };
 
+int policy_check_scope(const struct policy *policy, const struct rule *rule, struct error *err)
+{
+	if (rule->scope == SCOPE_HOST || policy->redis)
+		return 0;
+	return error_set(err, -EINVAL,
+			 "rule \"%s\": scope: fleet needs the top-level key redis, such as redis: "
+			 "redis://HOST",
+			 rule->name);
+}
+
 int policy_read_rule(struct policy *policy, const struct node *mapping, struct fault *fault)
 {
 	struct rule *rule;
@@ -147,13 +157,18 @@ static const struct key keys[] = {
 		.default_text = "24h",
 	},
 	{
+		.name = "redis",
+		.type = &value_redis,
+		.help = "the Redis that a fleet shares: a URL, or {url, password-file, ...}",
+		.default_text = "none",
+	},
+	{
 		.name = "rules",
 		.type = &value_rules,
 		.help = "a list of rules, in a file only",
 		.default_text = "none",
 	},
 	{.name = "metrics"},
-	{.name = "redis"},
 };
 
 _Static_assert(ARRAY_SIZE(keys) <= KEYS_MAX, "each key needs a bit of policy.given");

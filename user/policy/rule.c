@@ -208,5 +208,7 @@ char *rule_describe_limit(const struct rule *rule)
 		snprintf(bans, sizeof(bans), ", ban after %s", rate_format(&rule->ban_after).text);
 	if (!rule->rate.count)
 		return memory_format("%s%s%s", rate, overrides, bans);
-	return memory_format("%s, %s%s%s", rate, per[rule->per], overrides, bans);
+	return memory_format("%s, %s%s%s%s", rate, per[rule->per],
+			     rule->scope == SCOPE_FLEET ? " across the fleet" : "", overrides,
+			     bans);
 }

@@ -32,3 +32,6 @@ void rule_free(struct rule *rule);
 	((vector)->items =                                                                         \
 		 memory_copy((vector)->items, (vector)->count, sizeof(*(vector)->items)),          \
 	 (vector)->room = (vector)->count)
+
+/* Refuses a fleet rule if the policy names no Redis. */
+int policy_check_scope(const struct policy *policy, const struct rule *rule, struct error *err);

@@ -43,6 +43,15 @@ static const struct word actions[] = {
 
 static const struct word ban_scopes[] = {{"rule", BAN_RULE}, {"all", BAN_ALL}, {0}};
 
+static const struct word scopes[] = {{"host", SCOPE_HOST}, {"fleet", SCOPE_FLEET}, {0}};
+
+static const struct word outages[] = {
+	{"share", OUTAGE_SHARE},
+	{"open", OUTAGE_OPEN},
+	{"closed", OUTAGE_CLOSED},
+	{0},
+};
+
 static const struct word exemptions[] = {
 	{"replies", EXEMPT_REPLIES},
 	{"established", EXEMPT_ESTABLISHED},
@@ -192,6 +201,11 @@ static const char *without_culprit(const void *owner)
 static const char *without_bans(const void *owner)
 {
 	return ((const struct rule *)owner)->ban_after.count ? NULL : "without ban-after";
+}
+
+static const char *without_fleet(const void *owner)
+{
+	return ((const struct rule *)owner)->scope == SCOPE_FLEET ? NULL : "without scope: fleet";
 }
 
 static const struct key keys[] = {
@@ -375,6 +389,23 @@ static const struct key keys[] = {
 		.pointless = without_bans,
 	},
 	{
+		.name = "scope",
+		.type = &value_choice,
+		.offset = FIELD(scope),
+		.words = scopes,
+		.help = "host, or fleet: one limit for all hosts on a Redis",
+		.default_text = "host",
+	},
+	{
+		.name = "on-outage",
+		.type = &value_choice,
+		.offset = FIELD(on_outage),
+		.words = outages,
+		.help = "without Redis: share (keep the last), open or closed",
+		.default_text = "share",
+		.pointless = without_fleet,
+	},
+	{
 		.name = "overrides",
 		.type = &value_overrides,
 		.help = "prefix: a rate, {rate, burst, group} or unlimited",
@@ -389,8 +420,6 @@ static const struct key keys[] = {
 	{.name = "fragment"},
 	{.name = "payload"},
 	{.name = "interface"},
-	{.name = "scope"},
-	{.name = "on-outage"},
 	{.name = "slots"},
 	{.name = "warm-up"},
 	{.name = "max-delay"},

@@ -73,9 +73,32 @@ struct shown text_show(const char *text)
 	return show(text, sizeof(struct shown) - sizeof("\\uffff..."), "");
 }
 
+bool text_names_secret(const char *name)
+{
+	return strcasestr(name, "pass") || strcasestr(name, "secret") || !strcasecmp(name, "auth");
+}
+
+/* How much of it comes before anything like "redis://user:secret@" or "password: secret". */
+static size_t public_length(const char *text)
+{
+	const char *url = strstr(text, "://"), *word = strcasestr(text, "password");
+	size_t length = strlen(text);
+
+	if (url && strpbrk(url + 3, ":@"))
+		length = (size_t)(url + 3 - text);
+	if (word && strpbrk(word, ":= "))
+		length = MIN(length, (size_t)(strpbrk(word, ":= ") + 1 - text));
+	return length;
+}
+
 struct shown text_quote(const char *text)
 {
-	return show(text, QUOTE_MAX, "\"");
+	size_t length = public_length(text);
+	char start[2 * QUOTE_MAX];
+
+	snprintf(start, sizeof(start), "%.*s%s", (int)MIN(length, QUOTE_MAX + 8), text,
+		 text[length] ? "..." : "");
+	return show(start, QUOTE_MAX, "\"");
 }
 
 bool text_is_visible(const char *text)

@@ -11,8 +11,11 @@ struct shown {
 /* Control, invisible and malformed characters become escapes, and long text is cut. */
 struct shown text_show(const char *text);
 
-/* As text_show(), shorter and in double quotes. */
+/* As text_show(), shorter, in double quotes, and cut off where a password may start. */
 struct shown text_quote(const char *text);
+
+/* Whether a key of this name would have a secret for its value. */
+bool text_names_secret(const char *name);
 
 /* Whether it is UTF-8 in which every character can be seen. */
 bool text_is_visible(const char *text);

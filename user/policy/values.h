@@ -3,6 +3,8 @@
 
 #include "policy/keys.h"
 
+#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+
 extern const struct value_type value_boolean;	 /* bool */
 extern const struct value_type value_choice;	 /* an enum; words */
 extern const struct value_type value_flags;	 /* unsigned int; words, each a bit */
@@ -15,6 +17,10 @@ extern const struct value_type value_interfaces; /* string_list */
 extern const struct value_type value_paths;	 /* string_list */
 extern const struct value_type value_name;	 /* char[RULE_NAME_MAX + 1] */
 extern const struct value_type value_duration;	 /* uint64_t, in ns; least and most, in seconds */
+extern const struct value_type value_redis;	 /* policy.redis */
+
+/* Appends a copy, unless the list has it already or is full. */
+int strings_add_new(string_list *list, const char *text, size_t most, struct error *err);
 
 static inline void *field_of(const struct key *key, const void *owner)
 {

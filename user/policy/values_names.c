@@ -7,8 +7,7 @@
 #include "policy/text.h"
 #include "policy/values.h"
 
-#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
-#define PATTERN_MAX  63
+#define PATTERN_MAX 63
 
 static int parse_name(const struct key *key, void *owner, const char *text, struct error *err)
 {
@@ -29,7 +28,7 @@ static json_t *format_name(const struct key *key, const void *owner)
 
 const struct value_type value_name = {.parse = parse_name, .format = format_name};
 
-static int add_string(string_list *list, const char *text, size_t most, struct error *err)
+int strings_add_new(string_list *list, const char *text, size_t most, struct error *err)
 {
 	for (size_t i = 0; i < list->count; i++)
 		if (!strcmp(list->items[i], text))
@@ -67,12 +66,12 @@ static int parse_interface(const struct key *key, void *owner, const char *text,
 
 	if (flaw)
 		return error_set(err, -EINVAL, "%s %s", text_quote(text).text, flaw);
-	return add_string(field_of(key, owner), text, POLICY_MAX_INTERFACES, err);
+	return strings_add_new(field_of(key, owner), text, POLICY_MAX_INTERFACES, err);
 }
 
 static int parse_path(const struct key *key, void *owner, const char *text, struct error *err)
 {
-	return add_string(field_of(key, owner), text, POLICY_MAX_FILES, err);
+	return strings_add_new(field_of(key, owner), text, POLICY_MAX_FILES, err);
 }
 
 static json_t *format_strings(const struct key *key, const void *owner)
