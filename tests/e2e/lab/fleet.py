@@ -6,11 +6,14 @@ import threading
 import time
 from collections import namedtuple
 
-from .wait import wait_for
+from .wait import Stopwatch, wait_for
 
 PORT = 9
 PACKET_BYTES = 40
 LEASE_S = 3
+# How many packets one poll of a device can have admitted that the IP stack has yet to count.
+IN_FLIGHT = 64
+TOTAL = {"per": "total", "rate": "1000/s", "burst": 100}
 
 # Packets that had reached each host, counted between two readings of the clock.
 Sample = namedtuple("Sample", "before_s counts after_s")
@@ -75,6 +78,11 @@ class Member:
         wait_for(lambda: all(rule["state"] == state for rule in self.report["rules"]),
                  f"the rules of {self.name} to be in the state {state}", timeout_s=20)
 
+    def wait_for_syncs(self, count=3):
+        """Waits until it has put that many more requests to Redis."""
+        goal = self.report["redis"]["requests"] + count
+        wait_for(lambda: self.report["redis"]["requests"] >= goal, f"{self.name} to sync")
+
     def wait_for_share(self, least, most=1):
         wait_for(lambda: least <= self.rule()["share"] <= most,
                  f"{self.name} to have a share from {least} to {most}", timeout_s=20)
@@ -83,17 +91,20 @@ class Member:
 class Fleet(list):
     """A list of members, named a, b, c and so on, that are not yet started."""
 
-    def __init__(self, lab, url, hosts):
-        super().__init__(Member(lab, chr(ord("a") + number), url) for number in range(hosts))
+    def __init__(self, lab, url, hosts, kind=Member):
+        super().__init__(kind(lab, chr(ord("a") + number), url) for number in range(hosts))
 
     def start(self, *rules, only=None, **settings):
         """Starts all members, or `only` some, on one policy, and waits until they have met."""
-        members = only or self
-        for member in members:
+        self.launch(*rules, only=only, **settings)
+        self.wait_until_joined(only)
+
+    def launch(self, *rules, only=None, **settings):
+        """The same, but waits only until their controllers answer."""
+        for member in only or self:
             member.weir.spawn("-c", member.write_policy(*rules, **settings))
-        for member in members:
+        for member in only or self:
             wait_for(lambda: member.answers, f"{member.name} to answer", timeout_s=30)
-        self.wait_until_joined(members)
 
     def wait_until_joined(self, members=None):
         members = members or self
@@ -122,19 +133,20 @@ class Fleet(list):
         return [(new - old) / (last.after_s - first.before_s)
                 for old, new in zip(first.counts, last.counts)]
 
-    def wait_for_rates(self, *rates, within=0.1, over_s=0.5):
-        """Waits until each member's rate is right, to within that part of the sum of `rates`."""
-        seen = []
+    def wait_for_rates(self, *rates):
+        """Waits until each member's rate is right, to within a tenth of the sum of `rates`."""
+        self._wait_until_rates(rates, lambda seen: all(
+            abs(got - wanted) <= sum(rates) / 10 for got, wanted in zip(seen, rates, strict=True)))
 
-        def reached():
+    def wait_for_total(self, rate):
+        """The same for the sum over the members."""
+        self._wait_until_rates(rate, lambda seen: abs(sum(seen) - rate) <= rate / 10, over_s=1)
+
+    def _wait_until_rates(self, wanted, are_right, over_s=0.4):
+        seen, watch = [], Stopwatch()
+        while not seen or not are_right(seen[-1]):
+            assert watch.seconds < 15, f"waited for {wanted} packets a second, and saw {seen}"
             seen.append([round(rate) for rate in self.rates(over_s)])
-            return all(abs(got - wanted) <= within * sum(rates)
-                       for got, wanted in zip(seen[-1], rates, strict=True))
-
-        try:
-            wait_for(reached, f"the rates {rates}", timeout_s=20)
-        except AssertionError as error:
-            raise AssertionError(f"{error}, and saw {seen}") from None
 
     @contextlib.contextmanager
     def recording(self):
@@ -160,7 +172,7 @@ class Fleet(list):
         with self.recording() as samples:
             yield
         excess = largest_burst(samples, rate)
-        assert excess <= burst, f"{excess:.0f} packets passed beyond {rate}/s, not {burst}"
+        assert excess <= burst + IN_FLIGHT, f"{excess:.0f} passed beyond {rate}/s, not {burst}"
 
 
 def largest_burst(samples, rate):

@@ -1,0 +1,155 @@
+"""Limits hold while Redis is away, forgets or holds junk, and recover afterwards."""
+
+import re
+import signal
+
+import pytest
+
+from lab.fleet import LEASE_S, TOTAL, Fleet
+from lab.peers import connects
+from lab.probe import Probe
+from lab.redis import Redis
+from lab.wait import Stopwatch, wait_for
+
+OPEN = {"name": "open", "port": 5001, "per": "total", "rate": "10/min", "on-outage": "open"}
+CLOSED = {**TOTAL, "name": "closed", "port": 5002, "on-outage": "closed"}
+QUOTA = {"name": "quota", "per": "total", "algorithm": "fixed-window", "rate": "1000000/day"}
+EACH_SOURCE = {"name": "source", "rate": "5000/s"}
+
+
+def wait_until_open_and_closed(probe):
+    wait_for(lambda: probe.passed(port=OPEN["port"]) == 50, "the open rule to open")
+    wait_for(lambda: probe.passed(port=CLOSED["port"]) == 0, "the closed rule to close")
+
+
+def test_each_rule_does_as_its_on_outage_says(make_fleet, redis):
+    fleet = a, b = make_fleet(2)
+    a.redis["weight"] = 3
+    fleet.start(TOTAL, OPEN, CLOSED)
+    probe = Probe(a.link)
+    with fleet.held_to(1000, burst=100):
+        fleet.load(2000, 2000)
+        fleet.wait_for_rates(750, 250)
+        assert probe.passed(port=OPEN["port"]) <= 10
+        assert probe.passed(port=CLOSED["port"]) > 0
+
+        redis.kill()
+        a.wait_until("outage")
+        wait_until_open_and_closed(probe)
+        fleet.wait_for_rates(750, 250)
+    assert not a.report["redis"]["up"]
+    assert any("redis" in reason.lower() for reason in a.degraded)
+
+    fleet.load(0, 0)
+    b.weir.reboot(signal.SIGTERM)
+    b.load(2000)
+    fleet.wait_for_rates(0, 250)
+
+    redis.start()
+    fleet.wait_until_joined()
+    wait_for(lambda: probe.passed(port=OPEN["port"]) < 50, "the open rule to limit again")
+    wait_for(lambda: probe.passed(port=CLOSED["port"]) > 0, "the closed rule to admit again")
+    wait_for(lambda: not a.degraded, "the status to clear")
+
+
+@pytest.mark.parametrize("settings, rate", [({}, 1000), ({"expected-hosts": 4}, 250)])
+def test_first_start_without_redis_divides_by_the_expected_hosts(make_fleet, redis, settings, rate):
+    redis.kill()
+    fleet = (host,) = make_fleet(1)
+    host.redis.update(settings)
+    host.start(TOTAL, OPEN, CLOSED)
+    wait_until_open_and_closed(Probe(host.link))
+    with fleet.held_to(rate, burst=rate / 10):
+        host.load(2000)
+        fleet.wait_for_rates(rate)
+    assert host.degraded
+
+
+def test_on_outage_needs_no_controller(make_fleet):
+    fleet = dead, _ = make_fleet(2)
+    fleet.start(TOTAL, OPEN, CLOSED)
+    probe = Probe(dead.link)
+    fleet.load(2000, 2000)
+    fleet.wait_for_rates(500, 500)
+    assert probe.passed(port=CLOSED["port"]) > 0
+
+    dead.weir.stop(signal.SIGKILL)
+    with fleet.held_to(1500, burst=150):
+        wait_until_open_and_closed(probe)
+        fleet.wait_for_rates(500, 1000)
+
+
+def test_own_connection_passes_rules_that_refuse_all(lab, weir_binary):
+    (host,) = Fleet(lab, None, 1)
+    address = host.link.client_ip[4]
+    redis = Redis(lab, host.link.client, address)
+    host.redis["url"] = redis.url
+    nothing = {"proto": "tcp", "port": "1-65535", "scope": "host", "rate": "0", "exempt": []}
+    host.start(TOTAL, {**nothing, "name": "in"}, {**nothing, "name": "out", "direction": "out"},
+               deny=address)
+    host.wait_until("leased")
+    host.wait_for_syncs()
+    assert host.report["redis"]["errors"] == 0
+
+    assert redis.command("CLIENT", "KILL", "TYPE", "normal") >= 1
+    wait_for(lambda: f"addr={host.link.server_ip[4]}:" in redis.command("CLIENT", "LIST"),
+             "a new connection")
+    assert not connects(host.link.server, (address, redis.port), patience_s=0.2)
+
+
+def test_shares_move_again_after_each_mishap(make_fleet, redis):
+    fleet = busy, idle = make_fleet(2)
+    fleet.start(TOTAL)
+
+    def answers_degraded():
+        watch = Stopwatch()
+        reasons = busy.degraded
+        assert watch.seconds < 1
+        return reasons
+
+    def stall():
+        redis.pause()
+        wait_for(answers_degraded, "the status to say degraded")
+        redis.resume()
+
+    with fleet.held_to(1000, burst=100):
+        for mishap, forgets in [(lambda: redis.command("SCRIPT", "FLUSH"), False), (stall, False),
+                                (lambda: redis.command("FLUSHALL"), True), (redis.restart, True)]:
+            busy.load(3000)
+            busy.wait_for_share(0.9)
+            since = Stopwatch()
+            mishap()
+            busy, idle = idle, busy
+            idle.load(0)
+            busy.load(3000)
+            busy.wait_for_share(0.9)
+            assert not forgets or since.seconds > 0.9 * LEASE_S
+        fleet.wait_for_total(1000)
+
+
+def test_keys_have_a_version_and_expire_and_junk_in_them_is_refused(make_fleet, redis):
+    fleet = make_fleet(2)
+    for member in fleet:
+        member.redis["prefix"] = "edge"
+    fleet.start(TOTAL, QUOTA, EACH_SOURCE)
+    fleet.load(2000, 2000)
+    fleet.wait_for_rates(500, 500)
+    keys = redis.keys()
+    assert len(keys) >= 3
+    for key in keys:
+        assert re.match(r"\{edge\}:(.*:)?v?\d+(:|$)", key)
+        assert redis.command("PTTL", key) != -1, key
+
+    def spoil(script):
+        redis.command("EVAL", f"for _, key in ipairs(KEYS) do {script} end", len(keys), *keys)
+        for member in fleet:
+            wait_for(lambda: member.degraded, f"{member.name} to refuse the junk")
+        fleet.wait_for_rates(500, 500)
+
+    with fleet.held_to(1000, burst=100):
+        spoil("if redis.call('TYPE', key).ok == 'hash' then"
+              "  for _, field in ipairs(redis.call('HKEYS', key)) do"
+              "    redis.call('HSET', key, field, '-1e999 nan junk') end end")
+        spoil("redis.call('DEL', key) redis.call('RPUSH', key, 'junk')")
+        redis.command("DEL", *keys)
+        wait_for(lambda: not any(member.degraded for member in fleet), "the hosts to recover")
