@@ -1,0 +1,231 @@
+#include "fleet/redis_dial.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define LOOKUP_TIMEOUT_MS    8000
+#define CONNECT_TIMEOUT_MS   1500 /* lets the kernel repeat a lost SYN once */
+#define HANDSHAKE_TIMEOUT_MS 1500
+
+union endpoint {
+	struct sockaddr any;
+	struct sockaddr_in ipv4;
+	struct sockaddr_in6 ipv6;
+	struct sockaddr_un local;
+};
+
+struct redis_dial {
+	struct redis_dialer *dialer;
+	struct redis_address address;
+	redis_dial_callback *callback;
+	void *context;
+	struct event *timer;
+	struct redis_lookup *lookup;
+	struct evutil_addrinfo *addresses, *untried;
+	struct error failure;
+
+	/* Of the present try. */
+	int fd; /* until the stream has it */
+	struct event *connecting;
+	struct bufferevent *stream;
+	struct prefix remote;
+	uint16_t local_port; /* 0 unless the socket hook knows of it */
+};
+
+static void tell_hook(const struct redis_dial *dial, bool open)
+{
+	const struct redis_hooks *hooks = &dial->dialer->hooks;
+
+	if (hooks->socket && dial->local_port)
+		hooks->socket(hooks->context, &dial->remote, dial->address.port, dial->local_port,
+			      open);
+}
+
+static void hang_up(struct redis_dial *dial)
+{
+	if (dial->connecting)
+		event_free(TAKE(dial->connecting));
+	if (dial->stream)
+		bufferevent_free(TAKE(dial->stream));
+	if (dial->fd >= 0)
+		close(take_descriptor(&dial->fd));
+	tell_hook(dial, false);
+	dial->local_port = 0;
+}
+
+/* The owner may free the dial in here. */
+static void finish(struct redis_dial *dial)
+{
+	struct error failure = dial->failure;
+
+	evtimer_del(dial->timer);
+	dial->callback(dial->context, dial->stream, failure.text);
+}
+
+struct error redis_stream_failure(struct bufferevent *stream, short what)
+{
+	int code = errno;
+	struct error err;
+
+	if (redis_tls_explain(stream, &err))
+		return err;
+	error_set(&err, 0, "%s",
+		  what & BEV_EVENT_EOF || !code ? "it closed the connection" : strerror(code));
+	return err;
+}
+
+static void try_next(struct redis_dial *dial);
+
+static void on_handshake(struct bufferevent *stream, short what, void *argument)
+{
+	struct redis_dial *dial = argument;
+
+	if (what & BEV_EVENT_CONNECTED) {
+		finish(dial);
+		return;
+	}
+	dial->failure = redis_stream_failure(stream, what);
+	try_next(dial);
+}
+
+static int make_stream(struct redis_dial *dial)
+{
+	struct redis_dialer *dialer = dial->dialer;
+	socklen_t size = sizeof(int);
+	int code = 0;
+
+	if (getsockopt(dial->fd, SOL_SOCKET, SO_ERROR, &code, &size) || code)
+		return error_system(&dial->failure, code ? -code : -errno, "cannot connect");
+	if (dial->address.transport != REDIS_OVER_TLS)
+		dial->stream =
+			bufferevent_socket_new(dialer->base, dial->fd, BEV_OPT_CLOSE_ON_FREE);
+	else if (redis_tls_load(&dialer->tls, dialer->settings, &dial->failure))
+		return -EINVAL;
+	else
+		dial->stream =
+			redis_tls_start(&dialer->tls, dialer->base, dial->fd, dial->address.host);
+	if (!dial->stream)
+		return error_system(&dial->failure, -ENOMEM, "cannot connect");
+	dial->fd = -1;
+	return 0;
+}
+
+static void on_connected(evutil_socket_t fd, short what, void *argument)
+{
+	struct redis_dial *dial = argument;
+
+	(void)fd, (void)what;
+	if (make_stream(dial)) {
+		try_next(dial);
+	} else if (dial->address.transport == REDIS_OVER_TLS) {
+		error_set(&dial->failure, 0, "no answer to the TLS handshake");
+		bufferevent_setcb(dial->stream, NULL, NULL, on_handshake, dial);
+		timer_start(dial->timer, HANDSHAKE_TIMEOUT_MS);
+	} else {
+		finish(dial);
+	}
+}
+
+/* The port is chosen before the SYN, so that the limits can let this one connection through. */
+static int prepare_tcp(struct redis_dial *dial, const union endpoint *remote, socklen_t size)
+{
+	union endpoint local = {.ipv6.sin6_family = remote->any.sa_family};
+	bool is_ipv4 = remote->any.sa_family == AF_INET;
+	int on = 1;
+
+	if (setsockopt(dial->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) ||
+	    bind(dial->fd, &local.any, size) || getsockname(dial->fd, &local.any, &size))
+		return -errno;
+	dial->remote = is_ipv4 ? prefix_from_bytes(FAMILY_IPV4, &remote->ipv4.sin_addr, 32)
+			       : prefix_from_bytes(FAMILY_IPV6, &remote->ipv6.sin6_addr, 128);
+	dial->local_port = ntohs(is_ipv4 ? local.ipv4.sin_port : local.ipv6.sin6_port);
+	tell_hook(dial, true);
+	return 0;
+}
+
+static int start_connecting(struct redis_dial *dial, const void *address, socklen_t size)
+{
+	union endpoint remote = {0};
+
+	memcpy(&remote, address, size);
+	dial->fd = socket(remote.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (dial->fd < 0 || (remote.any.sa_family != AF_UNIX && prepare_tcp(dial, &remote, size)) ||
+	    (connect(dial->fd, &remote.any, size) && errno != EINPROGRESS))
+		return error_system(&dial->failure, -errno, "cannot connect");
+	dial->connecting = event_new(dial->dialer->base, dial->fd, EV_WRITE, on_connected, dial);
+	event_add(dial->connecting, NULL);
+	error_system(&dial->failure, -ETIMEDOUT, "cannot connect");
+	timer_start(dial->timer, CONNECT_TIMEOUT_MS);
+	return 0;
+}
+
+static void try_next(struct redis_dial *dial)
+{
+	for (hang_up(dial); dial->untried; hang_up(dial)) {
+		const struct evutil_addrinfo *next = dial->untried;
+
+		dial->untried = next->ai_next;
+		if (!start_connecting(dial, next->ai_addr, next->ai_addrlen))
+			return;
+	}
+	finish(dial);
+}
+
+static void on_timeout(evutil_socket_t fd, short what, void *argument)
+{
+	struct redis_dial *dial = argument;
+
+	(void)fd, (void)what;
+	redis_lookup_abandon(TAKE(dial->lookup));
+	try_next(dial);
+}
+
+static void on_addresses(void *context, struct evutil_addrinfo *addresses, const char *failure)
+{
+	struct redis_dial *dial = context;
+
+	dial->lookup = NULL;
+	dial->addresses = dial->untried = addresses;
+	error_set(&dial->failure, 0, "cannot resolve the name: %s", failure);
+	try_next(dial);
+}
+
+struct redis_dial *redis_dial_start(struct redis_dialer *dialer,
+				    const struct redis_address *address,
+				    redis_dial_callback *callback, void *context)
+{
+	struct redis_dial *dial = memory_zeroed(1, sizeof(*dial));
+	struct sockaddr_un path = {.sun_family = AF_UNIX};
+
+	dial->dialer = dialer;
+	dial->address = *address;
+	dial->callback = callback;
+	dial->context = context;
+	dial->fd = -1;
+	dial->timer = evtimer_new(dialer->base, on_timeout, dial);
+	if (address->transport == REDIS_OVER_UNIX) {
+		memcpy(path.sun_path, address->host, sizeof(path.sun_path) - 1);
+		if (start_connecting(dial, &path, sizeof(path)))
+			timer_start(dial->timer, 0);
+		return dial;
+	}
+	error_set(&dial->failure, 0, "cannot resolve the name: no answer from DNS");
+	timer_start(dial->timer, LOOKUP_TIMEOUT_MS);
+	dial->lookup = redis_lookup_start(dialer->base, address, on_addresses, dial);
+	return dial;
+}
+
+void redis_dial_free(struct redis_dial *dial)
+{
+	hang_up(dial);
+	redis_lookup_abandon(dial->lookup);
+	if (dial->addresses)
+		evutil_freeaddrinfo(dial->addresses);
+	event_free(dial->timer);
+	free(dial);
+}
