@@ -137,7 +137,7 @@ static void yaml_shows_defaults_as_comments(void **state)
 				  "    per: total\n"
 				  "    # by default direction: in, burst: 2MB, "
 				  "algorithm: token-bucket, action: drop,\n"
-				  "    #   exempt: []\n");
+				  "    #   exempt: [], scope: host\n");
 }
 
 static void rule_as_json_has_its_effective_values(void **state)
@@ -146,9 +146,10 @@ static void rule_as_json_has_its_effective_values(void **state)
 	json_auto_t *object = rule_to_json(&policy.rules.items[0]);
 	AUTO_FREE char *json = json_dumps(object, JSON_COMPACT);
 
-	assert_string_equal(json, "{\"name\":\"r\",\"direction\":\"in\",\"rate\":\"5000/s\","
-				  "\"burst\":5000,\"per\":\"total\",\"algorithm\":\"token-bucket\","
-				  "\"action\":\"drop\",\"exempt\":[\"replies\"]}");
+	assert_string_equal(json,
+			    "{\"name\":\"r\",\"direction\":\"in\",\"rate\":\"5000/s\","
+			    "\"burst\":5000,\"per\":\"total\",\"algorithm\":\"token-bucket\","
+			    "\"action\":\"drop\",\"exempt\":[\"replies\"],\"scope\":\"host\"}");
 }
 
 int main(void)

@@ -39,11 +39,11 @@ static int read_variable(const char *name, char *text, struct error *err)
 {
 	const char *value = getenv(name);
 
-	/* The name stays out of it: people do write the password itself there. */
 	if (!value || !*value)
-		return error_set(err, -ENOENT,
-				 "the variable that password-env names is not set in the "
-				 "controller's environment");
+		return error_set(
+			err, -ENOENT,
+			"the password's variable %s is not set in the controller's environment",
+			name);
 	if (strlen(value) > REDIS_SECRET_MAX)
 		return error_set(err, -EINVAL, "the password is longer than the limit of %d bytes",
 				 REDIS_SECRET_MAX);

@@ -180,10 +180,11 @@ class Sentinels:
     def __init__(self, lab, host, address="127.0.0.1", sentinel_password=None):
         self.master, self.replica = Redis(lab, host, address), Redis(lab, host, address)
         self.replica.follow(self.master)
-        self.sentinel = Redis(lab, host, address, sentinel=True, password=sentinel_password, config=[
-            f"sentinel monitor {self.NAME} {address} {self.master.port} 1",
-            f"sentinel down-after-milliseconds {self.NAME} 1000",
-            f"sentinel failover-timeout {self.NAME} 2000"])
+        config = [f"sentinel monitor {self.NAME} {address} {self.master.port} 1",
+                  f"sentinel down-after-milliseconds {self.NAME} 1000",
+                  f"sentinel failover-timeout {self.NAME} 2000"]
+        self.sentinel = Redis(lab, host, address, sentinel=True, password=sentinel_password,
+                              config=config)
         self.settings = {"sentinels": [self.sentinel.endpoint], "master": self.NAME}
 
     def knows_replica(self):
