@@ -9,7 +9,7 @@
 
 #include "datapath/datapath.h"
 
-#define SHARE_MEMO_WORDS 4
+#define SHARE_MEMO_WORDS 8
 
 /* What the kernel does by itself once a share's time is up. */
 enum share_end {

@@ -1,0 +1,48 @@
+/* What sync.lua replies, checked. Nothing here needs a socket or a kernel. */
+#pragma once
+
+#include <hiredis/hiredis.h>
+#include <jansson.h>
+
+#include "policy/policy.h"
+
+/* Shares are whole parts of this, as in shares.lua. */
+#define SHARE_WHOLE (1ull << 30)
+
+/* A rule's limit. */
+struct terms {
+	struct rate rate;
+	uint64_t burst;
+};
+
+/* What a kind of rule has no use for is 0. */
+struct rule_answer {
+	const char *kind;
+	struct terms terms;	 /* the strictest in the fleet; it does not say in what unit */
+	const char *dissenter;	 /* a host whose rule differs, or NULL */
+	const char *dissent;	 /* its limit, for people */
+	uint64_t epoch;		 /* changes when Redis loses the rule's ledger */
+	bool is_short;		 /* more is due to this host than it could be given */
+	uint64_t share;		 /* in parts of the whole */
+	uint64_t credit;	 /* burst that comes with a larger share, likewise */
+	uint64_t window;	 /* of a quota */
+	uint64_t left_us;	 /* of that window */
+	uint64_t allowance;	 /* all that this host may use in it */
+	uint64_t next_allowance; /* and in the next */
+	uint64_t drawn;		 /* by all hosts */
+	const json_t *debts;	 /* an array of numbers, one for each key asked about; or NULL */
+};
+
+struct answer {
+	uint64_t hosts;
+	uint64_t interval_ms;
+	uint64_t lease_ms;
+	bool has_namesake;
+	json_t *members; /* [{"name", "weight"}] */
+	VECTOR(struct rule_answer) rules;
+	json_t *document; /* owns the strings */
+};
+
+/* Call answer_free() after an error too. */
+int answer_parse(const redisReply *reply, struct answer *answer, struct error *err);
+void answer_free(struct answer *answer);

@@ -1,0 +1,130 @@
+-- A ledger is a hash with one claim for each host, and a pool that sums them up. A sync reads only
+-- the pool and its own claim; all claims are surveyed once an interval, or each time if few.
+local ledger = {}
+
+local LEASE_MS = 3000
+local IDLE_KEY_MS = 60000
+local FEW_CLAIMS = 16
+local POOL = '*'
+local TEXT_FIELDS = {name = true, terms = true, roster = true, variants = true, namesake = true}
+
+local function refuse(key, what)
+	error('the key ' .. key .. ' ' .. what .. '; delete it, or choose another redis.prefix', 0)
+end
+
+local function call(command, key, ...)
+	local reply = redis.pcall(command, key, ...)
+	if type(reply) == 'table' and reply.err then
+		if reply.err:find('WRONGTYPE', 1, true) then
+			refuse(key, 'has the wrong type')
+		end
+		error(reply.err, 0)
+	end
+	return reply
+end
+
+-- Numbers in text would keep only 14 digits.
+local function encode(fields, record)
+	local values = {}
+	for i, field in ipairs(fields) do
+		values[i] = record[field]
+	end
+	return cmsgpack.pack(values)
+end
+
+local function decode(key, fields, packed)
+	local ok, values = pcall(cmsgpack.unpack, packed)
+	local record = {}
+	ok = ok and type(values) == 'table' and #values == #fields
+	for i = 1, #fields do
+		local field, value = fields[i], ok and values[i]
+		if TEXT_FIELDS[field] then
+			ok = type(value) == 'string'
+		else
+			ok = type(value) == 'number' and value >= 0 and value < 2 ^ 63
+		end
+		record[field] = value
+	end
+	if not ok then
+		refuse(key, 'holds junk')
+	end
+	return record
+end
+
+local function blank(fields)
+	local record = {}
+	for _, field in ipairs(fields) do
+		record[field] = TEXT_FIELDS[field] and '' or 0
+	end
+	return record
+end
+
+-- The fields of a ledger's pool and claims, beside those that all have.
+function ledger.layout(pool, claim)
+	return {
+		pool = {'epoch', 'frozen_until', 'surveyed', 'claims', unpack(pool)},
+		claim = {'expires', 'sequence', unpack(claim)},
+	}
+end
+
+-- The book has `pool`, and `claim` as it was left, which is blank for a newcomer.
+function ledger.open(key, layout, id, round)
+	local stored = call('HMGET', key, POOL, id)
+	local book = {key = key, layout = layout, id = id, is_new = not stored[1]}
+	book.pool = stored[1] and decode(key, layout.pool, stored[1]) or blank(layout.pool)
+	book.claim = stored[2] and decode(key, layout.claim, stored[2]) or blank(layout.claim)
+	if book.is_new then
+		book.pool.epoch = math.floor(round.now)
+	end
+	if not stored[2] then
+		book.pool.claims = book.pool.claims + 1
+	elseif book.claim.expires > round.now and book.claim.sequence >= round.sequence then
+		error('a request came twice, or after a later one', 0)
+	end
+	return book
+end
+
+-- A host that knew another epoch shows that data was lost. All get a lease's time to report.
+function ledger.notice_loss(book, epoch)
+	local pool = book.pool
+	local lost = epoch ~= 0 and epoch ~= pool.epoch
+	if lost then
+		pool.frozen_until = math.max(pool.frozen_until, pool.epoch + LEASE_MS)
+	end
+	return lost
+end
+
+-- All claims that have not expired, with `own` for this host's; nil if no survey is due.
+function ledger.survey(book, own, round)
+	local pool = book.pool
+	if pool.claims > FEW_CLAIMS and math.abs(round.now - pool.surveyed) < round.interval then
+		return nil
+	end
+	local stored, claims = call('HGETALL', book.key), {own}
+	for i = 1, #stored, 2 do
+		if stored[i] ~= POOL and stored[i] ~= book.id then
+			local claim = decode(book.key, book.layout.claim, stored[i + 1])
+			if claim.expires > round.now then
+				claims[#claims + 1] = claim
+			else
+				call('HDEL', book.key, stored[i])
+			end
+		end
+	end
+	pool.surveyed, pool.claims = round.now, #claims
+	return claims
+end
+
+-- Stores the pool, and the claim for `life_ms`. With no claim, the host's is removed.
+function ledger.close(book, claim, life_ms, round)
+	local key, layout = book.key, book.layout
+	if claim then
+		claim.expires, claim.sequence = round.now + life_ms, round.sequence
+		call('HSET', key, POOL, encode(layout.pool, book.pool), book.id,
+			encode(layout.claim, claim))
+	else
+		call('HSET', key, POOL, encode(layout.pool, book.pool))
+		call('HDEL', key, book.id)
+	end
+	call('PEXPIRE', key, string.format('%d', life_ms + IDLE_KEY_MS))
+end

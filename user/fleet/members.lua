@@ -1,0 +1,120 @@
+-- Who is in the fleet, and on what terms each has its fleet rules.
+local members = {}
+
+local MEMBERS = ledger.layout({'roster', 'variants', 'namesake'},
+	{'joined', 'weight', 'name', 'terms'})
+local MAX_LISTED = 64
+
+-- Long enough for hosts that hold shares to say so, if this Redis is not as new as it looks.
+local NEW_FLEET_MS = 250
+
+local function slower(a, b)
+	return a.count / a.period_ns < b.count / b.period_ns
+end
+
+-- Two variants show every host that there is a dispute. More matter only if they are stricter.
+local function matters(variants, terms)
+	local slowest, smallest = true, true
+	for _, other in ipairs(variants) do
+		if other.digest == terms.digest then
+			return false
+		elseif other.class == terms.class then
+			slowest = slowest and slower(terms, other)
+			smallest = smallest and terms.burst < other.burst
+		end
+	end
+	return #variants < 2 or slowest or smallest
+end
+
+local function disputes(claims)
+	local seen, variants, disputed = {}, {}, {}
+	for _, claim in ipairs(claims) do
+		if not seen[claim.terms] then
+			seen[claim.terms] = true
+			for rule, terms in pairs(cjson.decode(claim.terms)) do
+				local list = variants[rule] or {}
+				if matters(list, terms) then
+					terms.host = claim.name
+					list[#list + 1] = terms
+				end
+				variants[rule], disputed[rule] = list, list[2] and list
+			end
+		end
+	end
+	return disputed
+end
+
+-- A host that has rebooted leaves a claim of its name behind, but does not renew it.
+local function overlap(a, b)
+	return math.min(a.expires, b.expires) - LEASE_MS > math.max(a.joined, b.joined)
+end
+
+local function survey(book, claims)
+	local pool, roster, named = book.pool, {}, {}
+	pool.namesake = ''
+	for i, claim in ipairs(claims) do
+		if named[claim.name] and overlap(claim, named[claim.name]) then
+			pool.namesake = claim.name
+		end
+		named[claim.name] = claim
+		if i <= MAX_LISTED then
+			roster[i] = {name = claim.name, weight = claim.weight}
+		end
+	end
+	local ok, disputed = pcall(disputes, claims)
+	if not ok then
+		refuse(book.key, 'holds junk')
+	end
+	pool.roster, pool.variants = cjson.encode(roster), cjson.encode(disputed)
+end
+
+-- 2,000 syncs a second are a small part of what one Redis can do.
+local function interval_ms(hosts)
+	return math.min(math.max(100, math.floor(hosts / 2)), 750)
+end
+
+-- Renews this host's membership, and completes `round` with what holds for the whole fleet.
+function members.sync(key, request, terms, round)
+	local book = ledger.open(key, MEMBERS, request.id, round)
+	local pool = book.pool
+	local claim = {
+		expires = round.now + LEASE_MS,
+		joined = book.claim.joined > 0 and book.claim.joined or round.now,
+		weight = request.weight,
+		name = request.name,
+		terms = terms,
+	}
+	if book.is_new then
+		pool.frozen_until = round.now + NEW_FLEET_MS
+	end
+	round.interval = interval_ms(pool.claims)
+	local claims = ledger.survey(book, claim, round)
+	if claims then
+		survey(book, claims)
+	end
+	local ok, variants = pcall(cjson.decode, pool.variants)
+	if not ok or type(variants) ~= 'table' then
+		refuse(key, 'holds junk')
+	end
+	ledger.close(book, not request.leaving and claim, LEASE_MS, round)
+	round.hosts, round.frozen, round.variants = pool.claims, round.now < pool.frozen_until, variants
+	return pool
+end
+
+-- The lowest rate and burst of the hosts that count alike, and the terms of one that differs.
+function members.strictest(own, variants)
+	local terms = {count = own.count, period_ns = own.period_ns, burst = own.burst}
+	local dissent
+	for _, other in ipairs(variants or {}) do
+		if other.digest ~= own.digest then
+			dissent = dissent or other
+		end
+		if other.class == own.class then
+			if slower(other, terms) then
+				terms.count, terms.period_ns, dissent = other.count, other.period_ns, other
+			end
+			terms.burst = math.min(terms.burst, other.burst)
+		end
+	end
+	return terms, dissent
+end

@@ -1,0 +1,97 @@
+-- The fleet's debt for each heavy key of a rule: a hash, and a sorted set of when each is paid off.
+--
+-- Hosts learn of each other's packets late, so together they overdraw. The overdraft is owed like
+-- any debt, which makes the rate right in the long run.
+local sources = {}
+
+local DEBT = {'debt', 'at', 'unspent'}
+local MAX_SOURCES = 65536
+local MAX_SWEPT = 2048
+
+-- Each returns the debt to tell the host, and in how many ms the record is of no more use.
+local meters = {}
+
+function meters.bucket(record, key, report, round)
+	local per_ms = key.count / key.period_ms
+	-- What is reported now was used earlier, and some of it has been paid off since.
+	local least = -(per_ms * report.span_ms + report.packet)
+	local lag = per_ms * round.interval
+	-- Room for what passes between syncs, but not for a whole burst at every host.
+	local overdraft = round.hosts * math.max(1.5 * lag, 3 * report.packet)
+	local debt = math.max(record.debt - per_ms * math.max(round.now - record.at, 0), least)
+	record.debt = math.min(math.max(debt + key.used, 0), key.burst + lag + overdraft)
+	return record.debt - lag, (record.debt + report.packet) / per_ms + LEASE_MS
+end
+
+function meters.window(record, key, report, round)
+	local period, used = key.period_ms, key.used
+	local turns = math.max(math.floor(round.now / period) - math.floor(record.at / period), 0)
+	local into = round.now % period
+	if turns > 0 then
+		local debt = record.debt - turns * key.count
+		record.debt, record.unspent = math.max(debt, 0), math.min(math.max(-debt, 0), key.count)
+	end
+	if into < report.span_ms then
+		local earlier = math.min(used, record.unspent)
+		used, record.unspent = used - earlier, record.unspent - earlier
+	end
+	-- A long window is not overdrawn by much, and the next one starts afresh.
+	record.debt = math.min(record.debt + used, key.count * (period > LEASE_MS and 1 or round.hosts))
+	-- So near its end, the host may be in the next window by the time that it hears.
+	local turning = period - into < math.min(round.interval, period / 10) / 2
+	return record.debt - (turning and key.count or 0),
+		math.ceil(record.debt / key.count) * period - into + LEASE_MS
+end
+
+local function forget(debts, expiries, names)
+	if #names > 0 then
+		call('HDEL', debts, unpack(names))
+		call('ZREM', expiries, unpack(names))
+	end
+end
+
+-- Past the most that are kept, those go first that are nearest to being paid off.
+local function sweep(debts, expiries, now)
+	forget(debts, expiries, call('ZRANGEBYSCORE', expiries, '-inf', now, 'LIMIT', 0, MAX_SWEPT))
+	local excess = math.min(call('HLEN', debts) - MAX_SOURCES, MAX_SWEPT)
+	if excess > 0 then
+		forget(debts, expiries, call('ZRANGE', expiries, 0, excess - 1))
+	end
+	local last = tonumber(call('ZRANGE', expiries, -1, -1, 'WITHSCORES')[2])
+	if last then
+		local life_ms = string.format('%d', math.min(last - now, 2 ^ 40) + 1)
+		call('PEXPIRE', debts, life_ms)
+		call('PEXPIRE', expiries, life_ms)
+	end
+end
+
+-- report.keys has a row for each: name, used, count, period in ms, burst.
+function sources.sync(debts, expiries, report, round)
+	local names, answers, records, times = {}, {}, {}, {}
+	for i, row in ipairs(report.keys) do
+		names[i] = row[1]
+	end
+	if #names == 0 then
+		return nil
+	end
+	local stored = call('HMGET', debts, unpack(names))
+	for i, row in ipairs(report.keys) do
+		local key = {used = row[2], count = row[3], period_ms = row[4], burst = row[5]}
+		local record = stored[i] and decode(debts, DEBT, stored[i]) or blank(DEBT)
+		local debt, life_ms = meters[report.meter](record, key, report, round)
+		answers[i] = math.max(debt, 0)
+		if key.used > 0 then
+			record.at = round.now
+			records[#records + 1] = names[i]
+			records[#records + 1] = encode(DEBT, record)
+			times[#times + 1] = math.ceil(round.now + life_ms)
+			times[#times + 1] = names[i]
+		end
+	end
+	if #records > 0 then
+		call('ZADD', expiries, unpack(times))
+		call('HSET', debts, unpack(records))
+		sweep(debts, expiries, round.now)
+	end
+	return answers
+end

@@ -1,0 +1,134 @@
+-- One host's sync. KEYS[1] is the members' ledger, and each rule names its own keys by index.
+-- ARGV has the request and the host's terms, both in JSON. So are the two strings of the reply:
+-- the answer, and the list of members.
+local TOTAL = ledger.layout({'held', 'level', 'surplus', 'spare', 'refilled'},
+	{'want', 'weight', 'granted', 'held'})
+local QUOTA = ledger.layout({'window', 'drawn', 'ahead', 'used', 'pull'},
+	{'seen', 'window', 'drawn', 'ahead', 'used', 'pull'})
+
+local kinds = {}
+
+function kinds.total(report, terms, round)
+	local book = ledger.open(KEYS[report.key], TOTAL, round.id, round)
+	local pool, per_ms = book.pool, terms.count / terms.period_ns * 1e6
+	local idle_ms = math.max(round.now - pool.refilled, 0)
+	if book.is_new then
+		pool.spare = shares.WHOLE
+	elseif idle_ms > LEASE_MS and report.held > 0 then
+		-- Redis itself was away. The others have kept their shares too, and are about to say so.
+		pool.frozen_until = round.now + LEASE_MS / 2
+	end
+	shares.refill(pool, idle_ms * per_ms / math.max(terms.burst, 1))
+	pool.refilled = round.now
+	if ledger.notice_loss(book, report.epoch) then
+		pool.spare = 0
+	end
+	report.weight = round.weight
+	report.want = per_ms > 0 and report.demand / 1000 / per_ms * shares.WHOLE or 0
+	report.held = round.leaving and 0 or report.held
+	local claim = shares.report(pool, book.claim, report)
+	local claims = ledger.survey(book, claim, round)
+	if claims then
+		shares.survey(pool, claims)
+	end
+	local credit, short = shares.grant(pool, claim,
+		round.leaving or round.frozen or round.now < pool.frozen_until)
+	ledger.close(book, not round.leaving and claim, LEASE_MS, round)
+	return {epoch = pool.epoch, share = claim.granted, credit = credit, short = short}
+end
+
+-- The first window that may grow. Hosts hold blocks of two, which a new ledger knows nothing of.
+local function first_thawed(pool, period_ms, round)
+	if round.frozen or round.now < pool.frozen_until then
+		return math.floor(math.min(pool.epoch, round.now) / period_ms) + 2
+	end
+	return 0
+end
+
+local function survey_quota(book, claim, round)
+	local claims = ledger.survey(book, claim, round)
+	if claims then
+		for _, each in ipairs(claims) do
+			each.silent = round.now - each.seen > LEASE_MS
+		end
+		quotas.survey(book.pool, claims)
+	end
+end
+
+function kinds.quota(report, terms, round)
+	local book = ledger.open(KEYS[report.key], QUOTA, report.id, round)
+	local pool, period_ms = book.pool, report.period_ns / 1e6
+	local window = math.floor(round.now / period_ms)
+	-- A clock that steps back must not open a window for the second time.
+	window = pool.window == window + 1 and pool.window or window
+	local left_ms = (window + 1) * period_ms - round.now
+	quotas.roll(pool, window)
+	if report.window + 1 >= window then
+		ledger.notice_loss(book, report.epoch)
+	end
+	-- What the host used before it restarted is in another claim, unless that was lost.
+	if report.carried_epoch == pool.epoch or report.window ~= window then
+		report.carried = 0
+	end
+	if round.leaving then
+		report.allowance, report.next_allowance, report.demand = 0, 0, 0
+	end
+	report.weight = round.weight
+	report.demand = math.min(report.demand, terms.count * 1000 / round.interval)
+	local claim = quotas.report(pool, book.claim, report)
+	claim.seen = round.now
+	survey_quota(book, claim, round)
+	local allowance, next_allowance = 0, 0
+	if not round.leaving and terms.period_ns == report.period_ns then
+		allowance, next_allowance = quotas.grant(pool, claim, {
+			count = terms.count, period_ms = period_ms, left_ms = left_ms,
+			demand = report.demand, packet = report.packet,
+			hosts = round.hosts, interval_ms = round.interval,
+			thaws = first_thawed(pool, period_ms, round),
+		})
+	end
+	ledger.close(book, claim, left_ms + period_ms, round)
+	return {
+		epoch = pool.epoch, window = window, left_us = math.floor(left_ms * 1000),
+		allowance = math.min(math.max(allowance - report.carried, 0), terms.count),
+		next_allowance = math.min(next_allowance, terms.count),
+		drawn = math.min(pool.drawn, terms.count),
+		short = window < first_thawed(pool, period_ms, round),
+	}
+end
+
+function kinds.sources(report, _, round)
+	return {debts = sources.sync(KEYS[report.key], KEYS[report.key + 1], report, round)}
+end
+
+local function answer(now_ms)
+	local request, own_terms = cjson.decode(ARGV[1]), cjson.decode(ARGV[2])
+	local round = {
+		now = now_ms, id = request.id, sequence = request.sequence,
+		weight = request.weight, leaving = request.leaving,
+	}
+	local fleet, rules = members.sync(KEYS[1], request, ARGV[2], round), {}
+	for i, report in ipairs(request.rules) do
+		local terms, dissent = members.strictest(own_terms[report.name],
+			round.variants[report.name])
+		local rule = kinds[report.kind](report, terms, round)
+		rule.kind, rule.terms = report.kind, terms
+		rule.dissent = dissent and {host = dissent.host, text = dissent.text}
+		rules[i] = rule
+	end
+	return {
+		cjson.encode({
+			hosts = round.hosts, interval_ms = round.interval, lease_ms = LEASE_MS,
+			namesake = fleet.namesake == request.name, rules = rules[1] and rules,
+		}),
+		fleet.roster,
+	}
+end
+
+local function sync(now_ms)
+	local ok, result = pcall(answer, now_ms)
+	if ok then
+		return result
+	end
+	return redis.error_reply('WEIR ' .. tostring(type(result) == 'table' and result.err or result))
+end

@@ -1,0 +1,115 @@
+/* A total rate: the host holds a part of the rate, and as much of the burst. See shares.lua. */
+#include <math.h>
+#include <sys/param.h>
+
+#include "fleet/lease.h"
+
+enum {
+	MEMO_STORED_PARTS = MEMO_OWN, /* the share from before a reboot, or 0 */
+};
+
+/* Asked for on top of the demand: always, and as the bucket empties. */
+#define HEADROOM       0.02
+#define EMPTY_HEADROOM 0.25
+
+static double bucket_size(const struct share *share)
+{
+	return (double)share->burst * share->burst_part;
+}
+
+static json_int_t parts_of(double part)
+{
+	return (json_int_t)(fmin(fmax(part, 0), 1) * SHARE_WHOLE);
+}
+
+static void hold(struct lease *lease, uint64_t parts, uint64_t credit_parts)
+{
+	struct share *share = &lease->share;
+
+	share->rate_part = share->burst_part = (double)parts / SHARE_WHOLE;
+	share->credit = (double)share->burst * (double)credit_parts / SHARE_WHOLE;
+}
+
+static void total_start(struct lease *lease, const json_t *memory)
+{
+	lease->share.memo[MEMO_STORED_PARTS] =
+		(uint64_t)parts_of(json_number_value(json_object_get(memory, "share")));
+}
+
+/* Only a host that has never had an answer makes up a share. */
+static void total_tend(struct lease *lease, struct round *round)
+{
+	const uint64_t *memo = lease->share.memo;
+	uint64_t parts = memo[MEMO_STORED_PARTS] ?: SHARE_WHOLE / round->expected_hosts;
+
+	if (!memo[MEMO_EPOCH] && lease->share.rate_part == 0 &&
+	    round->now_ns >= memo[MEMO_EXPIRES_NS])
+		hold(lease, parts, parts);
+}
+
+/* A sender that backs off never shows all its demand, and an idle host must get a packet back. */
+static double wanted_rate(const struct lease *lease)
+{
+	double size = bucket_size(&lease->share), tokens = lease->reading.tokens;
+	double emptiness = size > 0 ? fmin(fmax(1 - tokens / size, 0), 1) : 1;
+
+	return fmax(demand_rate(&lease->demand) * (1 + HEADROOM + EMPTY_HEADROOM * emptiness),
+		    fmin(lease_packet(lease), size) - tokens);
+}
+
+static json_t *total_ask(struct lease *lease, struct round *round)
+{
+	/* Packets may have used some of it while the share was changing. */
+	double released =
+		lease->released - (double)(lease->reading.demand - lease->demand_at_release);
+
+	if (round->is_leaving)
+		released = lease->reading.tokens;
+	lease->released = 0;
+	return json_pack("{si sI sI sf}", "key", lease_add_key(lease, "total", "", round), "held",
+			 parts_of(lease->share.rate_part), "released",
+			 parts_of(released / (double)MAX(lease->share.burst, 1)), "demand",
+			 wanted_rate(lease));
+}
+
+static void total_take(struct lease *lease, const struct rule_answer *answer, struct round *round)
+{
+	double before = lease->share.rate_part;
+
+	hold(lease, answer->share, answer->credit);
+	lease->is_granted |= answer->share > 0 && !answer->is_short;
+	if (lease->share.rate_part >= before)
+		return;
+	lease->released = lease->reading.tokens - bucket_size(&lease->share);
+	lease->demand_at_release = lease->reading.demand;
+	/* Nobody else can have it until Redis hears that it is given up. */
+	round_hurry(round, 0);
+}
+
+static json_t *total_remember(const struct lease *lease)
+{
+	const uint64_t *memo = lease->share.memo;
+	double part = memo[MEMO_EPOCH] && lease->share.rate_part > 0
+			      ? lease->share.rate_part
+			      : (double)memo[MEMO_STORED_PARTS] / SHARE_WHOLE;
+
+	return part > 0 ? json_pack("{sf}", "share", part) : NULL;
+}
+
+static json_t *total_describe(const struct lease *lease)
+{
+	const struct share *share = &lease->share;
+
+	return json_pack("{sfsf}", "share", share->rate_part, "rate",
+			 share->rate_part * rate_a_second(&share->rate));
+}
+
+const struct lease_kind total_kind = {
+	.name = "total",
+	.start = total_start,
+	.tend = total_tend,
+	.ask = total_ask,
+	.take = total_take,
+	.remember = total_remember,
+	.describe = total_describe,
+};
