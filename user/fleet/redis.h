@@ -30,7 +30,7 @@ struct redis_hooks {
 
 /* Fails only for what retrying cannot mend, such as an unreadable file. It copies the settings. */
 int redis_open(struct event_base *base, const struct redis_settings *settings,
-	       struct redis_hooks hooks, struct redis **redis, struct error *err);
+	       struct redis_hooks hooks, struct redis **opened, struct error *err);
 
 /* Calls no callback. Takes NULL too. */
 void redis_close(struct redis *redis);
