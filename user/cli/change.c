@@ -46,6 +46,8 @@ static int submit(const struct invocation *call, json_t *request, const bytes *t
 	put_text(request, "source", call->source);
 	put_text(request, "for", call->duration);
 	put_text(request, "confirm", call->confirm);
+	if (call->fleet)
+		json_object_set_new(request, "fleet", json_true());
 	if (call->force)
 		json_object_set_new(request, "force", json_true());
 	else if (call->can_force && caller_ssh_peer(&peer))
@@ -82,6 +84,15 @@ int command_pause(const struct invocation *call, struct error *err)
 {
 	if (!call->duration)
 		return error_set(err, ERROR_USAGE, "pause needs an end, such as --for 5m");
+	return command_on_rule(call, err);
+}
+
+int command_undo(const struct invocation *call, struct error *err)
+{
+	if (call->argument_count && !call->fleet)
+		return error_set(err, ERROR_USAGE, "undo takes a rule only with --fleet");
+	if (!call->argument_count && call->fleet && call->confirm)
+		return error_set(err, ERROR_USAGE, "undo --fleet takes --confirm only with a rule");
 	return command_on_rule(call, err);
 }
 

@@ -21,6 +21,7 @@ struct invocation {
 	const char *duration;
 	const char *confirm;
 	bool force;
+	bool fleet;
 	bool can_force; /* the command is one that can lock its caller out */
 	bool json;
 	bool verdicts;
@@ -39,6 +40,7 @@ int command_bans(const struct invocation *call, struct error *err);
 int command_on_rule(const struct invocation *call, struct error *err);
 int command_on_prefixes(const struct invocation *call, struct error *err);
 int command_pause(const struct invocation *call, struct error *err);
+int command_undo(const struct invocation *call, struct error *err);
 int command_apply(const struct invocation *call, struct error *err);
 
 /* Where the caller's SSH session comes from, under sudo too. False if there is none. */

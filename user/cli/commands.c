@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 
 #define TAKES(option) (1u << OPTION_##option)
+#define CHANGES	      (TAKES(CONFIRM) | TAKES(FLEET))
 #define ANY	      SIZE_MAX
 
 const struct option_kind option_kinds[OPTION_COUNT] = {
@@ -16,6 +17,7 @@ const struct option_kind option_kinds[OPTION_COUNT] = {
 	[OPTION_CONFIRM] = {"confirm", 0, "DURATION",
 			    "go back unless `weir confirm` comes in time"},
 	[OPTION_FORCE] = {"force", 0, NULL, "even if it shuts out you, your subnet or everyone"},
+	[OPTION_FLEET] = {"fleet", 0, NULL, "on every host that shares this one's Redis"},
 };
 
 const struct command commands[] = {
@@ -26,30 +28,30 @@ const struct command commands[] = {
 	 0, 1, TAKES(CONFIG), false},
 	{"status", "", "show interfaces, rules and counters", command_status, 0, 0, 0, false},
 	{"show", "", "print the policy in force, as a policy file", command_show, 0, 0, 0, false},
-	{"add", "RULE KEY=VALUE...", "add a rule", command_on_rule, 2, ANY, TAKES(CONFIRM), true},
+	{"add", "RULE KEY=VALUE...", "add a rule", command_on_rule, 2, ANY, CHANGES, true},
 	{"set", "RULE KEY=VALUE... [--source PREFIX]", "change a rule, or override it for a prefix",
-	 command_on_rule, 2, ANY, TAKES(SOURCE) | TAKES(CONFIRM), true},
+	 command_on_rule, 2, ANY, TAKES(SOURCE) | CHANGES, true},
 	{"unset", "RULE [--source PREFIX]", "remove a rule or an override", command_on_rule, 1, 1,
-	 TAKES(SOURCE) | TAKES(CONFIRM), false},
+	 TAKES(SOURCE) | CHANGES, false},
 	{"apply", "FILE", "replace the policy, and read its lists again", command_apply, 1, 1,
-	 TAKES(CONFIRM) | TAKES(FORCE), false},
-	{"confirm", "", "keep the changes that were made with --confirm", command_on_rule, 0, 0, 0,
-	 false},
-	{"undo", "", "take back the last change", command_on_rule, 0, 0,
-	 TAKES(CONFIRM) | TAKES(FORCE), false},
+	 CHANGES | TAKES(FORCE), false},
+	{"confirm", "", "keep the changes that were made with --confirm", command_on_rule, 0, 0,
+	 TAKES(FLEET), false},
+	{"undo", "[--fleet [RULE]]", "take back the last change, or the fleet's changes",
+	 command_undo, 0, 1, CHANGES | TAKES(FORCE), false},
 	{"ban", "PREFIX... [--for DURATION]", "drop all that comes from these addresses",
-	 command_on_prefixes, 1, ANY, TAKES(FOR) | TAKES(CONFIRM) | TAKES(FORCE), false},
+	 command_on_prefixes, 1, ANY, TAKES(FOR) | CHANGES | TAKES(FORCE), false},
 	{"unban", "PREFIX...", "lift bans, and refill the addresses' buckets", command_on_prefixes,
-	 1, ANY, TAKES(CONFIRM), false},
+	 1, ANY, CHANGES, false},
 	{"bans", "", "list bans and allows", command_bans, 0, 0, 0, false},
 	{"allow", "PREFIX... [--for DURATION]", "never limit, deny or ban these addresses",
-	 command_on_prefixes, 1, ANY, TAKES(FOR) | TAKES(CONFIRM), false},
+	 command_on_prefixes, 1, ANY, TAKES(FOR) | CHANGES, false},
 	{"unallow", "PREFIX...", "end an allow", command_on_prefixes, 1, ANY,
-	 TAKES(CONFIRM) | TAKES(FORCE), false},
+	 CHANGES | TAKES(FORCE), false},
 	{"pause", "[RULE] --for DURATION", "count without dropping, in one rule or everywhere",
-	 command_pause, 0, 1, TAKES(FOR) | TAKES(CONFIRM), false},
-	{"resume", "[RULE]", "end one rule's pause, or all pauses", command_on_rule, 0, 1,
-	 TAKES(CONFIRM), false},
+	 command_pause, 0, 1, TAKES(FOR) | CHANGES, false},
+	{"resume", "[RULE]", "end one rule's pause, or all pauses", command_on_rule, 0, 1, CHANGES,
+	 false},
 	{"replay", "-c FILE CAPTURE", "run a capture through the BPF program, offline",
 	 command_replay, 1, 1, TAKES(CONFIG) | TAKES(HOST) | TAKES(VERDICTS), false},
 	{"detach", "", "take all of weir out of the kernel, and end the controller", command_detach,

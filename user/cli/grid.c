@@ -20,6 +20,12 @@ void grid_add(struct grid *grid, const char *format, ...)
 	*vector_add(&grid->cells) = memory_format("%s", text_defuse(text));
 }
 
+void grid_add_all(struct grid *grid, const char *const *cells)
+{
+	while (*cells)
+		grid_add(grid, "%s", *cells++);
+}
+
 void grid_print(struct grid *grid)
 {
 	size_t columns = strlen(grid->alignments);

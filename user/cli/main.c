@@ -43,6 +43,9 @@ static int take_option(enum option_id id, const char *value, struct invocation *
 	case OPTION_FORCE:
 		call->force = true;
 		return 0;
+	case OPTION_FLEET:
+		call->fleet = true;
+		return 0;
 	case OPTION_JSON:
 		call->json = true;
 		return 0;

@@ -38,19 +38,13 @@ static void add_counter(struct grid *grid, const json_t *counter)
 	grid_add(grid, "%s", figure_bytes(number_at(counter, "bytes")).text);
 }
 
-static void add_headings(struct grid *grid, const char *const *headings)
-{
-	while (*headings)
-		grid_add(grid, "%s", *headings++);
-}
-
 static void print_rules(const json_t *rules)
 {
 	struct grid grid = {.alignments = "lrrrrrrl"};
 	const json_t *rule;
 	size_t i;
 
-	add_headings(&grid, (const char *[]){"RULE", "PASSED", "", "LIMITED", "", "EXEMPT", "TABLE",
+	grid_add_all(&grid, (const char *[]){"RULE", "PASSED", "", "LIMITED", "", "EXEMPT", "TABLE",
 					     "LIMIT", NULL});
 	json_array_foreach(rules, i, rule) {
 		const json_t *table = json_object_get(rule, "table");
@@ -98,7 +92,7 @@ void print_counters(const json_t *report)
 			continue;
 		if (!grid.cells.count) {
 			putchar('\n');
-			add_headings(&grid, (const char *[]){"OTHER TRAFFIC", "PACKETS", "", NULL});
+			grid_add_all(&grid, (const char *[]){"OTHER TRAFFIC", "PACKETS", "", NULL});
 		}
 		grid_add(&grid, "%s", other_labels[i][1]);
 		add_counter(&grid, counter);
@@ -135,11 +129,15 @@ static void print_deadline(const json_t *report)
 
 void print_outcome(const json_t *outcome)
 {
+	const json_t *sent = json_object_get(outcome, "sent");
+
 	if (!json_array_size(json_object_get(outcome, "changes")))
-		puts("no change");
+		puts(sent ? "no change on this host" : "no change");
 	print_lines("", json_object_get(outcome, "changes"));
 	print_lines("undid the live change ", json_object_get(outcome, "undone"));
+	print_lines("sent to the fleet: ", sent);
 	print_deadline(outcome);
+	print_fleet_deadline(json_object_get(outcome, "standing"));
 }
 
 void print_lists(const json_t *lists)
@@ -162,7 +160,7 @@ void print_bans(const json_t *report)
 	size_t i;
 
 	if (json_array_size(bans))
-		add_headings(&grid,
+		grid_add_all(&grid,
 			     (const char *[]){"BANNED", "KIND", "RULE", "SCOPE", "LEFT", NULL});
 	else
 		puts("no bans");
@@ -178,7 +176,7 @@ void print_bans(const json_t *report)
 		return;
 	putchar('\n');
 	grid.alignments = "ll";
-	add_headings(&grid, (const char *[]){"ALLOWED", "LEFT", NULL});
+	grid_add_all(&grid, (const char *[]){"ALLOWED", "LEFT", NULL});
 	json_array_foreach(allows, i, entry) {
 		grid_add(&grid, "%s", text_at(entry, "prefix"));
 		grid_add(&grid, "%s", time_left(entry).text);
@@ -220,7 +218,7 @@ void print_status(const json_t *report)
 	size_t i;
 
 	print_lines("degraded: ", json_object_get(report, "degraded"));
-	add_headings(&grid, (const char *[]){"INTERFACE", "MODE", "", NULL});
+	grid_add_all(&grid, (const char *[]){"INTERFACE", "MODE", "", NULL});
 	json_array_foreach(json_object_get(report, "interfaces"), i, entry) {
 		grid_add(&grid, "%s", text_at(entry, "name"));
 		grid_add(&grid, "%s", text_at(entry, "mode"));
@@ -234,5 +232,6 @@ void print_status(const json_t *report)
 	grid_print(&grid);
 	putchar('\n');
 	print_counters(report);
+	print_fleet(json_object_get(report, "fleet"));
 	print_live(report);
 }

@@ -45,15 +45,12 @@ static int set_terms(timed_prefix_list *list, const prefix_list *prefixes, uint6
 	return 0;
 }
 
-static void set_pause(struct orders *orders, const char *rule, uint64_t until_ns)
+bool change_is_removal(const struct change *change)
 {
-	struct pause *pause = pause_find(orders, rule);
+	enum change_kind kind = change->kind;
 
-	if (!pause) {
-		pause = vector_add(&orders->pauses);
-		snprintf(pause->rule, sizeof(pause->rule), "%s", rule);
-	}
-	pause->until_ns = until_ns;
+	return kind == CHANGE_UNSET || kind == CHANGE_UNBAN || kind == CHANGE_UNALLOW ||
+	       kind == CHANGE_RESUME || kind == CHANGE_UNDO;
 }
 
 static int edit_orders(const struct change *change, struct state *state, uint64_t now_ns,
@@ -66,7 +63,7 @@ static int edit_orders(const struct change *change, struct state *state, uint64_
 
 	if (change->rule && !policy_need_rule(&state->plan->policy, change->rule, err))
 		return -EINVAL;
-	if (kind == CHANGE_UNBAN || kind == CHANGE_UNALLOW || kind == CHANGE_RESUME)
+	if (change_is_removal(change))
 		until_ns = 0;
 	if (kind == CHANGE_BAN || kind == CHANGE_UNBAN)
 		code = set_terms(&orders.bans, &change->prefixes, until_ns, err);
@@ -75,7 +72,7 @@ static int edit_orders(const struct change *change, struct state *state, uint64_
 	else if (kind == CHANGE_RESUME && !change->rule)
 		orders.pauses.count = 0;
 	else
-		set_pause(&orders, change->rule ? change->rule : "", until_ns);
+		pause_set(&orders, change->rule ? change->rule : "", until_ns);
 	if (!code)
 		state_set_orders(state, &orders);
 	return code;

@@ -41,6 +41,7 @@ struct change {
 	uint64_t for_ns;  /* 0 is for ever */
 	uint64_t confirm_ns;
 	bool force;
+	bool fleet;
 
 	/* For `apply` and a reload. */
 	const char *path;
@@ -57,6 +58,9 @@ void change_free(struct change *change);
 
 /* The command; also for those that the controller makes. */
 const char *change_name(const struct change *change);
+
+/* Whether it takes something away, and so leaves nothing that must stand. */
+bool change_is_removal(const struct change *change);
 
 /* For the kinds before CHANGE_UNDO. After an error the state is as it was. */
 int change_apply(const struct change *change, struct state *state, uint64_t now_ns,

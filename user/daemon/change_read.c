@@ -17,6 +17,7 @@ enum field_id {
 	FIELD_FOR,
 	FIELD_CONFIRM,
 	FIELD_FORCE,
+	FIELD_FLEET,
 	FIELD_PATH,
 	FIELD_TEXT,
 	FIELD_COUNT,
@@ -34,7 +35,7 @@ static const struct {
 	[FIELD_PREFIXES] = {"prefixes", JSON_ARRAY}, [FIELD_PEER] = {"peer", JSON_STRING},
 	[FIELD_FOR] = {"for", JSON_STRING},	     [FIELD_CONFIRM] = {"confirm", JSON_STRING},
 	[FIELD_FORCE] = {"force", JSON_TRUE},	     [FIELD_PATH] = {"path", JSON_STRING},
-	[FIELD_TEXT] = {"text", JSON_STRING},
+	[FIELD_TEXT] = {"text", JSON_STRING},	     [FIELD_FLEET] = {"fleet", JSON_TRUE},
 };
 
 static const struct {
@@ -52,7 +53,7 @@ static const struct {
 	[CHANGE_UNALLOW] = {"unallow", HAS(PREFIXES), GUARDED},
 	[CHANGE_PAUSE] = {"pause", HAS(FOR), HAS(RULE) | HAS(CONFIRM)},
 	[CHANGE_RESUME] = {"resume", 0, HAS(RULE) | HAS(CONFIRM)},
-	[CHANGE_UNDO] = {"undo", 0, GUARDED},
+	[CHANGE_UNDO] = {"undo", 0, HAS(RULE) | HAS(SOURCE) | GUARDED},
 	[CHANGE_CONFIRM] = {"confirm", 0, 0},
 	[CHANGE_RELOAD] = {"reload", 0, 0},
 	[CHANGE_REVERT] = {"revert", 0, 0},
@@ -113,10 +114,11 @@ static int read_field(struct change *change, enum field_id id, const json_t *val
 	if (fields[id].type == JSON_STRING)
 		return read_value(change, id, value, err);
 	if (fields[id].type == JSON_TRUE) {
-		change->force = json_is_true(value);
+		*(id == FIELD_FORCE ? &change->force : &change->fleet) = json_is_true(value);
 		return json_is_boolean(value)
 			       ? 0
-			       : error_set(err, -EINVAL, "\"force\" must be true or false");
+			       : error_set(err, -EINVAL, "\"%s\" must be true or false",
+					   fields[id].name);
 	}
 	if (!json_array_size(value) || json_array_size(value) > ORDERS_MAX_PREFIXES)
 		return error_set(err, -EINVAL, "\"%s\" must be a list of 1 to %d items",
@@ -126,10 +128,22 @@ static int read_field(struct change *change, enum field_id id, const json_t *val
 	return code;
 }
 
+static int check_reach(const struct change *change, struct error *err)
+{
+	if (change->fleet && change->kind == CHANGE_APPLY)
+		return error_set(
+			err, -EINVAL,
+			"apply takes no --fleet: a policy names a host's own interfaces and "
+			"files. Apply it on each host, or use add, set and unset with --fleet");
+	if (!change->fleet && change->kind == CHANGE_UNDO && (change->rule || change->source.count))
+		return error_set(err, -EINVAL, "undo takes a rule only with --fleet");
+	return 0;
+}
+
 static int read_fields(const json_t *request, struct change *change, struct error *err)
 {
 	unsigned int missing = kinds[change->kind].required;
-	unsigned int taken = missing | kinds[change->kind].optional;
+	unsigned int taken = missing | kinds[change->kind].optional | HAS(FLEET);
 	const char *name;
 	json_t *value;
 
@@ -150,7 +164,7 @@ static int read_fields(const json_t *request, struct change *change, struct erro
 	if (missing)
 		return error_set(err, -EINVAL, "%s needs \"%s\"", change_name(change),
 				 fields[__builtin_ctz(missing)].name);
-	return 0;
+	return check_reach(change, err);
 }
 
 int change_read(const json_t *request, struct change *change, struct error *err)

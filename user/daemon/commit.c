@@ -8,6 +8,7 @@
 #include "daemon/controller.h"
 #include "daemon/guard.h"
 #include "daemon/store.h"
+#include "datapath/classify.h"
 
 #define RETRY_NS (5 * NS_PER_SECOND)
 
@@ -147,6 +148,7 @@ static void adopt(struct controller *controller, struct history *next)
 	controller->history = *next;
 	*next = (struct history){0};
 	controller->enforcing = controller->untidy = true;
+	courier_follow(controller);
 	if (history_is_pending(&controller->history))
 		set_timer(controller, controller->history.deadline_ns);
 	else
@@ -165,8 +167,10 @@ static int advance(struct controller *controller, struct history *next, struct s
 	const char *folder = controller->folder;
 	struct stamp now = stamp_now();
 	struct error disk;
-	int code, unstored = folder ? store_stage_history(folder, next, &now, &disk) : 0;
+	int code, unstored;
 
+	history_match_ledger(next);
+	unstored = folder ? store_stage_history(folder, next, &now, &disk) : 0;
 	if (unstored && !needed)
 		return error_set(err, unstored, "%s; nothing was changed", disk.text);
 	if (differs && (code = enforce(controller, &next->states[STATE_NOW], stock, err))) {
@@ -246,6 +250,43 @@ int commit_change(struct controller *controller, struct change *change, const ch
 		lift_bans(controller, change, old, &outcome->changes);
 	commit_log(change, author, outcome);
 	return 0;
+}
+
+int commit_rehearse(struct controller *controller, const struct change *change, struct state *after,
+		    struct error *err)
+{
+	CLEANUP(stock_free)
+	struct stock stock = {.folder = controller->folder, .fresh = &(list_set){0}};
+	const struct state *now = &controller->history.states[STATE_NOW];
+	int code;
+
+	state_assign(after, now);
+	if (change->kind >= CHANGE_UNDO)
+		return 0;
+	if ((code = change_check(change, now, boot_ns(), err)) ||
+	    (code = change_apply(change, after, boot_ns(), err)) ||
+	    (after->plan != now->plan && (code = classify_check(&after->plan->policy, err))))
+		return code;
+	return check_guards(change, now, after, &stock, err);
+}
+
+/* The fleet has made the change, so a full disk does not stop it here. */
+int commit_decrees(struct controller *controller, struct history *next, bool is_guarded,
+		   struct error *err)
+{
+	CLEANUP(stock_free)
+	struct stock stock = {.folder = controller->folder, .fresh = &(list_set){0}};
+	const struct change widest = {.kind = CHANGE_UNALLOW, .force = !is_guarded};
+	const struct state *old = &controller->history.states[STATE_NOW];
+	const struct state *now = &next->states[STATE_NOW];
+	int code;
+
+	if (history_same(&controller->history, next))
+		return 0;
+	if ((code = gather_lists(controller, now->plan, &stock, err)) ||
+	    (code = check_guards(&widest, old, now, &stock, err)))
+		return code;
+	return advance(controller, next, &stock, true, err);
 }
 
 int commit_current(struct controller *controller, struct error *err)

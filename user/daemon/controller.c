@@ -160,6 +160,7 @@ static int serve(struct controller *controller, struct load *load, struct error 
 	event_add(events[count++] = event_new(base, -1, EV_PERSIST, on_tick, controller),
 		  &(struct timeval){.tv_sec = 1});
 	events[count++] = controller->deadline = evtimer_new(base, on_deadline, controller);
+	courier_open(controller);
 
 	if (!(code = start(controller, load, err))) {
 		event_add(events[count++] = event_new(base, events_fd(controller->datapath),
@@ -172,6 +173,7 @@ static int serve(struct controller *controller, struct load *load, struct error 
 	}
 	while (count)
 		event_free(events[--count]);
+	courier_close(controller);
 	fleet_close(TAKE(controller->fleet), controller->detach_at_exit);
 	if (controller->detach_at_exit)
 		datapath_remove(controller->pins);

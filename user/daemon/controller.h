@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "daemon/control.h"
+#include "daemon/courier.h"
 #include "daemon/loader.h"
 #include "daemon/record.h"
 #include "datapath/datapath.h"
@@ -41,6 +42,7 @@ struct controller {
 	bool untidy;
 	struct learnt learnt;
 	struct record record;
+	struct courier courier;
 	char *troubles[TROUBLE_COUNT];
 
 	TAILQ_HEAD(, job) jobs; /* changes that wait for the loader, which has the first */
@@ -86,6 +88,14 @@ int commit_change(struct controller *controller, struct change *change, const ch
 
 /* `author` is NULL for a revert. */
 void commit_log(const struct change *change, const char *author, const struct outcome *outcome);
+
+/* Checks a change as commit_change() would, and gives the state that it would make. */
+int commit_rehearse(struct controller *controller, const struct change *change, struct state *after,
+		    struct error *err);
+
+/* Enforces and stores what enact() has made of a copy of the history; or else changes nothing. */
+int commit_decrees(struct controller *controller, struct history *next, bool is_guarded,
+		   struct error *err);
 
 /* Enforces and stores the state as it stands, less what has ended. */
 int commit_current(struct controller *controller, struct error *err);

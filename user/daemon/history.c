@@ -4,12 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
+#include "daemon/enact.h"
 #include "policy/edit.h"
+#include "policy/redis.h"
 
 struct history history_copy(const struct history *history)
 {
 	struct history copy = {.deadline_ns = history->deadline_ns,
-			       .undo_deadline_ns = history->undo_deadline_ns};
+			       .undo_deadline_ns = history->undo_deadline_ns,
+			       .ledger = ledger_hold(history->ledger),
+			       .redis_offset_ms = history->redis_offset_ms};
 
 	for (enum state_id id = 0; id < STATE_COUNT; id++)
 		state_assign(&copy.states[id], &history->states[id]);
@@ -20,6 +25,7 @@ void history_free(struct history *history)
 {
 	for (enum state_id id = 0; id < STATE_COUNT; id++)
 		state_release(&history->states[id]);
+	ledger_release(&history->ledger);
 }
 
 bool history_same(const struct history *a, const struct history *b)
@@ -27,12 +33,29 @@ bool history_same(const struct history *a, const struct history *b)
 	for (enum state_id id = 0; id < STATE_COUNT; id++)
 		if (!state_same(&a->states[id], &b->states[id]))
 			return false;
-	return a->deadline_ns == b->deadline_ns && a->undo_deadline_ns == b->undo_deadline_ns;
+	return a->deadline_ns == b->deadline_ns && a->undo_deadline_ns == b->undo_deadline_ns &&
+	       ledger_same(a->ledger, b->ledger);
 }
 
 bool history_is_pending(const struct history *history)
 {
 	return history->states[STATE_FALLBACK].plan != NULL;
+}
+
+uint64_t history_redis_ms(const struct history *history, uint64_t now_ns)
+{
+	return now_ns / NS_PER_MS + history->redis_offset_ms;
+}
+
+void history_match_ledger(struct history *history)
+{
+	const struct policy *policy = &history->states[STATE_NOW].plan->policy;
+
+	if (ledger_belongs(history->ledger, policy))
+		return;
+	ledger_release(&history->ledger);
+	if (policy->redis)
+		history->ledger = ledger_new(policy->redis->prefix);
 }
 
 static string_list against_file(const struct state *file, const struct state *state)
@@ -94,7 +117,8 @@ static int reload(struct history *history, const struct history *before,
 	const struct plan *file = before->states[STATE_FILE].plan;
 	bool replace = !file || (!plan_same_policy(change->plan, file) &&
 				 !plan_same_policy(change->plan, old));
-	int code = 0;
+	CLEANUP(plan_release) struct plan *plan = NULL;
+	int code = replace ? enact_over_plan(history, change->plan, now_ns, &plan, err) : 0;
 
 	for (enum state_id id = STATE_NOW; !code && id <= STATE_FALLBACK; id++) {
 		struct state *state = &history->states[id];
@@ -102,7 +126,7 @@ static int reload(struct history *history, const struct history *before,
 		if (!state->plan)
 			continue;
 		if (replace)
-			state_set_plan(state, plan_hold(change->plan));
+			state_set_plan(state, plan_hold(plan));
 		else
 			code = refresh_lists(state, old, &change->lists, err);
 		state_prune(state, now_ns);
@@ -159,14 +183,19 @@ static int edit(struct history *history, const struct change *change, uint64_t n
 		bool *dependent, struct error *err)
 {
 	struct state *states = history->states;
+	CLEANUP(plan_release) struct plan *plan = NULL;
+	struct change laid = *change;
 	struct error ignored;
 	int code;
 
+	if (change->plan && (code = enact_over_plan(history, change->plan, now_ns, &plan, err)))
+		return code;
+	laid.plan = plan;
 	if ((code = change_check(change, &states[STATE_NOW], now_ns, err)) ||
-	    (code = change_apply(change, &states[STATE_NOW], now_ns, err)))
+	    (code = change_apply(&laid, &states[STATE_NOW], now_ns, err)))
 		return code;
 	*dependent = history_is_pending(history) && !change->confirm_ns &&
-		     change_apply(change, &states[STATE_FALLBACK], now_ns, &ignored);
+		     change_apply(&laid, &states[STATE_FALLBACK], now_ns, &ignored);
 	return 0;
 }
 

@@ -18,6 +18,7 @@ static void handle_status(struct controller *controller, struct client *client,
 		if (controller->troubles[trouble])
 			lines_add(&degraded, "%s", controller->troubles[trouble]);
 	json_object_set_new(status, "fleet", fleet_report(controller->fleet, &degraded));
+	courier_report(controller, json_object_get(status, "fleet"), &degraded);
 	json_object_set_new(status, "degraded", report_lines(&degraded));
 	report_history(status, &controller->history, controller->datapath);
 	json_object_set_new(status, "controller",
@@ -91,6 +92,8 @@ void requests_handle(void *context, struct client *client, const json_t *request
 			  text_quote(command).text);
 	if (code)
 		client_fail(client, &err);
+	else if (change.fleet)
+		courier_submit(controller, &change, client);
 	else
 		queue_submit(controller, &change, client);
 }

@@ -155,6 +155,19 @@ bool state_same(const struct state *a, const struct state *b)
 	       (!a->plan || orders_same(&a->measures->orders, &b->measures->orders));
 }
 
+void state_share(struct state *state, const struct state *other)
+{
+	struct state shared = *state;
+
+	if (!other->plan)
+		return;
+	if (plan_same(state->plan, other->plan))
+		shared.plan = other->plan;
+	if (orders_same(&state->measures->orders, &other->measures->orders))
+		shared.measures = other->measures;
+	state_assign(state, &shared);
+}
+
 static timed_prefix_list timed_in_force(const timed_prefix_list *list, uint64_t now_ns)
 {
 	timed_prefix_list kept = {0};
@@ -228,6 +241,17 @@ struct pause *pause_find(const struct orders *orders, const char *rule)
 		if (!strcmp(orders->pauses.items[i].rule, rule))
 			return &orders->pauses.items[i];
 	return NULL;
+}
+
+void pause_set(struct orders *orders, const char *rule, uint64_t until_ns)
+{
+	struct pause *pause = pause_find(orders, rule);
+
+	if (!pause) {
+		pause = vector_add(&orders->pauses);
+		snprintf(pause->rule, sizeof(pause->rule), "%s", rule);
+	}
+	pause->until_ns = until_ns;
 }
 
 const struct prefix *prefixes_covering(const prefix_list *list, const struct prefix *prefix)

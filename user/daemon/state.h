@@ -51,6 +51,9 @@ void state_assign(struct state *to, const struct state *from);
 void state_release(struct state *state);
 bool state_same(const struct state *a, const struct state *b);
 
+/* Gives up each half that equals the other state's, and shares that. */
+void state_share(struct state *state, const struct state *other);
+
 /* Drops the measures that have ended, and pauses of rules that are gone. */
 void state_prune(struct state *state, uint64_t now_ns);
 
@@ -68,6 +71,7 @@ void timed_sort(timed_prefix_list *list);
 
 /* "" is the pause of everything. NULL if there is none. */
 struct pause *pause_find(const struct orders *orders, const char *rule);
+void pause_set(struct orders *orders, const char *rule, uint64_t until_ns);
 
 /* The first that holds all of `prefix`, or NULL. */
 const struct prefix *prefixes_covering(const prefix_list *list, const struct prefix *prefix);

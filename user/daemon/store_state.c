@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "daemon/store.h"
 
 /* The checksum is of all that follows the first line. */
@@ -99,6 +100,9 @@ int store_stage_history(const char *folder, const struct history *history, const
 	for (enum state_id id = 0; id < STATE_COUNT; id++)
 		if (history->states[id].plan)
 			put_state(&out, history->states, id);
+	if (history->ledger)
+		bytes_format(&out, ",\n\"redis_ms\":%" PRIu64 ",\"fleet\":%s",
+			     history_redis_ms(history, now->boot_ns), ledger_text(history->ledger));
 	bytes_format(&out, "}\n");
 	first = memory_format(FIRST_LINE, STORE_VERSION,
 			      checksum_of(out.items + start, out.count - start));
@@ -206,6 +210,21 @@ static int take_state(const struct reading *reading, const json_t *json, enum st
 	return 0;
 }
 
+static int take_ledger(const struct reading *reading, const json_t *json)
+{
+	uint64_t then_ms = (uint64_t)json_integer_value(json_object_get(json, "redis_ms"));
+	uint64_t passed_ns = stamp_passed_ns(&reading->then, reading->now);
+	json_t *fleet = json_object_get(json, "fleet");
+	struct history *history = reading->history;
+
+	if (!fleet)
+		return 0;
+	history->redis_offset_ms =
+		then_ms + passed_ns / NS_PER_MS - reading->now->boot_ns / NS_PER_MS;
+	history->ledger = ledger_parse(fleet);
+	return history->ledger ? 0 : -EBADMSG;
+}
+
 static int take_history(struct reading *reading, json_t *json)
 {
 	json_int_t then_boot_ns, then_utc_ns;
@@ -226,7 +245,7 @@ static int take_history(struct reading *reading, json_t *json)
 		    take_state(reading, state, id))
 			return -EBADMSG;
 	}
-	return 0;
+	return take_ledger(reading, json);
 }
 
 static bool checksum_holds(const bytes *contents, const json_t *json)

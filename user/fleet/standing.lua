@@ -1,0 +1,122 @@
+-- Reads or writes a fleet's standing changes: the latest text for each subject, which only hosts
+-- can read. Each write gives its subject a new position, so a host asks for what is past its own.
+--
+-- ARGV: epoch, position; to write, also the latest time for it, then subject, text, end for each.
+-- Reply: verdict, time, epoch, position; for a read, also subject, text for each.
+local head, texts, order, ends = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local DONE, MORE, BEHIND, FULL, LATE = 0, 1, 2, 3, 4
+local MAX_SUBJECTS, MAX_SUBJECT_BYTES, MAX_TEXT_BYTES = 10000, 160, 8192
+local PAGE_SUBJECTS, PAGE_BYTES = 1000, 262144
+
+local function whole(number)
+	return string.format('%.0f', number)
+end
+
+local time = redis.call('TIME')
+local now_us = time[1] * 1000000 + time[2]
+local now_ms = math.floor(now_us / 1000)
+local their_epoch, their_position = tonumber(ARGV[1]), tonumber(ARGV[2])
+local stored = redis.call('HMGET', head, 'epoch', 'position')
+local epoch, position = tonumber(stored[1] or 0), tonumber(stored[2] or 0)
+
+if not (epoch and position and epoch >= 0 and epoch < 2 ^ 52 and position >= 0 and
+	position < 2 ^ 52) then
+	return redis.error_reply('ERR ' .. head .. ' holds junk')
+end
+
+-- A new epoch makes every host read all, and put back what is missing.
+local count = redis.call('HLEN', texts)
+if count ~= redis.call('ZCARD', order) or count ~= redis.call('ZCARD', ends) or
+	(count == 0) ~= (epoch == 0) then
+	redis.call('DEL', head, texts, order, ends)
+	epoch, position, count = 0, 0, 0
+elseif epoch > 0 and epoch == their_epoch and position < their_position then
+	epoch = math.max(now_us, epoch + 1)
+	redis.call('HSET', head, 'epoch', whole(epoch))
+end
+
+local function read()
+	local from = epoch == their_epoch and their_position or 0
+	local reply, bytes = {DONE, now_ms, epoch, position}, 0
+
+	if from >= position then
+		return reply
+	end
+	local found = redis.call('ZRANGEBYSCORE', order, '(' .. whole(from), whole(position),
+		'WITHSCORES', 'LIMIT', 0, PAGE_SUBJECTS)
+	for i = 1, #found, 2 do
+		local subject = found[i]
+		local text = redis.call('HSTRLEN', texts, subject) <= MAX_TEXT_BYTES and
+			redis.call('HGET', texts, subject) or ''
+
+		reply[#reply + 1] = subject:sub(1, MAX_SUBJECT_BYTES)
+		reply[#reply + 1] = text
+		bytes = bytes + #subject + #text
+		if bytes >= PAGE_BYTES or i + 1 == 2 * PAGE_SUBJECTS then
+			reply[1], reply[4] = MORE, math.ceil(found[i + 1])
+			break
+		end
+	end
+	return reply
+end
+
+local function sweep()
+	for _, subject in ipairs(redis.call('ZRANGEBYSCORE', ends, '-inf', whole(now_ms))) do
+		count = count - redis.call('HDEL', texts, subject)
+		redis.call('ZREM', order, subject)
+		redis.call('ZREM', ends, subject)
+	end
+end
+
+-- The keys last as long as the change that lasts longest.
+local function set_expiry()
+	local last_ms = tonumber(redis.call('ZRANGE', ends, -1, -1, 'WITHSCORES')[2])
+
+	for _, key in ipairs(KEYS) do
+		if last_ms < 2 ^ 52 then
+			redis.call('PEXPIREAT', key, whole(last_ms))
+		else
+			redis.call('PERSIST', key)
+		end
+	end
+end
+
+-- All or nothing, and only over what the host has seen.
+local function write()
+	local added = 0
+
+	if now_ms > tonumber(ARGV[3]) then
+		return LATE
+	elseif epoch ~= their_epoch then
+		return BEHIND
+	end
+	sweep()
+	for i = 4, #ARGV, 3 do
+		local written = tonumber(redis.call('ZSCORE', order, ARGV[i]))
+
+		if not written then
+			added = added + 1
+		elseif written > their_position and written <= position then
+			return BEHIND
+		end
+	end
+	if count + added > MAX_SUBJECTS then
+		return FULL
+	end
+	-- Positions follow the clock, so that none is used again after Redis has lost some.
+	epoch, position = epoch > 0 and epoch or now_us, math.max(position, now_us)
+	for i = 4, #ARGV, 3 do
+		position = position + 1
+		redis.call('HSET', texts, ARGV[i], ARGV[i + 1])
+		redis.call('ZADD', order, whole(position), ARGV[i])
+		redis.call('ZADD', ends, ARGV[i + 2], ARGV[i])
+	end
+	redis.call('HSET', head, 'epoch', whole(epoch), 'position', whole(position))
+	set_expiry()
+	return DONE
+end
+
+if #ARGV == 2 then
+	return read()
+end
+return {write(), now_ms, epoch, position}
