@@ -105,6 +105,9 @@ static void bad_settings_name_their_cause_and_no_secret(void **state)
 	static const struct refusal cases[] = {
 		{FLEET, "scope: fleet needs the top-level key redis"},
 		{PLAIN "rules: {name: r, rate: 0, on-outage: open}", "without scope: fleet"},
+		{PLAIN "rules: {name: r, rate: 9/999ms, per: total, scope: fleet, "
+		       "algorithm: fixed-window}",
+		 "a window of at least 1s"},
 		{"redis:", "needs a url"},
 		{"redis: a:6379", "expected redis://HOST"},
 		{"redis: redis://a:0", "a port from 1"},

@@ -179,7 +179,8 @@ static void on_sentinel(void *context, const struct redis_address *master, const
 
 	if (!master) {
 		log_once(redis, failure);
-		if (!redis->address.host[0])
+		if (!redis->address.host[0] &&
+		    ++redis->failures >= redis->dialer.settings->sentinels.count)
 			go_down(redis, failure);
 	} else if (!redis_address_equal(master, &redis->address)) {
 		hang_up(redis, "Sentinel has named another master", false);
@@ -230,7 +231,6 @@ void redis_close(struct redis *redis)
 {
 	if (!redis)
 		return;
-	redis->dialer.hooks = (struct redis_hooks){0};
 	redis_sentinel_close(redis->sentinel);
 	redis_link_close(redis->link);
 	redis_requests_free(redis);

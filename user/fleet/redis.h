@@ -32,12 +32,13 @@ struct redis_hooks {
 int redis_open(struct event_base *base, const struct redis_settings *settings,
 	       struct redis_hooks hooks, struct redis **opened, struct error *err);
 
-/* Calls no callback. Takes NULL too. */
+/* Calls no callback, and of the hooks only `socket`. Takes NULL too. */
 void redis_close(struct redis *redis);
 
 /*
  * Called exactly once, and never from within redis_run(). `reply` is NULL if it failed, and the
  * script may then have run or not; `failure` says why. A script's own error is a failure too.
+ * A request that has to be sent again may be overtaken by later ones.
  */
 typedef void redis_callback(void *context, const redisReply *reply, const char *failure);
 

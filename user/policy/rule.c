@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 
+#include "base/clock.h"
 #include "policy/keys.h"
 #include "policy/override.h"
 #include "policy/units.h"
@@ -112,6 +113,17 @@ static int check_exempt(const struct rule *rule, struct error *err)
 			 "only inbound packets can be exempt, and this rule has direction: out");
 }
 
+/* A host holds its blocks of a quota for two windows only, which must outlast a sync. */
+static int check_quota(const struct rule *rule, struct error *err)
+{
+	if (rule->scope != SCOPE_FLEET || rule->per || rule->algorithm != ALGORITHM_FIXED_WINDOW ||
+	    !rule->rate.count || rule->rate.period_ns >= NS_PER_SECOND)
+		return 0;
+	return error_set(err, -EINVAL,
+			 "a fleet's total needs a window of at least 1s; for a shorter period, use "
+			 "token-bucket");
+}
+
 /* Each with the key that its error is about. */
 static const struct {
 	const char *key;
@@ -120,7 +132,7 @@ static const struct {
 	{"port", check_port},	  {"source-port", check_source_port},
 	{"syn", check_syn},	  {"to", check_families},
 	{"rate", check_window},	  {"burst", check_burst},
-	{"exempt", check_exempt},
+	{"exempt", check_exempt}, {"rate", check_quota},
 };
 
 static int settle(struct rule *rule, const struct key_lines *lines, struct fault *fault)

@@ -47,8 +47,8 @@ def fail_to_join(member, reason):
     member.weir.spawn("-c", member.write_policy(TOTAL))
     wait_for(lambda: member.weir.logged(reason), f"the log to say: {reason}")
     wait_for(lambda: member.weir.socket.exists(), "the control socket")
-    health = member.report["redis"]
-    assert not health["up"] and reason in health["failure"] and member.degraded
+    wait_for(lambda: reason in member.report["redis"]["failure"], f"status to say: {reason}")
+    assert not member.report["redis"]["up"] and member.degraded
 
 
 def assert_no_secret(weir):
