@@ -40,9 +40,9 @@ static int join_group(struct policy *policy, struct edit edit, struct error *err
 
 	for (size_t i = 0; i < edit.arguments->count; i++) {
 		const char *argument = edit.arguments->items[i];
+		string_list *part = strncmp(argument, "group=", strlen("group=")) ? &limit : &group;
 
-		lines_add(strncmp(argument, "group=", strlen("group=")) ? &limit : &group, "%s",
-			  argument);
+		lines_add(part, "%s", argument);
 	}
 	edit.arguments = &group;
 	if (!group.count || !limit.count || policy_set(policy, &edit, &ignored))

@@ -12,4 +12,4 @@ struct proposal {
 };
 
 /* The caller frees the items anyhow. */
-int propose(const struct proposal *proposal, standing_list *items, struct error *err);
+int propose(const struct proposal *in, standing_list *items, struct error *err);

@@ -178,13 +178,18 @@ static timed_prefix_list timed_in_force(const timed_prefix_list *list, uint64_t 
 	return kept;
 }
 
+static bool timed_has_ended(const timed_prefix_list *list, uint64_t now_ns)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (list->items[i].until_ns <= now_ns)
+			return true;
+	return false;
+}
+
 void state_prune(struct state *state, uint64_t now_ns)
 {
 	const struct orders *orders = &state->measures->orders;
-	struct orders kept = {
-		.bans = timed_in_force(&orders->bans, now_ns),
-		.allows = timed_in_force(&orders->allows, now_ns),
-	};
+	CLEANUP(orders_free) struct orders kept = {0};
 
 	for (size_t i = 0; i < orders->pauses.count; i++) {
 		const struct pause *pause = &orders->pauses.items[i];
@@ -193,6 +198,11 @@ void state_prune(struct state *state, uint64_t now_ns)
 		    (!*pause->rule || policy_find_rule(&state->plan->policy, pause->rule)))
 			*vector_add(&kept.pauses) = *pause;
 	}
+	if (kept.pauses.count == orders->pauses.count && !timed_has_ended(&orders->bans, now_ns) &&
+	    !timed_has_ended(&orders->allows, now_ns))
+		return;
+	kept.bans = timed_in_force(&orders->bans, now_ns);
+	kept.allows = timed_in_force(&orders->allows, now_ns);
 	state_set_orders(state, &kept);
 }
 

@@ -53,9 +53,17 @@ static const char *measures_text(struct measures *measures)
 	return measures->text = out.items;
 }
 
+/* Formatting would copy these long texts several times. */
+static void put_member(bytes *out, const char *lead, const char *json)
+{
+	bytes_add(out, lead, strlen(lead));
+	bytes_add(out, json, strlen(json));
+}
+
 static void put_plan(bytes *out, const struct plan *plan)
 {
-	bytes_format(out, "{\"policy\":%s,\"lists\":[", plan->text);
+	put_member(out, "{\"policy\":", plan->text);
+	bytes_format(out, ",\"lists\":[");
 	for (size_t i = 0; i < plan->lists.count; i++)
 		bytes_format(out, "%s{\"digest\":\"%016" PRIx64 "\",\"entries\":%" PRIu64 "}",
 			     i ? "," : "", plan->lists.items[i].digest,
@@ -78,9 +86,10 @@ static void put_state(bytes *out, const struct state *states, enum state_id id)
 	else
 		bytes_format(out, "\"%s\"", state_names[plan]);
 	if (measures == id)
-		bytes_format(out, ",\"measures\":%s}", measures_text(states[id].measures));
+		put_member(out, ",\"measures\":", measures_text(states[id].measures));
 	else
-		bytes_format(out, ",\"measures\":\"%s\"}", state_names[measures]);
+		bytes_format(out, ",\"measures\":\"%s\"", state_names[measures]);
+	bytes_format(out, "}");
 }
 
 int store_stage_history(const char *folder, const struct history *history, const struct stamp *now,
