@@ -9,17 +9,9 @@
 #include "base/clock.h"
 #include "fleet/private.h"
 
+#define REOPEN_NS	  (2 * NS_PER_SECOND)
 #define MEMORY_VERSION	  1
 #define FIRST_INTERVAL_NS (100 * NS_PER_MS)
-
-static void on_timer(evutil_socket_t fd __attribute__((unused)), short what __attribute__((unused)),
-		     void *context)
-{
-	struct fleet *fleet = context;
-
-	if (!fleet->is_leaving)
-		sync_now(fleet);
-}
 
 static void on_redis_changed(void *context, bool up)
 {
@@ -36,6 +28,29 @@ static void on_redis_socket(void *context, const struct prefix *remote, uint16_t
 	const struct fleet *fleet = context;
 
 	shares_spare_flow(fleet->datapath, remote, remote_port, local_port, open);
+}
+
+static void open_redis(struct fleet *fleet)
+{
+	struct redis_hooks hooks = {fleet, on_redis_changed, on_redis_socket};
+	struct error err;
+
+	fleet->opened_ns = boot_ns();
+	if (redis_open(fleet->base, fleet->settings, hooks, &fleet->redis, &err))
+		sync_set_failure(fleet, err.text);
+}
+
+static void on_timer(evutil_socket_t fd __attribute__((unused)), short what __attribute__((unused)),
+		     void *context)
+{
+	struct fleet *fleet = context;
+
+	if (fleet->is_leaving)
+		return;
+	/* A password file may not be there yet at boot. */
+	if (!fleet->redis && boot_ns() - fleet->opened_ns >= REOPEN_NS)
+		open_redis(fleet);
+	sync_now(fleet);
 }
 
 /* Clones have one name and one disk, but not one boot; containers, not one network. */
@@ -95,14 +110,10 @@ static void disconnect(struct fleet *fleet)
 
 static void connect_to(struct fleet *fleet, const struct redis_settings *settings)
 {
-	struct redis_hooks hooks = {fleet, on_redis_changed, on_redis_socket};
-	struct error err;
-
 	fleet->settings = redis_settings_copy(settings);
 	fleet->name = make_name(settings, fleet->instance);
 	fleet->interval_ns = FIRST_INTERVAL_NS;
-	if (redis_open(fleet->base, settings, hooks, &fleet->redis, &err))
-		sync_set_failure(fleet, err.text);
+	open_redis(fleet);
 }
 
 static void close_leases(struct fleet *fleet)

@@ -15,14 +15,17 @@ struct fleet;
 struct fleet *fleet_open(struct event_base *base, struct datapath *datapath, const char *instance,
 			 const json_t *memory);
 
-/* With `leaving`, hands back shares and blocks first, which takes a bounded time. Takes NULL too.
+/*
+ * With `leaving`, hands back shares and blocks first. That runs the event loop for up to 0.5 s, so
+ * call it from outside. Takes NULL too.
  */
 void fleet_close(struct fleet *fleet, bool leaving);
 
 /* Call right after each datapath_apply() that succeeded. It copies what it needs. */
 void fleet_follow(struct fleet *fleet, const struct policy *policy);
 
-/* NULL while the policy names no Redis. It changes in fleet_follow() if the settings have. */
+/* NULL while there is no Redis that can be opened. fleet_follow() closes it if the settings change.
+ */
 struct redis *fleet_redis(const struct fleet *fleet);
 
 /* What is worth keeping across a reboot. The caller owns the reference. */

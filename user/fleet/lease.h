@@ -39,6 +39,9 @@ struct lease {
 	/* For a total. */
 	double released; /* burst that was given up, and that Redis has not been told of */
 	uint64_t demand_at_release;
+	double saved; /* burst that is the host's, but not yet in its bucket */
+	uint64_t saved_ns;
+	uint64_t demand_at_saving;
 
 	/* For a quota. */
 	uint64_t drawn;

@@ -9,7 +9,7 @@ local POOL = '*'
 local TEXT_FIELDS = {name = true, terms = true, roster = true, variants = true, namesake = true}
 
 local function refuse(key, what)
-	error('the key ' .. key .. ' ' .. what .. '; delete it, or choose another redis.prefix', 0)
+	error('WEIR the key ' .. key .. ' ' .. what .. '; delete it, or choose another redis.prefix', 0)
 end
 
 local function call(command, key, ...)
@@ -79,7 +79,7 @@ function ledger.open(key, layout, id, round)
 	if not stored[2] then
 		book.pool.claims = book.pool.claims + 1
 	elseif book.claim.expires > round.now and book.claim.sequence >= round.sequence then
-		error('a request came twice, or after a later one', 0)
+		error('WEIR a request came twice, or after a later one', 0)
 	end
 	return book
 end

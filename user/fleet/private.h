@@ -12,6 +12,7 @@ struct fleet {
 
 	struct redis_settings *settings;
 	struct redis *redis;
+	uint64_t opened_ns; /* when that was last tried */
 	char *name;
 	char *id; /* tells hosts of one name apart; lasts until a reboot */
 	VECTOR(struct lease) leases;

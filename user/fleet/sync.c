@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "fleet/private.h"
+#include "fleet/redis_lookup.h"
 #include "fleet/script.h"
 
 #define LEAVING_NS (500 * NS_PER_MS)
@@ -48,9 +49,7 @@ void sync_set_failure(struct fleet *fleet, const char *failure)
 
 static void wake_after(struct fleet *fleet, uint64_t delay_ns)
 {
-	evtimer_add(fleet->timer,
-		    (&(struct timeval){(time_t)(delay_ns / NS_PER_SECOND),
-				       (suseconds_t)(delay_ns % NS_PER_SECOND / 1000)}));
+	timer_start(fleet->timer, (delay_ns + NS_PER_MS - 1) / NS_PER_MS);
 }
 
 static void tend(struct fleet *fleet, struct round *round)
@@ -160,7 +159,6 @@ void sync_now(struct fleet *fleet)
 	if (round.keyed_leases && !fleet->is_waiting)
 		heavy_keys_take(fleet->datapath, &round.heavy);
 	if (!code && !fleet->is_waiting && can_send(fleet)) {
-		tend(fleet, &round);
 		fleet->is_waiting = true;
 		fleet->is_outdated = false;
 		send_request(fleet, &round, on_answer);

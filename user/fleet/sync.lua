@@ -130,5 +130,7 @@ local function sync(now_ms)
 	if ok then
 		return result
 	end
-	return redis.error_reply('WEIR ' .. tostring(type(result) == 'table' and result.err or result))
+	-- The client acts on the first word of Redis's own errors, such as READONLY.
+	local text = tostring(type(result) == 'table' and result.err or result)
+	return redis.error_reply(text:find('^%u+ ') and text or 'ERR ' .. text)
 end

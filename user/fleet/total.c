@@ -2,6 +2,7 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "fleet/lease.h"
 
 enum {
@@ -22,12 +23,56 @@ static json_int_t parts_of(double part)
 	return (json_int_t)(fmin(fmax(part, 0), 1) * SHARE_WHOLE);
 }
 
+static bool is_full(const struct lease *lease)
+{
+	double size = bucket_size(&lease->reading.share);
+
+	return size > 0 && lease->reading.tokens >= size * (1 - 1e-3);
+}
+
+/*
+ * A bucket smaller than a packet admits one only while it is full, and goes into debt. So the host
+ * saves the rest of a packet beside it, and it does not grow until the larger one would admit too.
+ */
+static void size_bucket(struct lease *lease)
+{
+	struct share *share = &lease->share;
+	double size = (double)share->burst * share->rate_part, packet = lease_packet(lease);
+	double tokens = lease->reading.tokens + share->credit, moved, kept;
+
+	if (is_full(lease) && tokens + lease->saved < fmin(packet, size)) {
+		share->burst_part = fmin(lease->reading.share.burst_part, share->rate_part);
+		return;
+	}
+	share->burst_part = share->rate_part;
+	moved = fmin(lease->saved, fmax(size - tokens, 0));
+	kept = fmin(lease->saved - moved, fmax(packet - size, 0));
+	share->credit += moved;
+	lease->released += lease->saved - moved - kept;
+	lease->saved = kept;
+}
+
 static void hold(struct lease *lease, uint64_t parts, uint64_t credit_parts)
 {
 	struct share *share = &lease->share;
+	double burst = (double)share->burst;
 
-	share->rate_part = share->burst_part = (double)parts / SHARE_WHOLE;
-	share->credit = (double)share->burst * (double)credit_parts / SHARE_WHOLE;
+	share->rate_part = (double)parts / SHARE_WHOLE;
+	lease->saved += burst * (double)credit_parts / SHARE_WHOLE +
+			fmax(lease->reading.tokens + share->credit - burst * share->rate_part, 0);
+	lease->demand_at_release = lease->reading.demand;
+	size_bucket(lease);
+}
+
+static void save_overflow(struct lease *lease, uint64_t now_ns)
+{
+	const struct share *share = &lease->share;
+
+	if (lease->saved_ns && is_full(lease) && lease->reading.demand == lease->demand_at_saving)
+		lease->saved += share->rate_part * rate_a_second(&share->rate) *
+				(double)(now_ns - lease->saved_ns) / NS_PER_SECOND;
+	lease->saved_ns = now_ns;
+	lease->demand_at_saving = lease->reading.demand;
 }
 
 static void total_start(struct lease *lease, const json_t *memory)
@@ -45,6 +90,11 @@ static void total_tend(struct lease *lease, struct round *round)
 	if (!memo[MEMO_EPOCH] && lease->share.rate_part == 0 &&
 	    round->now_ns >= memo[MEMO_EXPIRES_NS])
 		hold(lease, parts, parts);
+	if (lease->share.burst_part < lease->share.rate_part)
+		save_overflow(lease, round->now_ns);
+	else
+		lease->saved_ns = 0;
+	size_bucket(lease);
 }
 
 /* A sender that backs off never shows all its demand, and an idle host must get a packet back. */
@@ -64,7 +114,7 @@ static json_t *total_ask(struct lease *lease, struct round *round)
 		lease->released - (double)(lease->reading.demand - lease->demand_at_release);
 
 	if (round->is_leaving)
-		released = lease->reading.tokens;
+		released = lease->reading.tokens + lease->saved;
 	lease->released = 0;
 	return json_pack("{si sI sI sf}", "key", lease_add_key(lease, "total", "", round), "held",
 			 parts_of(lease->share.rate_part), "released",
@@ -78,12 +128,9 @@ static void total_take(struct lease *lease, const struct rule_answer *answer, st
 
 	hold(lease, answer->share, answer->credit);
 	lease->is_granted |= answer->share > 0 && !answer->is_short;
-	if (lease->share.rate_part >= before)
-		return;
-	lease->released = lease->reading.tokens - bucket_size(&lease->share);
-	lease->demand_at_release = lease->reading.demand;
 	/* Nobody else can have it until Redis hears that it is given up. */
-	round_hurry(round, 0);
+	if (lease->share.rate_part < before)
+		round_hurry(round, 0);
 }
 
 static json_t *total_remember(const struct lease *lease)

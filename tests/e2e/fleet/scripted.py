@@ -1,0 +1,142 @@
+"""Hosts that exist only as requests to the real sync script, in a real Redis."""
+
+import json
+import re
+import socket
+from pathlib import Path
+
+from lab.redis import _read_reply
+
+SOURCES = Path(__file__).resolve().parents[3] / "user" / "fleet"
+WHOLE = 2**30
+LEASE_MS = 3000
+
+
+class Script:
+    """With `own_clock`, the time is `now_ms` and not Redis's."""
+
+    def __init__(self, lab, redis, own_clock=True):
+        names = re.findall(r'LUA_FILE\("(.*?)"\)', (SOURCES / "sync.c").read_text())
+        texts = {name: (SOURCES / name).read_text() for name in names}
+        if own_clock:
+            texts["clock.lua"] = "return sync(tonumber(ARGV[3]))"
+        self.digest = redis.command("SCRIPT", "LOAD", "".join(texts.values()))
+        self.now_ms = 1_800_000_000_000
+        self._socket = lab.enter_context(socket.socket(socket.AF_UNIX))
+        self._socket.connect(str(redis.socket))
+        self._replies = lab.enter_context(self._socket.makefile("rb"))
+
+    def run(self, request):
+        keys, *arguments = request
+        words = map(str, ["EVALSHA", self.digest, len(keys), *keys, *arguments, self.now_ms])
+        lines = [f"${len(word)}\r\n{word}\r\n" for word in words]
+        self._socket.sendall(f"*{len(lines)}\r\n{''.join(lines)}".encode())
+        return json.loads(_read_reply(self._replies)[0])
+
+
+class Host:
+    """Has one rule. `demand` is in packets a second."""
+
+    KIND, KEYS = None, ["ledger"]
+
+    def __init__(self, name, count, period_ms=1000, burst=None, weight=1, demand=0):
+        self.name, self.weight, self.demand = name, weight, demand
+        self.count, self.period_ms, self.burst = count, period_ms, burst or count
+        self.sequence = self.epoch = 0
+
+    def request(self, leaving=False):
+        self.sequence += 1
+        limit = f"{self.count} in {self.period_ms} ms, burst {self.burst}"
+        terms = {"class": self.KIND, "count": self.count, "period_ns": f"{self.period_ms}000000",
+                 "burst": self.burst, "digest": limit, "text": limit}
+        rule = {"name": "r", "kind": self.KIND, "key": 2, "epoch": self.epoch, "packet": 1,
+                "demand": self.demand, **self.report(terms)}
+        request = {"id": self.name, "name": self.name, "weight": self.weight, "leaving": leaving,
+                   "sequence": self.sequence, "rules": [rule]}
+        return ["members", *self.KEYS], json.dumps(request), json.dumps({"r": terms})
+
+    def hear(self, answer):
+        self.answer, self.rule = answer, answer["rules"][0]
+        self.epoch = self.rule.get("epoch", 0)
+        self.take(self.rule)
+
+    def sync(self, script, leaving=False):
+        self.hear(script.run(self.request(leaving)))
+        return self.rule
+
+
+class TotalHost(Host):
+    """`share` and `tokens` are in parts of the whole."""
+
+    KIND = "total"
+    share = tokens = released = 0
+
+    def report(self, _):
+        released, self.released = self.released, 0
+        return {"held": self.share, "released": released}
+
+    def take(self, rule):
+        self.share = rule["share"]
+        self.tokens += rule["credit"]
+        self.released = max(self.tokens - self.share, 0)
+        self.tokens -= self.released
+
+
+class QuotaHost(Host):
+    KIND = "quota"
+    window = allowance = next_allowance = used = carried = carried_epoch = life = 0
+
+    def report(self, terms):
+        return {"id": f"{self.name}.{self.life}", "period_ns": terms["period_ns"],
+                **{key: getattr(self, key) for key in
+                   ("window", "allowance", "next_allowance", "used", "carried", "carried_epoch")}}
+
+    def enter(self, window):
+        if window != self.window:
+            self.allowance = self.next_allowance if window == self.window + 1 else 0
+            self.window, self.next_allowance, self.used, self.carried = window, 0, 0, 0
+
+    def take(self, rule):
+        if self.window == rule["window"] + 1:
+            self.allowance = rule["next_allowance"]
+        else:
+            self.enter(rule["window"])
+            self.allowance, self.next_allowance = rule["allowance"], rule["next_allowance"]
+
+    def spend(self, now_ms, packets):
+        """Returns how many of them pass."""
+        self.enter(now_ms // self.period_ms)
+        passed = max(min(packets, self.allowance - self.used), 0)
+        self.used += passed
+        return passed
+
+    def reboot(self):
+        self.carried, self.carried_epoch = self.carried + self.used, self.epoch
+        self.life += 1
+        self.allowance = self.next_allowance = self.used = self.epoch = 0
+
+
+class SourcesHost(Host):
+    """`usage` has what each heavy key has used since the last sync."""
+
+    KIND, KEYS = "sources", ["debts", "expiries"]
+    meter, usage = "bucket", {}
+
+    def report(self, _):
+        usage, self.usage = self.usage, dict.fromkeys(self.usage, 0)
+        return {"meter": self.meter, "span_ms": 100,
+                "keys": [[key, used, self.count, self.period_ms, self.burst]
+                         for key, used in usage.items()]}
+
+    def take(self, rule):
+        self.debts = dict(zip(self.usage, rule.get("debts", []), strict=True))
+
+
+def max_min(hosts, limit):
+    """What each host should get through, found by bisection and so not as the script finds it."""
+    low, high = 0, limit
+    for _ in range(60):
+        level = (low + high) / 2
+        fair = [min(host.demand, level * host.weight) for host in hosts]
+        low, high = (level, high) if sum(fair) < limit else (low, level)
+    return fair
