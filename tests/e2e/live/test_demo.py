@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import statistics
 import subprocess
 from pathlib import Path
 
@@ -19,16 +20,17 @@ def heed_interrupts():
 
 
 @pytest.fixture
-def demo(source_tree):
+def demo(source_tree, request):
     """The running demo, in a process group of its own, as a terminal would start it."""
-    with subprocess.Popen([source_tree / "scripts/demo"], stdout=subprocess.PIPE, text=True,
-                          start_new_session=True, preexec_fn=heed_interrupts) as process:
+    argv = [source_tree / "scripts/demo", *request.param]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, start_new_session=True,
+                          preexec_fn=heed_interrupts) as process:
         yield process
         process.terminate()
 
 
 def assert_cleaned_up(demo):
-    for folder in "/run/netns", "/sys/fs/bpf/weir", "/var/lib/weir":
+    for folder in "/run/netns", "/run/weir", "/sys/fs/bpf/weir", "/var/lib/weir":
         assert list(Path(folder).glob(f"weir-demo-{demo.pid}*")) == []
     wait_for(lambda: not group_exists(demo.pid), "the demo's processes to end")
 
@@ -41,6 +43,7 @@ def group_exists(group):
     return True
 
 
+@pytest.mark.parametrize("demo", [[]], ids=["flood"], indirect=True)
 def test_demo_drops_the_flood_and_serves_the_client(demo):
     output, _ = demo.communicate(timeout=300)
     assert demo.returncode == 0, output
@@ -56,9 +59,25 @@ def test_demo_drops_the_flood_and_serves_the_client(demo):
     assert_cleaned_up(demo)
 
 
-def test_interrupt_in_the_flood_cleans_up(demo):
-    assert any("Without weir" in line for line in demo.stdout)
-    assert demo.stdout.read(3).strip()  # the first page has been tried
+@pytest.mark.parametrize("demo", [["fleet"]], ids=["fleet"], indirect=True)
+def test_fleet_demo_holds_one_limit_through_an_outage(demo):
+    output, _ = demo.communicate(timeout=300)
+    assert demo.returncode == 0, output
+
+    lines = re.findall(r"^(?: +\d+){4} +(\d+) +(\d+) +(\d+) +(\d+) +(\w+)$", output, re.MULTILINE)
+    *by_host, totals = ([int(line[column]) for line in lines] for column in range(4))
+    assert len(lines) == 15
+    assert statistics.mean(totals) < 1050
+    assert all(max(passed) > 500 for passed in by_host)
+    assert any(state == "outage" and int(total) > 500 for *_, total, state in lines)
+    assert_cleaned_up(demo)
+
+
+@pytest.mark.parametrize("demo, cue", [(["flood"], "Without weir"), (["fleet"], "Even load")],
+                         ids=["flood", "fleet"], indirect=["demo"])
+def test_interrupt_under_load_cleans_up(demo, cue):
+    assert any(cue in line for line in demo.stdout)
+    assert demo.stdout.read(6).strip()  # the first result is in
     os.killpg(demo.pid, signal.SIGINT)
     demo.communicate(timeout=30)
     assert demo.returncode == 130
