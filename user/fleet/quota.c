@@ -163,14 +163,14 @@ static json_t *quota_remember(const struct lease *lease)
 static json_t *quota_describe(const struct lease *lease)
 {
 	const struct share *share = &lease->share;
-	uint64_t carried = share->memo[MEMO_CARRIED];
-	double part = (double)(share->allowance + carried) / (double)MAX(share->rate.count, 1);
+	uint64_t spent = used(lease) + share->memo[MEMO_CARRIED];
+	uint64_t allowance = share->allowance + share->memo[MEMO_CARRIED];
+	double part = (double)allowance / (double)MAX(share->rate.count, 1);
 
 	return json_pack("{sf sf sI sI sI sI}", "share", MIN(part, 1), "rate",
-			 MIN(part, 1) * rate_a_second(&share->rate), "used",
-			 (json_int_t)(used(lease) + carried), "allowance",
-			 (json_int_t)(share->allowance + carried), "drawn",
-			 (json_int_t)lease->drawn, "quota", (json_int_t)share->rate.count);
+			 MIN(part, 1) * rate_a_second(&share->rate), "used", (json_int_t)spent,
+			 "allowance", (json_int_t)allowance, "drawn", (json_int_t)lease->drawn,
+			 "quota", (json_int_t)share->rate.count);
 }
 
 const struct lease_kind quota_kind = {
