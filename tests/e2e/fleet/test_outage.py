@@ -135,21 +135,22 @@ def test_keys_have_a_version_and_expire_and_junk_in_them_is_refused(make_fleet, 
     fleet.load(2000, 2000)
     fleet.wait_for_rates(500, 500)
     keys = redis.keys()
-    assert len(keys) >= 3
+    assert all(any(rule in key.split(":") for key in keys) for rule in ("r", "quota", "source"))
     for key in keys:
         assert re.match(r"\{edge\}:(.*:)?v?\d+(:|$)", key)
         assert redis.command("PTTL", key) != -1, key
 
-    def spoil(script):
+    def spoil(complaint, script):
         redis.command("EVAL", f"for _, key in ipairs(KEYS) do {script} end", len(keys), *keys)
         for member in fleet:
-            wait_for(lambda: member.degraded, f"{member.name} to refuse the junk")
+            wait_for(lambda: complaint in str(member.degraded), f"a complaint of {complaint}")
         fleet.wait_for_rates(500, 500)
 
     with fleet.held_to(1000, burst=100):
-        spoil("if redis.call('TYPE', key).ok == 'hash' then"
+        spoil("junk",
+              "if redis.call('TYPE', key).ok == 'hash' then"
               "  for _, field in ipairs(redis.call('HKEYS', key)) do"
               "    redis.call('HSET', key, field, '-1e999 nan junk') end end")
-        spoil("redis.call('DEL', key) redis.call('RPUSH', key, 'junk')")
+        spoil("wrong type", "redis.call('DEL', key) redis.call('RPUSH', key, 'junk')")
         redis.command("DEL", *keys)
         wait_for(lambda: not any(member.degraded for member in fleet), "the hosts to recover")

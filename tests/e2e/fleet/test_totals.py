@@ -55,21 +55,24 @@ def test_weights_divide_a_byte_rate(make_fleet):
         fleet.wait_for_rates(400, 1600)
 
 
-def test_idle_host_serves_a_first_packet(make_fleet):
-    fleet = busy, idle = make_fleet(2)
+def test_idle_hosts_serve_a_first_packet(make_fleet):
+    fleet = busy, early, late = make_fleet(3)
     watch = Stopwatch()
     fleet.start(TOTAL, {"name": "slow", "port": PORT, "per": "total", "rate": "10/min"})
     busy.load(3000)
     busy.wait_for_share(0.9)
-    greedy, passed = Probe(busy.link), 0
-    for _ in range(4):
-        passed += greedy.passed()
-        busy.wait_for_syncs()
+    early.lab.flood(early.link, count=1)
+    wait_for(lambda: early.passed == 1, "the idle host's first packet")
 
-    assert Probe(idle.link).passed(count=1) == 1
-    assert 1 <= passed <= 9 + watch.seconds / 6
-    idle.lab.flood(idle.link, count=1)
-    wait_for(lambda: idle.passed == 1, "the idle host's first packet")
+    greedy, passed = Probe(busy.link), 0
+    for _ in range(8):
+        passed += greedy.passed()
+        busy.wait_for_syncs(1)
+    assert 1 <= passed <= 10 + watch.seconds / 6
+    assert Probe(early.link).passed(count=1) == 1
+    # Shares even out again once the demand has gone, long before the buckets refill.
+    late.wait_for_syncs(10)
+    assert Probe(late.link).passed(count=1) == 1
 
 
 def test_hosts_that_disagree_say_so_and_the_stricter_limit_holds(make_fleet):
