@@ -134,8 +134,9 @@ def test_keys_have_a_version_and_expire_and_junk_in_them_is_refused(make_fleet, 
     fleet.start(TOTAL, QUOTA, EACH_SOURCE)
     fleet.load(2000, 2000)
     fleet.wait_for_rates(500, 500)
+    wait_for(lambda: {"r", "quota", "source"} <= set(":".join(redis.keys()).split(":")),
+             "each rule to have a key")
     keys = redis.keys()
-    assert all(any(rule in key.split(":") for key in keys) for rule in ("r", "quota", "source"))
     for key in keys:
         assert re.match(r"\{edge\}:(.*:)?v?\d+(:|$)", key)
         assert redis.command("PTTL", key) != -1, key
