@@ -39,7 +39,7 @@ enum verdict {
 
 #define NS_PER_SECOND 1000000000ull
 
-const volatile __u32 features = 0;
+const volatile __u64 features = 0;
 
 #define HAS(feature) (features & (feature))
 
@@ -139,7 +139,7 @@ static __always_inline __u32 link_group(__u32 ifindex)
 	return link ? link->group : 0;
 }
 
-static __always_inline const struct config *config_in_force(void)
+static __always_inline const struct config *config_of(__u64 generation)
 {
-	return &shared.configs[bounded(READ_ONCE(shared.generation), 2)];
+	return &shared.configs[bounded(generation, 2)];
 }

@@ -19,6 +19,7 @@ enum outcome {
 	OUTCOME_REFUSED,
 	OUTCOME_RACED, /* another core changed the slot; try again */
 	OUTCOME_SPARED,
+	OUTCOME_WAIVED, /* passes without a charge, and is not exempt */
 	OUTCOME_BARRED, /* refused without a look at its bucket */
 };
 
@@ -44,6 +45,19 @@ static __always_inline bool may_charge_roughly(const struct request *req)
 static __always_inline bool may_refuse_roughly(const struct request *req)
 {
 	return clock_is_busy(req->clock) && req->limit->flags & LIMIT_REFUSES_ON_CACHED_CLOCK;
+}
+
+/* Whether the cached clock, by which the key `is_over` its limit, settles it. */
+static __always_inline bool refuses_roughly(const struct request *req, __u64 seen, bool is_over)
+{
+	return !req->clock->exact && seen & LEVEL_REFUSED && may_refuse_roughly(req) && is_over;
+}
+
+/* From after the level was read. */
+static __always_inline __u64 exact_meter(const struct request *req)
+{
+	clock_read(req->clock);
+	return limit_meter(req->limit, req->clock->now_ns);
 }
 
 /* A flood writes once, and then only reads. */
@@ -97,8 +111,7 @@ static __always_inline enum outcome bucket_take(const struct request *req, __u64
 		unsure = true;
 	}
 	if (unsure) {
-		clock_read(req->clock);
-		meter = limit_meter(limit, req->clock->now_ns);
+		meter = exact_meter(req);
 		debt = level_debt(limit, seen, meter);
 	}
 

@@ -30,9 +30,9 @@ GLOBAL int chore_tidy(const struct rule_config *rule, __u32 line, __u32 way)
 	meter = limit_meter(limit, clock_exact_ns());
 	debt = level_debt(limit, slot.level, meter);
 	if (debt > limit->burst && limit_needs_trimming(limit))
-		next = (meter + limit->burst) | (slot.level & LEVEL_REFUSED);
+		next = level_moved(rule, slot.level, meter + limit->burst);
 	else if (!debt && meter - (slot.level & ~LEVEL_FLAGS) >= LONG_IDLE_TOKENS)
-		next = meter;
+		next = level_moved(rule, 0, meter);
 	else
 		return true;
 	return __sync_val_compare_and_swap(&set->values[bounded(way, SET_WAYS)], slot.level,
@@ -72,7 +72,7 @@ GLOBAL int chore_raise(const struct chore_debt *debt)
 
 	if (!debt)
 		return true;
-	rule = &config_in_force()->rules[bounded(debt->rule, MAX_RULES)];
+	rule = &config_of(shared.generation)->rules[bounded(debt->rule, MAX_RULES)];
 	place = table_find(&rule->store.table, debt->hash);
 	if (!place.set)
 		return true;
@@ -83,8 +83,8 @@ GLOBAL int chore_raise(const struct chore_debt *debt)
 	meter = limit_meter(limit, now_ns);
 	level = (meter + debt->tokens) | (debt->tokens >= limit->burst ? LEVEL_REFUSED : 0);
 	if (place.way >= NO_WAY) {
-		struct newcomer key = {level,	   0,	      now_ns,	  place.line,
-				       place.door, place.tag, debt->owner};
+		struct newcomer key = {level,	   0,	      now_ns,	   place.line,
+				       place.door, place.tag, debt->owner, 0};
 
 		return newcomer_lodge(rule, &key, RANK_REFUSED) != LODGING_RACED;
 	}
@@ -100,7 +100,7 @@ GLOBAL int chore_slot(__u32 line, __u32 way)
 {
 	const struct chore *chore = &shared.chore;
 	const struct rule_config *rule =
-		&config_in_force()->rules[bounded(chore->rule, RULE_CONFIGS)];
+		&config_of(shared.generation)->rules[bounded(chore->rule, RULE_CONFIGS)];
 	const struct chore_note *added = &chore->notes[bounded(line, CHORE_MAX_ITEMS)];
 
 	if (chore->kind == CHORE_RAISE_DEBTS)

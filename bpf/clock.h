@@ -41,7 +41,7 @@ static __always_inline bool clock_tick(struct core_clock *clock)
 		clock->jiffy = jiffy;
 		clock->packets = 0;
 	}
-	return clock->packets++ % READ_INTERVAL;
+	return clock->packets++ % READ_INTERVAL && !HAS(FEATURE_REPLAY);
 }
 
 /* Leaves now_ns at a time that has passed. */

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "connections.h"
+#include "effects.h"
 #include "essential.h"
 #include "lists.h"
 
@@ -33,28 +34,6 @@ static __always_inline bool express_parse(struct packet *pkt, const __u8 *start,
 	return pkt->bytes >= header_bytes + sizeof(*tcp);
 }
 
-/* All but the addresses that can bear on a verdict here. */
-static __always_inline __u64 express_details(const struct packet *pkt)
-{
-	__u64 details = (__u64)pkt->bytes << 48 | (__u64)pkt->ends.port << 32 |
-			(__u32)pkt->ends.proto << 8 | (__u32)pkt->ends.family << 7 | pkt->flags;
-
-	return HAS(FEATURE_SOURCE_PORTS) ? details | (__u32)pkt->ends.source_port << 16 : details;
-}
-
-/* Until the cached clock moves, a packet like the last that was refused has the same answer. */
-static __always_inline bool refusal_repeats(const struct last_refusal *last,
-					    const struct packet *pkt, __u64 stamp)
-{
-	const struct endpoints *ends = &pkt->ends;
-
-	return last->source.high == ends->source.high && last->stamp == stamp &&
-	       last->details == express_details(pkt) &&
-	       last->destination.high == ends->destination.high &&
-	       (ends->family == FAMILY_IPV4 || (last->source.low == ends->source.low &&
-						last->destination.low == ends->destination.low));
-}
-
 static __always_inline enum verdict express_by_lists(struct core *core, const struct config *config,
 						     const struct packet *pkt, __u64 now_ns)
 {
@@ -74,7 +53,7 @@ static __always_inline enum verdict express_judge(struct core *core, const struc
 	struct core_clock clock = {.now_ns = READ_ONCE(shared.cached_ns),
 				   .packets = BUSY_PACKETS + 1};
 	__u64 generation = READ_ONCE(shared.generation), stamp = clock.now_ns + generation;
-	const struct config *config = &shared.configs[bounded(generation, 2)];
+	const struct config *config = config_of(generation);
 	const struct rule_config *rule = &config->rules[0];
 	struct charge *charge = &core->charges[0];
 	struct rule_set matching;
@@ -110,8 +89,12 @@ static __always_inline enum verdict express_judge(struct core *core, const struc
 		if (!rule_set_is_empty(&matching))
 			charge = NULL;
 	}
-	if (rule->excess != EXCESS_DROP)
-		return VERDICT_UNDECIDED;
+	if (rule->excess != EXCESS_DROP) {
+		if (!HAS(FEATURE_REJECT) || rule->excess != EXCESS_REJECT ||
+		    rejection_take(config, &clock, NULL))
+			return VERDICT_UNDECIDED;
+		charge = NULL;
+	}
 	if (HAS(FEATURES_OF_EXTRAS) && rule->extras) {
 		if (rule->extras & ~(EXTRA_SHARE | EXTRA_TALLIES) ||
 		    share_may_have_lapsed(rule, clock.now_ns))
@@ -123,9 +106,7 @@ static __always_inline enum verdict express_judge(struct core *core, const struc
 	outcome = rule_try_plain(core, config, rule, pkt, &clock, charge);
 	if (outcome == OUTCOME_REFUSED) {
 		if (!clock.exact && rule->key_parts)
-			core->refusal =
-				(struct last_refusal){stamp, express_details(pkt), pkt->ends.source,
-						      pkt->ends.destination, rule->counters};
+			refusal_keep(core, rule, pkt, stamp);
 		count_packet(&rule_counters(core, rule)->limited, pkt);
 		return VERDICT_DROP;
 	}

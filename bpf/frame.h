@@ -6,6 +6,7 @@
 enum hook {
 	HOOK_XDP,
 	HOOK_TC_INGRESS,
+	HOOK_HANDOVER, /* tc ingress, behind XDP */
 	HOOK_TC_EGRESS,
 };
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bucket.h"
+#include "methods.h"
 
 static __always_inline const struct limit *limit_of(const struct rule_config *rule, __u32 id)
 {
@@ -49,6 +49,14 @@ static __always_inline struct sighting slot_sight(const struct store *store, str
 	return slot;
 }
 
+/* A level with the flags and fields of `old`, and another reading. */
+static __always_inline __u64 level_moved(const struct rule_config *rule, __u64 old, __u64 reading)
+{
+	__u64 low_bits = method_low_bits(rule->method);
+
+	return (reading & ~low_bits & ~LEVEL_FLAGS) | (old & low_bits);
+}
+
 GLOBAL __u64 owned_rank(const struct rule_config *rule, __u64 level, __u32 id, __u64 now_ns,
 			__u64 turn)
 {
@@ -57,7 +65,7 @@ GLOBAL __u64 owned_rank(const struct rule_config *rule, __u64 level, __u32 id, _
 	if (!rule)
 		return 0;
 	limit = limit_of(rule, id);
-	return bucket_rank(limit, level, limit_meter(limit, now_ns), turn);
+	return method_rank(rule, limit, level, limit_meter(limit, now_ns), turn);
 }
 
 /* Puts a slot under the override `id`. The key keeps what it has used, up to the new burst. */
@@ -70,15 +78,15 @@ GLOBAL int slot_convert(const struct rule_config *rule, const struct sighting *s
 	__u32 door;
 	bool done;
 
-	if (!rule || !slot)
+	if (!rule || !slot || level_is_locked(rule, slot->level))
 		return false;
 	now_ns = clock_exact_ns();
 	from = limit_of(rule, slot->owner);
 	debt = level_debt(from, slot->level, limit_meter(from, now_ns));
 	to = limit_of(rule, id);
-	level = limit_meter(to, now_ns);
-	if (debt)
-		level += (debt < to->burst ? debt : to->burst) | (slot->level & LEVEL_REFUSED);
+	if (debt > to->burst && !(to->flags & LIMIT_LEDGERED))
+		debt = to->burst;
+	level = level_moved(rule, debt ? slot->level : 0, limit_meter(to, now_ns) + debt);
 
 	way = bounded(slot->way, SET_WAYS);
 	set = table_line(&rule->store.table, slot->line);

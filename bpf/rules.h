@@ -6,7 +6,8 @@
 
 #include "bans.h"
 #include "fleet.h"
-#include "slots.h"
+#include "places.h"
+#include "refusal.h"
 
 static __always_inline const struct rule_config *rule_of(const struct config *config,
 							 const struct charge *charge)
@@ -21,12 +22,19 @@ static __always_inline enum outcome rule_screen(struct core *core, const struct 
 	const struct rule_config *rule = rule_of(config, charge);
 
 	charge->override = 0;
+	if (HAS(FEATURE_PACING))
+		charge->delay_ns = 0;
 	if (rule->exemptions & core->packet.exemptions)
 		return OUTCOME_SPARED;
 	if (HAS(FEATURE_OVERRIDES) && rule->extras & EXTRA_OVERRIDES)
 		charge->override = override_find(config, rule, &core->packet.ends);
 	if (charge->override & OVERRIDE_UNLIMITED)
 		return OUTCOME_SPARED;
+	if (HAS(FEATURE_CONNECTIONS) && rule->method == METHOD_CONNECTIONS) {
+		if (!place_is_needed(core, config, rule))
+			return OUTCOME_WAIVED;
+		place_turn(core, 0, cell_now(rule, false, core->clock.now_ns));
+	}
 	if (HAS(FEATURE_BANS) && rule->extras & EXTRA_BANS &&
 	    ban_holds(core, rule, charge->override))
 		return OUTCOME_BARRED;
@@ -46,20 +54,59 @@ static __always_inline enum outcome rule_screen(struct core *core, const struct 
 	return OUTCOME_ADMITTED;
 }
 
-/* Counts the refusal, and says what becomes of the packet. */
-static __always_inline enum verdict rule_limit(struct core *core, const struct config *config,
-					       const struct charge *charge)
+static __always_inline bool rule_is_dry(const struct core *core, const struct rule_config *rule)
 {
-	const struct rule_config *rule = rule_of(config, charge);
+	return rule->excess == EXCESS_COUNT ||
+	       (HAS(FEATURE_PAUSES) && rule->paused_until_ns > core->clock.now_ns);
+}
 
+/* Counts the refusal, and returns the enum verdict for the packet. */
+GLOBAL int rule_limit(struct core *core, const struct config *config, const struct charge *charge)
+{
+	const struct rule_config *rule;
+
+	if (!core || !config || !charge)
+		return VERDICT_DROP;
+	rule = rule_of(config, charge);
 	count_packet(&rule_counters(core, rule)->limited, &core->packet);
 	event_sample(core, rule);
-	if (rule->excess == EXCESS_COUNT ||
-	    (HAS(FEATURE_PAUSES) && rule->paused_until_ns > core->clock.now_ns))
+	if (rule_is_dry(core, rule) || rule->excess == EXCESS_MARK) {
+		if (HAS(FEATURE_MARK) && !rule_is_dry(core, rule)) {
+			core->effects.mark = (core->effects.mark & ~rule->mark_mask) | rule->mark;
+			core->effects.mark_mask |= rule->mark_mask;
+		}
+		core->counted_only = true;
 		return VERDICT_PASS;
+	}
+	if (HAS(FEATURE_REJECT) && rule->excess == EXCESS_REJECT &&
+	    charge->outcome != OUTCOME_BARRED)
+		core->effects.rejected = true;
 	if (HAS(FEATURE_BANS) && rule->extras & EXTRA_BANS && charge->outcome != OUTCOME_BARRED)
 		ban_strike(core, config, rule, charge->override);
+	else if (rule->excess == EXCESS_DROP && rule->direction == INBOUND && !core->counted_only &&
+		 !core->clock.exact)
+		refusal_offer(core, rule);
 	return VERDICT_DROP;
+}
+
+/* What an admission needs once no other rule can undo it. */
+GLOBAL int rule_commit(struct core *core, const struct config *config, const struct charge *charge)
+{
+	const struct rule_config *rule;
+
+	if (!core || !config || !charge || charge->outcome != OUTCOME_ADMITTED)
+		return 0;
+	rule = rule_of(config, charge);
+	if (HAS(FEATURE_TALLIES) && rule->extras & EXTRA_TALLIES)
+		tally_add(core, config, rule, charge->override);
+	if (HAS(FEATURE_CONNECTIONS) && rule->method == METHOD_CONNECTIONS)
+		place_open(core, config, rule);
+	if (HAS(FEATURE_PACING) && rule->method == METHOD_LEAKY && !rule_is_dry(core, rule)) {
+		core->effects.paced = true;
+		if (charge->delay_ns > core->effects.delay_ns)
+			core->effects.delay_ns = charge->delay_ns;
+	}
+	return 0;
 }
 
 static __always_inline void rule_pass(struct core *core, const struct config *config,
@@ -70,8 +117,8 @@ static __always_inline void rule_pass(struct core *core, const struct config *co
 	count_packet(&counters->passed, &core->packet);
 	if (unlikely(charge->outcome == OUTCOME_SPARED))
 		count_packet(&counters->exempt, &core->packet);
-	else if (HAS(FEATURE_TALLIES) && rule_of(config, charge)->extras & EXTRA_TALLIES)
-		tally_add(core, config, rule_of(config, charge), charge->override);
+	if (HAS(FEATURE_TALLIES | FEATURE_CONNECTIONS | FEATURE_PACING))
+		rule_commit(core, config, charge);
 }
 
 static __always_inline bool charge_is_refused(const struct charge *charge)
@@ -94,7 +141,7 @@ static __always_inline enum verdict rules_admit_one(struct core *core, const str
 			charge->outcome = OUTCOME_REFUSED;
 	}
 	if (charge_is_refused(charge))
-		return rule_limit(core, config, charge);
+		return (enum verdict)rule_limit(core, config, charge);
 	rule_pass(core, config, charge);
 	return VERDICT_PASS;
 }
@@ -109,7 +156,7 @@ GLOBAL int rule_ask(struct core *core, const struct config *config, struct charg
 	if (charge->outcome == OUTCOME_ADMITTED && !rule_set_is_empty(&core->matching) &&
 	    !rule_admits(core, config, charge, false))
 		charge->outcome = OUTCOME_REFUSED;
-	return charge_is_refused(charge) ? (int)rule_limit(core, config, charge) : VERDICT_PASS;
+	return charge_is_refused(charge) ? rule_limit(core, config, charge) : VERDICT_PASS;
 }
 
 GLOBAL int rule_charge(struct core *core, const struct config *config, struct charge *charge)
@@ -119,7 +166,7 @@ GLOBAL int rule_charge(struct core *core, const struct config *config, struct ch
 	if (charge->outcome != OUTCOME_ADMITTED || rule_admits(core, config, charge, true))
 		return VERDICT_PASS;
 	charge->outcome = OUTCOME_REFUSED;
-	return (int)rule_limit(core, config, charge);
+	return rule_limit(core, config, charge);
 }
 
 GLOBAL int rules_refund(struct core *core, const struct config *config, int first, int count)

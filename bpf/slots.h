@@ -20,8 +20,7 @@ static __always_inline struct rule_counters *rule_counters(struct core *core,
 
 static __always_inline __u64 rule_cost(const struct rule_config *rule, const struct packet *pkt)
 {
-	return rule->counts_bytes ? (__u64)pkt->bytes << BYTE_SHIFT
-				  : (__u64)pkt->segments << PACKET_SHIFT;
+	return (__u64)(rule->counts_bytes ? pkt->bytes : pkt->segments) << rule->cost_shift;
 }
 
 /* A key that wants a slot. */
@@ -33,6 +32,7 @@ struct newcomer {
 	__u32 door;
 	__u32 tag;
 	__u32 owner;
+	__u32 slot; /* 1 + the one that it got */
 };
 
 struct ranking {
@@ -79,8 +79,7 @@ enum lodging {
 	LODGING_NONE, /* every slot that it could have ranks as high as the limit given */
 };
 
-GLOBAL int newcomer_lodge(const struct rule_config *rule, const struct newcomer *key,
-			  __u64 rank_limit)
+GLOBAL int newcomer_lodge(const struct rule_config *rule, struct newcomer *key, __u64 rank_limit)
 {
 	struct ranking ranking;
 	struct victim victim;
@@ -93,7 +92,8 @@ GLOBAL int newcomer_lodge(const struct rule_config *rule, const struct newcomer 
 	home = newcomer_home(rule, key);
 	if (!home.set)
 		return LODGING_RACED;
-	if (HAS(FEATURE_OVERRIDES) && rule->store.owners.sets)
+	if ((HAS(FEATURE_OVERRIDES) && rule->store.owners.sets) ||
+	    (HAS(FEATURE_WARM_UP) && rule->method == METHOD_WARMING))
 		victim = table_victim(&rule->store.table, home, rank_owned, &ranking);
 	else
 		victim = table_victim(&rule->store.table, home, rank_plain, &ranking);
@@ -104,6 +104,7 @@ GLOBAL int newcomer_lodge(const struct rule_config *rule, const struct newcomer 
 					 owner_at(&rule->store, victim.line, victim.way),
 					 (__u16)key->owner}))
 		return LODGING_RACED;
+	key->slot = victim.line * SET_WAYS + (__u32)victim.way + 1;
 	return victim.rank >= RANK_IN_USE ? LODGED_BY_EVICTION : LODGED;
 }
 
@@ -124,7 +125,9 @@ GLOBAL int newcomer_admit(const struct rule_config *rule, struct newcomer *key,
 			counters->untracked += 1;
 			return OUTCOME_ADMITTED;
 		}
-		key->level = (limit_meter(limit, key->now_ns) + limit->burst) | LEVEL_REFUSED;
+		key->level = method_first_level(rule, limit, limit_meter(limit, key->now_ns),
+						limit->burst) |
+			     LEVEL_REFUSED;
 		lodging = newcomer_lodge(rule, key, ~0ull);
 		outcome = OUTCOME_REFUSED;
 	}
@@ -151,7 +154,13 @@ static __always_inline enum outcome slot_open(struct core *core, const struct ru
 		return OUTCOME_REFUSED;
 	if (!req->charge)
 		return OUTCOME_ADMITTED;
-	level = bucket_first_level(req, &meter);
+	if (!plain && rule_has_method(rule)) {
+		meter = exact_meter(req);
+		level = method_first_level(rule, req->limit, meter, req->cost);
+		meter = level_moved(rule, 0, meter);
+	} else {
+		level = bucket_first_level(req, &meter);
+	}
 	req->charge->before = meter;
 	req->charge->after = level;
 	if (plain) {
@@ -167,10 +176,15 @@ static __always_inline enum outcome slot_open(struct core *core, const struct ru
 		}
 	}
 
-	struct newcomer key = {level,	 req->cost, req->clock->now_ns, home.line, home.door,
-			       home.tag, owner};
+	struct newcomer key = {level, req->cost, req->clock->now_ns, home.line, home.door, home.tag,
+			       owner, 0};
+	enum outcome outcome = (enum outcome)newcomer_admit(rule, &key, rule_counters(core, rule));
 
-	return (enum outcome)newcomer_admit(rule, &key, rule_counters(core, rule));
+	/* A connection is counted in the ledger, by the next try. */
+	if (!plain && HAS(FEATURE_CONNECTIONS) && rule->method == METHOD_CONNECTIONS && key.slot &&
+	    outcome == OUTCOME_ADMITTED)
+		return OUTCOME_RACED;
+	return outcome;
 }
 
 static __always_inline enum outcome slot_take(const struct request *req, struct place place,
@@ -218,9 +232,19 @@ GLOBAL int slot_move(const struct rule_config *rule, __u64 hash)
 	if (!place.set || place.way < NO_WAY)
 		return true;
 	key = (struct newcomer){slot.level, 0,	       clock_exact_ns(), place.line,
-				place.door, place.tag, slot.owner};
+				place.door, place.tag, slot.owner,	 0};
 	rank = owned_rank(rule, key.level, key.owner, key.now_ns, 0);
-	return rank < RANK_IN_USE || newcomer_lodge(rule, &key, rank) != LODGING_RACED;
+	if (rank < RANK_IN_USE)
+		return true;
+	if (level_is_locked(rule, slot.level))
+		return false;
+	if (HAS(FEATURES_OF_LEDGERS) && rule->store.ledger_words)
+		key.level |= LEVEL_LOCKED;
+	if (newcomer_lodge(rule, &key, rank) == LODGING_RACED)
+		return false;
+	if (key.slot && key.level != slot.level)
+		ledger_move(rule, slot.line * SET_WAYS + slot.way, key.slot - 1, slot.level);
+	return true;
 }
 
 /* For any rule. `charge` names it and the override. Unless `charging`, only asks. */
@@ -236,7 +260,7 @@ GLOBAL int rule_try(struct core *core, const struct config *config, struct charg
 	if (!core || !config || !charge)
 		return OUTCOME_REFUSED;
 	rule = &config->rules[bounded(charge->rule, RULE_CONFIGS)];
-	if (!HAS(FEATURE_OVERRIDES | FEATURE_MOVING | FEATURE_FLEET))
+	if (!HAS(FEATURE_OVERRIDES | FEATURE_MOVING | FEATURE_FLEET | FEATURES_OF_METHODS))
 		return (int)rule_try_plain(core, config, rule, &core->packet, &core->clock,
 					   charging ? charge : NULL);
 
@@ -254,6 +278,14 @@ GLOBAL int rule_try(struct core *core, const struct config *config, struct charg
 	if (place.way >= NO_WAY)
 		return (int)slot_open(core, rule, &req, place, id, false);
 	slot = slot_sight(&rule->store, place);
+	if (slot.tag == place.tag && slot.owner == id && rule_has_method(rule)) {
+		core->turn.seen = slot.level;
+		core->turn.cost = req.cost;
+		core->turn.slot = slot.line * SET_WAYS + slot.way;
+		core->turn.tag = slot.tag;
+		return method_take(core, rule, req.limit, &place.set->values[place.way],
+				   req.charge);
+	}
 	if (slot.tag == place.tag && slot.owner == id)
 		return (int)slot_take(&req, place, slot.level);
 	if (slot.tag == place.tag && slot.owner != OWNER_CHANGING)

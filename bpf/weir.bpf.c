@@ -1,5 +1,4 @@
 /* The packet path, top to bottom, and its entry points at XDP and tc. */
-#include <linux/pkt_cls.h>
 
 #include "chores.h"
 #include "essential.h"
@@ -57,6 +56,8 @@ static __always_inline enum verdict judge_inbound(struct frame frame, struct cor
 		settle(core, OTHER_ALLOWED, VERDICT_PASS);
 	else if (rules_admit(core, config, INBOUND) == VERDICT_DROP)
 		return VERDICT_DROP;
+	else
+		places_follow(core, config, INBOUND);
 	if (HAS(FEATURE_REPLIES))
 		learn_inbound(frame, core, config);
 	return VERDICT_PASS;
@@ -65,14 +66,19 @@ static __always_inline enum verdict judge_inbound(struct frame frame, struct cor
 static __always_inline enum verdict judge_outbound(struct frame frame, struct core *core,
 						   const struct config *config)
 {
+	bool allowed = HAS(FEATURE_OUTBOUND | FEATURE_CONNECTIONS) &&
+		       listing_of(core, config, &core->packet.ends.destination) == LISTING_ALLOWED;
+
 	if (HAS(FEATURE_OUTBOUND)) {
-		if (listing_of(core, config, &core->packet.ends.destination) == LISTING_ALLOWED)
+		if (allowed)
 			settle(core, OTHER_ALLOWED, VERDICT_PASS);
 		else if (rules_admit(core, config, OUTBOUND) == VERDICT_DROP)
 			return VERDICT_DROP;
 	}
 	if (HAS(FEATURES_OF_EXEMPTIONS))
 		learn_outbound(frame.context, core, config);
+	if (!allowed)
+		places_follow(core, config, OUTBOUND);
 	return VERDICT_PASS;
 }
 
@@ -85,7 +91,7 @@ static __always_inline enum verdict judge(struct frame frame, struct core *core,
 
 	parsed = parse(frame, core);
 	if (unlikely(parsed != PARSED_IP)) {
-		if (!inbound && !HAS(FEATURE_OUTBOUND))
+		if (frame.hook == HOOK_HANDOVER || (!inbound && !HAS(FEATURE_OUTBOUND)))
 			return VERDICT_PASS;
 		if (parsed == PARSED_NOT_IP)
 			return settle(core, OTHER_NOT_IP, VERDICT_PASS);
@@ -94,46 +100,89 @@ static __always_inline enum verdict judge(struct frame frame, struct core *core,
 
 	if (unlikely(core->packet.flags & (PACKET_FIRST_FRAGMENT | PACKET_LATER_FRAGMENT)))
 		fragments_follow(core, config);
+	if (frame.hook == HOOK_XDP && HAS(FEATURE_HANDOVER) && is_handed_over(core, config))
+		return VERDICT_PASS;
+	if (frame.hook == HOOK_HANDOVER && !is_handed_over(core, config))
+		return VERDICT_PASS;
 	if (unlikely(essential_admit(frame, core, config)))
 		return inbound ? settle(core, OTHER_ESSENTIAL, VERDICT_PASS) : VERDICT_PASS;
 	return inbound ? judge_inbound(frame, core, config) : judge_outbound(frame, core, config);
 }
 
-static __always_inline bool passes(struct frame frame)
+static __always_inline enum verdict judge_afresh(struct frame frame, struct core *core,
+						 bool cache_is_recent)
 {
-	struct core *core = array_at(&weir_cores, bpf_get_smp_processor_id());
-	enum verdict verdict = VERDICT_UNDECIDED;
-	bool cache_is_recent;
+	enum verdict verdict;
 
-	if (!core)
-		return true;
-	cache_is_recent = clock_tick(&core->clock) && !HAS(FEATURE_REPLAY);
-	if (frame.hook == HOOK_XDP && cache_is_recent && clock_is_busy(&core->clock))
-		verdict = express(frame, core);
-	if (verdict == VERDICT_UNDECIDED) {
-		clock_start(&core->clock, cache_is_recent);
-		verdict = judge(frame, core, config_in_force());
-	}
-	return verdict == VERDICT_PASS;
+	clock_start(&core->clock, cache_is_recent);
+	core->generation = READ_ONCE(shared.generation);
+	core->counted_only = false;
+	if (HAS(FEATURES_OF_EFFECTS))
+		core->effects = (struct effects){0};
+	verdict = judge(frame, core, config_of(core->generation));
+	if (HAS(FEATURE_REPLAY) && HAS(FEATURES_OF_EFFECTS))
+		shared.replay_effects = core->effects;
+	return verdict;
 }
 
 SEC("xdp.frags")
 int weir_xdp(struct xdp_md *context)
 {
-	return passes((struct frame){context, HOOK_XDP}) ? XDP_PASS : XDP_DROP;
+	struct core *core = array_at(&weir_cores, bpf_get_smp_processor_id());
+	struct frame frame = {context, HOOK_XDP};
+	enum verdict verdict = VERDICT_UNDECIDED;
+	bool cache_is_recent;
+
+	if (!core)
+		return XDP_PASS;
+	cache_is_recent = clock_tick(&core->clock);
+	if (cache_is_recent && clock_is_busy(&core->clock))
+		verdict = express(frame, core);
+	if (verdict == VERDICT_UNDECIDED)
+		verdict = judge_afresh(frame, core, cache_is_recent);
+	return verdict == VERDICT_PASS ? XDP_PASS : XDP_DROP;
 }
 
 /* TC_ACT_UNSPEC hands the packet on to the filters after this one. */
+static __always_inline int tc_action(struct frame frame)
+{
+	struct core *core = array_at(&weir_cores, bpf_get_smp_processor_id());
+
+	if (!core)
+		return TC_ACT_UNSPEC;
+	if (judge_afresh(frame, core, clock_tick(&core->clock)) == VERDICT_DROP)
+		return TC_ACT_SHOT;
+	effects_apply(frame, &core->effects);
+	return TC_ACT_UNSPEC;
+}
+
 SEC("tc")
 int weir_ingress(struct __sk_buff *context)
 {
-	return passes((struct frame){context, HOOK_TC_INGRESS}) ? TC_ACT_UNSPEC : TC_ACT_SHOT;
+	return tc_action((struct frame){context, HOOK_TC_INGRESS});
+}
+
+SEC("tc")
+int weir_handover(struct __sk_buff *context)
+{
+	return HAS(FEATURE_HANDOVER) ? tc_action((struct frame){context, HOOK_HANDOVER})
+				     : TC_ACT_UNSPEC;
 }
 
 SEC("tc")
 int weir_egress(struct __sk_buff *context)
 {
-	return passes((struct frame){context, HOOK_TC_EGRESS}) ? TC_ACT_UNSPEC : TC_ACT_SHOT;
+	return tc_action((struct frame){context, HOOK_TC_EGRESS});
+}
+
+/* A classifier, after all other filters: its action takes what matches to the ifb device. */
+SEC("tc")
+int weir_pacer(struct __sk_buff *context)
+{
+	if (context->tc_index != INDEX_PACED)
+		return 0;
+	context->tc_index = 0;
+	return -1;
 }
 
 /* Never attached: the controller runs it. A repeated test run of XDP would wait for RCU twice. */

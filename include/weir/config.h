@@ -6,6 +6,7 @@
 
 #include "weir/fleet.h"
 #include "weir/limit.h"
+#include "weir/method.h"
 #include "weir/table.h"
 #include "weir/tree.h"
 
@@ -15,37 +16,48 @@
 #define MAX_RULES 256
 
 /* Programs are loaded for a set of these, and the verifier removes the code of the others. */
-enum feature {
-	FEATURE_REPLAY = 1 << 0,
-	FEATURE_LISTS = 1 << 1,
-	FEATURE_PORTS = 1 << 2,
-	FEATURE_SOURCE_PORTS = 1 << 3,
-	FEATURE_SYN = 1 << 4,
-	FEATURE_FROM = 1 << 5,
-	FEATURE_TO = 1 << 6,
-	FEATURE_OUTBOUND = 1 << 7,
-	FEATURE_REPLIES = 1 << 8,
-	FEATURE_SEVERAL_RULES = 1 << 9,
-	FEATURE_OVER_16_RULES = 1 << 10,
-	FEATURE_OVER_64_RULES = 1 << 11,
-	FEATURE_FILES = 1 << 12,
-	FEATURE_ORDERS = 1 << 13, /* an operator's bans and allows */
-	FEATURE_PAUSES = 1 << 14,
-	FEATURE_OVERRIDES = 1 << 15,
-	FEATURE_MOVING = 1 << 16,
-	FEATURE_BANS = 1 << 17,
-	FEATURE_WIDE_BANS = 1 << 18,
-	FEATURE_ESTABLISHED = 1 << 19,
-	FEATURE_KNOWN = 1 << 20,
-	FEATURE_FLEET = 1 << 21,
-	FEATURE_TALLIES = 1 << 22,
-	FEATURE_LAST = FEATURE_TALLIES,
-};
+#define FEATURE_REPLAY	      (1ull << 0)
+#define FEATURE_LISTS	      (1ull << 1)
+#define FEATURE_PORTS	      (1ull << 2)
+#define FEATURE_SOURCE_PORTS  (1ull << 3)
+#define FEATURE_SYN	      (1ull << 4)
+#define FEATURE_FROM	      (1ull << 5)
+#define FEATURE_TO	      (1ull << 6)
+#define FEATURE_OUTBOUND      (1ull << 7)
+#define FEATURE_REPLIES	      (1ull << 8)
+#define FEATURE_SEVERAL_RULES (1ull << 9)
+#define FEATURE_OVER_16_RULES (1ull << 10)
+#define FEATURE_OVER_64_RULES (1ull << 11)
+#define FEATURE_FILES	      (1ull << 12)
+#define FEATURE_ORDERS	      (1ull << 13) /* an operator's bans and allows */
+#define FEATURE_PAUSES	      (1ull << 14)
+#define FEATURE_OVERRIDES     (1ull << 15)
+#define FEATURE_MOVING	      (1ull << 16)
+#define FEATURE_BANS	      (1ull << 17)
+#define FEATURE_WIDE_BANS     (1ull << 18)
+#define FEATURE_ESTABLISHED   (1ull << 19)
+#define FEATURE_KNOWN	      (1ull << 20)
+#define FEATURE_FLEET	      (1ull << 21)
+#define FEATURE_TALLIES	      (1ull << 22)
+#define FEATURE_WINDOWS	      (1ull << 23)
+#define FEATURE_LOGS	      (1ull << 24)
+#define FEATURE_WARM_UP	      (1ull << 25)
+#define FEATURE_PACING	      (1ull << 26)
+#define FEATURE_CONNECTIONS   (1ull << 27)
+#define FEATURE_REJECT	      (1ull << 28)
+#define FEATURE_MARK	      (1ull << 29)
+#define FEATURE_HANDOVER      (1ull << 30) /* XDP leaves some packets to tc ingress */
+#define FEATURE_LAST	      FEATURE_HANDOVER
 
 #define FEATURES_OF_LISTS (FEATURE_LISTS | FEATURE_FILES | FEATURE_ORDERS | FEATURE_WIDE_BANS)
 #define FEATURES_OF_FIELDS                                                                         \
 	(FEATURE_PORTS | FEATURE_SOURCE_PORTS | FEATURE_SYN | FEATURE_FROM | FEATURE_TO)
-#define FEATURES_OF_EXTRAS     (FEATURE_OVERRIDES | FEATURE_MOVING | FEATURE_BANS | FEATURE_FLEET)
+#define FEATURES_OF_LEDGERS (FEATURE_WINDOWS | FEATURE_LOGS | FEATURE_CONNECTIONS)
+#define FEATURES_OF_METHODS (FEATURES_OF_LEDGERS | FEATURE_WARM_UP | FEATURE_PACING)
+#define FEATURES_OF_EXTRAS                                                                         \
+	(FEATURE_OVERRIDES | FEATURE_MOVING | FEATURE_BANS | FEATURE_PAUSES | FEATURE_FLEET |      \
+	 FEATURES_OF_METHODS)
+#define FEATURES_OF_EFFECTS    (FEATURE_PACING | FEATURE_REJECT | FEATURE_MARK)
 #define FEATURES_OF_EXEMPTIONS (FEATURE_REPLIES | FEATURE_ESTABLISHED)
 
 enum direction {
@@ -68,7 +80,8 @@ enum exemption {
 enum excess {
 	EXCESS_DROP,
 	EXCESS_COUNT,
-	EXCESS_PAUSED, /* counted until paused_until_ns, then dropped */
+	EXCESS_REJECT,
+	EXCESS_MARK,
 };
 
 /* Bits of a value in config.lists. */
@@ -84,6 +97,8 @@ enum extra {
 	EXTRA_BANS = 1 << 2,
 	EXTRA_SHARE = 1 << 3,
 	EXTRA_TALLIES = 1 << 4,
+	EXTRA_METHOD = 1 << 5,
+	EXTRA_PAUSED = 1 << 6,
 };
 
 /*
@@ -103,7 +118,10 @@ enum extra {
 /* The levels of a rule's keys. */
 struct store {
 	struct table_ref table;
-	struct table_ref owners; /* only with overrides */
+	struct table_ref owners;  /* only with overrides */
+	struct table_ref ledgers; /* only for some methods: `ledger_words` for each slot */
+	__u32 ledger_words;
+	__u32 reserved;
 };
 
 struct ban_config {
@@ -137,15 +155,23 @@ struct share_config {
 struct rule_config {
 	struct limit limit;
 	struct address key_masks[FAMILY_COUNT];
-	struct store store;
 	__u16 counters; /* an index into core.rules, kept for as long as the rule's name is */
 	__u8 key_parts; /* 0 for a total, which is the first value of its table */
 	__u8 counts_bytes;
+	__u8 cost_shift; /* a packet or byte is 2^this tokens */
 	__u8 exemptions;
 	__u8 excess;
 	__u8 extras;
+	struct store store;
+
 	__u8 direction;
-	__u32 identity; /* a hash of its name */
+	__u8 method;
+	__u16 slots; /* of a sliding window */
+	__u32 mark;
+	__u32 mark_mask;
+	__u64 span_ns;		 /* the warm-up, the longest delay, or the idle timeout */
+	struct table_ref places; /* of connections */
+	__u32 identity;		 /* a hash of its name */
 
 	__u32 untidy; /* some slots must be trimmed or converted */
 	__u64 sweep_period_ns;
@@ -179,6 +205,7 @@ enum built_in_rule {
 	RULE_ESSENTIAL_IN = MAX_RULES,
 	RULE_ESSENTIAL_OUT,
 	RULE_UNASKED_DHCP,
+	RULE_REJECTIONS, /* only its limit is used, with shared.rejections */
 	RULE_CONFIGS,
 };
 
@@ -188,6 +215,11 @@ enum built_in_rule {
 struct rule_set {
 	__u64 words[RULE_SET_WORDS];
 };
+
+static inline void rule_set_add(struct rule_set *set, unsigned int index)
+{
+	set->words[index / 64] |= 1ull << index % 64;
+}
 
 /*
  * A port or address maps to a class. The rules that it satisfies are those that most values of its
@@ -239,6 +271,8 @@ struct config {
 	struct tree allows[FAMILY_COUNT];
 	struct file_list files[FILE_LISTS];
 	struct rule_set with_wide_bans;
+	struct rule_set of_connections;
+	struct rule_set handed_over; /* inbound rules whose effect needs an skb */
 	__u64 orders_since_ns;
 	__u64 paused_until_ns; /* for lists and bans */
 	__u64 known_ticks;
@@ -247,7 +281,7 @@ struct config {
 	__u64 client_ports[PORT_COUNT / 64];
 
 	__u32 book; /* holds the pages of its own trees */
-	__u32 features;
+	__u64 features;
 	__u32 rule_count;
 	struct rule_label labels[MAX_RULES]; /* in the policy's order */
 } __attribute__((aligned(64)));

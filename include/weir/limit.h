@@ -27,9 +27,10 @@
 enum limit_flag {
 	LIMIT_REFUSES_ON_CACHED_CLOCK = 1 << 0,
 	LIMIT_ADMITS_ON_CACHED_CLOCK = 1 << 1,
-	LIMIT_RETIRED = 1 << 2, /* of an override that has gone, until its keys are converted */
-	LIMIT_SHARED = 1 << 3,	/* the controller moves its one level itself */
-	LIMIT_STRICT = 1 << 4,	/* not even a full bucket admits more than the burst */
+	LIMIT_RETIRED = 1 << 2,	 /* of an override that has gone, until its keys are converted */
+	LIMIT_SHARED = 1 << 3,	 /* the controller moves its one level itself */
+	LIMIT_STRICT = 1 << 4,	 /* not even a full bucket admits more than the burst */
+	LIMIT_LEDGERED = 1 << 5, /* a debt is no amount, and is never trimmed */
 };
 
 struct limit {
@@ -96,7 +97,8 @@ static inline __attribute__((always_inline)) int limit_admits(const struct limit
 /* After a change some keys may owe more than the burst, and the horizon stays wide for them. */
 static inline __attribute__((always_inline)) int limit_needs_trimming(const struct limit *limit)
 {
-	return limit->horizon != limit->burst + HORIZON_MARGIN && !(limit->flags & LIMIT_SHARED);
+	return limit->horizon != limit->burst + HORIZON_MARGIN &&
+	       !(limit->flags & (LIMIT_SHARED | LIMIT_LEDGERED));
 }
 
 /* What the meter hands out in that long, on average. */

@@ -47,9 +47,33 @@ struct core_clock {
 struct charge {
 	__u64 before;
 	__u64 after;
+	__u64 delay_ns;
 	__u16 rule;
 	__u16 outcome;
 	__u32 override;
+};
+
+/* What the rules want done with a packet, besides passing or dropping it. */
+struct effects {
+	__u64 delay_ns;
+	__u32 mark;
+	__u32 mark_mask;
+	__u32 paced;
+	__u32 rejected;
+};
+
+/* In skb->tc_index: an inbound packet that is to go through the ifb device; an answer of ours. */
+#define INDEX_PACED	0x7770
+#define INDEX_REJECTION 0x7772
+
+/* One try of a method at one slot. */
+struct turn {
+	__u64 seen; /* its level */
+	__u64 cost;
+	__u32 slot; /* line * SET_WAYS + way */
+	__u32 tag;
+	__u32 from; /* the cells that a connection moves between; see bpf/places.h */
+	__u32 to;
 };
 
 /* The last packet that the express path refused, and so need not look up again. */
@@ -68,8 +92,12 @@ struct core {
 	struct packet packet;
 	struct endpoints quoted; /* by an ICMP error */
 	struct rule_set matching;
-	int charge_count; /* read back, so that the verifier does not know it */
-	__u8 header[64];  /* a copy, where a header is not in the first buffer */
+	struct effects effects;
+	struct turn turn;
+	__u64 generation;   /* of the configuration that this packet has */
+	__u32 counted_only; /* a rule has refused this packet, and let it go on */
+	int charge_count;   /* read back, so that the verifier does not know it */
+	__u8 header[64];    /* a copy, where a header is not in the first buffer */
 	struct counter other[OTHER_COUNT];
 	struct charge charges[MAX_RULES];
 	struct rule_counters rules[COUNTER_IDS];
@@ -115,6 +143,8 @@ struct shared {
 
 	struct config configs[2];
 
+	__u64 rejections __attribute__((aligned(64))); /* the level of RULE_REJECTIONS */
+	struct effects replay_effects;
 	__u64 bans_version;
 	__u64 bans_unreported;
 	__u64 sample_due_ns[COUNTER_IDS] __attribute__((aligned(64)));

@@ -94,7 +94,9 @@ static void refill_key(const struct refill *refill, const struct endpoints *ends
 
 	if (slot >= 0)
 		*table_value(&refill->store.sets, (size_t)slot) =
-			limit_meter(store_view_limit(&refill->store, (size_t)slot), refill->now_ns);
+			limit_meter(store_view_limit(&refill->store, (size_t)slot),
+				    refill->now_ns) &
+			~method_low_bits(rule->method);
 	slot = refill->strikes.data ? table_search(&refill->strikes, &rule->ban.strikes,
 						   ban_strikes_key(refill->config, &key))
 				    : -1;

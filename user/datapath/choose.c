@@ -30,16 +30,13 @@ static void find_bases(const interface_list *present, const bool *listed,
 		changed = false;
 		for (size_t i = 0; i < present->count; i++) {
 			const struct interface *below = &present->items[i];
-			const struct interface *base = bases[i]	   ? bases[i]
-						       : listed[i] ? below
-								   : NULL;
 
-			for (size_t j = 0; base && j < present->count; j++) {
+			for (size_t j = 0; (bases[i] || listed[i]) && j < present->count; j++) {
 
 				if (i != j && !bases[j] &&
 				    (present->items[j].lower == below->index ||
 				     below->master == present->items[j].index)) {
-					bases[j] = base;
+					bases[j] = bases[i] ? bases[i] : below;
 					changed = true;
 				}
 			}

@@ -87,7 +87,7 @@ int chores_finish(struct datapath *datapath, struct error *err)
 			code = tidy(datapath, rule, err);
 	}
 	if (!code)
-		config->features &= ~(uint32_t)FEATURE_MOVING;
+		config->features &= ~FEATURE_MOVING;
 	return code;
 }
 

@@ -24,11 +24,6 @@ struct classifier {
 	bool overflowed;
 };
 
-static void set_add(struct rule_set *set, unsigned int bit)
-{
-	set->words[bit / 64] |= 1ull << bit % 64;
-}
-
 static uint16_t class_of(struct classifier *classifier, const struct rule_set *set)
 {
 	struct rule_set *classes = classifier->config->classes;
@@ -73,7 +68,7 @@ static step_list sweep(struct classifier *classifier, edge_list *edges)
 		depths[edge->bit] += edge->change;
 		set.words[edge->bit / 64] &= ~(1ull << edge->bit % 64);
 		if (depths[edge->bit] > 0)
-			set_add(&set, edge->bit);
+			rule_set_add(&set, edge->bit);
 		if (i + 1 == edges->count || edge_compare(edge, edge + 1))
 			steps_add(&steps, edge->at,
 				  classifier ? class_of(classifier, &set) : (uint32_t)set.words[0]);
@@ -101,7 +96,7 @@ static void add_prefixes(edge_list *edges, const prefix_list *prefixes, enum fam
 }
 
 static void classify_ports(struct classifier *classifier, enum field field, uint16_t *classes,
-			   enum feature feature)
+			   uint64_t feature)
 {
 	struct config *config = classifier->config;
 	edge_list edges = {0};
@@ -115,7 +110,7 @@ static void classify_ports(struct classifier *classifier, enum field field, uint
 		if (ports->count)
 			config->features |= feature;
 		else
-			set_add(&config->usual[field], bit);
+			rule_set_add(&config->usual[field], bit);
 		for (size_t j = 0; j < ports->count; j++)
 			add_span(&edges, (struct address){ports->items[j].first, 0},
 				 (struct address){ports->items[j].last, ~0ull}, bit);
@@ -129,7 +124,7 @@ static void classify_ports(struct classifier *classifier, enum field field, uint
 }
 
 static void classify_addresses(struct classifier *classifier, enum field field, struct tree *trees,
-			       enum feature feature)
+			       uint64_t feature)
 {
 	struct config *config = classifier->config;
 
@@ -145,7 +140,7 @@ static void classify_addresses(struct classifier *classifier, enum field field, 
 			if (prefixes->count)
 				config->features |= feature;
 			else
-				set_add(&config->usual[field], config->labels[i].index);
+				rule_set_add(&config->usual[field], config->labels[i].index);
 			add_prefixes(&edges, prefixes, family, config->labels[i].index);
 		}
 		steps = sweep(classifier, &edges);
@@ -179,13 +174,13 @@ static void classify_kind(const struct rule *rule, unsigned int bit, struct conf
 
 	for (size_t i = 0; i < (rule->protos.count ? rule->protos.count : 1); i++)
 		for (unsigned int proto = protos[i].first; proto <= protos[i].last; proto++)
-			set_add(&by_proto[proto], bit);
+			rule_set_add(&by_proto[proto], bit);
 	if (rule->syn)
 		config->features |= FEATURE_SYN;
 	else
-		set_add(&config->without_syn, bit);
+		rule_set_add(&config->without_syn, bit);
 	if (!rule->ports.count && !rule->source_ports.count)
-		set_add(&config->without_ports, bit);
+		rule_set_add(&config->without_ports, bit);
 }
 
 int classify(const struct policy *policy, struct config *config, struct book *book,

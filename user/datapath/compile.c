@@ -3,19 +3,22 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/random.h>
 
 #include "base/clock.h"
 #include "datapath/classify.h"
+#include "datapath/method.h"
 #include "datapath/ports.h"
 #include "weir/note.h"
 
 #define FRAGMENT_KEYS 8192
 
+static const struct rule token_bucket;
 static const struct allowance essential_allowance = {
-	.rate = {UNIT_PACKETS, 100, NS_PER_SECOND},
-	.burst = 200,
-};
+	{UNIT_PACKETS, 100, NS_PER_SECOND, 1, false}, 200, &token_bucket};
+static const struct allowance rejections_allowance = {
+	{UNIT_PACKETS, 200, NS_PER_SECOND, 1, false}, 50, &token_bucket};
 
 uint64_t name_hash(const char *name)
 {
@@ -51,7 +54,8 @@ static int choose_seed(const struct compilation *work, struct error *err)
 /* The packet path names the first rule that refuses, and those that only count must see all. */
 static unsigned int judging_rank(const struct compilation *work, const struct rule *rule)
 {
-	if (rule->action != ACTION_DROP || compile_pause_ns(work, rule->name))
+	if (rule->action == ACTION_COUNT || rule->action == ACTION_MARK ||
+	    compile_pause_ns(work, rule->name))
 		return 0;
 	return rule->per ? 2 : 1;
 }
@@ -60,15 +64,25 @@ static unsigned int judging_rank(const struct compilation *work, const struct ru
 
 static uint32_t rule_shape(const struct rule *rule)
 {
-	uint32_t shape =
-		rule->per << 8 | rule->algorithm << 2 | rule->rate.unit << 1 | rule->direction;
+	bool by_address = rule->per & (PER_SOURCE | PER_DESTINATION);
+	enum method method = method_of(rule);
+	const uint64_t parts[] = {
+		rule->per,
+		rule->algorithm,
+		method,
+		rule->rate.unit,
+		rule->direction,
+		rule->per ? 0 : rule->scope,
+		by_address ? rule->prefix_length[FAMILY_IPV4] : 0,
+		by_address ? rule->prefix_length[FAMILY_IPV6] : 0,
+		method == METHOD_WINDOW ? rule->slots : 0,
+		method == METHOD_CONNECTIONS ? rule->idle_timeout_ns : 0,
+	};
+	uint64_t shape = 0;
 
-	if (!rule->per)
-		shape |= rule->scope << 7;
-	if (rule->per & (PER_SOURCE | PER_DESTINATION))
-		shape |= rule->prefix_length[FAMILY_IPV4] << 24 | rule->prefix_length[FAMILY_IPV6]
-									  << 16;
-	return shape;
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		shape = hash_finish(shape + parts[i] + 1);
+	return (uint32_t)shape;
 }
 
 static void label_rules(const struct compilation *work)
@@ -113,20 +127,47 @@ static uint16_t fresh_counters(const struct compilation *work, bool *taken)
 	return id;
 }
 
+static int compile_ledgers(struct compilation *work, const struct rule_config *kept,
+			   struct rule_config *target, struct error *err)
+{
+	struct store *store = &target->store;
+	uint64_t words = (uint64_t)TABLE_LINES(store->table.sets) * SET_WAYS * store->ledger_words;
+	int fd;
+
+	if (!words || (kept && !target->former.table.sets)) {
+		store->ledgers = kept ? kept->store.ledgers : store->ledgers;
+		return 0;
+	}
+	fd = tables_make_array(work->maps, &work->tables,
+			       (uint32_t)howmany(words, sizeof(struct set) / sizeof(uint64_t)),
+			       &store->ledgers, err);
+	return MIN(fd, 0);
+}
+
 static int compile_store(struct compilation *work, size_t position, struct rule_config *target,
 			 struct error *err)
 {
 	const struct rule *rule = &work->policy->rules.items[position];
 	const struct rule_config *kept = work->kept[position];
-	int code =
-		tables_keep_or_make(work->maps, &work->tables, kept ? &kept->store.table : NULL,
-				    rule->per ? rule->max_sources : 0, &target->store.table, err);
+	struct store *store = &target->store;
+	bool fits;
+	int code;
 
-	if (kept && kept->store.table.sets != target->store.table.sets) {
+	store->ledger_words = MAX(method_ledger_words(rule), kept ? kept->store.ledger_words : 0);
+	fits = kept && kept->store.ledger_words == store->ledger_words;
+	if ((code = tables_keep_or_make(work->maps, &work->tables, fits ? &kept->store.table : NULL,
+					rule->per ? rule->max_sources : 0, &store->table, err)))
+		return code;
+	if (kept && (!fits || kept->store.table.sets != store->table.sets)) {
 		target->former = kept->store;
 		target->extras |= EXTRA_MOVING;
 		work->config->features |= FEATURE_MOVING;
 	}
+	if (target->method == METHOD_CONNECTIONS &&
+	    (code = tables_keep_or_make(work->maps, &work->tables, kept ? &kept->places : NULL,
+					work->policy->max_flows, &target->places, err)))
+		return code;
+	code = compile_ledgers(work, kept, target, err);
 	return code ? code : compile_overrides(work, position, err);
 }
 
@@ -150,7 +191,8 @@ static int compile_ban(struct compilation *work, size_t position, struct rule_co
 	};
 	target->extras |= EXTRA_BANS;
 	work->config->features |= FEATURE_BANS | (target->ban.wide ? FEATURE_WIDE_BANS : 0);
-	work->config->with_wide_bans.words[index / 64] |= (uint64_t)target->ban.wide << index % 64;
+	if (target->ban.wide)
+		rule_set_add(&work->config->with_wide_bans, index);
 	return tables_keep_or_make(work->maps, &work->tables, kept ? &kept->ban.strikes : NULL,
 				   rule->max_sources, &target->ban.strikes, err);
 }
@@ -174,10 +216,44 @@ static int compile_share(struct compilation *work, size_t position, struct rule_
 				   rule->max_sources, &target->share.tallies, err);
 }
 
+static void compile_action(const struct compilation *work, const struct rule *rule,
+			   struct rule_config *target)
+{
+	static const struct {
+		enum excess excess;
+		uint64_t feature;
+	} actions[] = {
+		[ACTION_DROP] = {EXCESS_DROP, 0},
+		[ACTION_COUNT] = {EXCESS_COUNT, 0},
+		[ACTION_REJECT] = {EXCESS_REJECT, FEATURE_REJECT},
+		[ACTION_MARK] = {EXCESS_MARK, FEATURE_MARK},
+	};
+	struct config *config = work->config;
+	unsigned int index = (unsigned int)(target - config->rules);
+	bool needs_skb = actions[rule->action].feature ||
+			 (target->method == METHOD_LEAKY && rule->action != ACTION_COUNT);
+
+	target->excess = (uint8_t)actions[rule->action].excess;
+	target->mark = rule->mark;
+	target->mark_mask = rule->mark_mask;
+	config->features |= actions[rule->action].feature;
+	if (needs_skb && rule->direction == RULE_IN && !work->replay) {
+		rule_set_add(&config->handed_over, index);
+		config->features |= FEATURE_HANDOVER;
+	}
+	if (target->method == METHOD_CONNECTIONS)
+		rule_set_add(&config->of_connections, index);
+	target->paused_until_ns = compile_pause_ns(work, rule->name);
+	if (target->paused_until_ns) {
+		target->extras |= EXTRA_PAUSED;
+		config->features |= FEATURE_PAUSES;
+	}
+}
+
 static void compile_rule(const struct compilation *work, const struct rule *rule,
 			 struct rule_config *target)
 {
-	uint32_t *features = &work->config->features;
+	__u64 *features = &work->config->features;
 
 	target->identity = (uint32_t)name_hash(rule->name);
 	target->direction = rule->direction == RULE_IN ? INBOUND : OUTBOUND;
@@ -186,12 +262,8 @@ static void compile_rule(const struct compilation *work, const struct rule *rule
 	target->key_parts = (rule->per & PER_SOURCE ? KEY_SOURCE : 0) |
 			    (rule->per & PER_DESTINATION ? KEY_DESTINATION : 0);
 	target->counts_bytes = rule->rate.unit == UNIT_BYTES;
-	target->excess = rule->action == ACTION_DROP ? EXCESS_DROP : EXCESS_COUNT;
-	target->paused_until_ns = compile_pause_ns(work, rule->name);
-	if (target->paused_until_ns && target->excess == EXCESS_DROP) {
-		target->excess = EXCESS_PAUSED;
-		*features |= FEATURE_PAUSES;
-	}
+	*features |= method_compile(rule, target);
+	compile_action(work, rule, target);
 	if (rule->exempt & EXEMPT_ESTABLISHED) {
 		target->exemptions |= EXEMPTION_ESTABLISHED;
 		*features |= FEATURE_ESTABLISHED;
@@ -248,6 +320,7 @@ static int compile_built_in_rules(struct compilation *work, struct error *err)
 
 	first->counters = COUNTER_IDS - 1;
 	first->key_parts = KEY_SOURCE;
+	first->cost_shift = PACKET_SHIFT;
 	rules[RULE_UNASKED_DHCP] = *first;
 	first->key_masks[FAMILY_IPV4] = first->key_masks[FAMILY_IPV6] = prefix_mask(128);
 	rules[RULE_ESSENTIAL_OUT] = *first;
@@ -258,7 +331,7 @@ static int compile_built_in_rules(struct compilation *work, struct error *err)
 static int compile_notes(struct compilation *work, struct error *err)
 {
 	/* A connection has a note of its own, beside that of its flow or its source. */
-	uint32_t features = work->config->features;
+	uint64_t features = work->config->features;
 	uint32_t notes_a_flow = features & FEATURE_ESTABLISHED ? 2
 				: features & FEATURE_REPLIES   ? 1
 							       : 0;
@@ -306,9 +379,8 @@ void compile_limits(struct compilation *work, struct moment now)
 		const struct rule *rule = &work->policy->rules.items[i];
 		struct rule_config *target = &config->rules[config->labels[i].index];
 
-		target->limit =
-			meter_plan(&(struct allowance){rule->rate, rule->burst, rule->algorithm},
-				   work->kept[i] ? &work->kept[i]->limit : NULL, now);
+		target->limit = meter_plan(&(struct allowance){rule->rate, rule->burst, rule},
+					   work->kept[i] ? &work->kept[i]->limit : NULL, now);
 		target->sweep_period_ns = meter_sweep_period_ns(&target->limit);
 		if (target->extras & EXTRA_SHARE && !rule->per)
 			target->limit = work->kept[i] ? work->kept[i]->limit
@@ -318,9 +390,9 @@ void compile_limits(struct compilation *work, struct moment now)
 		overrides_start(&work->overrides[i], target, now);
 	}
 	for (size_t i = MAX_RULES; i < RULE_CONFIGS; i++)
-		config->rules[i].limit =
-			meter_plan(&essential_allowance,
-				   work->previous ? &work->previous->rules[i].limit : NULL, now);
+		config->rules[i].limit = meter_plan(
+			i == RULE_REJECTIONS ? &rejections_allowance : &essential_allowance,
+			work->previous ? &work->previous->rules[i].limit : NULL, now);
 }
 
 void compilation_free(struct compilation *work)

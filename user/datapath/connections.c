@@ -117,9 +117,9 @@ static int add_tracked(const struct nlmsghdr *message, void *data)
 	if (!state || mnl_attr_get_u8(state) != TCP_CONNTRACK_ESTABLISHED || !status ||
 	    !(ntohl(mnl_attr_get_u32(status)) & IPS_ASSURED))
 		return MNL_CB_OK;
-	for (uint16_t type = CTA_TUPLE_ORIG; type <= CTA_TUPLE_REPLY; type++) {
+	for (int type = CTA_TUPLE_ORIG; type <= CTA_TUPLE_REPLY; type++) {
 		const struct nlattr *tuple =
-			netlink_attribute(message, sizeof(struct nfgenmsg), type);
+			netlink_attribute(message, sizeof(struct nfgenmsg), (uint16_t)type);
 
 		if (read_end(tuple, 0, &source) && read_end(tuple, 1, &destination))
 			add_connection(search, destination, source, false);

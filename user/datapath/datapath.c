@@ -26,7 +26,7 @@ static int open_maps(const char *pins, bool create, struct datapath **result, st
 	int code;
 
 	datapath->programs = programs_for(maps, 0);
-	datapath->chores = programs_for(maps, FEATURE_OVERRIDES);
+	datapath->chores = programs_for(maps, FEATURE_OVERRIDES | FEATURES_OF_METHODS);
 	code = maps_open(maps, pins, create, err);
 	if (!code && maps->shared->generation)
 		datapath->config = &maps->shared->configs[maps->shared->generation % 2];
@@ -100,7 +100,7 @@ struct moment datapath_moment(const struct datapath *datapath)
 	return (struct moment){now_ns, datapath->replay ? now_ns : utc_ns()};
 }
 
-static int use_features(struct datapath *datapath, uint32_t features, struct error *err)
+static int use_features(struct datapath *datapath, uint64_t features, struct error *err)
 {
 	CLEANUP(programs_close) struct programs other = programs_for(&datapath->maps, features);
 	struct programs old = datapath->programs;
@@ -120,7 +120,7 @@ static int use_features(struct datapath *datapath, uint32_t features, struct err
 /* The racks that hold one hash map for as long as a feature needs it. */
 static const struct {
 	enum rack_id rack;
-	enum feature feature;
+	uint64_t feature;
 } hash_racks[] = {{RACK_BANS, FEATURE_BANS}, {RACK_HEAVY, FEATURE_TALLIES}};
 
 static int install_hashes(struct maps *maps, const struct config *config, struct error *err)
@@ -212,8 +212,8 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 {
 	struct maps *maps = &datapath->maps;
 	const struct config *old = datapath->config;
-	uint32_t features = work->config->features | (old ? old->features : 0);
-	uint32_t gained = features & ~(old ? old->features : 0);
+	uint64_t features = work->config->features | (old ? old->features : 0);
+	uint64_t gained = features & ~(old ? old->features : 0);
 	unsigned int additions = datapath->hooks ? datapath->hooks->additions : 0;
 	bool adopted = !datapath->applied, search = gained & (FEATURE_ESTABLISHED | FEATURE_KNOWN);
 	struct error ignored;

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "datapath/method.h"
 
 /*
  * The cached clock lags by up to half a millisecond. A refusal by it wastes no tokens, and costs
@@ -25,17 +26,85 @@ unsigned int meter_shift(enum rate_unit unit)
 
 static uint64_t cached_clock_flags(const struct allowance *allowance)
 {
+	const struct rule *rule = allowance->rule;
 	const struct rate *rate = &allowance->rate;
+	wide refill_ns = (wide)allowance->burst * rate->period_ns / MAX(rate->count, 1);
 	uint64_t flags = 0;
 
-	if ((wide)allowance->burst * rate->period_ns >=
-	    (wide)rate->count * CACHED_CLOCK_MIN_REFILL_NS)
+	if (rule->algorithm == ALGORITHM_LEAKY_BUCKET)
+		refill_ns = rule->max_delay_ns;
+	if (!rate->count || refill_ns >= CACHED_CLOCK_MIN_REFILL_NS)
 		flags |= LIMIT_REFUSES_ON_CACHED_CLOCK;
-	if (allowance->algorithm == ALGORITHM_TOKEN_BUCKET && rate->unit == UNIT_PACKETS &&
-	    allowance->burst >= CACHED_CLOCK_MIN_BURST &&
+	if (rule->algorithm == ALGORITHM_TOKEN_BUCKET && !rule->warm_up_ns &&
+	    rate->unit == UNIT_PACKETS && allowance->burst >= CACHED_CLOCK_MIN_BURST &&
 	    rate->period_ns <= rate->count * CACHED_CLOCK_MAX_PACKET_NS)
 		flags |= LIMIT_ADMITS_ON_CACHED_CLOCK;
 	return flags;
+}
+
+/* Rounded up, so that a sender at exactly the rate is never refused. */
+static void run_evenly(struct limit *limit, uint64_t tokens, uint64_t period_ns)
+{
+	wide rest = (wide)(tokens % period_ns) << 64;
+
+	limit->whole = tokens / period_ns;
+	limit->fraction = (uint64_t)((rest + period_ns - 1) / period_ns);
+}
+
+static void run_in_jumps(struct limit *limit, uint64_t tokens, uint64_t window_ns,
+			 struct moment now)
+{
+	limit->whole = tokens;
+	limit->window_ns = window_ns;
+	limit->since_ns -= now.utc_ns % window_ns;
+}
+
+/* With a rate of 0 the meter stands still. */
+static struct limit new_limit(const struct allowance *allowance, struct moment now)
+{
+	const struct rule *rule = allowance->rule;
+	const struct rate *rate = &allowance->rate;
+	uint64_t tokens = rate->count << method_shift(rule);
+	struct limit limit = {
+		.since_ns = now.boot_ns,
+		.burst = rate->count ? allowance->burst << method_shift(rule) : 0,
+		.flags = cached_clock_flags(allowance) |
+			 (method_of(rule) >= METHOD_WINDOW ? LIMIT_LEDGERED : 0),
+	};
+
+	switch (rule->algorithm) {
+	case ALGORITHM_TOKEN_BUCKET:
+	case ALGORITHM_LEAKY_BUCKET:
+		if (rate->count)
+			run_evenly(&limit, tokens, rate->period_ns);
+		if (rate->count && rule->algorithm == ALGORITHM_LEAKY_BUCKET)
+			limit.burst =
+				(uint64_t)((wide)tokens * rule->max_delay_ns / rate->period_ns) +
+				LEVEL_FLAGS + 1;
+		break;
+	case ALGORITHM_FIXED_WINDOW:
+		if (rate->count)
+			run_in_jumps(&limit, tokens, rate->period_ns, now);
+		break;
+	case ALGORITHM_SLIDING_WINDOW:
+		if (rate->count)
+			run_in_jumps(&limit, WINDOW_JUMP, howmany(rate->period_ns, rule->slots),
+				     now);
+		limit.horizon = (rule->slots + 1) * WINDOW_JUMP;
+		return limit;
+	case ALGORITHM_SLIDING_LOG:
+		if (rate->count)
+			run_evenly(&limit, LOG_SPAN, rate->period_ns);
+		limit.horizon = 2 * LOG_SPAN;
+		return limit;
+	case ALGORITHM_CONNECTIONS:
+		run_evenly(&limit, CONNECTION_TOKENS_A_NS, 1);
+		limit.horizon =
+			(2 * rule->idle_timeout_ns + 60 * NS_PER_SECOND) * CONNECTION_TOKENS_A_NS;
+		return limit;
+	}
+	meter_trimmed(&limit);
+	return limit;
 }
 
 /* The start of the window that is open now; in the future while one is being stretched. */
@@ -66,26 +135,8 @@ bool meter_is_misaligned(const struct limit *limit, struct moment now)
 struct limit meter_plan(const struct allowance *allowance, const struct limit *previous,
 			struct moment now)
 {
-	const struct rate *rate = &allowance->rate;
-	uint64_t tokens = rate->count << meter_shift(rate->unit);
-	struct limit limit = {
-		.since_ns = now.boot_ns,
-		.burst = rate->count ? allowance->burst << meter_shift(rate->unit) : 0,
-		.flags = cached_clock_flags(allowance),
-	};
+	struct limit limit = new_limit(allowance, now);
 
-	if (rate->count && allowance->algorithm == ALGORITHM_FIXED_WINDOW) {
-		limit.whole = tokens;
-		limit.window_ns = rate->period_ns;
-		limit.since_ns -= now.utc_ns % rate->period_ns;
-	} else if (rate->count) {
-		/* Rounded up, so that a sender at exactly the rate is never refused. */
-		wide rest = (wide)(tokens % rate->period_ns) << 64;
-
-		limit.whole = tokens / rate->period_ns;
-		limit.fraction = (uint64_t)((rest + rate->period_ns - 1) / rate->period_ns);
-	}
-	meter_trimmed(&limit);
 	if (!previous)
 		return limit;
 
@@ -97,7 +148,9 @@ struct limit meter_plan(const struct allowance *allowance, const struct limit *p
 	limit.base = limit_meter(previous, now.boot_ns);
 	if (limit.window_ns && limit.window_ns == previous->window_ns)
 		limit.since_ns = window_start_ns(previous, now.boot_ns) + stretch_ns(previous, now);
-	limit.horizon = same ? previous->horizon : MAX(limit.horizon + 1, previous->horizon);
+	if (!(limit.flags & LIMIT_LEDGERED))
+		limit.horizon =
+			same ? previous->horizon : MAX(limit.horizon + 1, previous->horizon);
 	return limit;
 }
 

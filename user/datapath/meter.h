@@ -7,7 +7,7 @@
 struct allowance {
 	struct rate rate;
 	uint64_t burst;
-	enum rule_algorithm algorithm;
+	const struct rule *rule; /* for its algorithm, and the keys of that */
 };
 
 struct moment {

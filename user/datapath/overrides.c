@@ -36,7 +36,7 @@ uint64_t override_name(const struct override *override)
 
 static uint64_t *names_in(const struct view *limits, uint32_t count)
 {
-	return (uint64_t *)((struct limit *)limits->data + count);
+	return (uint64_t *)((uintptr_t)limits->data + count * sizeof(struct limit));
 }
 
 static uint32_t tree_value(const struct rule *rule, const struct override *override, uint32_t id)
@@ -51,8 +51,7 @@ static uint32_t tree_value(const struct rule *rule, const struct override *overr
 
 static valued_prefix_list assign_ids(struct override_plan *plan)
 {
-	const uint64_t *old_names =
-		plan->old_count ? names_in(&plan->old_limits, plan->old_count) : NULL;
+	const uint64_t *old_names = names_in(&plan->old_limits, plan->old_count);
 	uint32_t most = plan->old_count + (uint32_t)plan->rule->overrides.count + 1, unused = 1;
 	struct registry registry = {memory_zeroed(2 * (size_t)most, sizeof(*registry.entries)),
 				    2 * most};
@@ -143,9 +142,9 @@ void overrides_start(struct override_plan *plan, struct rule_config *target, str
 			was_there ? (const struct limit *)plan->old_limits.data + id : NULL;
 
 		if (override) {
-			limits[id] = meter_plan(&(struct allowance){override->rate, override->burst,
-								    plan->rule->algorithm},
-						old, now);
+			limits[id] = meter_plan(
+				&(struct allowance){override->rate, override->burst, plan->rule},
+				old, now);
 			names_in(&plan->limits, plan->count)[id] = override_name(override);
 			target->untidy |= (uint32_t)limit_needs_trimming(&limits[id]);
 			target->sweep_period_ns =

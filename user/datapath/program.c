@@ -38,6 +38,8 @@ static int load(const struct programs *programs, enum program_id id, struct erro
 		[PROGRAM_XDP] = skeleton->progs.weir_xdp,
 		[PROGRAM_INGRESS] = skeleton->progs.weir_ingress,
 		[PROGRAM_EGRESS] = skeleton->progs.weir_egress,
+		[PROGRAM_HANDOVER] = skeleton->progs.weir_handover,
+		[PROGRAM_PACER] = skeleton->progs.weir_pacer,
 		[PROGRAM_CHORE] = skeleton->progs.weir_chore,
 	};
 
@@ -61,7 +63,7 @@ static int load(const struct programs *programs, enum program_id id, struct erro
 	return code < 0 ? error_system(err, -errno, "cannot keep the BPF program") : code;
 }
 
-struct programs programs_for(const struct maps *maps, uint32_t features)
+struct programs programs_for(const struct maps *maps, uint64_t features)
 {
 	struct programs programs = {.maps = maps, .features = features};
 

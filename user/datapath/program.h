@@ -7,6 +7,8 @@ enum program_id {
 	PROGRAM_XDP,
 	PROGRAM_INGRESS,
 	PROGRAM_EGRESS,
+	PROGRAM_HANDOVER,
+	PROGRAM_PACER,
 	PROGRAM_CHORE,
 	PROGRAM_COUNT,
 };
@@ -14,11 +16,11 @@ enum program_id {
 /* Each program is verified only when something first needs it. */
 struct programs {
 	const struct maps *maps;
-	uint32_t features;
+	uint64_t features;
 	int fds[PROGRAM_COUNT];
 };
 
-struct programs programs_for(const struct maps *maps, uint32_t features);
+struct programs programs_for(const struct maps *maps, uint64_t features);
 
 /* Returns a descriptor that `programs` owns, or -errno. */
 int programs_get(struct programs *programs, enum program_id id, struct error *err);

@@ -72,8 +72,8 @@ static void plan_rate(struct update *update, const struct limit *old, struct mom
 	struct limit *limit = &update->limit;
 	int64_t change;
 
-	*limit = meter_plan(&(struct allowance){share->rate, share->burst, update->rule->algorithm},
-			    NULL, now);
+	*limit =
+		meter_plan(&(struct allowance){share->rate, share->burst, update->rule}, NULL, now);
 	limit->horizon = MAX(limit->horizon, old->horizon);
 	meter_scale(limit, share->rate_part, share->burst_part);
 	limit->flags |= LIMIT_SHARED;
@@ -124,9 +124,9 @@ static int plan(const struct datapath *datapath, struct update *update, struct m
 	update->index = datapath->config->labels[position].index;
 	old = &datapath->config->rules[update->index];
 	if (update->rule->per) {
-		update->limit = meter_plan(
-			&(struct allowance){share->rate, share->burst, update->rule->algorithm},
-			&old->limit, now);
+		update->limit =
+			meter_plan(&(struct allowance){share->rate, share->burst, update->rule},
+				   &old->limit, now);
 		return 0;
 	}
 	if ((code = view_table(&datapath->maps, &old->store.table, 1, &update->level, err)))

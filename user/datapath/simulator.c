@@ -98,3 +98,8 @@ void simulator_close(struct simulator *simulator)
 		datapath_close(simulator->datapath);
 	free(simulator);
 }
+
+struct effects simulator_effects(const struct simulator *simulator)
+{
+	return simulator->datapath->maps.shared->replay_effects;
+}

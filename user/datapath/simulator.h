@@ -18,6 +18,9 @@ struct simulated_frame {
 int simulator_open(const struct policy *policy, const struct orders *orders,
 		   struct simulator **simulator, struct error *err);
 
+/* What was to be done with the last frame, besides passing or dropping it. */
+struct effects simulator_effects(const struct simulator *simulator);
+
 int simulator_judge(struct simulator *simulator, const struct simulated_frame *frame, bool *passed,
 		    struct error *err);
 

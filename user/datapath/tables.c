@@ -79,10 +79,11 @@ bool tables_release_unused(struct maps *maps, const struct config *config)
 
 	for (size_t i = 0; config && i < RULE_CONFIGS; i++) {
 		const struct rule_config *rule = &config->rules[i];
-		const struct table_ref tables[] = {rule->store.table,  rule->store.owners,
-						   rule->former.table, rule->former.owners,
-						   rule->limits,       rule->ban.strikes,
-						   rule->share.tallies};
+		const struct table_ref tables[] = {rule->store.table,	 rule->store.owners,
+						   rule->former.table,	 rule->former.owners,
+						   rule->limits,	 rule->ban.strikes,
+						   rule->share.tallies,	 rule->store.ledgers,
+						   rule->former.ledgers, rule->places};
 
 		for (size_t j = 0; j < ARRAY_SIZE(tables); j++)
 			used[tables[j].shelf][tables[j].id] |= tables[j].sets > 0;

@@ -60,11 +60,17 @@ enum rule_exempt {
 enum rule_algorithm {
 	ALGORITHM_TOKEN_BUCKET,
 	ALGORITHM_FIXED_WINDOW,
+	ALGORITHM_SLIDING_WINDOW,
+	ALGORITHM_SLIDING_LOG,
+	ALGORITHM_LEAKY_BUCKET,
+	ALGORITHM_CONNECTIONS,
 };
 
 enum rule_action {
 	ACTION_DROP,
 	ACTION_COUNT,
+	ACTION_REJECT,
+	ACTION_MARK,
 };
 
 enum rule_scope {
@@ -147,7 +153,13 @@ struct rule {
 	enum rate_unit written_unit; /* of the rate; one of 0 takes the unit of the overrides */
 	uint64_t burst;		     /* in the rate's unit; for a fixed window, its count */
 	enum rate_unit burst_unit;   /* as written; a checked rule has the rate's */
+	uint32_t slots;
+	uint64_t warm_up_ns; /* 0 for none */
+	uint64_t max_delay_ns;
+	uint64_t idle_timeout_ns;
 	enum rule_action action;
+	uint32_t mark; /* only bits of the mask */
+	uint32_t mark_mask;
 	enum rule_scope scope;
 	enum on_outage on_outage;
 	VECTOR(struct override) overrides; /* in the order of prefix_compare(), none twice */

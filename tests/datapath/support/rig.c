@@ -23,7 +23,7 @@ void rig_apply(struct rig *rig, const char *text)
 		fail_msg("%s", err.text);
 }
 
-void rig_open(struct rig *rig, const char *policy, uint32_t features)
+void rig_open(struct rig *rig, const char *policy, uint64_t features)
 {
 	struct programs programs;
 	struct error err;

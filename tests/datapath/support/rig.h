@@ -16,8 +16,8 @@ struct rig {
 };
 
 /* The program is loaded with `features`, which must cover every policy of the test. */
-void rig_open(struct rig *rig, const char *policy, uint32_t features);
-void rig_apply(struct rig *rig, const char *policy);
+void rig_open(struct rig *rig, const char *policy, uint64_t features);
+void rig_apply(struct rig *rig, const char *text);
 
 /* Both threads go round the same sources, from 10.0.0.0 up. */
 void rig_start(struct rig *rig, uint32_t sources);

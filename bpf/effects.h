@@ -1,0 +1,51 @@
+/*
+ * Marks, pacing and rejections need an skb. So XDP hands a packet that such a rule matches over to
+ * a second program at tc ingress, which judges it and no other.
+ */
+#pragma once
+
+#include <linux/pkt_cls.h>
+
+#include "bucket.h"
+#include "frame.h"
+#include "match.h"
+
+GLOBAL int is_handed_over(const struct core *core, const struct config *config)
+{
+	struct rule_set matching;
+
+	if (!core || !config)
+		return false;
+	matching = rules_matching(config, &core->packet, INBOUND);
+	rule_set_keep(&matching, &config->handed_over);
+	return !rule_set_is_empty(&matching);
+}
+
+/* From the built-in limit on answers. With no `charge`, only asks. */
+static __always_inline bool rejection_take(const struct config *config, struct core_clock *clock,
+					   struct charge *charge)
+{
+	struct request req = {&config->rules[RULE_REJECTIONS].limit, ONE_PACKET, clock, charge};
+
+	return bucket_take(&req, &shared.rejections, READ_ONCE(shared.rejections)) ==
+	       OUTCOME_ADMITTED;
+}
+
+/* For a packet that passes. */
+static __always_inline void effects_apply(struct frame frame, const struct effects *effects)
+{
+	struct __sk_buff *skb = frame.context;
+
+	if (HAS(FEATURE_MARK) && effects->mark_mask)
+		skb->mark = (skb->mark & ~effects->mark_mask) | effects->mark;
+	if (!HAS(FEATURE_PACING) || !effects->paced)
+		return;
+
+	__u64 departure_ns = bpf_ktime_get_ns() + effects->delay_ns;
+
+	if (frame.hook != HOOK_TC_EGRESS)
+		skb->tc_index = INDEX_PACED;
+	else if (skb->tstamp_type == BPF_SKB_TSTAMP_DELIVERY_MONO && skb->tstamp > departure_ns)
+		return;
+	bpf_skb_set_tstamp(skb, departure_ns, BPF_SKB_TSTAMP_DELIVERY_MONO);
+}

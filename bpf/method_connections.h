@@ -1,0 +1,138 @@
+/*
+ * Counts a key's connections. Each is counted in the cell of the tick in which its place runs out,
+ * so places that nobody gives back end by themselves. places.h moves connections between cells.
+ */
+#pragma once
+
+#include "ledger.h"
+
+/* A cell's name is a tick, with CELL_OPEN for the ring of completed connections. */
+#define CELL_TICKS	   0xffffffu
+#define CELL_OPEN	   (1u << 24)
+#define CELL_NAMED	   (1u << 25) /* so that 0 is no cell */
+#define OPENING_TICK_SHIFT 30	      /* 1.07 s */
+
+/* A cell is a piece of its key's tag, since a ledger outlasts keys; its tick; and its count. */
+#define CELL_COUNT	0xffffffull
+#define CELL_TICK_SHIFT 24
+#define CELL_TAG_SHIFT	48
+
+static __always_inline __u64 open_tick_ns(const struct rule_config *rule)
+{
+	return rule->span_ns / (OPEN_CELLS - 1) + 1;
+}
+
+/* The cell for a place that is taken now. */
+static __always_inline __u32 cell_now(const struct rule_config *rule, bool open, __u64 now_ns)
+{
+	if (open)
+		return CELL_NAMED | CELL_OPEN |
+		       ((now_ns / open_tick_ns(rule) + OPEN_CELLS - 1) & CELL_TICKS);
+	return CELL_NAMED | (((now_ns >> OPENING_TICK_SHIFT) + OPENING_CELLS - 1) & CELL_TICKS);
+}
+
+/* Ticks since a place in the cell was taken; a core with a newer clock may be one ahead. */
+static __always_inline __u32 cell_age(__u32 cell, __u32 newest)
+{
+	return (newest + 1 - cell) & CELL_TICKS;
+}
+
+static __always_inline bool cell_holds(const struct rule_config *rule, __u32 cell, __u64 now_ns)
+{
+	return cell_age(cell, cell_now(rule, cell & CELL_OPEN, now_ns)) <=
+	       (cell & CELL_OPEN ? OPEN_CELLS : OPENING_CELLS);
+}
+
+GLOBAL int cell_add(const struct rule_config *rule, const struct turn *turn, __u32 cell, int change)
+{
+	__u32 tick = cell & CELL_TICKS;
+	__u64 *word, name;
+
+	if (!rule || !turn || !cell)
+		return 0;
+	word = ledger_at(&rule->store, turn->slot,
+			 cell & CELL_OPEN ? OPENING_CELLS + tick % OPEN_CELLS
+					  : tick % OPENING_CELLS);
+	name = (__u64)turn->tag << CELL_TAG_SHIFT | (__u64)tick << CELL_TICK_SHIFT;
+	for (int i = 0; word && i < MAX_TRIES; i++) {
+		__u64 seen = READ_ONCE(*word),
+		      count = (seen & ~CELL_COUNT) == name ? seen & CELL_COUNT : 0;
+
+		if ((change < 0 && !count) ||
+		    __sync_val_compare_and_swap(word, seen,
+						name | (count + (__u64)(__s64)change)) == seen)
+			break;
+	}
+	return 0;
+}
+
+GLOBAL __u64 connections_count(const struct rule_config *rule, const struct turn *turn,
+			       __u64 now_ns)
+{
+	__u32 opening, open;
+	__u64 count = 0;
+
+	if (!rule || !turn)
+		return 0;
+	opening = cell_now(rule, false, now_ns);
+	open = cell_now(rule, true, now_ns);
+	for (__u32 i = 0; i < OPENING_CELLS + OPEN_CELLS; i++) {
+		__u64 word = ledger_read(&rule->store, turn->slot, i);
+		__u64 age = cell_age((__u32)(word >> CELL_TICK_SHIFT),
+				     i < OPENING_CELLS ? opening : open);
+
+		count += word & CELL_COUNT &
+			 sign_mask(age - (i < OPENING_CELLS ? OPENING_CELLS : OPEN_CELLS) - 1) &
+			 sign_mask(((word >> CELL_TAG_SHIFT) ^ (__u16)turn->tag) - 1);
+	}
+	return count;
+}
+
+/* The level keeps the slot for as long as a place in `cell` lasts. */
+static __always_inline __u64 connections_level(const struct rule_config *rule, __u64 meter,
+					       __u32 cell)
+{
+	__u64 life_ns = cell & CELL_OPEN ? OPEN_CELLS * open_tick_ns(rule)
+					 : (__u64)OPENING_CELLS << OPENING_TICK_SHIFT;
+
+	return (meter + life_ns * CONNECTION_TOKENS_A_NS) & ~(LEVEL_FLAGS | LEVEL_LOCKED);
+}
+
+static __always_inline bool connections_exceed(const struct core *core,
+					       const struct rule_config *rule,
+					       const struct limit *limit, __u64 more)
+{
+	return (connections_count(rule, &core->turn, core->clock.now_ns) + more) << LEDGER_SHIFT >
+	       limit->burst;
+}
+
+/* Moves one connection from turn.from to turn.to. Only a place that is opening can be refused. */
+GLOBAL int connections_take(struct core *core, const struct rule_config *rule,
+			    const struct limit *limit, __u64 *level, struct charge *charge)
+{
+	const struct turn *turn;
+	__u64 meter, next;
+	bool opening;
+
+	if (!core || !rule || !limit || !level)
+		return OUTCOME_REFUSED;
+	turn = &core->turn;
+	opening = turn->to && !(turn->to & CELL_OPEN);
+	if (opening && connections_exceed(core, rule, limit, 1))
+		return (int)bucket_refuse(level, turn->seen);
+	if (!charge)
+		return OUTCOME_ADMITTED;
+	charge->before = charge->after = 0;
+	cell_add(rule, turn, turn->to, 1);
+	if (opening && connections_exceed(core, rule, limit, 0)) {
+		cell_add(rule, turn, turn->to, -1);
+		return OUTCOME_REFUSED;
+	}
+	cell_add(rule, turn, turn->from, -1);
+
+	meter = limit_meter(limit, core->clock.now_ns);
+	next = connections_level(rule, meter, turn->to);
+	if (turn->to && next - meter > level_debt(limit, turn->seen, meter))
+		__sync_val_compare_and_swap(level, turn->seen, next);
+	return OUTCOME_ADMITTED;
+}

@@ -1,0 +1,86 @@
+/*
+ * Token buckets that warm up. A key's warmth is ten bits of its level. It grows with the time that
+ * the key's packets take, and falls with the time that its bucket overflows. A cold key pays three
+ * times for a packet, and its bucket holds just one.
+ */
+#pragma once
+
+#include "bucket.h"
+
+#define WARM	     1023ull
+#define WARMTH_SHIFT 2
+
+static __always_inline __u64 warmth_of(__u64 level)
+{
+	return (level & WARMTH_LOW_BITS) >> WARMTH_SHIFT;
+}
+
+/* The tokens that one degree of warmth takes. */
+static __always_inline __u64 warmth_step(const struct rule_config *rule, const struct limit *limit)
+{
+	return limit_tokens_in(limit, rule->span_ns / WARM) + 1;
+}
+
+/* The degrees between two readings. They lie on a fixed grid, so that small steps add up. */
+static __always_inline __u64 warmth_between(__u64 first, __u64 tokens, __u64 step)
+{
+	return (first % step + tokens) / step;
+}
+
+/* The debt of a bucket that is as full as its warmth allows. */
+static __always_inline __u64 warming_floor(const struct request *req, __u64 warmth)
+{
+	__u64 room = req->limit->burst > req->cost ? req->limit->burst - req->cost : 0;
+
+	return room / WARM * (WARM - warmth);
+}
+
+static __always_inline __u64 warming_level(const struct request *req, __u64 reading, __u64 warmth,
+					   __u64 step)
+{
+	__u64 cost = req->cost * 3 * WARM / (WARM + 2 * warmth);
+
+	warmth += warmth_between(reading, cost, step);
+	return ((reading + cost + WARMTH_LOW_BITS) & ~WARMTH_LOW_BITS) |
+	       (warmth < WARM ? warmth : WARM) << WARMTH_SHIFT;
+}
+
+GLOBAL int warming_take(struct core *core, const struct rule_config *rule,
+			const struct limit *limit, __u64 *level, struct charge *charge)
+{
+	__u64 seen, reading, meter, debt, warmth, step, floor;
+	struct request req;
+
+	if (!core || !rule || !limit || !level)
+		return OUTCOME_REFUSED;
+	req = (struct request){limit, core->turn.cost, &core->clock, charge};
+	seen = core->turn.seen;
+	reading = seen & ~WARMTH_LOW_BITS;
+	if (refuses_roughly(&req, seen,
+			    !limit_admits(limit,
+					  level_debt(limit, reading,
+						     limit_meter(limit, core->clock.now_ns)),
+					  req.cost)))
+		return OUTCOME_REFUSED;
+	meter = exact_meter(&req);
+	debt = level_debt(limit, reading, meter);
+	if (!limit_admits(limit, debt, req.cost))
+		return (int)bucket_refuse(level, seen);
+	if (!charge)
+		return OUTCOME_ADMITTED;
+
+	step = warmth_step(rule, limit);
+	warmth = warmth_of(seen);
+	floor = warming_floor(&req, warmth);
+	if (debt > floor)
+		return (int)bucket_store(&req, level, seen,
+					 warming_level(&req, reading, warmth, step) |
+						 (seen & LEVEL_REFUSED));
+
+	__u64 cooled = warmth_between(reading, meter + floor - reading, step);
+
+	warmth = cooled < warmth ? warmth - cooled : 0;
+	return (int)bucket_store(
+		&req, level, seen,
+		warming_level(&req, meter + warming_floor(&req, warmth), warmth, step));
+}

@@ -1,0 +1,85 @@
+/*
+ * Sliding windows. The level has the sum of the window, and how many slots ago that was right. So
+ * within a slot a packet is one compare-and-swap, and only the first of a slot needs the ledger,
+ * which has the counts of the slots before, newest first.
+ */
+#pragma once
+
+#include "ledger.h"
+
+#define WINDOW_FRESH LEVEL_ROUGH /* all of the sum is from one slot, and the ledger is stale */
+
+static __always_inline __u64 window_level(const struct rule_config *rule, __u64 meter, __u64 sum)
+{
+	return meter + (rule->slots - 1ull) * WINDOW_JUMP + sum;
+}
+
+static __always_inline __u64 window_sum(__u64 debt)
+{
+	return debt % WINDOW_JUMP;
+}
+
+/* Negative if a core with a newer clock has moved on. */
+static __always_inline __s64 window_age(const struct rule_config *rule, __u64 debt)
+{
+	return debt ? rule->slots - 1ll - (__s64)(debt / WINDOW_JUMP) : 0;
+}
+
+static __always_inline __u64 window_count(const struct rule_config *rule, const struct turn *turn,
+					  __u32 word)
+{
+	return turn->seen & WINDOW_FRESH ? 0 : ledger_read(&rule->store, turn->slot, word);
+}
+
+/* Moves a level on to the slot of `meter`, which is `debt` behind it. */
+static __always_inline void window_roll(const struct rule_config *rule, const struct turn *turn,
+					__u64 *level, __u64 meter, __u64 debt)
+{
+	__u64 age = (__u64)window_age(rule, debt), newest = window_sum(debt), sum = 0;
+
+	if (!level_lock(level, turn->seen))
+		return;
+	for (__u32 word = 0; word < WINDOW_MAX_SLOTS && word < rule->store.ledger_words; word++)
+		newest -= window_count(rule, turn, word);
+	for (__u32 done = 0; done < WINDOW_MAX_SLOTS && done < rule->store.ledger_words; done++) {
+		__u32 word = rule->store.ledger_words - 1 - done;
+		__u64 count = window_count(rule, turn, (__u32)(word - age)) |
+			      (newest & sign_mask(((word + 1) ^ age) - 1));
+
+		ledger_write(&rule->store, turn->slot, word, count);
+		sum += count;
+	}
+	sum = window_sum(sum) & ~(LEVEL_FLAGS | LEVEL_LOCKED);
+	level_unlock(level, turn->seen,
+		     sum ? window_level(rule, meter, sum) | (turn->seen & LEVEL_REFUSED) : meter);
+}
+
+GLOBAL int window_take(struct core *core, const struct rule_config *rule, const struct limit *limit,
+		       __u64 *level, struct charge *charge)
+{
+	__u64 seen, meter, debt;
+	struct request req;
+
+	if (!core || !rule || !limit || !level)
+		return OUTCOME_REFUSED;
+	req = (struct request){limit, core->turn.cost, &core->clock, charge};
+	seen = core->turn.seen;
+	debt = level_debt(limit, seen, limit_meter(limit, core->clock.now_ns));
+	if (!window_age(rule, debt) &&
+	    refuses_roughly(&req, seen, !limit_admits(limit, window_sum(debt), req.cost)))
+		return OUTCOME_REFUSED;
+
+	meter = exact_meter(&req);
+	debt = level_debt(limit, seen, meter);
+	if (window_age(rule, debt) > 0) {
+		window_roll(rule, &core->turn, level, meter, debt);
+		return OUTCOME_RACED;
+	}
+	if (!limit_admits(limit, window_sum(debt), req.cost))
+		return (int)bucket_refuse(level, seen);
+	if (!charge)
+		return OUTCOME_ADMITTED;
+	return (int)bucket_store(&req, level, seen,
+				 debt ? seen + req.cost
+				      : window_level(rule, meter, req.cost) | WINDOW_FRESH);
+}

@@ -1,0 +1,270 @@
+/*
+ * The places of a `connections` rule: one word for each TCP connection, which says what cell it is
+ * counted in.
+ *
+ * A SYN holds a place for a few seconds, and a completed handshake until the connection is idle.
+ * What leaves this host is believed. An inbound FIN or RST frees a place only with exactly the
+ * sequence number that is due, and the connection takes it again if this side goes on sending.
+ */
+#pragma once
+
+#include "connections.h"
+#include "match.h"
+#include "slots.h"
+
+/* From the top: the next inbound sequence number, a state, and a cell. */
+#define PLACE_STATE_SHIFT 26
+#define PLACE_CELL	  ((1u << PLACE_STATE_SHIFT) - 1)
+
+/* How long a place that has run out is remembered, which is longer than any handshake lasts. */
+#define PLACE_MEMORY_TICKS 200
+
+enum place_state {
+	PLACE_NONE,
+	PLACE_OPENING,
+	PLACE_OPEN,
+	PLACE_PEER_DONE,
+	PLACE_PEER_RESET,
+	PLACE_CLOSED,
+};
+
+struct place_clock {
+	__u32 opening;
+	__u32 open;
+};
+
+static __always_inline __u64 place_make(__u32 due, enum place_state state, __u32 cell)
+{
+	return (__u64)due << 32 | (__u32)state << PLACE_STATE_SHIFT | cell;
+}
+
+static __always_inline __u64 rank_place(const void *context, __u64 word,
+					__u32 line __attribute__((unused)),
+					__u64 way __attribute__((unused)))
+{
+	const struct place_clock *clock = context;
+	__u64 open = sign_mask(word << 39);
+	__u64 age = cell_age((__u32)word, (__u32)((clock->open & open) | (clock->opening & ~open)));
+	__u64 left = ((OPEN_CELLS + 1) & open) + (PLACE_MEMORY_TICKS & ~open) - age;
+
+	return (left * RANK_IN_USE | (open & 1ull << 40)) & ~sign_mask(left - 1) &
+	       sign_mask(word << 38);
+}
+
+static __always_inline struct place_clock place_clock(const struct core *core,
+						      const struct rule_config *rule)
+{
+	return (struct place_clock){cell_now(rule, false, core->clock.now_ns),
+				    cell_now(rule, true, core->clock.now_ns)};
+}
+
+/* The packet's ends must be as in the SYN that opens the connection. */
+static __always_inline __u64 place_key(const struct core *core, const struct config *config)
+{
+	return connection_key(config, KEY_KIND_CONNECTION, &core->packet.ends, INBOUND, 0);
+}
+
+/* 0 if it has none. */
+GLOBAL __u64 place_read(const struct core *core, const struct config *config,
+			const struct rule_config *rule)
+{
+	struct place_clock clock;
+	const __u64 *slot;
+	__u64 word;
+
+	if (!core || !config || !rule)
+		return 0;
+	slot = place_value(table_find(&rule->places, place_key(core, config)));
+	word = slot ? READ_ONCE(*slot) : 0;
+	clock = place_clock(core, rule);
+	return rank_place(&clock, word, 0, 0) ? word : 0;
+}
+
+/* False if the word is no longer `seen`. */
+GLOBAL int place_write(const struct core *core, const struct config *config,
+		       const struct rule_config *rule, __u64 seen, __u64 next)
+{
+	struct place_clock clock;
+	struct place place;
+	__u64 *slot, word;
+
+	if (!core || !config || !rule)
+		return false;
+	clock = place_clock(core, rule);
+	place = table_find(&rule->places, place_key(core, config));
+	slot = place_value(place);
+	if (!slot)
+		return place.set &&
+		       table_claim(place, table_victim(&rule->places, place, rank_place, &clock),
+				   (struct tenant){.value = next});
+	word = READ_ONCE(*slot);
+	return (seen || !rank_place(&clock, word, 0, 0)) &&
+	       __sync_val_compare_and_swap(slot, seen ? seen : word, next) == (seen ? seen : word);
+}
+
+static __always_inline enum place_state place_state(__u64 word)
+{
+	return (__u32)word >> PLACE_STATE_SHIFT;
+}
+
+static __always_inline bool place_is_held(const struct core *core, const struct rule_config *rule,
+					  __u64 word)
+{
+	return (place_state(word) == PLACE_OPENING || place_state(word) == PLACE_OPEN) &&
+	       cell_holds(rule, word & PLACE_CELL, core->clock.now_ns);
+}
+
+/* A SYN needs a place, and so does a handshake that has outlasted the one that its SYN took. */
+GLOBAL int place_is_needed(const struct core *core, const struct config *config,
+			   const struct rule_config *rule)
+{
+	__u64 word = place_read(core, config, rule);
+
+	if (!core || !rule || !(core->packet.flags & PACKET_HAS_PORTS) ||
+	    place_is_held(core, rule, word))
+		return false;
+	return core->packet.flags & PACKET_SYN ||
+	       (place_state(word) == PLACE_OPENING && !(core->packet.ends.tcp_flags & TCP_RST));
+}
+
+static __always_inline void place_turn(struct core *core, __u32 from, __u32 to)
+{
+	core->turn.from = from;
+	core->turn.to = to;
+}
+
+/* For a packet that has been given a place. */
+static __always_inline void place_open(const struct core *core, const struct config *config,
+				       const struct rule_config *rule)
+{
+	place_write(core, config, rule, place_read(core, config, rule),
+		    place_make(core->packet.sequence + 1, PLACE_OPENING,
+			       cell_now(rule, false, core->clock.now_ns)));
+}
+
+/* What a packet that has passed means for a connection. */
+struct place_news {
+	__u8 outbound;
+	__u8 established;
+	__u8 may_adopt; /* one that has no word */
+};
+
+static __always_inline enum place_state
+place_after(const struct packet *pkt, const struct place_news *news, __u64 word, __u32 *due)
+{
+	__u32 payload =
+		pkt->end_offset > pkt->payload_offset ? pkt->end_offset - pkt->payload_offset : 0;
+	enum place_state state = place_state(word);
+	__u8 flags = pkt->ends.tcp_flags;
+
+	*due = (__u32)(word >> 32);
+	if (!news->outbound) {
+		bool in_order =
+			pkt->sequence == *due && (state == PLACE_OPEN || state == PLACE_OPENING);
+
+		*due += in_order ? payload : 0;
+		if (in_order && flags & (TCP_FIN | TCP_RST))
+			return flags & TCP_RST ? PLACE_PEER_RESET : PLACE_PEER_DONE;
+		return state == PLACE_OPENING && news->established ? PLACE_OPEN : state;
+	}
+	if (flags & (TCP_FIN | TCP_RST))
+		return state == PLACE_NONE ? state : PLACE_CLOSED;
+	if (flags & TCP_ACK && (state != PLACE_OPEN || (__s32)(pkt->acknowledged - *due) > 0))
+		*due = pkt->acknowledged;
+	if (!news->established || state == PLACE_CLOSED || (state == PLACE_PEER_DONE && !payload) ||
+	    (state == PLACE_NONE && !news->may_adopt))
+		return state;
+	return PLACE_OPEN;
+}
+
+/* Negative after a race. */
+GLOBAL int place_follow(struct core *core, const struct config *config, struct charge *charge,
+			const struct place_news *news)
+{
+	const struct rule_config *rule;
+	enum place_state state;
+	__u32 due, from, cell;
+	__u64 word, next;
+
+	if (!core || !config || !charge || !news)
+		return 0;
+	rule = &config->rules[bounded(charge->rule, MAX_RULES)];
+	charge->override =
+		HAS(FEATURE_OVERRIDES) ? override_find(config, rule, &core->packet.ends) : 0;
+	if (charge->override & OVERRIDE_UNLIMITED)
+		return 0;
+	word = place_read(core, config, rule);
+	state = place_after(&core->packet, news, word, &due);
+	cell = word & PLACE_CELL;
+	if (state != place_state(word) || (state == PLACE_OPEN && news->outbound))
+		cell = cell_now(rule, state == PLACE_OPEN, core->clock.now_ns);
+	next = place_make(due, state, cell);
+	if (state == PLACE_NONE || next == word)
+		return 0;
+	if (!place_write(core, config, rule, word, next))
+		return -1;
+	from = place_is_held(core, rule, word) ? word & PLACE_CELL : 0;
+	if ((__u32)next == (__u32)word || (!from && state != PLACE_OPEN))
+		return 0;
+	place_turn(core, from, state == PLACE_OPEN ? cell : 0);
+	rule_admits(core, config, charge, true);
+	return 0;
+}
+
+GLOBAL int places_follow_rules(struct core *core, const struct config *config, __u32 opened,
+			       struct place_news *news)
+{
+	struct charge *charge;
+	bool client;
+
+	if (!core || !config || !news)
+		return 0;
+	charge = &core->charges[0];
+	client =
+		port_is_in(config->client_ports, opened == INBOUND ? core->packet.ends.port
+								   : core->packet.ends.source_port);
+	news->may_adopt = client == (opened == OUTBOUND);
+	core->matching = rules_matching(config, &core->packet,
+					(enum direction)bounded(opened, DIRECTION_COUNT));
+	rule_set_keep(&core->matching, &config->of_connections);
+	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&core->matching); i++) {
+		charge->rule = (__u16)rule_set_pop(&core->matching);
+		if (place_follow(core, config, charge, news) < 0)
+			place_follow(core, config, charge, news);
+	}
+	return 0;
+}
+
+static __always_inline void endpoints_reverse(struct endpoints *ends)
+{
+	struct address source = ends->source;
+	__u16 source_port = ends->source_port;
+
+	ends->source = ends->destination;
+	ends->destination = source;
+	ends->source_port = ends->port;
+	ends->port = source_port;
+}
+
+/* For every packet that the rules have passed, in either direction. */
+static __always_inline void places_follow(struct core *core, const struct config *config,
+					  enum direction direction)
+{
+	struct packet *pkt = &core->packet;
+	struct place_news news = {.outbound = direction == OUTBOUND};
+
+	if (!HAS(FEATURE_CONNECTIONS) || pkt->ends.proto != IPPROTO_TCP ||
+	    pkt->flags & PACKET_LATER_FRAGMENT || pkt->ends.tcp_flags & TCP_SYN)
+		return;
+	if (direction == INBOUND) {
+		news.established = (pkt->exemptions & EXEMPTION_ESTABLISHED) != 0;
+	} else {
+		__u64 note = connection_find(core, config, &pkt->ends, OUTBOUND);
+
+		news.established = note && !(note & NOTE_CLOSING);
+	}
+	places_follow_rules(core, config, direction, &news);
+	endpoints_reverse(&pkt->ends);
+	places_follow_rules(core, config, direction == INBOUND ? OUTBOUND : INBOUND, &news);
+	endpoints_reverse(&pkt->ends);
+}
