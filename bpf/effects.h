@@ -16,7 +16,8 @@ GLOBAL int is_handed_over(const struct core *core, const struct config *config)
 
 	if (!core || !config)
 		return false;
-	matching = rules_matching(config, &core->packet, INBOUND);
+	/* Both hooks must agree, and GRO lies between them, so the length is left out. */
+	matching = rules_matching(config, &core->packet, INBOUND, 0);
 	rule_set_keep(&matching, &config->handed_over);
 	return !rule_set_is_empty(&matching);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "connections.h"
-#include "flows.h"
+#include "ongoing.h"
 
 /* Fills core->quoted from the packet of ours that an ICMP error carries. */
 static __always_inline bool parse_quoted(struct frame frame, struct core *core)
@@ -60,6 +60,11 @@ GLOBAL int quoted_exemptions(struct core *core, const struct config *config)
 					     flow_key(core, config, &core->quoted, OUTBOUND),
 					     core->clock.now_ns) &
 				   FLOW_EXEMPTIONS);
+	if (HAS(FEATURE_ONGOING) &&
+	    ongoing_note(config, ongoing_key(config, &core->quoted, OUTBOUND, core->packet.ifindex),
+			 core->clock.now_ns) &
+		    NOTE_EARNED)
+		exemptions |= EXEMPTION_ONGOING;
 	if (HAS(FEATURE_ESTABLISHED) && connection_find(core, config, &core->quoted, OUTBOUND))
 		exemptions |= EXEMPTION_ESTABLISHED | EXEMPTION_KNOWN;
 	else if (is_known(core, config, &core->quoted.destination))
@@ -96,6 +101,8 @@ static __always_inline __u8 exemptions_of(struct frame frame, struct core *core,
 	const struct packet *pkt = &core->packet;
 	int exemptions = HAS(FEATURE_ESTABLISHED) ? peer_exemptions(core, config) : 0;
 
+	if (may_be_ongoing(pkt) && ongoing_follow(core, config, INBOUND))
+		exemptions |= EXEMPTION_ONGOING;
 	if (HAS(FEATURE_REPLIES) && may_be_reply(pkt))
 		exemptions |= flow_exemptions(core, config);
 	else if (unlikely(is_icmp(&pkt->ends)) && is_icmp_error(&pkt->ends) &&

@@ -10,6 +10,7 @@
 #include "effects.h"
 #include "essential.h"
 #include "lists.h"
+#include "ongoing.h"
 
 /* `bytes` is the IP length, and `start` the transport header. False if it is not plain. */
 static __always_inline bool express_parse(struct packet *pkt, const __u8 *start, const __u8 *end,
@@ -23,8 +24,12 @@ static __always_inline bool express_parse(struct packet *pkt, const __u8 *start,
 	pkt->ends.port = bpf_ntohs(tcp->ports.port);
 	pkt->flags = PACKET_HAS_PORTS;
 	pkt->segments = 1;
+	pkt->payload_offset = (__u32)sizeof(struct ethhdr) + header_bytes + UDP_HEADER_BYTES;
 	if (pkt->ends.proto == IPPROTO_UDP)
-		return pkt->bytes >= header_bytes + 8 && !is_dhcp_client(&pkt->ends, INBOUND);
+		return pkt->bytes >= header_bytes + UDP_HEADER_BYTES &&
+		       !is_dhcp_client(&pkt->ends, INBOUND) &&
+		       (!HAS(FEATURE_PAYLOADS) ||
+			bpf_ntohs(((const __be16 *)start)[2]) == pkt->bytes - header_bytes);
 	if (pkt->ends.proto != IPPROTO_TCP || start + sizeof(*tcp) > end)
 		return false;
 	if ((tcp->flags & (TCP_SYN | TCP_ACK)) == TCP_SYN)
@@ -38,7 +43,8 @@ static __always_inline enum verdict express_by_lists(struct core *core, const st
 						     const struct packet *pkt, __u64 now_ns)
 {
 	struct address source = pkt->ends.source;
-	int listing = lists_lookup(config, pkt->ends.family, &source, now_ns);
+	int listing = lists_lookup(config, pkt->ends.family, &source, now_ns,
+				   tied_lists_of(config, &pkt->ends));
 
 	if (listing == LISTING_NONE)
 		return VERDICT_PASS;
@@ -48,7 +54,68 @@ static __always_inline enum verdict express_by_lists(struct core *core, const st
 	return VERDICT_DROP;
 }
 
-static __always_inline enum verdict express_judge(struct core *core, const struct packet *pkt)
+/* As last_refusal.payload_test, for one rule. */
+static __always_inline __u32 express_payload_test(struct frame frame, const struct config *config,
+						  const struct packet *pkt, __u32 index)
+{
+	const struct payload_config *payload = &config->rules[bounded(index, MAX_RULES)].payload;
+	__u32 end = pkt->payload_offset + payload->end;
+	const __u8 *window = frame_start(frame) + ((end - PAYLOAD_WINDOW) & MAX_OFFSET);
+
+	barrier_var(window);
+	if (end <= pkt->bytes + sizeof(struct ethhdr) &&
+	    window + PAYLOAD_WINDOW <= frame_end(frame) &&
+	    payload_equals(payload, (const __u64 *)window))
+		return PAYLOAD_TESTED | PAYLOAD_MATCHED | index;
+	return PAYLOAD_TESTED | index;
+}
+
+/* Sifts for one rule with a payload and one with files. False if there are more. */
+static __always_inline bool express_sift(struct frame frame, const struct config *config,
+					 const struct packet *pkt, struct rule_set *matching,
+					 __u32 *payload_test)
+{
+	struct rule_set sifting = *matching;
+	__u32 index;
+
+	rule_set_keep(&sifting, &config->with_payload);
+	if (HAS(FEATURE_PAYLOADS) && !rule_set_is_empty(&sifting)) {
+		index = rule_set_pop(&sifting);
+		if (!rule_set_is_empty(&sifting))
+			return false;
+		*payload_test = express_payload_test(frame, config, pkt, index);
+		if (!(*payload_test & PAYLOAD_MATCHED))
+			rule_set_remove(matching, index);
+	}
+	sifting = *matching;
+	rule_set_keep(&sifting, &config->with_files);
+	if (!HAS(FEATURE_RULE_FILES) || rule_set_is_empty(&sifting))
+		return true;
+
+	struct address source = pkt->ends.source;
+
+	index = rule_set_pop(&sifting);
+	if (!files_match(config, index, pkt->ends.family, &source))
+		rule_set_remove(matching, index);
+	return rule_set_is_empty(&sifting);
+}
+
+/* Whether a source or a flow may be exempt, or banned by a rule that it does not match. */
+static __always_inline bool express_may_be_special(struct frame frame, const struct config *config,
+						   const struct packet *pkt, __u64 now_ns)
+{
+	return HAS(FEATURE_WIDE_BANS) ||
+	       (HAS(FEATURE_KNOWN) &&
+		known_note(config, pkt->ends.family, &pkt->ends.source, now_ns)) ||
+	       (may_be_ongoing(pkt) &&
+		ongoing_note(config,
+			     ongoing_key(config, &pkt->ends, INBOUND,
+					 ((struct xdp_md *)frame.context)->ingress_ifindex),
+			     now_ns));
+}
+
+static __always_inline enum verdict express_judge(struct frame frame, struct core *core,
+						  const struct packet *pkt)
 {
 	struct core_clock clock = {.now_ns = READ_ONCE(shared.cached_ns),
 				   .packets = BUSY_PACKETS + 1};
@@ -57,31 +124,39 @@ static __always_inline enum verdict express_judge(struct core *core, const struc
 	const struct rule_config *rule = &config->rules[0];
 	struct charge *charge = &core->charges[0];
 	struct rule_set matching;
+	__u32 payload_test = 0;
 	enum outcome outcome;
 
 	if (port_is_in(shared.opened_ports, pkt->ends.port) || may_be_own(&pkt->ends))
 		return VERDICT_UNDECIDED;
-	if (refusal_repeats(&core->refusal, pkt, stamp)) {
+	if (refusal_repeats(&core->refusal, pkt, stamp) &&
+	    (!HAS(FEATURE_PAYLOADS) || !core->refusal.payload_test ||
+	     core->refusal.payload_test ==
+		     express_payload_test(frame, config, pkt, (__u8)core->refusal.payload_test))) {
 		count_packet(&core->rules[bounded(core->refusal.counters, COUNTER_IDS)].limited,
 			     pkt);
 		return VERDICT_DROP;
 	}
-	if (HAS(FEATURES_OF_LISTS | FEATURE_KNOWN)) {
+	if (HAS(FEATURES_OF_LISTS | FEATURE_KNOWN | FEATURE_ONGOING)) {
 		enum verdict verdict = HAS(FEATURES_OF_LISTS)
 					       ? express_by_lists(core, config, pkt, clock.now_ns)
 					       : VERDICT_PASS;
 
 		if (verdict != VERDICT_PASS)
 			return verdict;
-		if (HAS(FEATURE_WIDE_BANS) ||
-		    (HAS(FEATURE_KNOWN) &&
-		     known_note(config, pkt->ends.family, &pkt->ends.source, clock.now_ns)))
+		if (express_may_be_special(frame, config, pkt, clock.now_ns))
 			return VERDICT_UNDECIDED;
 	}
 	/* A datagram to a client port must be remembered if it passes. */
 	if (pkt->ends.proto == IPPROTO_UDP && port_is_in(config->client_ports, pkt->ends.port))
 		charge = NULL;
-	matching = rules_matching(config, pkt, INBOUND);
+	matching = rules_matching(config, pkt, INBOUND, pkt->bytes);
+	if (HAS(FEATURE_PAYLOADS | FEATURE_RULE_FILES) &&
+	    !express_sift(frame, config, pkt, &matching, &payload_test))
+		return VERDICT_UNDECIDED;
+	/* The second hook goes by less, and would count the packet again. */
+	if (HAS(FEATURE_HANDOVER) && HAS(FEATURE_LENGTHS | FEATURE_PAYLOADS | FEATURE_RULE_FILES))
+		charge = NULL;
 	if (rule_set_is_empty(&matching))
 		return charge ? VERDICT_PASS : VERDICT_UNDECIDED;
 	if (HAS(FEATURE_SEVERAL_RULES)) {
@@ -106,7 +181,7 @@ static __always_inline enum verdict express_judge(struct core *core, const struc
 	outcome = rule_try_plain(core, config, rule, pkt, &clock, charge);
 	if (outcome == OUTCOME_REFUSED) {
 		if (!clock.exact && rule->key_parts)
-			refusal_keep(core, rule, pkt, stamp);
+			refusal_keep(core, rule, pkt, stamp, payload_test);
 		count_packet(&rule_counters(core, rule)->limited, pkt);
 		return VERDICT_DROP;
 	}
@@ -128,6 +203,8 @@ static __always_inline enum verdict express(struct frame frame, struct core *cor
 
 	if ((const __u8 *)(ipv4 + 1) > end)
 		return VERDICT_UNDECIDED;
+	if (HAS(FEATURE_INTERFACES))
+		endpoints_set_link(&pkt.ends, ((struct xdp_md *)frame.context)->ingress_ifindex);
 	/* As a field of a packed struct, it would be read byte by byte. */
 	type = ((const __be16 *)ipv4)[-1];
 	if (type == bpf_htons(ETH_P_IP)) {
@@ -137,7 +214,7 @@ static __always_inline enum verdict express(struct frame frame, struct core *cor
 		    ipv4->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET) ||
 		    !express_parse(&pkt, (const __u8 *)(ipv4 + 1), end, sizeof(*ipv4)))
 			return VERDICT_UNDECIDED;
-		return express_judge(core, &pkt);
+		return express_judge(frame, core, &pkt);
 	}
 	if (type != bpf_htons(ETH_P_IPV6) || (const __u8 *)(ipv6 + 1) > end)
 		return VERDICT_UNDECIDED;
@@ -146,5 +223,5 @@ static __always_inline enum verdict express(struct frame frame, struct core *cor
 	if (ipv6->version != 6 || pkt.bytes > came ||
 	    !express_parse(&pkt, (const __u8 *)(ipv6 + 1), end, sizeof(*ipv6)))
 		return VERDICT_UNDECIDED;
-	return express_judge(core, &pkt);
+	return express_judge(frame, core, &pkt);
 }

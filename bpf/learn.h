@@ -6,7 +6,7 @@
 
 #include "asked.h"
 #include "connections.h"
-#include "flows.h"
+#include "ongoing.h"
 
 /* What the kernel says of the socket that an outbound packet came from. */
 enum origin {
@@ -138,6 +138,8 @@ static __always_inline void learn_outbound(struct __sk_buff *skb, struct core *c
 	if (HAS(FEATURE_ESTABLISHED) && core->packet.ends.proto == IPPROTO_TCP &&
 	    !(core->packet.flags & PACKET_LATER_FRAGMENT))
 		connection_learn(core, config, socket_is_established(skb));
+	if (may_be_ongoing(&core->packet))
+		ongoing_follow(core, config, OUTBOUND);
 	if (!HAS(FEATURE_REPLIES) || !may_teach(&core->packet, config))
 		return;
 	origin = (socket_is_local(skb) ? ORIGIN_LOCAL : 0) |

@@ -1,7 +1,7 @@
 /* What the lists, and an operator's bans and allows, say of an address. An allow beats all. */
 #pragma once
 
-#include "tree.h"
+#include "match.h"
 
 static __always_inline bool order_holds(const struct config *config, const struct tree *trees,
 					__u32 family, const struct address *address, __u64 now_ns)
@@ -20,9 +20,25 @@ enum listing {
 	LISTING_IN_DENY_FILE, /* which spares replies */
 };
 
+static __always_inline __u32 tied_lists_of(const struct config *config,
+					   const struct endpoints *ends)
+{
+	return HAS(FEATURE_TIED_FILES) ? named_link_of(config, ends) >> 16 : 0;
+}
+
+GLOBAL int tied_lists_have(const struct config *config, __u32 family, const struct address *address,
+			   __u32 tied_lists)
+{
+	for (__u32 i = 0; config && address && i < MAX_TIED_LISTS && tied_lists >> i; i++)
+		if (tied_lists >> i & 1 &&
+		    tree_lookup(config, config->files[FILES_TIED + i].trees, family, address))
+			return true;
+	return false;
+}
+
 /* Returns an enum listing. */
 GLOBAL int lists_lookup(const struct config *config, __u32 family, const struct address *address,
-			__u64 now_ns)
+			__u64 now_ns, __u32 tied_lists)
 {
 	__u32 listed;
 
@@ -40,6 +56,8 @@ GLOBAL int lists_lookup(const struct config *config, __u32 family, const struct 
 		return LISTING_BANNED;
 	if (HAS(FEATURE_FILES) &&
 	    tree_lookup(config, config->files[FILES_DENY].trees, family, address))
+		return LISTING_IN_DENY_FILE;
+	if (HAS(FEATURE_TIED_FILES) && tied_lists_have(config, family, address, tied_lists))
 		return LISTING_IN_DENY_FILE;
 	return LISTING_NONE;
 }

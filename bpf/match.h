@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "parse.h"
 #include "tree.h"
 
 static __always_inline int rules_at_most(void)
@@ -60,6 +61,17 @@ static __always_inline __u32 rule_set_pop(struct rule_set *set)
 	return (__u32)bounded(first + bit_position(word & -word), MAX_RULES);
 }
 
+static __always_inline void rule_set_remove(struct rule_set *set, __u32 index)
+{
+	__u64 bit = 1ull << index % 64;
+
+	if (!HAS(FEATURE_OVER_64_RULES))
+		set->words[0] &= ~bit;
+	else
+		for (__u64 i = 0; i < RULE_SET_WORDS; i++)
+			set->words[i] &= ~(bit & sign_mask((index / 64 ^ i) - 1));
+}
+
 static __always_inline bool rule_set_is_single(const struct rule_set *set)
 {
 	struct rule_set rest = *set;
@@ -80,8 +92,73 @@ static __always_inline void keep_class(struct rule_set *set, const struct config
 			set->words[i] &= usual[i] ^ flipped[i];
 }
 
-static __always_inline struct rule_set
-rules_matching(const struct config *config, const struct packet *pkt, enum direction direction)
+static __always_inline struct named_link named_link_find(const struct config *config, __u32 name)
+{
+	for (__u32 i = 0; i < NAMED_LINK_PROBES; i++) {
+		const struct named_link *link =
+			&config->named_links[bounded((name >> 1) + i, NAMED_LINK_SLOTS)];
+
+		if (link->name == name || !link->name)
+			return *link;
+	}
+	return (struct named_link){0};
+}
+
+/* A member of a bond that the policy does not name goes by the bond's name. */
+GLOBAL __u32 named_link_search(const struct config *config, __u32 name, __u32 group)
+{
+	struct named_link link;
+
+	if (!config)
+		return 0;
+	link = named_link_find(config, name);
+	if (!link.name && group != name)
+		link = named_link_find(config, group);
+	return (__u32)link.tied_lists << 16 | link.class;
+}
+
+/* The packet's class, and above that its tied lists. */
+static __always_inline __u32 named_link_of(const struct config *config,
+					   const struct endpoints *ends)
+{
+	const struct named_link *first =
+		&config->named_links[bounded(ends->link_name >> 1, NAMED_LINK_SLOTS)];
+
+	if (first->name == ends->link_name)
+		return (__u32)first->tied_lists << 16 | first->class;
+	return named_link_search(config, ends->link_name, ends->link_group);
+}
+
+/* An aggregate goes by the mean of its segments. A length of 0 stands for any. */
+static __always_inline void keep_rare_fields(struct rule_set *set, const struct config *config,
+					     const struct packet *pkt, __u32 length)
+{
+	const struct endpoints *ends = &pkt->ends;
+
+	if (HAS(FEATURE_FRAGMENTS))
+		rule_set_keep(
+			set,
+			&config->by_fragment[bounded(
+				(pkt->flags & (PACKET_FIRST_FRAGMENT | PACKET_LATER_FRAGMENT)) != 0,
+				2)]);
+	if (HAS(FEATURE_ICMP_TYPES))
+		keep_class(set, config, FIELD_ICMP_TYPE,
+			   is_icmp(ends) ? config->icmp_classes[bounded(ends->family * 256u +
+										ends->icmp_type,
+									FAMILY_COUNT * 256)]
+					 : 0);
+	if (HAS(FEATURE_LENGTHS) && length)
+		keep_class(set, config, FIELD_LENGTH,
+			   config->length_classes[bounded(
+				   length < PORT_COUNT ? length : PORT_COUNT - 1, PORT_COUNT)]);
+	if (HAS(FEATURE_INTERFACES))
+		keep_class(set, config, FIELD_INTERFACE, (__u16)named_link_of(config, ends));
+}
+
+/* By all but files and payloads, which sift.h looks at. */
+static __always_inline struct rule_set rules_matching(const struct config *config,
+						      const struct packet *pkt,
+						      enum direction direction, __u32 length)
 {
 	const struct endpoints *ends = &pkt->ends;
 	const __u64 *by_proto = config->by_proto[direction][ends->proto].words;
@@ -102,6 +179,8 @@ rules_matching(const struct config *config, const struct packet *pkt, enum direc
 			keep_class(&set, config, FIELD_SOURCE_PORT,
 				   config->source_port_classes[ends->source_port]);
 	}
+	if (HAS(FEATURES_OF_RARE_FIELDS))
+		keep_rare_fields(&set, config, pkt, length);
 	if (HAS(FEATURE_FROM) && !rule_set_is_empty(&set))
 		keep_class(
 			&set, config, FIELD_SOURCE,
@@ -121,7 +200,7 @@ GLOBAL __u32 override_find(const struct config *config, const struct rule_config
 
 	if (!config || !rule || !ends)
 		return 0;
-	if (rule->key_parts & (KEY_SOURCE | KEY_DESTINATION))
+	if (rule->key_parts & KEY_ADDRESSES)
 		by_source = rule->key_parts & KEY_SOURCE;
 	else
 		by_source = rule->direction == INBOUND;

@@ -103,6 +103,14 @@ static __always_inline void endpoints_from_ipv6(struct endpoints *ends, const st
 	ends->proto = ip->nexthdr;
 }
 
+static __always_inline void endpoints_set_link(struct endpoints *ends, __u32 ifindex)
+{
+	const struct link *link = link_find(ifindex);
+
+	ends->link_group = link ? link->group : 0;
+	ends->link_name = link ? link->name_hash : 0;
+}
+
 /*
  * Moves `offset` past VLAN tags and PPPoE, and returns the type of what follows. That is a VLAN
  * type again if there are too many tags, or they are cut short.
@@ -316,6 +324,11 @@ static __always_inline enum parsed parse(struct frame frame, struct core *core)
 		pkt->ifindex = ((struct __sk_buff *)frame.context)->ifindex;
 		link = link_find(pkt->ifindex);
 	}
+
+	if (HAS(FEATURE_PORT_KEYS))
+		pkt->ends.source_port = pkt->ends.port = 0;
+	if (HAS(FEATURE_INTERFACES))
+		endpoints_set_link(&pkt->ends, pkt->ifindex);
 
 	if (link && link->raw_ip) {
 		type = (__be16)((struct __sk_buff *)frame.context)->protocol;

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "connections.h"
-#include "match.h"
+#include "sift.h"
 #include "slots.h"
 
 /* From the top: the next inbound sequence number, a state, and a cell. */
@@ -224,8 +224,7 @@ GLOBAL int places_follow_rules(struct core *core, const struct config *config, _
 		port_is_in(config->client_ports, opened == INBOUND ? core->packet.ends.port
 								   : core->packet.ends.source_port);
 	news->may_adopt = client == (opened == OUTBOUND);
-	core->matching = rules_matching(config, &core->packet,
-					(enum direction)bounded(opened, DIRECTION_COUNT));
+	rules_select_by_headers(core, config, opened);
 	rule_set_keep(&core->matching, &config->of_connections);
 	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&core->matching); i++) {
 		charge->rule = (__u16)rule_set_pop(&core->matching);

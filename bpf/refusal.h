@@ -9,7 +9,7 @@ static __always_inline __u64 refusal_details(const struct packet *pkt)
 	__u64 details = (__u64)pkt->bytes << 48 | (__u64)pkt->ends.port << 32 |
 			(__u32)pkt->ends.proto << 8 | (__u32)pkt->ends.family << 7 | pkt->flags;
 
-	return HAS(FEATURE_SOURCE_PORTS | FEATURE_CONNECTIONS)
+	return HAS(FEATURE_SOURCE_PORTS | FEATURE_PORT_KEYS | FEATURE_CONNECTIONS | FEATURE_ONGOING)
 		       ? details | (__u32)pkt->ends.source_port << 16
 		       : details;
 }
@@ -21,6 +21,7 @@ static __always_inline bool refusal_repeats(const struct last_refusal *last,
 	const struct endpoints *ends = &pkt->ends;
 
 	return last->source.high == ends->source.high && last->stamp == stamp &&
+	       (!HAS(FEATURE_INTERFACES) || last->link_name == ends->link_name) &&
 	       last->details == refusal_details(pkt) &&
 	       last->destination.high == ends->destination.high &&
 	       (ends->family == FAMILY_IPV4 || (last->source.low == ends->source.low &&
@@ -28,15 +29,20 @@ static __always_inline bool refusal_repeats(const struct last_refusal *last,
 }
 
 static __always_inline void refusal_keep(struct core *core, const struct rule_config *rule,
-					 const struct packet *pkt, __u64 stamp)
+					 const struct packet *pkt, __u64 stamp, __u32 payload_test)
 {
-	core->refusal = (struct last_refusal){stamp, refusal_details(pkt), pkt->ends.source,
-					      pkt->ends.destination, rule->counters};
+	core->refusal = (struct last_refusal){stamp,
+					      refusal_details(pkt),
+					      pkt->ends.source,
+					      pkt->ends.destination,
+					      pkt->ends.link_name,
+					      rule->counters,
+					      (__u16)payload_test};
 }
 
 /* For core->packet, which was refused by the cached clock. Only a plain one can come again. */
 static __always_inline void refusal_offer(struct core *core, const struct rule_config *rule)
 {
 	if (core->packet.segments == 1 && !(core->packet.flags & ~(PACKET_HAS_PORTS | PACKET_SYN)))
-		refusal_keep(core, rule, &core->packet, core->clock.now_ns + core->generation);
+		refusal_keep(core, rule, &core->packet, core->clock.now_ns + core->generation, 0);
 }

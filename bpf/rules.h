@@ -75,7 +75,7 @@ GLOBAL int rule_limit(struct core *core, const struct config *config, const stru
 			core->effects.mark = (core->effects.mark & ~rule->mark_mask) | rule->mark;
 			core->effects.mark_mask |= rule->mark_mask;
 		}
-		core->counted_only = true;
+		core->unrepeatable = true;
 		return VERDICT_PASS;
 	}
 	if (HAS(FEATURE_REJECT) && rule->excess == EXCESS_REJECT &&
@@ -83,7 +83,7 @@ GLOBAL int rule_limit(struct core *core, const struct config *config, const stru
 		core->effects.rejected = true;
 	if (HAS(FEATURE_BANS) && rule->extras & EXTRA_BANS && charge->outcome != OUTCOME_BARRED)
 		ban_strike(core, config, rule, charge->override);
-	else if (rule->excess == EXCESS_DROP && rule->direction == INBOUND && !core->counted_only &&
+	else if (rule->excess == EXCESS_DROP && rule->direction == INBOUND && !core->unrepeatable &&
 		 !core->clock.exact)
 		refusal_offer(core, rule);
 	return VERDICT_DROP;
@@ -212,21 +212,23 @@ static __always_inline enum verdict rules_admit_several(struct core *core,
 	return VERDICT_PASS;
 }
 
-/* Returns an enum verdict. */
-GLOBAL int rules_admit(struct core *core, const struct config *config, __u32 direction)
+/* Applies the rules of core->matching, and returns an enum verdict. */
+GLOBAL int rules_admit(struct core *core, const struct config *config)
 {
-	struct rule_set matching;
-
 	if (!core || !config)
 		return VERDICT_DROP;
-	matching = rules_matching(config, &core->packet,
-				  (enum direction)bounded(direction, DIRECTION_COUNT));
-	if (rule_set_is_empty(&matching))
+	if (rule_set_is_empty(&core->matching))
 		return VERDICT_PASS;
 	if (!HAS(FEATURE_SEVERAL_RULES))
 		return (int)rules_admit_one(core, config, 0);
-	if (rule_set_is_single(&matching))
-		return (int)rules_admit_one(core, config, rule_set_pop(&matching));
-	core->matching = matching;
+	if (rule_set_is_single(&core->matching))
+		return (int)rules_admit_one(core, config, rule_set_pop(&core->matching));
 	return (int)rules_admit_several(core, config);
+}
+
+static __always_inline enum verdict rules_judge(struct frame frame, struct core *core,
+						const struct config *config)
+{
+	rules_select(frame, core, config);
+	return (enum verdict)rules_admit(core, config);
 }

@@ -22,7 +22,8 @@ static __always_inline int listing_of(const struct core *core, const struct conf
 				      const struct address *remote)
 {
 	return HAS(FEATURES_OF_LISTS)
-		       ? lists_lookup(config, core->packet.ends.family, remote, core->clock.now_ns)
+		       ? lists_lookup(config, core->packet.ends.family, remote, core->clock.now_ns,
+				      tied_lists_of(config, &core->packet.ends))
 		       : LISTING_NONE;
 }
 
@@ -54,7 +55,7 @@ static __always_inline enum verdict judge_inbound(struct frame frame, struct cor
 
 	if (listing == LISTING_ALLOWED)
 		settle(core, OTHER_ALLOWED, VERDICT_PASS);
-	else if (rules_admit(core, config, INBOUND) == VERDICT_DROP)
+	else if (rules_judge(frame, core, config) == VERDICT_DROP)
 		return VERDICT_DROP;
 	else
 		places_follow(core, config, INBOUND);
@@ -72,7 +73,7 @@ static __always_inline enum verdict judge_outbound(struct frame frame, struct co
 	if (HAS(FEATURE_OUTBOUND)) {
 		if (allowed)
 			settle(core, OTHER_ALLOWED, VERDICT_PASS);
-		else if (rules_admit(core, config, OUTBOUND) == VERDICT_DROP)
+		else if (rules_judge(frame, core, config) == VERDICT_DROP)
 			return VERDICT_DROP;
 	}
 	if (HAS(FEATURES_OF_EXEMPTIONS))
@@ -116,7 +117,7 @@ static __always_inline enum verdict judge_afresh(struct frame frame, struct core
 
 	clock_start(&core->clock, cache_is_recent);
 	core->generation = READ_ONCE(shared.generation);
-	core->counted_only = false;
+	core->unrepeatable = false;
 	if (HAS(FEATURES_OF_EFFECTS))
 		core->effects = (struct effects){0};
 	verdict = judge(frame, core, config_of(core->generation));

@@ -47,18 +47,30 @@
 #define FEATURE_REJECT	      (1ull << 28)
 #define FEATURE_MARK	      (1ull << 29)
 #define FEATURE_HANDOVER      (1ull << 30) /* XDP leaves some packets to tc ingress */
-#define FEATURE_LAST	      FEATURE_HANDOVER
+#define FEATURE_ICMP_TYPES    (1ull << 31)
+#define FEATURE_LENGTHS	      (1ull << 32)
+#define FEATURE_FRAGMENTS     (1ull << 33)
+#define FEATURE_PAYLOADS      (1ull << 34)
+#define FEATURE_INTERFACES    (1ull << 35)
+#define FEATURE_RULE_FILES    (1ull << 36)
+#define FEATURE_TIED_FILES    (1ull << 37)
+#define FEATURE_PORT_KEYS     (1ull << 38)
+#define FEATURE_ONGOING	      (1ull << 39)
+#define FEATURE_LAST	      FEATURE_ONGOING
 
 #define FEATURES_OF_LISTS (FEATURE_LISTS | FEATURE_FILES | FEATURE_ORDERS | FEATURE_WIDE_BANS)
+#define FEATURES_OF_RARE_FIELDS                                                                    \
+	(FEATURE_ICMP_TYPES | FEATURE_LENGTHS | FEATURE_FRAGMENTS | FEATURE_INTERFACES)
 #define FEATURES_OF_FIELDS                                                                         \
-	(FEATURE_PORTS | FEATURE_SOURCE_PORTS | FEATURE_SYN | FEATURE_FROM | FEATURE_TO)
+	(FEATURE_PORTS | FEATURE_SOURCE_PORTS | FEATURE_SYN | FEATURE_FROM | FEATURE_TO |          \
+	 FEATURES_OF_RARE_FIELDS)
 #define FEATURES_OF_LEDGERS (FEATURE_WINDOWS | FEATURE_LOGS | FEATURE_CONNECTIONS)
 #define FEATURES_OF_METHODS (FEATURES_OF_LEDGERS | FEATURE_WARM_UP | FEATURE_PACING)
 #define FEATURES_OF_EXTRAS                                                                         \
 	(FEATURE_OVERRIDES | FEATURE_MOVING | FEATURE_BANS | FEATURE_PAUSES | FEATURE_FLEET |      \
 	 FEATURES_OF_METHODS)
 #define FEATURES_OF_EFFECTS    (FEATURE_PACING | FEATURE_REJECT | FEATURE_MARK)
-#define FEATURES_OF_EXEMPTIONS (FEATURE_REPLIES | FEATURE_ESTABLISHED)
+#define FEATURES_OF_EXEMPTIONS (FEATURE_REPLIES | FEATURE_ESTABLISHED | FEATURE_ONGOING)
 
 enum direction {
 	INBOUND,
@@ -69,12 +81,16 @@ enum direction {
 enum key_part {
 	KEY_SOURCE = 1 << 0,
 	KEY_DESTINATION = 1 << 1,
+	KEY_PORT = 1 << 2,
+	KEY_SOURCE_PORT = 1 << 3,
+	KEY_INTERFACE = 1 << 4,
 };
 
 enum exemption {
 	EXEMPTION_REPLY = 1 << 0,
 	EXEMPTION_ESTABLISHED = 1 << 1,
 	EXEMPTION_KNOWN = 1 << 2,
+	EXEMPTION_ONGOING = 1 << 3,
 };
 
 enum excess {
@@ -151,6 +167,15 @@ struct share_config {
 	__u64 record[24];	  /* the controller's */
 };
 
+/* The 16 bytes that end at `end` in a UDP payload. Those before the pattern are masked out. */
+#define PAYLOAD_WINDOW 16
+
+struct payload_config {
+	__u64 words[2];
+	__u64 masks[2];
+	__u32 end;
+};
+
 /* A plain rule needs only the first two cache lines. */
 struct rule_config {
 	struct limit limit;
@@ -171,7 +196,10 @@ struct rule_config {
 	__u32 mark_mask;
 	__u64 span_ns;		 /* the warm-up, the longest delay, or the idle timeout */
 	struct table_ref places; /* of connections */
-	__u32 identity;		 /* a hash of its name */
+	struct payload_config payload;
+	struct tree from[FAMILY_COUNT]; /* beside from-files, which then stands in for it in the
+					   classes */
+	__u32 identity;			/* a hash of its name */
 
 	__u32 untidy; /* some slots must be trimmed or converted */
 	__u64 sweep_period_ns;
@@ -190,10 +218,25 @@ struct file_list {
 	__u64 digest; /* 0 if there is no list */
 };
 
+#define MAX_TIED_LISTS 16
+
 enum file_use {
 	FILES_ALLOW,
 	FILES_DENY,
-	FILE_LISTS,
+	FILES_TIED,				  /* deny files of some interfaces */
+	FILES_FROM = FILES_TIED + MAX_TIED_LISTS, /* by the rule's index */
+	FILES_EXCEPT = FILES_FROM + MAX_RULES,
+	FILE_LISTS = FILES_EXCEPT + MAX_RULES,
+};
+
+/* An interface that the policy names, in an open hash. */
+#define NAMED_LINK_SLOTS  2048
+#define NAMED_LINK_PROBES 8
+
+struct named_link {
+	__u32 name; /* as in struct link; 0 if unused */
+	__u16 class;
+	__u16 tied_lists; /* a bit for each */
 };
 
 /* In a tree of bans or allows a value is when it ends, in ticks of 67 ms after orders_since_ns. */
@@ -230,6 +273,9 @@ enum field {
 	FIELD_SOURCE_PORT,
 	FIELD_SOURCE,
 	FIELD_DESTINATION,
+	FIELD_ICMP_TYPE,
+	FIELD_LENGTH,
+	FIELD_INTERFACE,
 	FIELD_COUNT,
 };
 
@@ -260,10 +306,16 @@ struct config {
 	struct rule_set by_proto[DIRECTION_COUNT][256];
 	struct rule_set without_syn;
 	struct rule_set without_ports;
+	struct rule_set by_fragment[2];
+	struct rule_set with_payload;
+	struct rule_set with_files;
 	struct rule_set usual[FIELD_COUNT];
 	struct rule_set classes[MAX_CLASSES];
 	__u16 port_classes[PORT_COUNT];
 	__u16 source_port_classes[PORT_COUNT];
+	__u16 length_classes[PORT_COUNT];
+	__u16 icmp_classes[FAMILY_COUNT * 256];
+	struct named_link named_links[NAMED_LINK_SLOTS];
 	struct tree source_classes[FAMILY_COUNT];
 	struct tree destination_classes[FAMILY_COUNT];
 	struct tree lists[FAMILY_COUNT];

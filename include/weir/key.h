@@ -4,13 +4,29 @@
 #include "weir/config.h"
 #include "weir/packet.h"
 
+#define PROTO_ICMP   1
+#define PROTO_ICMPV6 58
+
 enum key_kind {
 	KEY_KIND_FLOW = 1,
 	KEY_KIND_FRAGMENT,
 	KEY_KIND_CONNECTION,
 	KEY_KIND_HANDSHAKE,
 	KEY_KIND_ACKS,
+	KEY_KIND_ONGOING,
 };
+
+#define KEY_ADDRESSES (KEY_SOURCE | KEY_DESTINATION)
+
+/* Packets without ports are one key. ICMP has something else in their place. */
+static inline __attribute__((always_inline)) __u32 key_ports(const struct endpoints *ends,
+							     __u32 parts)
+{
+	if (ends->proto == PROTO_ICMP || ends->proto == PROTO_ICMPV6)
+		return 0;
+	return (parts & KEY_SOURCE_PORT ? (__u32)ends->source_port << 16 : 0) |
+	       (parts & KEY_PORT ? ends->port : 0);
+}
 
 /* `override` is the value of the rule's override tree. */
 static inline __attribute__((always_inline)) __u64 rule_key(const struct config *config,
@@ -25,9 +41,14 @@ static inline __attribute__((always_inline)) __u64 rule_key(const struct config 
 	__u32 parts = rule->key_parts;
 
 	if (override & OVERRIDE_OWN_KEY) {
-		sum = seed[SEED_NUMBER] * OVERRIDE_ID(override);
 		parts &= parts - 1;
+		sum = (parts & KEY_ADDRESSES ? sum : 0) + seed[SEED_NUMBER] * OVERRIDE_ID(override);
 	}
+	if (__builtin_expect(parts > KEY_ADDRESSES, 0))
+		sum = (parts & KEY_ADDRESSES || override & OVERRIDE_OWN_KEY ? sum
+									    : seed[SEED_KIND]) +
+		      seed[SEED_PORTS] * key_ports(ends, parts) +
+		      (parts & KEY_INTERFACE ? seed[SEED_LINK] * ends->link_group : 0);
 	if (parts & KEY_SOURCE)
 		sum += hash_address(seed + SEED_FIRST_ADDRESS, family,
 				    ends->source.high & mask->high, ends->source.low & mask->low);
@@ -48,7 +69,10 @@ key_parts_of(const struct rule_config *rule, const struct endpoints *ends, __u32
 
 	if (override & OVERRIDE_OWN_KEY)
 		parts &= parts - 1;
-	if (parts & (KEY_SOURCE | KEY_DESTINATION))
+	kept.source_port = (__u16)(key_ports(ends, parts) >> 16);
+	kept.port = (__u16)key_ports(ends, parts);
+	kept.link_group = parts & KEY_INTERFACE ? ends->link_group : 0;
+	if (parts & KEY_ADDRESSES)
 		kept.family = ends->family;
 	if (parts & KEY_SOURCE)
 		kept.source = (struct address){ends->source.high & mask->high,

@@ -20,6 +20,8 @@ struct endpoints {
 	__u8 family;
 	__u8 icmp_type;
 	__u8 tcp_flags;
+	__u32 link_group; /* these two as in struct link, where a rule needs them */
+	__u32 link_name;
 };
 
 struct packet {

@@ -76,13 +76,18 @@ struct turn {
 	__u32 to;
 };
 
+#define PAYLOAD_TESTED	0x100
+#define PAYLOAD_MATCHED 0x200
+
 /* The last packet that the express path refused, and so need not look up again. */
 struct last_refusal {
 	__u64 stamp; /* of the cached clock and the policy */
 	__u64 details;
 	struct address source;
 	struct address destination;
-	__u64 counters;
+	__u32 link_name;
+	__u16 counters;
+	__u16 payload_test; /* 0, or PAYLOAD_TESTED, PAYLOAD_MATCHED and the index of the rule */
 };
 
 /* One for each CPU, which runs one packet at a time. */
@@ -92,10 +97,11 @@ struct core {
 	struct packet packet;
 	struct endpoints quoted; /* by an ICMP error */
 	struct rule_set matching;
+	struct rule_set sifting;
 	struct effects effects;
 	struct turn turn;
 	__u64 generation;   /* of the configuration that this packet has */
-	__u32 counted_only; /* a rule has refused this packet, and let it go on */
+	__u32 unrepeatable; /* last_refusal could not tell what this packet did */
 	int charge_count;   /* read back, so that the verifier does not know it */
 	__u8 header[64];    /* a copy, where a header is not in the first buffer */
 	struct counter other[OTHER_COUNT];
@@ -113,6 +119,7 @@ enum link_ingress {
 struct link {
 	__u32 ifindex; /* 0 if unused */
 	__u32 group;   /* a hash of its bond's name, or of its own; the low 16 bits are not all 0 */
+	__u32 name_hash;
 	__u32 mtu;
 	__u8 ingress;
 	__u8 raw_ip; /* no Ethernet header */

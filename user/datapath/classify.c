@@ -1,16 +1,23 @@
 #include "datapath/classify.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "datapath/names.h"
+
 #define CLASS_BUCKETS (2 * MAX_CLASSES)
 
-/* Where a bit starts or stops being set. Ports are held in `at.high`. */
+/* An exception outweighs any number of spans that have the same place. */
+#define INCLUDED 1
+#define EXCEPTED (-(INT64_C(1) << 32))
+
+/* Where a bit starts or stops being set. Numbers are held in `at.high`. */
 struct edge {
 	struct address at;
 	uint16_t bit;
-	int16_t change;
+	int64_t change;
 };
 
 typedef VECTOR(struct edge) edge_list;
@@ -54,9 +61,10 @@ static int edge_compare(const void *a, const void *b)
 }
 
 /* Steps whose values are classes or, with no classifier, the bits themselves. Frees the edges. */
-static step_list sweep(struct classifier *classifier, edge_list *edges)
+static step_list sweep(struct classifier *classifier, edge_list *edges,
+		       const struct rule_set *usual)
 {
-	int depths[MAX_RULES] = {0};
+	int64_t depths[MAX_RULES] = {0};
 	struct rule_set set = {0};
 	step_list steps = {0};
 
@@ -67,7 +75,8 @@ static step_list sweep(struct classifier *classifier, edge_list *edges)
 
 		depths[edge->bit] += edge->change;
 		set.words[edge->bit / 64] &= ~(1ull << edge->bit % 64);
-		if (depths[edge->bit] > 0)
+		if (usual->words[edge->bit / 64] >> edge->bit % 64 & 1 ? depths[edge->bit] < 0
+								       : depths[edge->bit] > 0)
 			rule_set_add(&set, edge->bit);
 		if (i + 1 == edges->count || edge_compare(edge, edge + 1))
 			steps_add(&steps, edge->at,
@@ -77,26 +86,35 @@ static step_list sweep(struct classifier *classifier, edge_list *edges)
 	return steps;
 }
 
-static void add_span(edge_list *edges, struct address first, struct address last, unsigned int bit)
+static void add_span(edge_list *edges, struct address first, struct address last, unsigned int bit,
+		     int64_t weight)
 {
 	struct address after;
 
-	*vector_add(edges) = (struct edge){first, (uint16_t)bit, 1};
+	*vector_add(edges) = (struct edge){first, (uint16_t)bit, weight};
 	if (address_after(last, &after))
-		*vector_add(edges) = (struct edge){after, (uint16_t)bit, -1};
+		*vector_add(edges) = (struct edge){after, (uint16_t)bit, -weight};
 }
 
 static void add_prefixes(edge_list *edges, const prefix_list *prefixes, enum family family,
-			 unsigned int bit)
+			 unsigned int bit, int64_t weight)
 {
 	for (size_t i = 0; i < prefixes->count; i++)
 		if (prefixes->items[i].family == family)
 			add_span(edges, prefixes->items[i].address,
-				 prefix_last(&prefixes->items[i]), bit);
+				 prefix_last(&prefixes->items[i]), bit, weight);
 }
 
-static void classify_ports(struct classifier *classifier, enum field field, uint16_t *classes,
-			   uint64_t feature)
+static void add_ranges(edge_list *edges, const range_list *ranges, unsigned int bit, int64_t weight)
+{
+	for (size_t i = 0; i < ranges->count; i++)
+		add_span(edges, (struct address){ranges->items[i].first, 0},
+			 (struct address){ranges->items[i].last, ~0ull}, bit, weight);
+}
+
+/* `offset` is that of the rule's range_list for the field. */
+static void classify_numbers(struct classifier *classifier, enum field field, size_t offset,
+			     uint16_t *classes, uint64_t feature)
 {
 	struct config *config = classifier->config;
 	edge_list edges = {0};
@@ -104,23 +122,27 @@ static void classify_ports(struct classifier *classifier, enum field field, uint
 
 	for (size_t i = 0; i < classifier->policy->rules.count; i++) {
 		const struct rule *rule = &classifier->policy->rules.items[i];
-		const range_list *ports = field == FIELD_PORT ? &rule->ports : &rule->source_ports;
+		const range_list *ranges = (const range_list *)((const char *)rule + offset);
 		unsigned int bit = config->labels[i].index;
 
-		if (ports->count)
-			config->features |= feature;
-		else
+		if (!ranges->count)
 			rule_set_add(&config->usual[field], bit);
-		for (size_t j = 0; j < ports->count; j++)
-			add_span(&edges, (struct address){ports->items[j].first, 0},
-				 (struct address){ports->items[j].last, ~0ull}, bit);
+		add_ranges(&edges, ranges, bit, INCLUDED);
+		if (field == FIELD_PORT)
+			add_ranges(&edges, &rule->except_ports, bit, EXCEPTED);
 	}
-	steps = sweep(classifier, &edges);
+	config->features |= edges.count ? feature : 0;
+	steps = sweep(classifier, &edges, &config->usual[field]);
 	for (size_t i = 0; i + 1 < steps.count; i++)
-		for (uint64_t port = steps.items[i].start.high;
-		     port < steps.items[i + 1].start.high; port++)
-			classes[port] = (uint16_t)steps.items[i].value;
+		for (uint64_t number = steps.items[i].start.high;
+		     number < steps.items[i + 1].start.high; number++)
+			classes[number] = (uint16_t)steps.items[i].value;
 	free(steps.items);
+}
+
+static bool from_joins_files(const struct rule *rule)
+{
+	return rule->direction == RULE_IN && rule->from_files.count;
 }
 
 static void classify_addresses(struct classifier *classifier, enum field field, struct tree *trees,
@@ -136,17 +158,96 @@ static void classify_addresses(struct classifier *classifier, enum field field, 
 			const struct rule *rule = &classifier->policy->rules.items[i];
 			const prefix_list *prefixes =
 				field == FIELD_SOURCE ? &rule->from : &rule->to;
+			unsigned int bit = config->labels[i].index;
 
-			if (prefixes->count)
-				config->features |= feature;
+			if (!prefixes->count || (field == FIELD_SOURCE && from_joins_files(rule)))
+				rule_set_add(&config->usual[field], bit);
 			else
-				rule_set_add(&config->usual[field], config->labels[i].index);
-			add_prefixes(&edges, prefixes, family, config->labels[i].index);
+				add_prefixes(&edges, prefixes, family, bit, INCLUDED);
+			if ((field == FIELD_SOURCE) == (rule->direction == RULE_IN))
+				add_prefixes(&edges, &rule->except, family, bit, EXCEPTED);
 		}
-		steps = sweep(classifier, &edges);
+		config->features |= edges.count ? feature : 0;
+		steps = sweep(classifier, &edges, &config->usual[field]);
 		trees[family] = tree_build(classifier->book, family, &steps);
 		free(steps.items);
 	}
+}
+
+/* NULL if the hash has no room near its place. */
+static struct named_link *named_link(struct classifier *classifier, const char *name)
+{
+	uint32_t hash = link_name_hash(name);
+
+	for (uint32_t i = 0; i < NAMED_LINK_PROBES; i++) {
+		struct named_link *link =
+			&classifier->config->named_links[((hash >> 1) + i) % NAMED_LINK_SLOTS];
+
+		if (!link->name || link->name == hash) {
+			link->name = hash;
+			return link;
+		}
+	}
+	classifier->overflowed = true;
+	return NULL;
+}
+
+/* A capture has no interface, so a replay takes every packet as on all of them. */
+static void classify_interfaces(struct classifier *classifier)
+{
+	const struct policy *policy = classifier->policy;
+	struct config *config = classifier->config;
+	bool replay = config->features & FEATURE_REPLAY;
+	struct named_link *link;
+
+	for (size_t i = 0; i < policy->rules.count; i++) {
+		const string_list *names = &policy->rules.items[i].interfaces;
+
+		if (!names->count || replay)
+			rule_set_add(&config->usual[FIELD_INTERFACE], config->labels[i].index);
+		for (size_t j = 0; !replay && j < names->count &&
+				   (link = named_link(classifier, names->items[j]));
+		     j++) {
+			struct rule_set set = config->classes[link->class];
+
+			rule_set_add(&set, config->labels[i].index);
+			link->class = class_of(classifier, &set);
+			config->features |= FEATURE_INTERFACES;
+		}
+	}
+	for (size_t i = 0; i < policy->tied_deny_files.count; i++) {
+		const string_list *names = &policy->tied_deny_files.items[i].interfaces;
+
+		config->named_links[0].tied_lists |= (uint16_t)(replay << i);
+		for (size_t j = 0; !replay && j < names->count &&
+				   (link = named_link(classifier, names->items[j]));
+		     j++)
+			link->tied_lists |= (uint16_t)(1u << i);
+	}
+}
+
+static void classify_sifted(struct classifier *classifier, const struct rule *rule,
+			    unsigned int bit)
+{
+	struct config *config = classifier->config;
+	struct payload_config *payload = &config->rules[bit].payload;
+	size_t unused = PAYLOAD_WINDOW - rule->payload.size;
+	valued_prefix_list from = {0};
+
+	if (rule->payload.size) {
+		payload->end = rule->payload.offset + rule->payload.size;
+		memcpy((char *)payload->words + unused, rule->payload.bytes, rule->payload.size);
+		memset((char *)payload->masks + unused, 0xff, rule->payload.size);
+		rule_set_add(&config->with_payload, bit);
+		config->features |= FEATURE_PAYLOADS;
+	}
+	if (rule->from_files.count || rule->except_files.count) {
+		rule_set_add(&config->with_files, bit);
+		config->features |= FEATURE_RULE_FILES;
+	}
+	for (size_t i = 0; from_joins_files(rule) && i < rule->from.count; i++)
+		*vector_add(&from) = (struct valued_prefix){rule->from.items[i], 1};
+	trees_of_prefixes(classifier->book, &from, GREATEST_WINS, config->rules[bit].from);
 }
 
 static void classify_lists(const struct policy *policy, struct config *config, struct book *book)
@@ -155,11 +256,11 @@ static void classify_lists(const struct policy *policy, struct config *config, s
 		edge_list edges = {0};
 		step_list steps;
 
-		add_prefixes(&edges, &policy->allow, family, __builtin_ctz(LISTED_ALLOW));
-		add_prefixes(&edges, &policy->deny, family, __builtin_ctz(LISTED_DENY));
+		add_prefixes(&edges, &policy->allow, family, __builtin_ctz(LISTED_ALLOW), INCLUDED);
+		add_prefixes(&edges, &policy->deny, family, __builtin_ctz(LISTED_DENY), INCLUDED);
 		if (edges.count)
 			config->features |= FEATURE_LISTS;
-		steps = sweep(NULL, &edges);
+		steps = sweep(NULL, &edges, &(struct rule_set){0});
 		config->lists[family] = tree_build(book, family, &steps);
 		free(steps.items);
 	}
@@ -169,12 +270,21 @@ static void classify_kind(const struct rule *rule, unsigned int bit, struct conf
 {
 	struct rule_set *by_proto =
 		config->by_proto[rule->direction == RULE_IN ? INBOUND : OUTBOUND];
-	const struct range any = {0, 255};
+	const struct range any = rule->payload.size ? (struct range){IPPROTO_UDP, IPPROTO_UDP}
+				 : rule->algorithm == ALGORITHM_CONNECTIONS
+					 ? (struct range){IPPROTO_TCP, IPPROTO_TCP}
+					 : (struct range){0, 255};
 	const struct range *protos = rule->protos.count ? rule->protos.items : &any;
 
 	for (size_t i = 0; i < (rule->protos.count ? rule->protos.count : 1); i++)
 		for (unsigned int proto = protos[i].first; proto <= protos[i].last; proto++)
 			rule_set_add(&by_proto[proto], bit);
+	if (rule->fragment != FRAGMENT_ANY)
+		config->features |= FEATURE_FRAGMENTS;
+	if (rule->fragment != FRAGMENT_ONLY)
+		rule_set_add(&config->by_fragment[false], bit);
+	if (rule->fragment != FRAGMENT_NEVER)
+		rule_set_add(&config->by_fragment[true], bit);
 	if (rule->syn)
 		config->features |= FEATURE_SYN;
 	else
@@ -193,12 +303,20 @@ int classify(const struct policy *policy, struct config *config, struct book *bo
 	classifier->book = book;
 	classifier->class_count = 1;
 
-	for (size_t i = 0; i < policy->rules.count; i++)
+	for (size_t i = 0; i < policy->rules.count; i++) {
 		classify_kind(&policy->rules.items[i], config->labels[i].index, config);
+		classify_sifted(classifier, &policy->rules.items[i], config->labels[i].index);
+	}
 	classify_lists(policy, config, book);
-	classify_ports(classifier, FIELD_PORT, config->port_classes, FEATURE_PORTS);
-	classify_ports(classifier, FIELD_SOURCE_PORT, config->source_port_classes,
-		       FEATURE_SOURCE_PORTS);
+	classify_interfaces(classifier);
+	classify_numbers(classifier, FIELD_PORT, offsetof(struct rule, ports), config->port_classes,
+			 FEATURE_PORTS);
+	classify_numbers(classifier, FIELD_SOURCE_PORT, offsetof(struct rule, source_ports),
+			 config->source_port_classes, FEATURE_SOURCE_PORTS);
+	classify_numbers(classifier, FIELD_LENGTH, offsetof(struct rule, lengths),
+			 config->length_classes, FEATURE_LENGTHS);
+	classify_numbers(classifier, FIELD_ICMP_TYPE, offsetof(struct rule, icmp_types),
+			 config->icmp_classes, FEATURE_ICMP_TYPES);
 	classify_addresses(classifier, FIELD_SOURCE, config->source_classes, FEATURE_FROM);
 	classify_addresses(classifier, FIELD_DESTINATION, config->destination_classes, FEATURE_TO);
 	if (classifier->overflowed)

@@ -14,20 +14,23 @@
 
 #define FRAGMENT_KEYS 8192
 
+#define SAME_BIT(a, b) ((int)(a) == (int)(b))
+
+_Static_assert(SAME_BIT(PER_SOURCE, KEY_SOURCE) && SAME_BIT(PER_DESTINATION, KEY_DESTINATION) &&
+		       SAME_BIT(PER_PORT, KEY_PORT) && SAME_BIT(PER_SOURCE_PORT, KEY_SOURCE_PORT) &&
+		       SAME_BIT(PER_INTERFACE, KEY_INTERFACE),
+	       "rule.per is copied as it is");
+_Static_assert(SAME_BIT(EXEMPT_REPLIES, EXEMPTION_REPLY) &&
+		       SAME_BIT(EXEMPT_ESTABLISHED, EXEMPTION_ESTABLISHED) &&
+		       SAME_BIT(EXEMPT_KNOWN, EXEMPTION_KNOWN) &&
+		       SAME_BIT(EXEMPT_ONGOING, EXEMPTION_ONGOING),
+	       "and so is rule.exempt");
+
 static const struct rule token_bucket;
 static const struct allowance essential_allowance = {
 	{UNIT_PACKETS, 100, NS_PER_SECOND, 1, false}, 200, &token_bucket};
 static const struct allowance rejections_allowance = {
 	{UNIT_PACKETS, 200, NS_PER_SECOND, 1, false}, 50, &token_bucket};
-
-uint64_t name_hash(const char *name)
-{
-	uint64_t hash = 0;
-
-	while (*name)
-		hash = hash_finish(hash + (uint8_t)*name++);
-	return hash;
-}
 
 static int draw_secret(const struct compilation *work, __u64 *words, size_t count,
 		       struct error *err)
@@ -259,23 +262,18 @@ static void compile_rule(const struct compilation *work, const struct rule *rule
 	target->direction = rule->direction == RULE_IN ? INBOUND : OUTBOUND;
 	for (enum family family = 0; family < FAMILY_COUNT; family++)
 		target->key_masks[family] = prefix_mask(rule->prefix_length[family]);
-	target->key_parts = (rule->per & PER_SOURCE ? KEY_SOURCE : 0) |
-			    (rule->per & PER_DESTINATION ? KEY_DESTINATION : 0);
+	target->key_parts = (uint8_t)rule->per;
+	*features |= (rule->per & (PER_PORT | PER_SOURCE_PORT) ? FEATURE_PORT_KEYS : 0) |
+		     (rule->per & PER_INTERFACE ? FEATURE_INTERFACES : 0);
 	target->counts_bytes = rule->rate.unit == UNIT_BYTES;
 	*features |= method_compile(rule, target);
 	compile_action(work, rule, target);
-	if (rule->exempt & EXEMPT_ESTABLISHED) {
-		target->exemptions |= EXEMPTION_ESTABLISHED;
-		*features |= FEATURE_ESTABLISHED;
-	}
-	if (rule->exempt & EXEMPT_KNOWN) {
-		target->exemptions |= EXEMPTION_KNOWN;
-		*features |= FEATURE_ESTABLISHED | FEATURE_KNOWN;
-	}
-	if (rule->exempt & EXEMPT_REPLIES) {
-		target->exemptions |= EXEMPTION_REPLY;
-		*features |= FEATURE_REPLIES;
-	}
+	target->exemptions = (uint8_t)rule->exempt;
+	*features |=
+		(rule->exempt & EXEMPT_REPLIES ? FEATURE_REPLIES : 0) |
+		(rule->exempt & (EXEMPT_ESTABLISHED | EXEMPT_KNOWN) ? FEATURE_ESTABLISHED : 0) |
+		(rule->exempt & EXEMPT_KNOWN ? FEATURE_KNOWN : 0) |
+		(rule->exempt & EXEMPT_ONGOING ? FEATURE_ONGOING : 0);
 	if (rule->direction == RULE_OUT)
 		*features |= FEATURE_OUTBOUND;
 }
@@ -332,9 +330,9 @@ static int compile_notes(struct compilation *work, struct error *err)
 {
 	/* A connection has a note of its own, beside that of its flow or its source. */
 	uint64_t features = work->config->features;
-	uint32_t notes_a_flow = features & FEATURE_ESTABLISHED ? 2
-				: features & FEATURE_REPLIES   ? 1
-							       : 0;
+	uint32_t notes_a_flow = features & (FEATURE_ESTABLISHED | FEATURE_ONGOING) ? 2
+				: features & FEATURE_REPLIES			   ? 1
+										   : 0;
 	const uint32_t keys[NOTE_TABLES] = {
 		[NOTES_FLOWS] = notes_a_flow * work->policy->max_flows,
 		[NOTES_FRAGMENTS] = FRAGMENT_KEYS,

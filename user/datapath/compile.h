@@ -2,6 +2,7 @@
 #pragma once
 
 #include "datapath/meter.h"
+#include "datapath/names.h"
 #include "datapath/orders.h"
 #include "datapath/overrides.h"
 #include "datapath/tables.h"
@@ -39,6 +40,3 @@ int compile_overrides(struct compilation *work, size_t position, struct error *e
 
 /* When the pause of a rule, or with "" of everything, ends; 0 if there is none. */
 uint64_t compile_pause_ns(const struct compilation *work, const char *rule);
-
-/* A hash of a name that every release and host agrees on. */
-uint64_t name_hash(const char *name);

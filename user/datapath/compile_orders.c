@@ -70,9 +70,22 @@ int compile_orders(struct compilation *work, struct error *err)
 		config->features |= FEATURE_PAUSES;
 	if (policy->allow_files.count)
 		config->features |= FEATURE_FILES;
-	if (policy->deny_files.count)
+	if (policy->tied_deny_files.count)
+		config->features |= FEATURE_TIED_FILES | FEATURE_INTERFACES;
+	if (policy->deny_files.count || policy->tied_deny_files.count)
 		config->features |= FEATURE_FILES | FEATURE_REPLIES;
 	code = compile_files(work, &policy->allow_files, &config->files[FILES_ALLOW], err);
-	return code ? code
-		    : compile_files(work, &policy->deny_files, &config->files[FILES_DENY], err);
+	if (!code)
+		code = compile_files(work, &policy->deny_files, &config->files[FILES_DENY], err);
+	for (size_t i = 0; i < policy->tied_deny_files.count && !code; i++)
+		code = compile_files(work, &policy->tied_deny_files.items[i].paths,
+				     &config->files[FILES_TIED + i], err);
+	for (size_t i = 0; i < policy->rules.count && !code; i++) {
+		const struct rule *rule = &policy->rules.items[i];
+		struct file_list *files = &config->files[config->labels[i].index];
+
+		if (!(code = compile_files(work, &rule->from_files, files + FILES_FROM, err)))
+			code = compile_files(work, &rule->except_files, files + FILES_EXCEPT, err);
+	}
+	return code;
 }

@@ -35,9 +35,16 @@ static void add_note(struct search *search, uint64_t hash, enum note_life life)
 
 static void add_connection(struct search *search, struct end local, struct end remote, bool known)
 {
-	struct endpoints ends = {
-		local.address.address, remote.address.address,	      local.port, remote.port,
-		IPPROTO_TCP,	       (uint8_t)local.address.family, 0,	  0};
+	struct endpoints ends = {local.address.address,
+				 remote.address.address,
+				 local.port,
+				 remote.port,
+				 IPPROTO_TCP,
+				 (uint8_t)local.address.family,
+				 0,
+				 0,
+				 0,
+				 0};
 	bool loopback = ends.family == FAMILY_IPV4 ? ends.destination.high >> 56 == IN_LOOPBACKNET
 						   : !ends.destination.high;
 

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/log.h"
-#include "datapath/compile.h"
+#include "datapath/names.h"
 #include "datapath/owner.h"
 
 static const enum attach_mode modes[] = {
@@ -192,7 +192,8 @@ static int describe_link(struct shared *shared, const struct interface *interfac
 		return error_set(err, -ENOSPC, "weir is attached to too many interfaces");
 	if (!interface->bonded || !if_indextoname(interface->master, group))
 		memcpy(group, interface->name, IF_NAMESIZE);
-	(*link)->group = (uint32_t)name_hash(group) | 1;
+	(*link)->group = link_name_hash(group);
+	(*link)->name_hash = link_name_hash(interface->name);
 	(*link)->mtu = interface->mtu;
 	(*link)->raw_ip = !interface->ethernet;
 	memcpy((*link)->name, interface->name, IF_NAMESIZE);

@@ -48,6 +48,9 @@ enum rule_direction {
 enum rule_per {
 	PER_SOURCE = 1 << 0,
 	PER_DESTINATION = 1 << 1,
+	PER_PORT = 1 << 2,
+	PER_SOURCE_PORT = 1 << 3,
+	PER_INTERFACE = 1 << 4,
 };
 
 /* Bits of rule.exempt. */
@@ -55,6 +58,7 @@ enum rule_exempt {
 	EXEMPT_REPLIES = 1 << 0,
 	EXEMPT_ESTABLISHED = 1 << 1,
 	EXEMPT_KNOWN = 1 << 2,
+	EXEMPT_ONGOING = 1 << 3,
 };
 
 enum rule_algorithm {
@@ -115,6 +119,30 @@ typedef VECTOR(char *) string_list;
 string_list strings_copy(const string_list *strings);
 void strings_free(string_list *strings);
 
+enum fragment_match {
+	FRAGMENT_ANY,
+	FRAGMENT_ONLY,
+	FRAGMENT_NEVER,
+};
+
+#define PAYLOAD_MAX_BYTES 16
+#define PAYLOAD_MAX_OFFSET 9000
+
+struct payload {
+	uint32_t offset; /* into a UDP datagram's payload */
+	uint32_t size;	 /* 0 matches any packet */
+	uint8_t bytes[PAYLOAD_MAX_BYTES];
+};
+
+#define POLICY_MAX_TIED_LISTS 16
+#define POLICY_MAX_NAMED_INTERFACES 256 /* in rules and tied lists together */
+
+/* Deny files that hold only on some interfaces. */
+struct tied_list {
+	string_list paths;
+	string_list interfaces;
+};
+
 /* Another limit for the addresses of a prefix. What is not given follows from the rule. */
 struct override {
 	struct prefix prefix;
@@ -142,6 +170,15 @@ struct rule {
 	bool syn;
 	prefix_list from;
 	prefix_list to;
+	range_list except_ports;
+	prefix_list except; /* remote addresses, as are these files' */
+	string_list except_files;
+	string_list from_files; /* an inbound rule is for those in `from` too */
+	range_list icmp_types;	/* 256 * family + type */
+	range_list lengths;
+	enum fragment_match fragment;
+	struct payload payload;
+	string_list interfaces; /* names, not globs */
 	unsigned int exempt;
 
 	unsigned int per;
@@ -180,6 +217,7 @@ struct policy {
 	prefix_list deny;
 	string_list allow_files; /* absolute paths */
 	string_list deny_files;
+	VECTOR(struct tied_list) tied_deny_files;
 	uint32_t max_flows;
 	uint64_t known_for_ns;
 	struct redis_settings *redis; /* NULL if the policy names none */

@@ -1,0 +1,60 @@
+/*
+ * UDP flows that have run both ways for 3 s: each side has sent that long after the first packet
+ * that left. Only what leaves makes a note, so a flood that is dropped costs none.
+ */
+#pragma once
+
+#include "flows.h"
+
+/* The facts: when it began, in steps of 16 ticks, and who has sent 3 s after that. */
+#define ONGOING_START		0xffffull
+#define ONGOING_STEP_SHIFT	(NOTE_TICK_SHIFT + 4)
+#define ONGOING_LATE(direction) (0x10000ull << (direction))
+#define ONGOING_BOTH		(ONGOING_LATE(INBOUND) | ONGOING_LATE(OUTBOUND))
+
+#define ONGOING_AFTER_STEPS ((3 * NS_PER_SECOND >> ONGOING_STEP_SHIFT) + 1)
+#define ONGOING_IDLE_TICKS  (31 * NS_PER_SECOND >> NOTE_TICK_SHIFT) /* a note may be 1 s behind */
+
+static __always_inline __u64 ongoing_key(const struct config *config, const struct endpoints *ends,
+					 enum direction direction, __u32 ifindex)
+{
+	return hash_finish(key_of_flow(config, KEY_KIND_ONGOING, ends, direction) +
+			   config->seed.words[SEED_LINK] * link_group(ifindex));
+}
+
+static __always_inline __u64 ongoing_note(const struct config *config, __u64 hash, __u64 now_ns)
+{
+	__u64 note = note_read(&config->notes[NOTES_FLOWS], hash, now_ns);
+
+	return note_age_ticks(note, now_ns) < (__s64)ONGOING_IDLE_TICKS ? note : 0;
+}
+
+/* For a UDP packet with ports. Says whether its flow is ongoing. */
+GLOBAL int ongoing_follow(const struct core *core, const struct config *config, __u32 direction)
+{
+	__u64 hash, now_ns, note, facts;
+
+	if (!core || !config)
+		return false;
+	now_ns = core->clock.now_ns;
+	hash = ongoing_key(config, &core->packet.ends, direction, core->packet.ifindex);
+	note = ongoing_note(config, hash, now_ns);
+	if (!note && direction == INBOUND)
+		return false;
+	facts = note ? note & (ONGOING_START | ONGOING_BOTH)
+		     : now_ns >> ONGOING_STEP_SHIFT & ONGOING_START;
+	if ((__s16)((now_ns >> ONGOING_STEP_SHIFT) - facts) >= (__s16)ONGOING_AFTER_STEPS)
+		facts |= ONGOING_LATE(direction & 1);
+	if ((facts & ONGOING_BOTH) == ONGOING_BOTH)
+		facts |= NOTE_EARNED;
+	if (!note || (facts ^ note) & ONGOING_BOTH || !note_is_fresh(note, now_ns))
+		note_put(&config->notes[NOTES_FLOWS], hash,
+			 note_make(now_ns, LIFE_2_MINUTES, facts), now_ns);
+	return (facts & NOTE_EARNED) != 0;
+}
+
+static __always_inline bool may_be_ongoing(const struct packet *pkt)
+{
+	return HAS(FEATURE_ONGOING) && pkt->ends.proto == IPPROTO_UDP &&
+	       pkt->flags & PACKET_HAS_PORTS;
+}

@@ -1,0 +1,140 @@
+/* The matches that no table can answer, and so are tried rule by rule: list files and payloads. */
+#pragma once
+
+#include "match.h"
+
+#define UDP_HEADER_BYTES 8
+
+GLOBAL int files_match(const struct config *config, __u32 index, __u32 family,
+		       const struct address *remote)
+{
+	const struct file_list *from, *except;
+	__u64 at = bounded(index, MAX_RULES);
+
+	if (!config || !remote)
+		return false;
+	from = &config->files[FILES_FROM + at];
+	except = &config->files[FILES_EXCEPT + at];
+	if (from->digest && !tree_lookup(config, from->trees, family, remote) &&
+	    !tree_lookup(config, config->rules[at].from, family, remote))
+		return false;
+	return !tree_lookup(config, except->trees, family, remote);
+}
+
+static __always_inline bool payload_equals(const struct payload_config *payload,
+					   const __u64 *window)
+{
+	return !(((window[0] ^ payload->words[0]) & payload->masks[0]) |
+		 ((window[1] ^ payload->words[1]) & payload->masks[1]));
+}
+
+/* A first fragment that ends before the pattern does would hide it, and so counts as having it. */
+static __always_inline bool payload_matches(struct frame frame, struct core *core,
+					    const struct payload_config *payload)
+{
+	const struct packet *pkt = &core->packet;
+	__u32 end = pkt->payload_offset + payload->end;
+	const __be16 *udp;
+	const __u64 *window;
+
+	if (pkt->flags & PACKET_LATER_FRAGMENT)
+		return false;
+	udp = frame_peek(frame, core, pkt->transport_offset, UDP_HEADER_BYTES);
+	if (!udp || bpf_ntohs(udp[2]) < UDP_HEADER_BYTES + payload->end)
+		return false;
+	if (end > pkt->end_offset)
+		return pkt->flags & PACKET_FIRST_FRAGMENT;
+	window = frame_peek(frame, core, end - PAYLOAD_WINDOW, PAYLOAD_WINDOW);
+	return window && payload_equals(payload, window);
+}
+
+static __always_inline int sift_payload(struct frame frame, struct core *core,
+					const struct config *config)
+{
+	__u32 index;
+
+	if (!core || !config)
+		return 0;
+	index = rule_set_pop(&core->sifting);
+	core->unrepeatable = true;
+	if (!payload_matches(frame, core, &config->rules[index].payload))
+		rule_set_remove(&core->matching, index);
+	return 0;
+}
+
+GLOBAL int sift_payload_at_xdp(struct xdp_md *context, struct core *core,
+			       const struct config *config)
+{
+	return sift_payload((struct frame){context, HOOK_XDP}, core, config);
+}
+
+GLOBAL int sift_payload_at_tc(struct __sk_buff *context, struct core *core,
+			      const struct config *config)
+{
+	return sift_payload((struct frame){context, HOOK_TC_INGRESS}, core, config);
+}
+
+GLOBAL int sift_files(struct core *core, const struct config *config, __u32 direction)
+{
+	const struct endpoints *ends;
+	__u32 index;
+
+	if (!core || !config)
+		return 0;
+	ends = &core->packet.ends;
+	index = rule_set_pop(&core->sifting);
+	if (!files_match(config, index, ends->family,
+			 direction == INBOUND ? &ends->source : &ends->destination))
+		rule_set_remove(&core->matching, index);
+	return 0;
+}
+
+/* Leaves in core->matching the rules that match in all but their payloads. */
+GLOBAL int rules_select_by_headers(struct core *core, const struct config *config, __u32 direction)
+{
+	const struct packet *pkt;
+
+	if (!core || !config)
+		return 0;
+	pkt = &core->packet;
+	core->matching =
+		rules_matching(config, pkt, (enum direction)bounded(direction, DIRECTION_COUNT),
+			       HAS(FEATURE_LENGTHS) ? pkt->bytes / pkt->segments : 0);
+	if (!HAS(FEATURE_RULE_FILES))
+		return 0;
+	core->sifting = core->matching;
+	rule_set_keep(&core->sifting, &config->with_files);
+	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&core->sifting); i++)
+		sift_files(core, config, direction);
+	return 0;
+}
+
+GLOBAL int rules_sift_at_xdp(struct xdp_md *context, struct core *core, const struct config *config)
+{
+	for (int i = 0; core && i < rules_at_most() && !rule_set_is_empty(&core->sifting); i++)
+		sift_payload_at_xdp(context, core, config);
+	return 0;
+}
+
+GLOBAL int rules_sift_at_tc(struct __sk_buff *context, struct core *core,
+			    const struct config *config)
+{
+	for (int i = 0; core && i < rules_at_most() && !rule_set_is_empty(&core->sifting); i++)
+		sift_payload_at_tc(context, core, config);
+	return 0;
+}
+
+/* Leaves in core->matching the rules that match. */
+static __always_inline void rules_select(struct frame frame, struct core *core,
+					 const struct config *config)
+{
+	rules_select_by_headers(core, config, frame_direction(frame));
+	if (!HAS(FEATURE_PAYLOADS))
+		return;
+	core->sifting = core->matching;
+	rule_set_keep(&core->sifting, &config->with_payload);
+	if (frame.hook == HOOK_XDP)
+		rules_sift_at_xdp(frame.context, core, config);
+	else
+		rules_sift_at_tc(frame.context, core, config);
+}

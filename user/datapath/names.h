@@ -1,0 +1,21 @@
+/* Hashes of names that every release and host agrees on. */
+#pragma once
+
+#include <stdint.h>
+
+#include "weir/table.h"
+
+static inline uint64_t name_hash(const char *name)
+{
+	uint64_t hash = 0;
+
+	while (*name)
+		hash = hash_finish(hash + (uint8_t)*name++);
+	return hash;
+}
+
+/* As struct link has it. */
+static inline uint32_t link_name_hash(const char *name)
+{
+	return (uint32_t)name_hash(name) | 1;
+}
