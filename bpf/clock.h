@@ -33,15 +33,20 @@ static __always_inline void clock_read(struct core_clock *clock)
 }
 
 /* Counts the packet, and says whether the cached clock is recent: from about this jiffy. */
-static __always_inline bool clock_tick(struct core_clock *clock)
+static __always_inline bool clock_tick(struct core *core)
 {
+	struct core_clock *clock = &core->clock;
 	__u32 jiffy = (__u32)bpf_jiffies64();
 
-	if (jiffy != clock->jiffy) {
-		clock->jiffy = jiffy;
-		clock->packets = 0;
+	clock->countdown--;
+	if (likely(jiffy == clock->jiffy)) {
+		clock->packets++;
+		return clock->countdown > 0 && !HAS(FEATURE_REPLAY);
 	}
-	return clock->packets++ % READ_INTERVAL && !HAS(FEATURE_REPLAY);
+	core->sampler.pace = jiffy == clock->jiffy + 1 ? clock->packets : 0;
+	clock->jiffy = jiffy;
+	clock->packets = 1;
+	return false;
 }
 
 /* Leaves now_ns at a time that has passed. */

@@ -9,7 +9,7 @@ static __always_inline bool event_send(const struct packet *pkt, const struct ru
 	record.ends = pkt->ends;
 	record.rule = rule->identity;
 	record.packet_flags = pkt->flags;
-	return !bpf_ringbuf_output(&weir_events, &record, sizeof(record), 0);
+	return !bpf_ringbuf_output(&weir_events, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
 }
 
 GLOBAL int event_send_sample(const struct packet *pkt, const struct rule_config *rule)

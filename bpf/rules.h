@@ -70,6 +70,7 @@ GLOBAL int rule_limit(struct core *core, const struct config *config, const stru
 	rule = rule_of(config, charge);
 	count_packet(&rule_counters(core, rule)->limited, &core->packet);
 	event_sample(core, rule);
+	core->sampler.rule = rule->identity;
 	if (rule_is_dry(core, rule) || rule->excess == EXCESS_MARK) {
 		if (HAS(FEATURE_MARK) && !rule_is_dry(core, rule)) {
 			core->effects.mark = (core->effects.mark & ~rule->mark_mask) | rule->mark;

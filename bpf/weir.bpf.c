@@ -8,6 +8,7 @@
 #include "learn.h"
 #include "lists.h"
 #include "rules.h"
+#include "samples.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -15,6 +16,7 @@ static __always_inline enum verdict settle(struct core *core, enum other_traffic
 					   enum verdict verdict)
 {
 	count_packet(&core->other[kind], &core->packet);
+	core->sample.other = (__u8)(kind + 1);
 	return verdict;
 }
 
@@ -83,6 +85,7 @@ static __always_inline enum verdict judge_outbound(struct frame frame, struct co
 	return VERDICT_PASS;
 }
 
+/* VERDICT_UNDECIDED for a packet that is not this hook's to judge. */
 static __always_inline enum verdict judge(struct frame frame, struct core *core,
 					  const struct config *config)
 {
@@ -93,7 +96,7 @@ static __always_inline enum verdict judge(struct frame frame, struct core *core,
 	parsed = parse(frame, core);
 	if (unlikely(parsed != PARSED_IP)) {
 		if (frame.hook == HOOK_HANDOVER || (!inbound && !HAS(FEATURE_OUTBOUND)))
-			return VERDICT_PASS;
+			return VERDICT_UNDECIDED;
 		if (parsed == PARSED_NOT_IP)
 			return settle(core, OTHER_NOT_IP, VERDICT_PASS);
 		return turn_away(core, config, OTHER_MALFORMED);
@@ -102,9 +105,9 @@ static __always_inline enum verdict judge(struct frame frame, struct core *core,
 	if (unlikely(core->packet.flags & (PACKET_FIRST_FRAGMENT | PACKET_LATER_FRAGMENT)))
 		fragments_follow(core, config);
 	if (frame.hook == HOOK_XDP && HAS(FEATURE_HANDOVER) && is_handed_over(core, config))
-		return VERDICT_PASS;
+		return VERDICT_UNDECIDED;
 	if (frame.hook == HOOK_HANDOVER && !is_handed_over(core, config))
-		return VERDICT_PASS;
+		return VERDICT_UNDECIDED;
 	if (unlikely(essential_admit(frame, core, config)))
 		return inbound ? settle(core, OTHER_ESSENTIAL, VERDICT_PASS) : VERDICT_PASS;
 	return inbound ? judge_inbound(frame, core, config) : judge_outbound(frame, core, config);
@@ -118,11 +121,16 @@ static __always_inline enum verdict judge_afresh(struct frame frame, struct core
 	clock_start(&core->clock, cache_is_recent);
 	core->generation = READ_ONCE(shared.generation);
 	core->unrepeatable = false;
+	sample_start(core);
 	if (HAS(FEATURES_OF_EFFECTS))
 		core->effects = (struct effects){0};
 	verdict = judge(frame, core, config_of(core->generation));
 	if (HAS(FEATURE_REPLAY) && HAS(FEATURES_OF_EFFECTS))
 		shared.replay_effects = core->effects;
+	if (verdict == VERDICT_UNDECIDED)
+		return VERDICT_PASS;
+	if (unlikely(core->sampler.due))
+		sample_send(frame, core, verdict);
 	return verdict;
 }
 
@@ -136,7 +144,7 @@ int weir_xdp(struct xdp_md *context)
 
 	if (!core)
 		return XDP_PASS;
-	cache_is_recent = clock_tick(&core->clock);
+	cache_is_recent = clock_tick(core);
 	if (cache_is_recent && clock_is_busy(&core->clock))
 		verdict = express(frame, core);
 	if (verdict == VERDICT_UNDECIDED)
@@ -151,7 +159,7 @@ static __always_inline int tc_action(struct frame frame)
 
 	if (!core)
 		return TC_ACT_UNSPEC;
-	if (judge_afresh(frame, core, clock_tick(&core->clock)) == VERDICT_DROP)
+	if (judge_afresh(frame, core, clock_tick(core)) == VERDICT_DROP)
 		return TC_ACT_SHOT;
 	effects_apply(frame, &core->effects);
 	return TC_ACT_UNSPEC;

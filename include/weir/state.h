@@ -38,9 +38,18 @@ enum other_traffic {
 struct core_clock {
 	__u64 now_ns;
 	__u32 jiffy;
-	__u32 packets; /* in this jiffy */
-	__u32 exact;   /* now_ns was read for this packet */
-	__u32 reserved;
+	__u32 packets;	 /* in this jiffy */
+	__u32 exact;	 /* now_ns was read for this packet */
+	__s32 countdown; /* packets until the next reading */
+};
+
+/* See bpf/samples.h. */
+struct sampler {
+	__u32 wait;   /* packets until the next sample, after the clock's countdown */
+	__u32 weight; /* the packets that it will stand for; 0 while nobody watches */
+	__u32 pace;   /* packets in the jiffy before this one */
+	__u32 due;    /* the weight of this packet, if it is a sample */
+	__u32 rule;   /* the identity of the last rule that refused it */
 };
 
 /* What one matching rule did with the packet, so that it can be counted or taken back. */
@@ -98,6 +107,8 @@ struct core {
 	struct endpoints quoted; /* by an ICMP error */
 	struct rule_set matching;
 	struct rule_set sifting;
+	struct sampler sampler;
+	struct sample_record sample;
 	struct effects effects;
 	struct turn turn;
 	__u64 generation;   /* of the configuration that this packet has */
@@ -145,6 +156,9 @@ struct shared {
 	__u32 least_generic_mtu; /* a packet this small is no aggregate */
 	__u32 replay_length;
 	__u64 replay_ns;
+	__u64 watched_until_ns;
+	__u32 samples_a_jiffy; /* on each core */
+	__u32 sample_frames;   /* dropped samples come with their first bytes */
 
 	__u64 known_secret[KNOWN_SECRET_WORDS];
 
@@ -154,6 +168,7 @@ struct shared {
 	struct effects replay_effects;
 	__u64 bans_version;
 	__u64 bans_unreported;
+	__u64 samples_lost;
 	__u64 sample_due_ns[COUNTER_IDS] __attribute__((aligned(64)));
 	struct chore chore;
 	struct own_flow own_flows[MAX_OWN_FLOWS];

@@ -1,0 +1,92 @@
+/*
+ * Picks packets at random for `top` and `monitor`. It shares the clock's countdown, so a packet
+ * that is not picked pays nothing; and gaps grow with a core's load, so a flood makes no more
+ * samples.
+ */
+#pragma once
+
+#include "clock.h"
+#include "frame.h"
+
+/* Call when the clock's countdown has ended, and it has been read. */
+GLOBAL int sampler_step(struct core *core)
+{
+	struct sampler *sampler;
+	__u32 load;
+
+	if (!core)
+		return 0;
+	sampler = &core->sampler;
+	if (core->clock.now_ns >= READ_ONCE(shared.watched_until_ns)) {
+		sampler->wait = sampler->weight = 0;
+		core->clock.countdown = READ_INTERVAL;
+		return 0;
+	}
+	if (!sampler->wait) {
+		load = sampler->pace > core->clock.packets ? sampler->pace : core->clock.packets;
+		sampler->due = sampler->weight;
+		sampler->weight = 1 + load / (READ_ONCE(shared.samples_a_jiffy) + 1);
+		sampler->wait = 1 + bpf_get_prandom_u32() % (2 * sampler->weight - 1);
+	}
+	core->clock.countdown =
+		sampler->wait < READ_INTERVAL ? (__s32)sampler->wait : READ_INTERVAL;
+	sampler->wait -= (__u32)core->clock.countdown;
+	return 0;
+}
+
+static __always_inline void sample_start(struct core *core)
+{
+	/* The countdown would take long to end on an idle core that has just come to be watched. */
+	bool newly_watched = core->clock.exact && !core->sampler.weight &&
+			     core->clock.now_ns < READ_ONCE(shared.watched_until_ns);
+
+	core->sampler.due = newly_watched;
+	core->sampler.rule = 0;
+	core->sample.other = 0;
+	if (newly_watched)
+		core->sampler.weight = 1;
+	if (newly_watched || core->clock.countdown <= 0)
+		sampler_step(core);
+}
+
+static __always_inline __u32 sample_capture(struct frame frame, struct sample_record *sample)
+{
+	__u64 size = bounded(sample->frame_length, SAMPLE_FRAME_BYTES + 1);
+	long failed;
+
+	if (size < 1)
+		return 0;
+	if (frame.hook == HOOK_XDP)
+		failed = bpf_xdp_load_bytes(frame.context, 0, sample->frame, (__u32)size);
+	else
+		failed = bpf_skb_load_bytes(frame.context, 0, sample->frame, (__u32)size);
+	return failed ? 0 : (__u32)size;
+}
+
+/* With a slow reader, half of the ring stays free for bans. */
+static __always_inline void sample_send(struct frame frame, struct core *core, enum verdict verdict)
+{
+	const struct packet *pkt = &core->packet;
+	const struct link *link = link_find(pkt->ifindex);
+	struct sample_record *sample = &core->sample;
+	__u64 size = __builtin_offsetof(struct sample_record, frame);
+
+	sample->event = (struct event_record){.ends = pkt->ends,
+					      .rule = core->sampler.rule,
+					      .kind = EVENT_SAMPLE,
+					      .packet_flags = pkt->flags};
+	sample->now_ns = core->clock.now_ns;
+	sample->weight = core->sampler.due;
+	sample->bytes = pkt->bytes;
+	sample->segments = pkt->segments;
+	sample->frame_length = frame_length(frame, ~0u);
+	sample->direction = (__u8)frame_direction(frame);
+	sample->dropped = verdict == VERDICT_DROP;
+	sample->raw_ip = link && link->raw_ip;
+	sample->captured =
+		sample->dropped && shared.sample_frames ? (__u16)sample_capture(frame, sample) : 0;
+	size += bounded(sample->captured, SAMPLE_FRAME_BYTES + 1);
+	if (bpf_ringbuf_query(&weir_events, BPF_RB_AVAIL_DATA) >= EVENT_RING_BYTES / 2 ||
+	    bpf_ringbuf_output(&weir_events, sample, size, BPF_RB_NO_WAKEUP))
+		__sync_fetch_and_add(&shared.samples_lost, 1);
+}
