@@ -215,6 +215,7 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	uint64_t features = work->config->features | (old ? old->features : 0);
 	uint64_t gained = features & ~(old ? old->features : 0);
 	unsigned int additions = datapath->hooks ? datapath->hooks->additions : 0;
+	struct duty duty = {work->policy, &datapath->programs, features};
 	bool adopted = !datapath->applied, search = gained & (FEATURE_ESTABLISHED | FEATURE_KNOWN);
 	struct error ignored;
 	int code;
@@ -227,8 +228,7 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	if (old && (adopted || features & ~datapath->programs.features) &&
 	    (code = use_features(datapath, features, err)))
 		return code;
-	if (old && datapath->hooks &&
-	    (code = hooks_add(datapath->hooks, work->policy, &datapath->programs, err)))
+	if (old && datapath->hooks && (code = hooks_add(datapath->hooks, &duty, err)))
 		return code;
 	if (datapath->hooks && gained & FEATURE_REPLIES)
 		ports_find_held(maps->shared->held_ports);
@@ -238,7 +238,7 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 
 	/* Hooks that run on the maps of another layout must not move before these have a policy. */
 	if (!old && !(code = use_features(datapath, features, err)) && datapath->hooks)
-		code = hooks_add(datapath->hooks, work->policy, &datapath->programs, err);
+		code = hooks_add(datapath->hooks, &duty, err);
 	/* Again, for the flows that were opened in the meantime. */
 	if (!code)
 		fill_notes(datapath, work,
@@ -296,7 +296,7 @@ int datapath_apply(struct datapath *datapath, const struct policy *policy,
 	if (!code && work.previous)
 		chores_finish(datapath, &ignored);
 	if (datapath->hooks && datapath->applied) {
-		hooks_follow(datapath->hooks, &datapath->policy, &datapath->programs);
+		datapath_follow_interfaces(datapath);
 		remove_other_layouts(datapath);
 	}
 	if (datapath->config)
@@ -306,7 +306,9 @@ int datapath_apply(struct datapath *datapath, const struct policy *policy,
 
 void datapath_follow_interfaces(struct datapath *datapath)
 {
-	hooks_follow(datapath->hooks, &datapath->policy, &datapath->programs);
+	struct duty duty = {&datapath->policy, &datapath->programs, datapath->config->features};
+
+	hooks_follow(datapath->hooks, &duty);
 }
 
 int datapath_maintain(struct datapath *datapath, struct error *err)

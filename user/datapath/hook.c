@@ -19,7 +19,8 @@
 #define FILTER_HANDLE	    0x77656972 /* "weir" */
 #define FILTER_PRIORITY_MAX 32
 
-static const char *const kind_names[HOOK_KINDS] = {"native", "generic", "ingress", "egress"};
+static const char *const kind_names[HOOK_KINDS] = {"native", "generic", "ingress", "egress",
+						   "handover"};
 
 static char *entry_path(struct hook hook)
 {
@@ -45,9 +46,13 @@ bool hook_from_name(const char *folder, const char *name, struct hook *hook)
 
 enum program_id hook_program(enum hook_kind kind)
 {
-	if (kind == HOOK_EGRESS)
-		return PROGRAM_EGRESS;
-	return kind == HOOK_INGRESS ? PROGRAM_INGRESS : PROGRAM_XDP;
+	static const enum program_id programs[HOOK_KINDS] = {
+		[HOOK_NATIVE] = PROGRAM_XDP,	    [HOOK_GENERIC] = PROGRAM_XDP,
+		[HOOK_INGRESS] = PROGRAM_INGRESS,   [HOOK_EGRESS] = PROGRAM_EGRESS,
+		[HOOK_HANDOVER] = PROGRAM_HANDOVER,
+	};
+
+	return programs[kind];
 }
 
 /* 0 if the hook is not a clsact filter. */
@@ -144,6 +149,7 @@ int hook_attach(struct hook hook, int program_fd, struct error *err)
 		[HOOK_GENERIC] = {BPF_XDP, XDP_FLAGS_SKB_MODE},
 		[HOOK_INGRESS] = {ATTACH_TCX_INGRESS, ATTACH_FIRST},
 		[HOOK_EGRESS] = {ATTACH_TCX_EGRESS, ATTACH_FIRST},
+		[HOOK_HANDOVER] = {ATTACH_TCX_INGRESS, ATTACH_FIRST},
 	};
 	LIBBPF_OPTS(bpf_link_create_opts, options, .flags = ways[hook.kind].flags);
 	const char *wanted = getenv("WEIR_TC_HOOK");
@@ -177,6 +183,21 @@ int hook_replace(struct hook hook, int program_fd, struct error *err)
 			    : bpf_link_update(link, program_fd, NULL);
 
 	return code && hook_is_live(hook) ? bpf_failure(err, code, "replace the BPF program") : 0;
+}
+
+/* Whenever the controller dies, an entry that says HOOK_INGRESS judges every packet. */
+int hook_convert(struct hook hook, enum hook_kind kind, int program_fd, struct error *err)
+{
+	struct hook converted = {hook.folder, hook.ifindex, kind};
+	AUTO_FREE char *from = entry_path(hook);
+	AUTO_FREE char *to = entry_path(converted);
+	int code = kind == HOOK_INGRESS ? hook_replace(hook, program_fd, err) : 0;
+
+	if (code)
+		return code;
+	if (rename(from, to))
+		return error_system(err, -errno, "cannot rename %s", from);
+	return kind == HOOK_INGRESS ? 0 : hook_replace(converted, program_fd, err);
 }
 
 bool hook_is_live(struct hook hook)

@@ -17,6 +17,7 @@ enum hook_kind {
 	HOOK_GENERIC,
 	HOOK_INGRESS,
 	HOOK_EGRESS,
+	HOOK_HANDOVER, /* tc ingress, for the packets that XDP leaves to it */
 	HOOK_KINDS,
 };
 
@@ -29,6 +30,11 @@ struct hook {
 /* False if `name` is no hook's entry. */
 bool hook_from_name(const char *folder, const char *name, struct hook *hook);
 
+static inline bool hook_kind_is_inbound(enum hook_kind kind)
+{
+	return kind <= HOOK_INGRESS;
+}
+
 enum program_id hook_program(enum hook_kind kind);
 
 /* weir runs first, and never in another program's place. The error is only the cause. */
@@ -36,6 +42,9 @@ int hook_attach(struct hook hook, int program_fd, struct error *err);
 
 /* No packet passes between the two programs. */
 int hook_replace(struct hook hook, int program_fd, struct error *err);
+
+/* Makes HOOK_INGRESS of HOOK_HANDOVER, or the reverse. Each packet meets exactly one of them. */
+int hook_convert(struct hook hook, enum hook_kind kind, int program_fd, struct error *err);
 
 /* False if there is no entry, or its interface has gone. */
 bool hook_is_live(struct hook hook);

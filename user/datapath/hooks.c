@@ -49,7 +49,13 @@ static struct attachment *attachment_of(const struct hooks *hooks, uint32_t ifin
 	return NULL;
 }
 
-/* A controller that died while it changed the mode may have left two inbound hooks. */
+/* A controller that died while it changed the mode may have left tc beside XDP. tc judges all. */
+static bool is_superseded(const struct hooks *hooks, struct hook hook)
+{
+	return hook_program(hook.kind) == PROGRAM_XDP &&
+	       hook_is_live(hook_at(hooks, hook.ifindex, HOOK_INGRESS));
+}
+
 static void adopt(struct hooks *hooks, bool claim)
 {
 	hook_list found = owner_hooks(hooks->folder);
@@ -61,7 +67,10 @@ static void adopt(struct hooks *hooks, bool claim)
 		bool live = (!here && hook_is_clsact(hook)) || hook_is_live(hook);
 		struct attachment *attachment;
 
-		if (live && hook.kind != HOOK_EGRESS && !attachment_of(hooks, hook.ifindex)) {
+		if (!live || is_superseded(hooks, hook)) {
+			if (claim)
+				hook_remove(hook);
+		} else if (hook_kind_is_inbound(hook.kind) && !attachment_of(hooks, hook.ifindex)) {
 			attachment = vector_add(&hooks->attached);
 			*attachment = (struct attachment){
 				.ifindex = hook.ifindex,
@@ -71,8 +80,6 @@ static void adopt(struct hooks *hooks, bool claim)
 			};
 			if (link)
 				memcpy(attachment->name, link->name, IF_NAMESIZE - 1);
-		} else if (claim && (!live || hook.kind != HOOK_EGRESS)) {
-			hook_remove(hook);
 		}
 	}
 	for (size_t i = 0; claim && i < found.count; i++)
@@ -121,43 +128,82 @@ static int put(const struct hooks *hooks, uint32_t ifindex, enum hook_kind kind,
 	return fd < 0 ? fd : hook_attach(hook, fd, err);
 }
 
-/* The new hook comes before the old one goes. The two kinds of XDP exclude each other. */
-static int move_inbound(const struct hooks *hooks, struct attachment *attachment,
-			const struct interface *interface, enum hook_kind kind,
-			struct programs *programs, struct error *err)
+/* Turns one hook at tc ingress into the other, if it is there. */
+static int convert(struct hook hook, enum hook_kind kind, struct programs *programs,
+		   struct error *err)
 {
-	bool xdp = kind != HOOK_INGRESS;
-	int code;
+	int fd;
 
-	if (xdp && !interface->ethernet)
-		return error_set(err, -EOPNOTSUPP, "it has no Ethernet header, which XDP needs");
-	if (xdp && attachment->inbound != kind && attachment->inbound != HOOK_INGRESS) {
-		if ((code = put(hooks, interface->index, HOOK_INGRESS, programs, err)))
-			return code;
-		hook_remove(hook_at(hooks, interface->index, attachment->inbound));
-		attachment->inbound = HOOK_INGRESS;
-	}
-	if ((code = put(hooks, interface->index, kind, programs, err)))
+	if (!hook_is_live(hook))
+		return 0;
+	fd = programs_get(programs, hook_program(kind), err);
+	return fd < 0 ? fd : hook_convert(hook, kind, fd, err);
+}
+
+static int move_to_tc(const struct hooks *hooks, struct attachment *attachment,
+		      struct programs *programs, struct error *err)
+{
+	uint32_t ifindex = attachment->ifindex;
+	int code = convert(hook_at(hooks, ifindex, HOOK_HANDOVER), HOOK_INGRESS, programs, err);
+
+	if (code || (code = put(hooks, ifindex, HOOK_INGRESS, programs, err)))
 		return code;
-	if (attachment->inbound != kind)
-		hook_remove(hook_at(hooks, interface->index, attachment->inbound));
+	if (attachment->inbound != HOOK_INGRESS)
+		hook_remove(hook_at(hooks, ifindex, attachment->inbound));
+	attachment->inbound = HOOK_INGRESS;
+	return 0;
+}
+
+/* The new hook comes before the old one goes. The two kinds of XDP exclude each other. */
+static int move_to_xdp(const struct hooks *hooks, struct attachment *attachment,
+		       enum hook_kind kind, const struct duty *duty, struct error *err)
+{
+	uint32_t ifindex = attachment->ifindex;
+	struct hook tc = hook_at(hooks, ifindex, HOOK_INGRESS);
+	bool handover = duty->features & FEATURE_HANDOVER;
+	int code = 0;
+
+	if (attachment->inbound != kind && (handover || attachment->inbound != HOOK_INGRESS))
+		code = move_to_tc(hooks, attachment, duty->programs, err);
+	/* Verified beforehand, since both hooks judge until the conversion. */
+	if (!code && handover)
+		code = MIN(programs_get(duty->programs, PROGRAM_HANDOVER, err), 0);
+	if (code || (code = put(hooks, ifindex, kind, duty->programs, err)))
+		return code;
 	attachment->inbound = kind;
+	if (handover)
+		return convert(tc, HOOK_HANDOVER, duty->programs, err);
+	hook_remove(tc);
+	return 0;
+}
+
+static int follow_handover(const struct hooks *hooks, const struct attachment *attachment,
+			   const struct duty *duty, struct error *err)
+{
+	if (attachment->inbound != HOOK_INGRESS && duty->features & FEATURE_HANDOVER)
+		return put(hooks, attachment->ifindex, HOOK_HANDOVER, duty->programs, err);
+	hook_remove(hook_at(hooks, attachment->ifindex, HOOK_HANDOVER));
 	return 0;
 }
 
 static int choose_inbound(const struct hooks *hooks, struct attachment *attachment,
-			  const struct interface *interface, enum attach_mode mode,
-			  struct programs *programs, struct error *err)
+			  const struct interface *interface, const struct duty *duty,
+			  struct error *err)
 {
-	enum hook_kind kind = mode == MODE_TC	     ? HOOK_INGRESS
-			      : mode == MODE_GENERIC ? HOOK_GENERIC
-						     : HOOK_NATIVE;
-	int code = move_inbound(hooks, attachment, interface, kind, programs, err);
+	enum attach_mode mode = duty->policy->mode;
+	int code;
 
+	if (mode == MODE_TC)
+		code = move_to_tc(hooks, attachment, duty->programs, err);
+	else if (!interface->ethernet)
+		code = error_set(err, -EOPNOTSUPP, "it has no Ethernet header, which XDP needs");
+	else
+		code = move_to_xdp(hooks, attachment,
+				   mode == MODE_GENERIC ? HOOK_GENERIC : HOOK_NATIVE, duty, err);
 	*attachment->note = '\0';
 	if (code && mode == MODE_AUTO) {
 		snprintf(attachment->note, sizeof(attachment->note), "%.150s", err->text);
-		code = move_inbound(hooks, attachment, interface, HOOK_INGRESS, programs, err);
+		code = move_to_tc(hooks, attachment, duty->programs, err);
 	}
 	/* After a failure, no mode is settled. */
 	attachment->asked = mode;
@@ -175,8 +221,8 @@ static void detach(struct hooks *hooks, struct attachment *attachment)
 {
 	struct link *link = link_of(hooks->shared, attachment->ifindex, false);
 
-	hook_remove(hook_at(hooks, attachment->ifindex, attachment->inbound));
-	hook_remove(hook_at(hooks, attachment->ifindex, HOOK_EGRESS));
+	for (enum hook_kind kind = 0; kind < HOOK_KINDS; kind++)
+		hook_remove(hook_at(hooks, attachment->ifindex, kind));
 	if (link)
 		link->ifindex = 0;
 	*attachment = hooks->attached.items[--hooks->attached.count];
@@ -211,11 +257,12 @@ static void note_least_mtu(struct shared *shared)
 	shared->least_generic_mtu = least;
 }
 
-static int attach(struct hooks *hooks, const struct interface *interface, enum attach_mode mode,
-		  struct programs *programs, struct error *err)
+static int attach(struct hooks *hooks, const struct interface *interface, const struct duty *duty,
+		  struct error *err)
 {
 	struct attachment *attachment = attachment_of(hooks, interface->index);
-	bool settled = attachment && !attachment->adopted && attachment->asked == mode &&
+	bool settled = attachment && !attachment->adopted &&
+		       attachment->asked == duty->policy->mode &&
 		       hook_is_live(hook_at(hooks, interface->index, attachment->inbound));
 	bool fresh = !attachment;
 	struct link *link = NULL;
@@ -232,8 +279,10 @@ static int attach(struct hooks *hooks, const struct interface *interface, enum a
 	memcpy(attachment->name, interface->name, IF_NAMESIZE);
 	/* Outbound first, so that no reply is judged before its flow could be learnt. */
 	if (!(code = describe_link(hooks->shared, interface, &link, err)) &&
-	    !(code = put(hooks, interface->index, HOOK_EGRESS, programs, err)) && !settled)
-		code = choose_inbound(hooks, attachment, interface, mode, programs, err);
+	    !(code = put(hooks, interface->index, HOOK_EGRESS, duty->programs, err)) && !settled)
+		code = choose_inbound(hooks, attachment, interface, duty, err);
+	if (!code)
+		code = follow_handover(hooks, attachment, duty, err);
 	if (link)
 		link->ingress = (uint8_t)attachment->inbound;
 	note_least_mtu(hooks->shared);
@@ -264,41 +313,40 @@ static bool was_skipped(const struct hooks *hooks, const char *name, const char 
 	return false;
 }
 
-int hooks_add(struct hooks *hooks, const struct policy *policy, struct programs *programs,
-	      struct error *err)
+int hooks_add(struct hooks *hooks, const struct duty *duty, struct error *err)
 {
 	interface_list chosen = {0};
 	skipped_list skipped = {0};
-	int code = choose(policy, &chosen, &skipped, err);
+	int code = choose(duty->policy, &chosen, &skipped, err);
 
 	/* An interface that was refusing already must not block every other change. */
 	for (size_t i = 0; i < chosen.count && !code; i++) {
 		const char *name = chosen.items[i].name;
 
-		code = attach(hooks, &chosen.items[i], policy->mode, programs, err);
+		code = attach(hooks, &chosen.items[i], duty, err);
 		if (code && was_skipped(hooks, name, err->text))
 			code = 0;
 		else if (code)
 			error_wrap(err, code, "cannot attach to %s (mode: %s)", name,
-				   attach_mode_name(policy->mode));
+				   attach_mode_name(duty->policy->mode));
 	}
 	free(chosen.items);
 	free(skipped.items);
 	return code;
 }
 
-void hooks_follow(struct hooks *hooks, const struct policy *policy, struct programs *programs)
+void hooks_follow(struct hooks *hooks, const struct duty *duty)
 {
 	interface_list chosen = {0};
 	skipped_list skipped = {0};
 	struct error err;
 
-	if (choose(policy, &chosen, &skipped, &err)) {
+	if (choose(duty->policy, &chosen, &skipped, &err)) {
 		log_line("%s", err.text);
 		return;
 	}
 	for (size_t i = 0; i < chosen.count; i++)
-		if (attach(hooks, &chosen.items[i], policy->mode, programs, &err))
+		if (attach(hooks, &chosen.items[i], duty, &err))
 			skipped_add(&skipped, chosen.items[i].name, err.text, false);
 	for (size_t i = hooks->attached.count; i--;) {
 		struct attachment *attachment = &hooks->attached.items[i];

@@ -23,6 +23,13 @@ struct hooks {
 	unsigned int additions; /* grows with each interface that is newly attached to */
 };
 
+/* What the interfaces are to serve. */
+struct duty {
+	const struct policy *policy;
+	struct programs *programs;
+	uint64_t features; /* of every configuration that is in force, or about to be */
+};
+
 /* Finds what an earlier controller left attached. With `claim`, they become this one's. */
 int hooks_open(const char *pins, struct shared *shared, bool claim, struct hooks **hooks,
 	       struct error *err);
@@ -31,11 +38,10 @@ int hooks_open(const char *pins, struct shared *shared, bool claim, struct hooks
 void hooks_close(struct hooks *hooks);
 
 /* Attaches to those of the policy's interfaces that are there. Fails if any of them refuses. */
-int hooks_add(struct hooks *hooks, const struct policy *policy, struct programs *programs,
-	      struct error *err);
+int hooks_add(struct hooks *hooks, const struct duty *duty, struct error *err);
 
 /* Attaches where it can, detaches from all others, and logs what changed. */
-void hooks_follow(struct hooks *hooks, const struct policy *policy, struct programs *programs);
+void hooks_follow(struct hooks *hooks, const struct duty *duty);
 
 int hooks_replace(struct hooks *hooks, struct programs *programs, struct error *err);
 
