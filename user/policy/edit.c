@@ -157,7 +157,7 @@ static void change_group(struct rule *rule, const struct override *changed)
 
 		if (strcmp(other->group, changed->group) != 0)
 			continue;
-		if (changed->just_given & OVERRIDE_BIT(OVERRIDE_RATE))
+		if (changed->just_given & OVERRIDE_AMOUNT)
 			other->rate = changed->rate;
 		if (changed->just_given & OVERRIDE_BIT(OVERRIDE_BURST)) {
 			other->burst = changed->burst;

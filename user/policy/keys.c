@@ -45,9 +45,14 @@ static int set_default(const struct key *key, void *owner, struct error *err)
 		key->derive(owner);
 	else if (key->type->clear)
 		key->type->clear(key, owner);
-	else
+	else if (!key->required)
 		return key->type->parse(key, owner, key->default_text, err);
 	return 0;
+}
+
+static const char *why_pointless(const struct key *key, const void *owner)
+{
+	return key->pointless ? key->pointless(owner) : NULL;
 }
 
 int keys_settle(const struct key_table *table, void *owner, const struct key_lines *lines,
@@ -58,14 +63,11 @@ int keys_settle(const struct key_table *table, void *owner, const struct key_lin
 	for (const struct key *key = table->keys; key < end; key++) {
 		if (!key->type || keys_given(table, owner, key))
 			continue;
-		if (key->required)
-			return fault_set(fault, lines->mapping, "the key \"%s\" is required",
-					 key->name);
 		if (set_default(key, owner, &fault->error))
 			return -EINVAL;
 	}
 	for (const struct key *key = table->keys; key < end; key++) {
-		const char *why = key->pointless ? key->pointless(owner) : NULL;
+		const char *why = why_pointless(key, owner);
 
 		if (!key->type || !why || !keys_given(table, owner, key))
 			continue;
@@ -76,6 +78,11 @@ int keys_settle(const struct key_table *table, void *owner, const struct key_lin
 		if (set_default(key, owner, &fault->error))
 			return -EINVAL;
 	}
+	for (const struct key *key = table->keys; key < end; key++)
+		if (key->required && !keys_given(table, owner, key) && !why_pointless(key, owner))
+			return fault_set(fault, lines->mapping, "the key \"%s\" is required%s%s",
+					 key->name, key->needed_by ? " with " : "",
+					 key->needed_by ? key->needed_by : "");
 	return 0;
 }
 
@@ -83,7 +90,7 @@ json_t *keys_value(const struct key_table *table, const void *owner, const struc
 {
 	json_t *value;
 
-	if (!key->type || (key->pointless && key->pointless(owner)))
+	if (!key->type || why_pointless(key, owner))
 		return NULL;
 	value = key->type->format(key, owner);
 	if (!value && key->type->clear && (key->derive || keys_given(table, owner, key)))
@@ -121,7 +128,9 @@ void keys_print(const struct key_table *table, FILE *out)
 		if (!key->type)
 			continue;
 		fprintf(out, "  %-12s %s", key->name, key->help);
-		if (key->required)
+		if (key->needed_by)
+			fprintf(out, " (required with %s)\n", key->needed_by);
+		else if (key->required)
 			fputs(" (required)\n", out);
 		else
 			fprintf(out, " (default: %s)\n", key->default_text);

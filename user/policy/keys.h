@@ -42,8 +42,10 @@ struct key {
 	const struct value_type *type; /* NULL if this version does not support the key */
 	size_t offset;		       /* of its field in the owner */
 	const struct word *words;
-	unsigned int least, most;
-	bool required;
+	uint64_t least, most;
+	bool required; /* unless it is pointless */
+	const char
+		*needed_by; /* what makes it required, for messages; NULL if most owners need it */
 	const char *if_empty; /* why its list must not be empty; NULL if it may be */
 
 	const char *help;

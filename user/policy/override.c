@@ -4,10 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "policy/algorithm.h"
 #include "policy/rule.h"
 #include "policy/units.h"
 
-#define RATE  OVERRIDE_BIT(OVERRIDE_RATE)
+#define RATE  OVERRIDE_AMOUNT
+#define LIMIT OVERRIDE_BIT(OVERRIDE_LIMIT)
 #define BURST OVERRIDE_BIT(OVERRIDE_BURST)
 
 /* Overrides that have one limit: a group, or one that is in none. */
@@ -39,6 +41,20 @@ static const char *unit_name(enum rate_unit unit)
 	return unit == UNIT_BYTES ? "bytes" : "packets";
 }
 
+static int check_kind(const struct rule *rule, const struct override *override, struct error *err)
+{
+	if (rule->algorithm == ALGORITHM_CONNECTIONS && override->given & RATE & ~LIMIT)
+		return error_set(err, -EINVAL,
+				 "it has a rate, but connections takes a limit from 1 to %d",
+				 RULE_MAX_CONNECTIONS);
+	if (rule->algorithm != ALGORITHM_CONNECTIONS && override->given & LIMIT)
+		return error_set(err, -EINVAL,
+				 "%s has no period; add one, such as /s or /min, since a limit is "
+				 "only for algorithm: connections",
+				 size_format(UNIT_PACKETS, override->rate.count).text);
+	return 0;
+}
+
 /* `model` is the override whose unit a rule with a rate of 0 took, once there is one. */
 static int check_rate(struct rule *rule, const struct override *override,
 		      const struct override **model, struct error *err)
@@ -47,6 +63,8 @@ static int check_rate(struct rule *rule, const struct override *override,
 		return error_set(
 			err, -EINVAL,
 			"per: total has one allowance, so an override can only be unlimited");
+	if (check_kind(rule, override, err))
+		return -EINVAL;
 	if (!(override->given & RATE) || !override->rate.count)
 		return 0;
 	if (!rule->rate.count && !*model) {
@@ -60,7 +78,7 @@ static int check_rate(struct rule *rule, const struct override *override,
 				 unit_name(override->rate.unit),
 				 *model ? prefix_format(&(*model)->prefix).text : "the rule",
 				 unit_name(rule->rate.unit));
-	return rule_check_window(rule, &override->rate, err);
+	return algorithm_check_rate(rule, &override->rate, err);
 }
 
 static bool agree(const struct override *a, const struct override *b, uint64_t key)
@@ -84,8 +102,10 @@ static int find_giver(struct sharers group, uint64_t key, const struct override 
 			continue;
 		error_set(&fault->error, -EINVAL,
 			  "its %s differs from that of %s; the group \"%s\" has one limit",
-			  key == RATE ? "rate" : "burst", prefix_format(&(*giver)->prefix).text,
-			  member->group);
+			  key == BURST		  ? "burst"
+			  : member->given & LIMIT ? "limit"
+						  : "rate",
+			  prefix_format(&(*giver)->prefix).text, member->group);
 		return blame(member, fault);
 	}
 	return 0;
@@ -95,7 +115,7 @@ static int find_giver(struct sharers group, uint64_t key, const struct override 
 static int check_burst(const struct rule *rule, const struct rate *rate, struct override *override,
 		       struct error *err)
 {
-	const char *why = rule_burst_pointless(rule, rate);
+	const char *why = algorithm_burst_pointless(rule, rate);
 
 	if (!(override->given & BURST) || (!why && override->burst_unit == rate->unit))
 		return 0;

@@ -6,16 +6,21 @@
 /* The rows of override_keys. */
 enum override_key {
 	OVERRIDE_RATE,
+	OVERRIDE_LIMIT,
 	OVERRIDE_BURST,
 	OVERRIDE_GROUP,
 };
 
 #define OVERRIDE_BIT(key) (1ULL << (key))
 
+/* Both of these keys set override.rate. */
+#define OVERRIDE_AMOUNT (OVERRIDE_BIT(OVERRIDE_RATE) | OVERRIDE_BIT(OVERRIDE_LIMIT))
+
 /* rule.overrides */
 extern const struct value_type value_overrides;
 
-/* Sets what `value` gives: "unlimited", a rate, or a mapping of keys. Its rule must then be read.
+/* Sets what `value` gives: "unlimited", a rate, a limit, or a mapping of keys. Its rule must then
+ * be read.
  */
 int override_read(struct override *override, const struct node *value, struct fault *fault);
 

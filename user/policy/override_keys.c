@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "policy/algorithm.h"
 #include "policy/override.h"
 #include "policy/text.h"
 #include "policy/units.h"
@@ -45,6 +46,21 @@ static json_t *format_rate(const struct key *key, const void *owner)
 	return rate->count ? rate_to_json(rate) : json_integer(0);
 }
 
+static int parse_limit(const struct key *key, void *owner, const char *text, struct error *err)
+{
+	uint64_t limit;
+
+	if (count_parse(text, 1, RULE_MAX_CONNECTIONS, &limit, err))
+		return -EINVAL;
+	*(struct rate *)field_of(key, owner) = rate_of_connections(limit);
+	return 0;
+}
+
+static json_t *format_limit(const struct key *key, const void *owner)
+{
+	return json_integer((json_int_t)((const struct rate *)field_of(key, owner))->count);
+}
+
 static int parse_burst(const struct key *key, void *owner, const char *text, struct error *err)
 {
 	return burst_parse(text, &((struct override *)owner)->burst_unit, field_of(key, owner),
@@ -58,11 +74,13 @@ static json_t *format_burst(const struct key *key, const void *owner)
 }
 
 static const struct value_type value_rate = {.parse = parse_rate, .format = format_rate};
+static const struct value_type value_limit = {.parse = parse_limit, .format = format_limit};
 static const struct value_type value_burst = {.parse = parse_burst, .format = format_burst};
 
 /* Their defaults need the rule and the group, so overrides_settle() stands in for keys_settle(). */
 static const struct key keys[] = {
 	[OVERRIDE_RATE] = {.name = "rate", .type = &value_rate, .offset = FIELD(rate)},
+	[OVERRIDE_LIMIT] = {.name = "limit", .type = &value_limit, .offset = FIELD(rate)},
 	[OVERRIDE_BURST] = {.name = "burst", .type = &value_burst, .offset = FIELD(burst)},
 	[OVERRIDE_GROUP] = {.name = "group", .type = &value_name, .offset = FIELD(group)},
 };
@@ -73,6 +91,8 @@ static int read_word(struct override *override, const struct node *value, struct
 {
 	AUTO_FREE char *copy = memory_format("%s", value->text);
 	const char *text = text_trim(copy);
+	const struct key *key;
+	uint64_t number;
 
 	if (!strcasecmp(text, UNLIMITED)) {
 		*override = (struct override){
@@ -80,9 +100,11 @@ static int read_word(struct override *override, const struct node *value, struct
 		return 0;
 	}
 	fault->line = value->line;
-	override->just_given = OVERRIDE_BIT(OVERRIDE_RATE);
+	key = &keys[count_parse(text, 1, UINT64_MAX, &number, &fault->error) ? OVERRIDE_RATE
+									     : OVERRIDE_LIMIT];
+	override->just_given = keys_bit(&override_keys, key);
 	override->given |= override->just_given;
-	return parse_rate(&keys[OVERRIDE_RATE], override, text, &fault->error);
+	return key->type->parse(key, override, text, &fault->error);
 }
 
 int override_read(struct override *override, const struct node *value, struct fault *fault)

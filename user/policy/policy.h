@@ -24,6 +24,8 @@
 #define POLICY_MAX_FILES      256 /* of one key */
 #define RULE_NAME_MAX	      63
 #define RULE_MAX_OVERRIDES    30000
+#define RULE_MAX_CONNECTIONS  10000000
+#define RULE_MAX_TABLE_BYTES  (4ull << 30)
 #define BAN_MAX_STRIKES	      10000000
 #define BAN_MAX_NS	      (366 * 86400 * 1000000000ull)
 #define KNOWN_MAX_NS	      (90 * 86400 * 1000000000ull)
@@ -125,7 +127,7 @@ enum fragment_match {
 	FRAGMENT_NEVER,
 };
 
-#define PAYLOAD_MAX_BYTES 16
+#define PAYLOAD_MAX_BYTES  16
 #define PAYLOAD_MAX_OFFSET 9000
 
 struct payload {
@@ -134,7 +136,7 @@ struct payload {
 	uint8_t bytes[PAYLOAD_MAX_BYTES];
 };
 
-#define POLICY_MAX_TIED_LISTS 16
+#define POLICY_MAX_TIED_LISTS	    16
 #define POLICY_MAX_NAMED_INTERFACES 256 /* in rules and tied lists together */
 
 /* Deny files that hold only on some interfaces. */
@@ -188,8 +190,10 @@ struct rule {
 	enum rule_algorithm algorithm;
 	struct rate rate;
 	enum rate_unit written_unit; /* of the rate; one of 0 takes the unit of the overrides */
-	uint64_t burst;		     /* in the rate's unit; for a fixed window, its count */
+	uint64_t burst;		     /* in the rate's unit; for a window or log, its count */
 	enum rate_unit burst_unit;   /* as written; a checked rule has the rate's */
+	uint32_t limit; /* of connections; a checked rule has it as its burst, and a second as its
+			   rate */
 	uint32_t slots;
 	uint64_t warm_up_ns; /* 0 for none */
 	uint64_t max_delay_ns;

@@ -3,10 +3,9 @@
 #include <errno.h>
 #include <netinet/in.h>
 
-#include "base/clock.h"
+#include "policy/algorithm.h"
 #include "policy/keys.h"
 #include "policy/override.h"
-#include "policy/units.h"
 #include "policy/values.h"
 
 static bool has_ports(unsigned int proto)
@@ -69,22 +68,6 @@ static int check_families(const struct rule *rule, struct error *err)
 								     : "IPv6 to IPv4");
 }
 
-const char *rule_burst_pointless(const struct rule *rule, const struct rate *rate)
-{
-	if (rule->algorithm == ALGORITHM_FIXED_WINDOW)
-		return "with fixed-window, which admits its whole count at any time in a period";
-	return rate->count ? NULL : "with rate: 0, which refuses everything";
-}
-
-int rule_check_window(const struct rule *rule, const struct rate *rate, struct error *err)
-{
-	if (rule->algorithm != ALGORITHM_FIXED_WINDOW || rate->stretch <= 1)
-		return 0;
-	return error_set(err, -EINVAL,
-			 "fixed-window needs a whole number of %s in each period, and %s is not",
-			 rate->unit == UNIT_BYTES ? "bytes" : "packets", rate_format(rate).text);
-}
-
 int rate_check_burst(const struct rate *rate, enum rate_unit burst_unit, struct error *err)
 {
 	if (burst_unit == rate->unit)
@@ -93,11 +76,6 @@ int rate_check_burst(const struct rate *rate, enum rate_unit burst_unit, struct 
 			 rate->unit == UNIT_BYTES
 				 ? "bytes, so the burst needs a unit of bytes, such as 64KB"
 				 : "packets, so the burst must be a number of packets, not bytes");
-}
-
-static int check_window(const struct rule *rule, struct error *err)
-{
-	return rule_check_window(rule, &rule->rate, err);
 }
 
 static int check_burst(const struct rule *rule, struct error *err)
@@ -113,15 +91,9 @@ static int check_exempt(const struct rule *rule, struct error *err)
 			 "only inbound packets can be exempt, and this rule has direction: out");
 }
 
-/* A host holds its blocks of a quota for two windows only, which must outlast a sync. */
-static int check_quota(const struct rule *rule, struct error *err)
+static int check_rate(const struct rule *rule, struct error *err)
 {
-	if (rule->scope != SCOPE_FLEET || rule->per || rule->algorithm != ALGORITHM_FIXED_WINDOW ||
-	    !rule->rate.count || rule->rate.period_ns >= NS_PER_SECOND)
-		return 0;
-	return error_set(err, -EINVAL,
-			 "a fleet's total needs a window of at least 1s; for a shorter period, use "
-			 "token-bucket");
+	return algorithm_check_rate(rule, &rule->rate, err);
 }
 
 /* Each with the key that its error is about. */
@@ -129,10 +101,17 @@ static const struct {
 	const char *key;
 	int (*run)(const struct rule *rule, struct error *err);
 } checks[] = {
-	{"port", check_port},	  {"source-port", check_source_port},
-	{"syn", check_syn},	  {"to", check_families},
-	{"rate", check_window},	  {"burst", check_burst},
-	{"exempt", check_exempt}, {"rate", check_quota},
+	{"port", check_port},
+	{"source-port", check_source_port},
+	{"syn", check_syn},
+	{"to", check_families},
+	{"rate", check_rate},
+	{"burst", check_burst},
+	{"exempt", check_exempt},
+	{"rate", algorithm_check_quota},
+	{"proto", algorithm_check_proto},
+	{"exempt", algorithm_check_exempt},
+	{"scope", algorithm_check_scope},
 };
 
 static int settle(struct rule *rule, const struct key_lines *lines, struct fault *fault)
@@ -146,13 +125,21 @@ static int settle(struct rule *rule, const struct key_lines *lines, struct fault
 		keys_forget(&rule_keys, rule, burst);
 	if (keys_settle(&rule_keys, rule, lines, fault))
 		return -EINVAL;
+	if (rule->algorithm == ALGORITHM_CONNECTIONS) {
+		rule->rate = rate_of_connections(rule->limit);
+		rule->burst = rule->limit;
+		rule->written_unit = rule->burst_unit = UNIT_PACKETS;
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
 		if (!checks[i].run(rule, &fault->error))
 			continue;
 		fault->line = keys_line(&rule_keys, lines, checks[i].key);
 		return error_wrap(&fault->error, -EINVAL, "%s", checks[i].key);
 	}
-	return overrides_settle(rule, fault);
+	if (overrides_settle(rule, fault))
+		return -EINVAL;
+	fault->line = keys_line(&rule_keys, lines, "max-sources");
+	return algorithm_check_memory(rule, &fault->error);
 }
 
 int rule_read(struct rule *rule, const struct node *mapping, struct fault *fault)
@@ -189,38 +176,4 @@ void rule_free(struct rule *rule)
 json_t *rule_to_json(const struct rule *rule)
 {
 	return keys_to_json(&rule_keys, rule, KEYS_GIVEN | KEYS_DEFAULTED);
-}
-
-char *rule_describe_rate(const struct rule *rule, const struct rate *rate, uint64_t burst)
-{
-	if (!rate->count)
-		return memory_format("refuses all");
-	if (rule->algorithm == ALGORITHM_FIXED_WINDOW)
-		return memory_format("%s, fixed window", rate_format(rate).text);
-	return memory_format("%s, burst %s", rate_format(rate).text,
-			     size_format(rate->unit, burst).text);
-}
-
-char *rule_describe_limit(const struct rule *rule)
-{
-	static const char *const per[] = {
-		[0] = "in total",
-		[PER_SOURCE] = "per source",
-		[PER_DESTINATION] = "per destination",
-		[PER_SOURCE | PER_DESTINATION] = "per source and destination",
-	};
-	AUTO_FREE char *rate = rule_describe_rate(rule, &rule->rate, rule->burst);
-	size_t count = rule->overrides.count;
-	char overrides[40] = "", bans[128] = "";
-
-	if (count)
-		snprintf(overrides, sizeof(overrides), ", %zu override%s", count,
-			 count > 1 ? "s" : "");
-	if (rule->ban_after.count)
-		snprintf(bans, sizeof(bans), ", ban after %s", rate_format(&rule->ban_after).text);
-	if (!rule->rate.count)
-		return memory_format("%s%s%s", rate, overrides, bans);
-	return memory_format("%s, %s%s%s%s", rate, per[rule->per],
-			     rule->scope == SCOPE_FLEET ? " across the fleet" : "", overrides,
-			     bans);
 }

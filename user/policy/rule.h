@@ -16,9 +16,7 @@ int rule_read(struct rule *rule, const struct node *mapping, struct fault *fault
 /* Appends a rule. After an error the last one is fit only for rule_free(). */
 int policy_read_rule(struct policy *policy, const struct node *mapping, struct fault *fault);
 
-/* These take the rule's own rate or an override's. The first is NULL if a burst has an effect. */
-const char *rule_burst_pointless(const struct rule *rule, const struct rate *rate);
-int rule_check_window(const struct rule *rule, const struct rate *rate, struct error *err);
+/* Takes the rule's own rate or an override's. */
 int rate_check_burst(const struct rate *rate, enum rate_unit burst_unit, struct error *err);
 
 /* "1000/s, burst 100". The caller frees it. */

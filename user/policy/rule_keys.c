@@ -1,12 +1,10 @@
-/* The table of rule keys, with the values and defaults that only rules have. */
-#include <errno.h>
-
-#include "base/clock.h"
+/* The table of rule keys. */
 #include "policy/override.h"
 #include "policy/rule.h"
-#include "policy/text.h"
-#include "policy/units.h"
+#include "policy/rule_defaults.h"
+#include "policy/rule_values.h"
 #include "policy/values.h"
+#include "weir/method.h"
 
 #define FIELD(member) offsetof(struct rule, member)
 #define MATCHES_ALL   "the list is empty; leave the key out to match any"
@@ -26,18 +24,18 @@ static const struct word per_words[] = {
 static const struct word algorithms[] = {
 	{"token-bucket", ALGORITHM_TOKEN_BUCKET},
 	{"fixed-window", ALGORITHM_FIXED_WINDOW},
-	{"sliding-window", WORD_NOT_YET},
-	{"sliding-log", WORD_NOT_YET},
-	{"leaky-bucket", WORD_NOT_YET},
-	{"connections", WORD_NOT_YET},
+	{"sliding-window", ALGORITHM_SLIDING_WINDOW},
+	{"sliding-log", ALGORITHM_SLIDING_LOG},
+	{"leaky-bucket", ALGORITHM_LEAKY_BUCKET},
+	{"connections", ALGORITHM_CONNECTIONS},
 	{0},
 };
 
 static const struct word actions[] = {
 	{"drop", ACTION_DROP},
 	{"count", ACTION_COUNT},
-	{"reject", WORD_NOT_YET},
-	{"mark", WORD_NOT_YET},
+	{"reject", ACTION_REJECT},
+	{"mark", ACTION_MARK},
 	{0},
 };
 
@@ -59,154 +57,6 @@ static const struct word exemptions[] = {
 	{"ongoing", WORD_NOT_YET},
 	{0},
 };
-
-static int parse_per(const struct key *key, void *owner, const char *text, struct error *err)
-{
-	const struct rule *rule = owner;
-
-	if (value_flags.parse(key, owner, text, err))
-		return -EINVAL;
-	if (rule->per & PER_TOTAL_WRITTEN && rule->per != PER_TOTAL_WRITTEN)
-		return error_set(err, -EINVAL,
-				 "total stands alone; use a second rule for the rest");
-	return 0;
-}
-
-static json_t *format_per(const struct key *key, const void *owner)
-{
-	unsigned int per = ((const struct rule *)owner)->per;
-	const char *single = word_name(key->words, per ? per : PER_TOTAL_WRITTEN);
-
-	return single ? json_string(single) : value_flags.format(key, owner);
-}
-
-static void clear_per(const struct key *key, void *owner)
-{
-	value_flags.clear(key, owner);
-}
-
-static const struct value_type value_per = {
-	.parse = parse_per, .format = format_per, .clear = clear_per};
-
-static int parse_rate(const struct key *key, void *owner, const char *text, struct error *err)
-{
-	struct rule *rule = owner;
-	int result = rate_parse(text, field_of(key, owner), err);
-
-	rule->written_unit = rule->rate.unit;
-	return result;
-}
-
-static json_t *format_rate(const struct key *key, const void *owner)
-{
-	struct rate rate = *(const struct rate *)field_of(key, owner);
-
-	rate.unit = ((const struct rule *)owner)->written_unit;
-	return rate_to_json(&rate);
-}
-
-static const struct value_type value_rate = {.parse = parse_rate, .format = format_rate};
-
-static int parse_burst(const struct key *key, void *owner, const char *text, struct error *err)
-{
-	return burst_parse(text, &((struct rule *)owner)->burst_unit, field_of(key, owner), err);
-}
-
-static json_t *format_burst(const struct key *key, const void *owner)
-{
-	return burst_to_json(((const struct rule *)owner)->burst_unit,
-			     *(uint64_t *)field_of(key, owner));
-}
-
-static const struct value_type value_burst = {.parse = parse_burst, .format = format_burst};
-
-static int parse_strikes(const struct key *key, void *owner, const char *text, struct error *err)
-{
-	struct rate *strikes = field_of(key, owner);
-
-	if (rate_parse(text, strikes, err))
-		return -EINVAL;
-	if (strikes->unit != UNIT_PACKETS || strikes->stretch > 1 || !strikes->count ||
-	    strikes->count > BAN_MAX_STRIKES)
-		return error_set(err, -EINVAL,
-				 "%s is not a whole number of packets from 1 to %d in a period, "
-				 "such as 1000/10s",
-				 text_quote(text).text, BAN_MAX_STRIKES);
-	return 0;
-}
-
-static json_t *format_strikes(const struct key *key, const void *owner)
-{
-	const struct rate *strikes = field_of(key, owner);
-
-	return strikes->count ? rate_to_json(strikes) : NULL;
-}
-
-static const struct value_type value_strikes = {.parse = parse_strikes, .format = format_strikes};
-
-static void derive_strikes(void *owner)
-{
-	((struct rule *)owner)->ban_after = (struct rate){0};
-}
-
-static void derive_per(void *owner)
-{
-	struct rule *rule = owner;
-
-	rule->per = rule->direction == RULE_IN ? PER_SOURCE : PER_DESTINATION;
-}
-
-static void derive_burst(void *owner)
-{
-	struct rule *rule = owner;
-
-	rule->burst = rate_default_burst(&rule->rate);
-	rule->burst_unit = rule->rate.unit;
-}
-
-static void derive_exempt(void *owner)
-{
-	struct rule *rule = owner;
-	bool guards_host = rule->direction == RULE_IN && rule->rate.unit == UNIT_PACKETS &&
-			   (rule->per == PER_SOURCE || !rule->per);
-
-	rule->exempt = guards_host ? EXEMPT_REPLIES : 0;
-}
-
-static const char *without_keys(const void *owner)
-{
-	const struct rule *rule = owner;
-
-	return rule->per ? NULL : "with per: total, which has one allowance for all addresses";
-}
-
-static const char *without_bucket(const void *owner)
-{
-	const struct rule *rule = owner;
-
-	return rule_burst_pointless(rule, &rule->rate);
-}
-
-static const char *without_culprit(const void *owner)
-{
-	const struct rule *rule = owner;
-
-	if (rule->direction != RULE_IN)
-		return "with direction: out, since bans are for inbound sources";
-	if (rule->per != PER_SOURCE)
-		return "without per: source, which tells whom to ban";
-	return rule->action == ACTION_COUNT ? "with action: count, which refuses nothing" : NULL;
-}
-
-static const char *without_bans(const void *owner)
-{
-	return ((const struct rule *)owner)->ban_after.count ? NULL : "without ban-after";
-}
-
-static const char *without_fleet(const void *owner)
-{
-	return ((const struct rule *)owner)->scope == SCOPE_FLEET ? NULL : "without scope: fleet";
-}
 
 static const struct key keys[] = {
 	{
@@ -256,6 +106,7 @@ static const struct key keys[] = {
 		.offset = FIELD(syn),
 		.help = "true: only TCP SYN without ACK",
 		.default_text = "false",
+		.pointless = without_packets,
 	},
 	{
 		.name = "from",
@@ -275,14 +126,26 @@ static const struct key keys[] = {
 	},
 	{
 		.name = "rate",
-		.type = &value_rate,
+		.type = &rule_value_rate,
 		.offset = FIELD(rate),
 		.required = true,
 		.help = "1000/s, 10/min, 100/10s, 10mbit, 2MB/s; 0 refuses all",
+		.pointless = without_rates,
+	},
+	{
+		.name = "limit",
+		.type = &value_count,
+		.offset = FIELD(limit),
+		.least = 1,
+		.most = RULE_MAX_CONNECTIONS,
+		.required = true,
+		.needed_by = "algorithm: connections",
+		.help = "open TCP connections, in place of rate",
+		.pointless = without_connections,
 	},
 	{
 		.name = "burst",
-		.type = &value_burst,
+		.type = &rule_value_burst,
 		.offset = FIELD(burst),
 		.help = "packets, or bytes such as 64KB",
 		.default_text = "one period's worth",
@@ -291,7 +154,7 @@ static const struct key keys[] = {
 	},
 	{
 		.name = "per",
-		.type = &value_per,
+		.type = &rule_value_per,
 		.offset = FIELD(per),
 		.words = per_words,
 		.if_empty = "needs a value; write total for one shared allowance",
@@ -322,16 +185,67 @@ static const struct key keys[] = {
 		.type = &value_choice,
 		.offset = FIELD(algorithm),
 		.words = algorithms,
-		.help = "token-bucket or fixed-window",
+		.help = "token-bucket, fixed-window, sliding-window, sliding-log, leaky-bucket or "
+			"connections",
 		.default_text = "token-bucket",
+	},
+	{
+		.name = "warm-up",
+		.type = &value_duration,
+		.offset = FIELD(warm_up_ns),
+		.least = 100 * NS_PER_MS,
+		.most = NS_PER_DAY,
+		.help = "token-bucket: time from a third of the rate to all of it",
+		.default_text = "none",
+		.derive = derive_warm_up,
+		.pointless = without_tokens,
+	},
+	{
+		.name = "slots",
+		.type = &value_count,
+		.offset = FIELD(slots),
+		.least = 2,
+		.most = WINDOW_MAX_SLOTS,
+		.help = "sliding-window: the parts of a period",
+		.default_text = "10",
+		.pointless = without_slots,
+	},
+	{
+		.name = "max-delay",
+		.type = &value_duration,
+		.offset = FIELD(max_delay_ns),
+		.least = NS_PER_MS,
+		.most = 5 * NS_PER_SECOND,
+		.help = "leaky-bucket: the longest that a packet waits",
+		.default_text = "100ms",
+		.pointless = without_queue,
+	},
+	{
+		.name = "idle-timeout",
+		.type = &value_duration,
+		.offset = FIELD(idle_timeout_ns),
+		.least = 10 * NS_PER_SECOND,
+		.most = NS_PER_DAY,
+		.help = "connections: the silence that frees a place",
+		.default_text = "10m",
+		.pointless = without_connections,
 	},
 	{
 		.name = "action",
 		.type = &value_choice,
 		.offset = FIELD(action),
 		.words = actions,
-		.help = "drop, or count for a dry run",
+		.help = "drop, reject, mark, or count for a dry run",
 		.default_text = "drop",
+	},
+	{
+		.name = "mark",
+		.type = &rule_value_mark,
+		.required = true,
+		.needed_by = "action: mark",
+		.help = "the firewall mark of the excess: 0x10, or VALUE/MASK",
+		.derive = derive_mark,
+		.pointless = without_marking,
 	},
 	{
 		.name = "exempt",
@@ -354,7 +268,7 @@ static const struct key keys[] = {
 	},
 	{
 		.name = "ban-after",
-		.type = &value_strikes,
+		.type = &rule_value_strikes,
 		.offset = FIELD(ban_after),
 		.help = "refused packets that earn a source a ban: 1000/10s",
 		.default_text = "no bans",
@@ -365,8 +279,8 @@ static const struct key keys[] = {
 		.name = "ban-for",
 		.type = &value_duration,
 		.offset = FIELD(ban_for_ns),
-		.least = 1,
-		.most = BAN_MAX_NS / NS_PER_SECOND,
+		.least = NS_PER_SECOND,
+		.most = BAN_MAX_NS,
 		.help = "how long such a ban lasts",
 		.default_text = "10m",
 		.pointless = without_bans,
@@ -420,11 +334,6 @@ static const struct key keys[] = {
 	{.name = "fragment"},
 	{.name = "payload"},
 	{.name = "interface"},
-	{.name = "slots"},
-	{.name = "warm-up"},
-	{.name = "max-delay"},
-	{.name = "limit"},
-	{.name = "mark"},
 };
 
 _Static_assert(ARRAY_SIZE(keys) <= KEYS_MAX, "each key needs a bit of rule.given");

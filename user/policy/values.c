@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "policy/text.h"
 #include "policy/units.h"
 
@@ -142,21 +141,25 @@ const struct value_type value_count = {.parse = parse_count, .format = format_co
 
 static int parse_duration(const struct key *key, void *owner, const char *text, struct error *err)
 {
-	uint64_t least_ns = key->least * NS_PER_SECOND, most_ns = key->most * NS_PER_SECOND;
 	uint64_t *duration_ns = field_of(key, owner);
+	struct unit_text most = duration_format(key->most);
 
 	if (duration_parse(text, duration_ns, err))
 		return -EINVAL;
-	if (*duration_ns < least_ns || *duration_ns > most_ns)
-		return error_set(err, -EINVAL, "%s is not from %s to %u days",
-				 text_quote(text).text, duration_format(least_ns).text,
-				 key->most / 86400);
-	return 0;
+	if (*duration_ns >= key->least && *duration_ns <= key->most)
+		return 0;
+	if (key->most > NS_PER_DAY)
+		snprintf(most.text, sizeof(most.text), "%u days",
+			 (unsigned int)(key->most / NS_PER_DAY));
+	return error_set(err, -EINVAL, "%s is not from %s to %s", text_quote(text).text,
+			 duration_format(key->least).text, most.text);
 }
 
 static json_t *format_duration(const struct key *key, const void *owner)
 {
-	return json_string(duration_format(*(uint64_t *)field_of(key, owner)).text);
+	uint64_t duration_ns = *(uint64_t *)field_of(key, owner);
+
+	return duration_ns ? json_string(duration_format(duration_ns).text) : NULL;
 }
 
 const struct value_type value_duration = {.parse = parse_duration, .format = format_duration};
@@ -185,7 +188,7 @@ json_t *rate_to_json(const struct rate *rate)
 }
 
 /* Digits, with spaces around them or the ".0" that JSON writers add. Moves `text` past them. */
-static bool read_digits(const char **text, unsigned int most, uint16_t *number)
+static bool read_digits(const char **text, uint64_t most, uint16_t *number)
 {
 	const char *start = *text + strspn(*text, " \t");
 	char *end;
@@ -205,7 +208,7 @@ static int parse_bits(const struct key *key, void *owner, const char *text, stru
 
 	if (!read_digits(&rest, key->most, &bits) || *rest)
 		return error_set(err, -EINVAL, "%s is not a prefix length from 0 to %u",
-				 text_quote(text).text, key->most);
+				 text_quote(text).text, (unsigned int)key->most);
 	*(unsigned int *)field_of(key, owner) = bits;
 	return 0;
 }
@@ -240,7 +243,7 @@ static int parse_range(const struct key *key, void *owner, const char *text, str
 	if (!valid || *rest)
 		return error_set(err, -EINVAL,
 				 "%s is not a number from 0 to %u or a range such as 8000-8100%s",
-				 text_quote(text).text, key->most,
+				 text_quote(text).text, (unsigned int)key->most,
 				 valid && isdigit((unsigned char)*rest) ? "; put commas in a list"
 									: "");
 	if (range.first > range.last)

@@ -1,6 +1,7 @@
 /* The kinds of value that several keys share. Each says what its field and its row must hold. */
 #pragma once
 
+#include "base/clock.h"
 #include "policy/keys.h"
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
@@ -16,11 +17,13 @@ extern const struct value_type value_prefixes;	 /* prefix_list */
 extern const struct value_type value_interfaces; /* string_list */
 extern const struct value_type value_paths;	 /* string_list */
 extern const struct value_type value_name;	 /* char[RULE_NAME_MAX + 1] */
-extern const struct value_type value_duration;	 /* uint64_t, in ns; least and most, in seconds */
+extern const struct value_type value_duration;	 /* uint64_t, in ns; least and most */
 extern const struct value_type value_redis;	 /* policy.redis */
 
 /* Appends a copy, unless the list has it already or is full. */
 int strings_add_new(string_list *list, const char *text, size_t most, struct error *err);
+
+#define NS_PER_DAY (86400 * NS_PER_SECOND)
 
 static inline void *field_of(const struct key *key, const void *owner)
 {

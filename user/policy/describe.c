@@ -1,0 +1,58 @@
+/* A rule's limit in a few words, for people. */
+#include "policy/rule.h"
+#include "policy/rule_values.h"
+
+char *rule_describe_rate(const struct rule *rule, const struct rate *rate, uint64_t burst)
+{
+	struct unit_text speed = rate_format(rate), size = size_format(rate->unit, burst);
+
+	if (!rate->count)
+		return memory_format("refuses all");
+	switch (rule->algorithm) {
+	case ALGORITHM_FIXED_WINDOW:
+		return memory_format("%s, fixed window", speed.text);
+	case ALGORITHM_SLIDING_WINDOW:
+		return memory_format("%s, sliding window of %u slots", speed.text, rule->slots);
+	case ALGORITHM_SLIDING_LOG:
+		return memory_format("%s, sliding log", speed.text);
+	case ALGORITHM_LEAKY_BUCKET:
+		return memory_format("%s, paced for up to %s", speed.text,
+				     duration_format(rule->max_delay_ns).text);
+	case ALGORITHM_CONNECTIONS:
+		return memory_format("%s connection%s", size.text, burst > 1 ? "s" : "");
+	case ALGORITHM_TOKEN_BUCKET:
+		break;
+	}
+	if (rule->warm_up_ns)
+		return memory_format("%s, burst %s, warm-up %s", speed.text, size.text,
+				     duration_format(rule->warm_up_ns).text);
+	return memory_format("%s, burst %s", speed.text, size.text);
+}
+
+char *rule_describe_limit(const struct rule *rule)
+{
+	static const char *const per[] = {
+		[0] = "in total",
+		[PER_SOURCE] = "per source",
+		[PER_DESTINATION] = "per destination",
+		[PER_SOURCE | PER_DESTINATION] = "per source and destination",
+	};
+	AUTO_FREE char *rate = rule_describe_rate(rule, &rule->rate, rule->burst);
+	size_t count = rule->overrides.count;
+	char overrides[40] = "", bans[128] = "", action[128] = "";
+
+	if (rule->action == ACTION_REJECT)
+		snprintf(action, sizeof(action), ", reject");
+	if (rule->action == ACTION_MARK)
+		snprintf(action, sizeof(action), ", mark %s", rule_format_mark(rule).text);
+	if (count)
+		snprintf(overrides, sizeof(overrides), ", %zu override%s", count,
+			 count > 1 ? "s" : "");
+	if (rule->ban_after.count)
+		snprintf(bans, sizeof(bans), ", ban after %s", rate_format(&rule->ban_after).text);
+	if (!rule->rate.count)
+		return memory_format("%s%s%s%s", rate, action, overrides, bans);
+	return memory_format("%s, %s%s%s%s%s", rate, per[rule->per],
+			     rule->scope == SCOPE_FLEET ? " across the fleet" : "", action,
+			     overrides, bans);
+}
