@@ -23,11 +23,13 @@ struct replay {
 	uint64_t start_ns;
 	uint64_t elapsed_ns;
 	VECTOR(bool) passes; /* kept only for --verdicts with --json */
+	json_t *effects;     /* likewise */
 };
 
 static void replay_close(struct replay *replay)
 {
 	free(replay->passes.items);
+	json_decref(replay->effects);
 	simulator_close(replay->simulator);
 	capture_close(&replay->capture);
 	policy_free(&replay->policy);
@@ -68,6 +70,31 @@ static bool is_host(const prefix_list *hosts, const struct prefix *address)
 	return false;
 }
 
+static void print_seconds(const char *lead, uint64_t time_ns)
+{
+	printf("%s%" PRIu64 ".%09" PRIu64, lead, time_ns / NS_PER_SECOND, time_ns % NS_PER_SECOND);
+}
+
+static void print_effects(struct effects effects)
+{
+	if (effects.paced)
+		print_seconds(" delay=", effects.delay_ns);
+	if (effects.mark_mask)
+		printf(" mark=0x%x", effects.mark);
+	if (effects.rejected)
+		printf(" reject");
+}
+
+static void keep_effects(struct replay *replay, uint64_t number, struct effects effects)
+{
+	if (effects.paced || effects.mark_mask || effects.rejected)
+		json_array_append_new(replay->effects,
+				      json_pack("{sI sI sI sb}", "packet", (json_int_t)number,
+						"delay_ns", (json_int_t)effects.delay_ns, "mark",
+						(json_int_t)effects.mark, "reject",
+						effects.rejected != 0));
+}
+
 static int judge_packet(struct replay *replay, const struct capture_packet *packet,
 			struct error *err)
 {
@@ -92,13 +119,17 @@ static int judge_packet(struct replay *replay, const struct capture_packet *pack
 	replay->elapsed_ns = packet->time_ns - replay->start_ns;
 	replay->dropped += !passed;
 
-	if (prints_lines(replay->call))
-		printf("%s %" PRIu64 " %" PRIu64 ".%09" PRIu64 " %s %s\n", verdict_name(passed),
-		       packet->number, replay->elapsed_ns / NS_PER_SECOND,
-		       replay->elapsed_ns % NS_PER_SECOND, outbound ? "out" : "in",
+	if (prints_lines(replay->call)) {
+		printf("%s %" PRIu64, verdict_name(passed), packet->number);
+		print_seconds(" ", replay->elapsed_ns);
+		printf(" %s %s", outbound ? "out" : "in",
 		       has_source ? prefix_format(&source).text : "-");
-	else if (replay->call->verdicts)
+		print_effects(simulator_effects(replay->simulator));
+		putchar('\n');
+	} else if (replay->call->verdicts) {
 		*vector_add(&replay->passes) = passed;
+		keep_effects(replay, packet->number, simulator_effects(replay->simulator));
+	}
 	return 0;
 }
 
@@ -164,14 +195,16 @@ static void print_summary(const struct replay *replay)
 		return;
 	}
 	json_object_set_new(report, "totals", report_totals(replay));
-	if (replay->call->verdicts)
+	if (replay->call->verdicts) {
 		json_object_set_new(report, "verdicts", report_verdicts(replay));
+		json_object_set(report, "effects", replay->effects);
+	}
 	print_json(report);
 }
 
 int command_replay(const struct invocation *call, struct error *err)
 {
-	CLEANUP(replay_close) struct replay replay = {.call = call};
+	CLEANUP(replay_close) struct replay replay = {.call = call, .effects = json_array()};
 	int code;
 
 	if (!call->config || call->argument_count != 1)
