@@ -7,8 +7,30 @@
 #include <linux/pkt_cls.h>
 
 #include "bucket.h"
-#include "frame.h"
+#include "flows.h"
 #include "match.h"
+
+#define ICMPV6_UNREACHABLE 1
+
+/* Whether answers to outbound packets may be coming in. */
+static __always_inline bool rejects_outbound(void)
+{
+	return HAS(FEATURE_REJECT) && HAS(FEATURE_OUTBOUND);
+}
+
+/* Generic XDP sees the answers that weir sends inwards, and only tc can tell them from others. */
+static __always_inline bool may_be_own_answer(const struct packet *pkt)
+{
+	const struct endpoints *ends = &pkt->ends;
+	__u8 unreachable = ends->family == FAMILY_IPV4 ? ICMPV4_UNREACHABLE : ICMPV6_UNREACHABLE;
+	const struct link *link;
+
+	if (ends->proto == IPPROTO_TCP ? !(ends->tcp_flags & TCP_RST)
+				       : !is_icmp(ends) || ends->icmp_type != unreachable)
+		return false;
+	link = link_find(pkt->ifindex);
+	return link && link->ingress == INGRESS_GENERIC;
+}
 
 GLOBAL int is_handed_over(const struct core *core, const struct config *config)
 {
@@ -16,6 +38,8 @@ GLOBAL int is_handed_over(const struct core *core, const struct config *config)
 
 	if (!core || !config)
 		return false;
+	if (rejects_outbound() && may_be_own_answer(&core->packet))
+		return true;
 	/* Both hooks must agree, and GRO lies between them, so the length is left out. */
 	matching = rules_matching(config, &core->packet, INBOUND, 0);
 	rule_set_keep(&matching, &config->handed_over);

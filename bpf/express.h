@@ -34,7 +34,7 @@ static __always_inline bool express_parse(struct packet *pkt, const __u8 *start,
 		return false;
 	if ((tcp->flags & (TCP_SYN | TCP_ACK)) == TCP_SYN)
 		pkt->flags |= PACKET_SYN;
-	else if (HAS(FEATURE_ESTABLISHED))
+	else if (HAS(FEATURE_ESTABLISHED) || (rejects_outbound() && tcp->flags & TCP_RST))
 		return false;
 	return pkt->bytes >= header_bytes + sizeof(*tcp);
 }

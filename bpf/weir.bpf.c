@@ -7,6 +7,7 @@
 #include "fragments.h"
 #include "learn.h"
 #include "lists.h"
+#include "reject.h"
 #include "rules.h"
 #include "samples.h"
 
@@ -125,6 +126,8 @@ static __always_inline enum verdict judge_afresh(struct frame frame, struct core
 	if (HAS(FEATURES_OF_EFFECTS))
 		core->effects = (struct effects){0};
 	verdict = judge(frame, core, config_of(core->generation));
+	if (HAS(FEATURE_REJECT) && core->effects.rejected)
+		core->effects.rejected = reject_decide(frame, core, config_of(core->generation));
 	if (HAS(FEATURE_REPLAY) && HAS(FEATURES_OF_EFFECTS))
 		shared.replay_effects = core->effects;
 	if (verdict == VERDICT_UNDECIDED)
@@ -157,10 +160,11 @@ static __always_inline int tc_action(struct frame frame)
 {
 	struct core *core = array_at(&weir_cores, bpf_get_smp_processor_id());
 
-	if (!core)
+	if (!core || (HAS(FEATURE_REJECT) && reject_claim(frame.context)))
 		return TC_ACT_UNSPEC;
 	if (judge_afresh(frame, core, clock_tick(core)) == VERDICT_DROP)
-		return TC_ACT_SHOT;
+		return HAS(FEATURE_REJECT) && core->effects.rejected ? reject_send(frame, core)
+								     : TC_ACT_SHOT;
 	effects_apply(frame, &core->effects);
 	return TC_ACT_UNSPEC;
 }

@@ -244,6 +244,9 @@ static void compile_action(const struct compilation *work, const struct rule *ru
 		rule_set_add(&config->handed_over, index);
 		config->features |= FEATURE_HANDOVER;
 	}
+	/* The answers to an outbound rule come in; see may_be_own_answer(). */
+	if (rule->action == ACTION_REJECT && !work->replay)
+		config->features |= FEATURE_HANDOVER;
 	if (target->method == METHOD_CONNECTIONS)
 		rule_set_add(&config->of_connections, index);
 	target->paused_until_ns = compile_pause_ns(work, rule->name);
