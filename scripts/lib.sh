@@ -7,6 +7,13 @@ export WEIR_BUILD=${WEIR_BUILD:-build}
 
 BUILD_PACKAGES=(make gcc libc6-dev clang llvm bpftool pkg-config libbpf-dev libyaml-dev
 	libjansson-dev libevent-dev libssl-dev libhiredis-dev libpcap-dev libmnl-dev)
+# shellcheck disable=SC2034 # each script takes the lists that it needs
+{
+	TEST_PACKAGES=(libcmocka-dev python3-pytest iproute2 ethtool curl sudo redis-server
+		openssl libfaketime python3-pytest-xdist)
+	VM_PACKAGES=(qemu-system-x86 kmod wireguard-tools)
+	LINT_PACKAGES=(libcmocka-dev clang-format clang-tidy shellcheck flake8)
+}
 
 die() {
 	echo "$0: $*" >&2

@@ -59,3 +59,12 @@ def mode(request):
 @pytest.fixture(params=[4, 6], ids=["ipv4", "ipv6"])
 def family(request):
     return request.param
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """scripts/vm-test is there to run the tests that other machines skip."""
+    report = (yield).get_result()
+    if report.skipped and "WEIR_VM" in os.environ and item.get_closest_marker("vm"):
+        report.outcome = "failed"
+        report.longrepr = f"must not be skipped here: {report.longrepr[2]}"
