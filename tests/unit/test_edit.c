@@ -77,6 +77,23 @@ static void edited_rule_equals_one_written_so(void **state)
 		{"rate: 1/s, overrides: {" A ": 0, " B ": 0}", "unset r @" A,
 		 "rate: 1/s, overrides: {" B ": 0}"},
 		{"rate: 1/s, overrides: {" A ": 0}", "set r overrides=", "rate: 1/s"},
+		{"rate: 1mbit, burst: 5KB, warm-up: 1s, syn: true",
+		 "set r algorithm=connections limit=9", "algorithm: connections, limit: 9"},
+		{"algorithm: connections, limit: 9, idle-timeout: 1h",
+		 "set r algorithm= rate=1mbit", "rate: 1mbit"},
+		{"algorithm: connections, limit: 9", "set r @" A " limit=50",
+		 "algorithm: connections, limit: 9, overrides: {" A ": 50}"},
+		{"algorithm: connections, limit: 9, overrides: {" A ": &g {limit: 2, group: g}, " B
+		 ": *g}",
+		 "set r @" B " 3",
+		 "algorithm: connections, limit: 9, overrides: {" A ": &g {limit: 3, group: g}, " B
+		 ": *g}"},
+		{"rate: 1/s, algorithm: sliding-window, slots: 4", "set r algorithm=leaky-bucket",
+		 "rate: 1/s, algorithm: leaky-bucket"},
+		{"rate: 1/s, action: mark, mark: 1/1", "set r action=reject",
+		 "rate: 1/s, action: reject"},
+		{"rate: 1/s, ban-after: 5/s", "set r action=mark mark=0x10",
+		 "rate: 1/s, action: mark, mark: 16"},
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -120,6 +137,9 @@ static void bad_edit_names_its_cause_and_changes_nothing(void **state)
 		{"set ssh burst= burst=1", "repeated key"},
 		{"set ssh rate=0 burst=1", "burst has no effect"},
 		{"set ssh rate=1mbit", "a rule and its overrides have one unit"},
+		{"set ssh algorithm=connections limit=5",
+		 "it has a rate, but connections takes a limit"},
+		{"set ssh @" A " limit=5", "only for algorithm: connections"},
 		{"set ssh per=total", "can only be unlimited"},
 		{"set ssh @" A " rate=0 burst=1", "burst has no effect"},
 		{"set ssh @" A " rate=1/s group=g", "the group \"g\" has one limit"},
@@ -142,15 +162,38 @@ static void bad_edit_names_its_cause_and_changes_nothing(void **state)
 static void any_run_of_edits_leaves_a_policy_that_reads_back(void **state)
 {
 	static const char *const targets[] = {"set r", "set r", "set r @" A, "set r @" B};
-	static const char *const arguments[] = {
-		"rate=0",	"rate=0B",	 "rate=5/s",
-		"rate=0.5/s",	"rate=8mbit",	 "rate=",
-		"burst=3",	"burst=1KB",	 "burst=",
-		"group=g",	"group=",	 "unlimited",
-		"per=total",	"per=",		 "algorithm=fixed-window",
-		"algorithm=",	"ban-after=5/s", "ban-for=1h",
-		"action=count", "action=",	 "max-sources=9",
-		"overrides="};
+	static const char *const arguments[] = {"rate=0",
+						"rate=0B",
+						"rate=5/s",
+						"rate=0.5/s",
+						"rate=8mbit",
+						"rate=",
+						"burst=3",
+						"burst=1KB",
+						"burst=",
+						"group=g",
+						"group=",
+						"unlimited",
+						"per=total",
+						"per=",
+						"algorithm=fixed-window",
+						"algorithm=",
+						"ban-after=5/s",
+						"ban-for=1h",
+						"action=count",
+						"action=",
+						"max-sources=9",
+						"overrides=",
+						"algorithm=sliding-window",
+						"algorithm=sliding-log",
+						"algorithm=leaky-bucket",
+						"algorithm=connections limit=4 overrides=",
+						"algorithm= rate=1/s overrides=",
+						"limit=7",
+						"slots=3",
+						"warm-up=1s",
+						"max-delay=1s",
+						"action=mark mark=1/3"};
 	AUTO_POLICY policy = policy_of_rule("rate: 1/s");
 	uint64_t seed = 3;
 	int changes = 0;
@@ -190,6 +233,12 @@ static void diff_gives_old_and_new_values(void **state)
 		 "rule r: override " A ": 1/s, burst 1 -> unlimited\n"
 		 "rule r: override ::1 removed: refuses all\n"
 		 "rule r: override " B " added: 2/s, burst 2, group g"},
+		{R "rate: 1/s}]", R "algorithm: connections, limit: 5, exempt: known}]",
+		 "rule r: rate 1/s -> none\nrule r: limit none -> 5\nrule r: burst 1 -> none\n"
+		 "rule r: algorithm token-bucket -> connections\nrule r: exempt replies -> known"},
+		{R "rate: 1/s}]", R "rate: 1/s, warm-up: 5s, action: mark, mark: 16}]",
+		 "rule r: warm-up none -> 5s\nrule r: action drop -> mark\nrule r: mark none -> "
+		 "0x10"},
 		{"mode: tc", "deny-files: /a", "mode tc -> auto\ndeny-files none -> /a"},
 		{"deny: ::1,::2,::3,::4,::5,::6,::7", "deny: ::2,::3,::4,::5,::6,::7,::8",
 		 "deny gains ::8\ndeny loses ::1"},

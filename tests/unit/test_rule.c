@@ -219,9 +219,6 @@ static void unsupported_keys_and_values_are_never_ignored(void **state)
 {
 	static const struct refusal cases[] = {
 		{"except-port: 22", "\"except-port\" is not supported by this version"},
-		{"slots: 4", "\"slots\" is not supported by this version"},
-		{"algorithm: sliding-log", "\"sliding-log\" is not supported by this version"},
-		{"action: reject", "\"reject\" is not supported by this version"},
 		{"exempt: [replies, ongoing]", "\"ongoing\" is not supported by this version"},
 		{"per: [source, port]", "\"port\" is not supported by this version"},
 	};
@@ -240,7 +237,8 @@ static void help_lists_only_supported_keys(void **state)
 	assert_int_equal(fclose(out), 0);
 	assert_non_null(strstr(help, "(default: one period's worth)"));
 	assert_non_null(strstr(help, "max-flows"));
-	assert_null(strstr(help, "warm-up"));
+	assert_non_null(strstr(help, "(required with action: mark)"));
+	assert_null(strstr(help, "payload"));
 	assert_null(strstr(help, "(null)"));
 }
 

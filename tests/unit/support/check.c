@@ -91,7 +91,13 @@ static void assert_same_rule(const struct rule *a, const struct rule *b)
 	assert_int_equal(a->algorithm, b->algorithm);
 	assert_same_rate(&a->rate, &b->rate);
 	assert_int_equal(a->burst, b->burst);
+	assert_int_equal(a->slots, b->slots);
+	assert_int_equal(a->warm_up_ns, b->warm_up_ns);
+	assert_int_equal(a->max_delay_ns, b->max_delay_ns);
+	assert_int_equal(a->idle_timeout_ns, b->idle_timeout_ns);
 	assert_int_equal(a->action, b->action);
+	assert_int_equal(a->mark, b->mark);
+	assert_int_equal(a->mark_mask, b->mark_mask);
 	assert_same_rate(&a->ban_after, &b->ban_after);
 	assert_int_equal(a->ban_for_ns, b->ban_for_ns);
 	assert_int_equal(a->ban_scope, b->ban_scope);
