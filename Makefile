@@ -32,7 +32,7 @@ TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 PACKET_BENCH := $(BUILD)/tests/bench/packets/packets
 RIVALS    := $(BUILD)/tests/bench/packets/rivals.bpf.o
 
-.PHONY: all install uninstall test test-programs bench clean help print-%
+.PHONY: all install uninstall test test-programs bench pictures clean help print-%
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -88,6 +88,9 @@ test: ## run every test (needs root)
 bench: test-programs $(PACKET_BENCH) $(RIVALS) ## measure (needs root); ONLY=text picks rows
 	$(PACKET_BENCH) $(RIVALS) '$(ONLY)'
 	/usr/bin/python3 -B tests/bench/live.py $(BUILD) '$(ONLY)'
+
+pictures: all ## redraw docs/algorithms.svg from weir replay (needs root)
+	scripts/draw_algorithms.py $(BUILD)/weir docs/algorithms.svg
 
 install: all ## install under DESTDIR and PREFIX (default /usr/local)
 	install -D -m 755 $(BUILD)/weir $(DESTDIR)$(BINDIR)/weir
