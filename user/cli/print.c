@@ -211,6 +211,26 @@ static void print_live(const json_t *report)
 	print_deadline(report);
 }
 
+static void print_queues(const json_t *queues)
+{
+	struct grid grid = {.alignments = "llrrr"};
+	const json_t *queue;
+	size_t i;
+
+	if (!json_array_size(queues))
+		return;
+	putchar('\n');
+	grid_add_all(&grid, (const char *[]){"QUEUE", "", "WAITING", "ROOM", "DROPPED", NULL});
+	json_array_foreach(queues, i, queue) {
+		grid_add(&grid, "%s", text_at(queue, "interface"));
+		grid_add(&grid, "%s", text_at(queue, "direction"));
+		grid_add(&grid, "%s", figure_count(number_at(queue, "waiting")).text);
+		grid_add(&grid, "%s", figure_count(number_at(queue, "limit")).text);
+		grid_add(&grid, "%s", figure_count(number_at(queue, "dropped")).text);
+	}
+	grid_print(&grid);
+}
+
 void print_status(const json_t *report)
 {
 	struct grid grid = {.alignments = "lll"};
@@ -230,6 +250,7 @@ void print_status(const json_t *report)
 		grid_add(&grid, "%s", text_at(entry, "reason"));
 	}
 	grid_print(&grid);
+	print_queues(json_object_get(report, "queues"));
 	putchar('\n');
 	print_counters(report);
 	print_fleet(json_object_get(report, "fleet"));

@@ -5,7 +5,8 @@
 #include "base/clock.h"
 #include "daemon/control.h"
 #include "datapath/bans.h"
-#include "datapath/hooks.h"
+#include "datapath/owner.h"
+#include "datapath/pacing.h"
 
 static const char *const other_names[OTHER_COUNT] = {
 	[OTHER_ALLOWED] = "allowed",	 [OTHER_DENIED] = "denied",
@@ -45,6 +46,44 @@ json_t *report_counters(const struct datapath *datapath)
 	return json_pack("{soso}", "rules", rules, "other", other);
 }
 
+static json_t *queues_json(const struct hooks *hooks)
+{
+	CLEANUP(qdisc_list_free) qdisc_list qdiscs = {0};
+	json_t *queues = json_array();
+	struct error ignored;
+	struct qdisc queue;
+
+	if (!owner_is_here(hooks->folder) || qdisc_list_all(&qdiscs, &ignored))
+		return queues;
+	for (size_t i = 0; i < hooks->attached.count; i++) {
+		const struct attachment *attachment = &hooks->attached.items[i];
+
+		for (enum rule_direction way = RULE_IN; way <= RULE_OUT; way++)
+			if (attachment->pacing[way].wanted &&
+			    pacing_queue(&qdiscs, attachment->ifindex, way, &queue))
+				json_array_append_new(
+					queues, json_pack("{so ss sb sI sI sI}", "interface",
+							  json_text(attachment->name), "direction",
+							  way == RULE_IN ? "in" : "out", "own",
+							  qdisc_is_own(&queue), "limit",
+							  (json_int_t)queue.size.packets, "waiting",
+							  (json_int_t)queue.waiting, "dropped",
+							  (json_int_t)queue.dropped));
+	}
+	return queues;
+}
+
+void report_troubles(const struct datapath *datapath, string_list *lines)
+{
+	const struct hooks *hooks = datapath_hooks(datapath);
+
+	for (size_t i = 0; i < hooks->attached.count; i++)
+		for (enum rule_direction way = RULE_IN; way <= RULE_OUT; way++)
+			if (*hooks->attached.items[i].pacing[way].trouble)
+				*vector_add(lines) = memory_format(
+					"%s", hooks->attached.items[i].pacing[way].trouble);
+}
+
 json_t *report_status(const struct datapath *datapath, const char *instance)
 {
 	const struct hooks *hooks = datapath_hooks(datapath);
@@ -64,8 +103,8 @@ json_t *report_status(const struct datapath *datapath, const char *instance)
 				      json_pack("{soso}", "name",
 						json_text(hooks->skipped.items[i].name), "reason",
 						json_text(hooks->skipped.items[i].reason)));
-	status = json_pack("{ss sn so so}", "instance", instance, "controller", "interfaces",
-			   interfaces, "skipped", skipped);
+	status = json_pack("{ss sn so so so}", "instance", instance, "controller", "interfaces",
+			   interfaces, "skipped", skipped, "queues", queues_json(hooks));
 	json_object_update_new(status, report_counters(datapath));
 	return status;
 }

@@ -13,6 +13,9 @@ json_t *report_counters(const struct datapath *datapath);
 /* The counters, and all else that the kernel can tell with no controller. */
 json_t *report_status(const struct datapath *datapath, const char *instance);
 
+/* Adds a sentence for each thing that is amiss on an interface. */
+void report_troubles(const struct datapath *datapath, string_list *lines);
+
 /* Adds to a status what the controller knows besides. */
 void report_history(json_t *status, const struct history *history, const struct datapath *datapath);
 

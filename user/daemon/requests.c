@@ -17,6 +17,7 @@ static void handle_status(struct controller *controller, struct client *client,
 	for (enum trouble trouble = 0; trouble < TROUBLE_COUNT; trouble++)
 		if (controller->troubles[trouble])
 			lines_add(&degraded, "%s", controller->troubles[trouble]);
+	report_troubles(controller->datapath, &degraded);
 	json_object_set_new(status, "fleet", fleet_report(controller->fleet, &degraded));
 	courier_report(controller, json_object_get(status, "fleet"), &degraded);
 	json_object_set_new(status, "degraded", report_lines(&degraded));

@@ -16,6 +16,8 @@ void skipped_add(skipped_list *skipped, const char *name, const char *reason, bo
 
 static bool matches(const char *pattern, const struct interface *interface)
 {
+	if (interface->own)
+		return false;
 	return !strcmp(pattern, interface->name) ||
 	       (!interface->loopback && !fnmatch(pattern, interface->name, 0));
 }

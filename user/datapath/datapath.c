@@ -304,9 +304,14 @@ int datapath_apply(struct datapath *datapath, const struct policy *policy,
 	return code;
 }
 
+static struct duty duty_in_force(struct datapath *datapath)
+{
+	return (struct duty){&datapath->policy, &datapath->programs, datapath->config->features};
+}
+
 void datapath_follow_interfaces(struct datapath *datapath)
 {
-	struct duty duty = {&datapath->policy, &datapath->programs, datapath->config->features};
+	struct duty duty = duty_in_force(datapath);
 
 	hooks_follow(datapath->hooks, &duty);
 }
@@ -315,7 +320,10 @@ int datapath_maintain(struct datapath *datapath, struct error *err)
 {
 	const struct config *config = datapath->config;
 	struct moment now = datapath_moment(datapath);
+	struct duty duty = duty_in_force(datapath);
 
+	if (datapath->hooks)
+		hooks_maintain(datapath->hooks, &duty);
 	for (uint32_t i = 0; i < config->rule_count; i++)
 		if (meter_is_misaligned(&config->rules[i].limit, now))
 			return datapath_apply(datapath, &datapath->policy, &datapath->orders, err);

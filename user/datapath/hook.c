@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/if_link.h>
+#include <linux/pkt_sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,14 +10,13 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
-#include "datapath/netlink.h"
+#include "datapath/qdisc.h"
 
 /* From Linux 6.6, which the headers that weir builds with may not know. */
 #define ATTACH_TCX_INGRESS 46
 #define ATTACH_TCX_EGRESS  47
 #define ATTACH_FIRST	   (1u << 3)
 
-#define FILTER_HANDLE	    0x77656972 /* "weir" */
 #define FILTER_PRIORITY_MAX 32
 
 static const char *const kind_names[HOOK_KINDS] = {"native", "generic", "ingress", "egress",
@@ -83,29 +83,47 @@ static int put_filter(struct hook hook, int program_fd, uint32_t priority)
 {
 	struct bpf_tc_hook place = filter_place(hook);
 	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = program_fd, .flags = BPF_TC_F_REPLACE,
-		    .handle = FILTER_HANDLE, .priority = priority);
+		    .handle = HOOK_FILTER_HANDLE, .priority = priority);
 
 	return bpf_tc_attach(&place, &filter);
+}
+
+int hook_need_clsact(struct hook hook, struct error *err)
+{
+	CLEANUP(qdisc_list_free) qdisc_list qdiscs = {0};
+	AUTO_FREE char *mark = qdisc_mark_path(hook);
+	struct bpf_tc_hook place = filter_place(hook);
+	int code = qdisc_list_all(&qdiscs, err);
+	struct qdisc qdisc = qdisc_at(&qdiscs, hook.ifindex, TC_H_INGRESS);
+
+	if (!strcmp(qdisc.kind, "ingress"))
+		return error_set(
+			err, -EEXIST,
+			"it has a plain ingress qdisc, which leaves no room for the clsact "
+			"qdisc that weir needs; move its filters to clsact");
+	if (code || *qdisc.kind)
+		return code;
+	code = symlink("weir", mark) && errno != EEXIST ? -errno : bpf_tc_hook_create(&place);
+	return code ? error_system(err, code, "cannot add a clsact qdisc") : 0;
+}
+
+void hook_release_clsact(struct hook hook)
+{
+	AUTO_FREE char *mark = qdisc_mark_path(hook);
+	struct bpf_tc_hook place = filter_place(hook);
+
+	place.attach_point = BPF_TC_INGRESS | BPF_TC_EGRESS;
+	if (!netlink_has_filters(hook.ifindex) && !unlink(mark))
+		bpf_tc_hook_destroy(&place);
 }
 
 static int attach_clsact(struct hook hook, int program_fd, struct error *err)
 {
 	AUTO_FREE char *path = entry_path(hook);
-	AUTO_FREE char *mark = qdisc_mark_path(hook);
-	struct bpf_tc_hook place = filter_place(hook);
-	struct qdisc_kind qdisc;
-	int code = netlink_ingress_qdisc(hook.ifindex, &qdisc);
+	int code = hook_need_clsact(hook, err);
 
-	if (!code && !strcmp(qdisc.text, "ingress"))
-		return error_set(
-			err, -EEXIST,
-			"it has a plain ingress qdisc, which leaves no room for the clsact "
-			"qdisc that weir needs; move its filters to clsact");
-	if (!code && !*qdisc.text)
-		code = symlink("weir", mark) && errno != EEXIST ? -errno
-								: bpf_tc_hook_create(&place);
 	if (code)
-		return error_system(err, code, "cannot add a clsact qdisc");
+		return code;
 
 	/* A priority that a filter of another kind holds is refused. The entry is made first. */
 	code = -EINVAL;
@@ -202,7 +220,7 @@ int hook_convert(struct hook hook, enum hook_kind kind, int program_fd, struct e
 
 bool hook_is_live(struct hook hook)
 {
-	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = FILTER_HANDLE,
+	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = HOOK_FILTER_HANDLE,
 		    .priority = filter_priority(hook));
 	struct bpf_tc_hook place = filter_place(hook);
 	AUTO_CLOSE int link = filter.priority ? -1 : open_link(hook);
@@ -217,20 +235,17 @@ bool hook_is_live(struct hook hook)
 
 void hook_remove(struct hook hook)
 {
-	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = FILTER_HANDLE,
+	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = HOOK_FILTER_HANDLE,
 		    .priority = filter_priority(hook));
 	struct bpf_tc_hook place = filter_place(hook);
 	AUTO_CLOSE int link = filter.priority ? -1 : open_link(hook);
 	AUTO_FREE char *path = entry_path(hook);
-	AUTO_FREE char *mark = qdisc_mark_path(hook);
 
 	if (link >= 0)
 		bpf_link_detach(link);
 	if (filter.priority) {
 		bpf_tc_detach(&place, &filter);
-		place.attach_point = BPF_TC_INGRESS | BPF_TC_EGRESS;
-		if (!netlink_has_filters(hook.ifindex) && !unlink(mark))
-			bpf_tc_hook_destroy(&place);
+		hook_release_clsact(hook);
 	}
 	unlink(path);
 }

@@ -11,6 +11,8 @@
 
 #include "datapath/program.h"
 
+#define HOOK_FILTER_HANDLE 0x77656972 /* "weir" */
+
 /* The first three are in the order of enum link_ingress. */
 enum hook_kind {
 	HOOK_NATIVE,
@@ -51,3 +53,7 @@ bool hook_is_live(struct hook hook);
 bool hook_is_clsact(struct hook hook);
 
 void hook_remove(struct hook hook);
+
+/* Adds the interface's clsact qdisc if need be; removes it if weir added it and it is empty. */
+int hook_need_clsact(struct hook hook, struct error *err);
+void hook_release_clsact(struct hook hook);

@@ -6,8 +6,9 @@
 #include <sys/param.h>
 
 #include "base/log.h"
-#include "datapath/names.h"
+#include "datapath/links.h"
 #include "datapath/owner.h"
+#include "datapath/pacing.h"
 
 static const enum attach_mode modes[] = {
 	[HOOK_NATIVE] = MODE_NATIVE,
@@ -25,28 +26,20 @@ static struct hook hook_at(const struct hooks *hooks, uint32_t ifindex, enum hoo
 	return (struct hook){hooks->folder, ifindex, kind};
 }
 
-/* The interface's entry for the packet path or, with `or_free`, one that it may take. */
-static struct link *link_of(struct shared *shared, uint32_t ifindex, bool or_free)
-{
-	struct link *free_link = NULL;
-
-	for (uint32_t i = LINK_PROBES; i--;) {
-		struct link *link = &shared->links[(ifindex + i) % LINK_SLOTS];
-
-		if (link->ifindex == ifindex)
-			return link;
-		if (!link->ifindex && or_free)
-			free_link = link;
-	}
-	return free_link;
-}
-
-static struct attachment *attachment_of(const struct hooks *hooks, uint32_t ifindex)
+struct attachment *hooks_attachment(const struct hooks *hooks, uint32_t ifindex)
 {
 	for (size_t i = 0; i < hooks->attached.count; i++)
 		if (hooks->attached.items[i].ifindex == ifindex)
 			return &hooks->attached.items[i];
 	return NULL;
+}
+
+/* The outbound hook is there before an interface's queues, and goes after them. */
+static void discard(struct hook hook)
+{
+	if (hook.kind == HOOK_EGRESS && owner_is_here(hook.folder))
+		pacing_remove(hook);
+	hook_remove(hook);
 }
 
 /* A controller that died while it changed the mode may have left tc beside XDP. tc judges all. */
@@ -63,30 +56,32 @@ static void adopt(struct hooks *hooks, bool claim)
 
 	for (size_t i = 0; i < found.count; i++) {
 		struct hook hook = found.items[i];
-		const struct link *link = link_of(hooks->shared, hook.ifindex, false);
+		const struct link *link = links_find(hooks->shared, hook.ifindex);
 		bool live = (!here && hook_is_clsact(hook)) || hook_is_live(hook);
 		struct attachment *attachment;
 
 		if (!live || is_superseded(hooks, hook)) {
-			if (claim)
+			if (claim && hook.kind != HOOK_EGRESS)
 				hook_remove(hook);
-		} else if (hook_kind_is_inbound(hook.kind) && !attachment_of(hooks, hook.ifindex)) {
+		} else if (hook_kind_is_inbound(hook.kind) &&
+			   !hooks_attachment(hooks, hook.ifindex)) {
 			attachment = vector_add(&hooks->attached);
 			*attachment = (struct attachment){
 				.ifindex = hook.ifindex,
 				.inbound = hook.kind,
 				.clsact = hook_is_clsact(hook_at(hooks, hook.ifindex, HOOK_EGRESS)),
 				.adopted = true,
+				.pacing = {{.wanted = true}, {.wanted = true}},
 			};
 			if (link)
 				memcpy(attachment->name, link->name, IF_NAMESIZE - 1);
 		}
 	}
 	for (size_t i = 0; claim && i < found.count; i++)
-		if (!attachment_of(hooks, found.items[i].ifindex))
-			hook_remove(found.items[i]);
+		if (!hooks_attachment(hooks, found.items[i].ifindex))
+			discard(found.items[i]);
 	for (size_t i = 0; claim && i < LINK_SLOTS; i++)
-		if (!attachment_of(hooks, hooks->shared->links[i].ifindex))
+		if (!hooks_attachment(hooks, hooks->shared->links[i].ifindex))
 			hooks->shared->links[i].ifindex = 0;
 	free(found.items);
 }
@@ -219,48 +214,19 @@ static int choose_inbound(const struct hooks *hooks, struct attachment *attachme
 
 static void detach(struct hooks *hooks, struct attachment *attachment)
 {
-	struct link *link = link_of(hooks->shared, attachment->ifindex, false);
+	struct link *link = links_find(hooks->shared, attachment->ifindex);
 
 	for (enum hook_kind kind = 0; kind < HOOK_KINDS; kind++)
-		hook_remove(hook_at(hooks, attachment->ifindex, kind));
+		discard(hook_at(hooks, attachment->ifindex, kind));
 	if (link)
 		link->ifindex = 0;
 	*attachment = hooks->attached.items[--hooks->attached.count];
 }
 
-static int describe_link(struct shared *shared, const struct interface *interface,
-			 struct link **link, struct error *err)
-{
-	char group[IF_NAMESIZE];
-
-	*link = link_of(shared, interface->index, true);
-	if (!*link)
-		return error_set(err, -ENOSPC, "weir is attached to too many interfaces");
-	if (!interface->bonded || !if_indextoname(interface->master, group))
-		memcpy(group, interface->name, IF_NAMESIZE);
-	(*link)->group = link_name_hash(group);
-	(*link)->name_hash = link_name_hash(interface->name);
-	(*link)->mtu = interface->mtu;
-	(*link)->raw_ip = !interface->ethernet;
-	memcpy((*link)->name, interface->name, IF_NAMESIZE);
-	__atomic_store_n(&(*link)->ifindex, interface->index, __ATOMIC_RELEASE);
-	return 0;
-}
-
-static void note_least_mtu(struct shared *shared)
-{
-	uint32_t least = UINT32_MAX;
-
-	for (size_t i = 0; i < LINK_SLOTS; i++)
-		if (shared->links[i].ifindex && shared->links[i].ingress == INGRESS_GENERIC)
-			least = MIN(least, shared->links[i].mtu);
-	shared->least_generic_mtu = least;
-}
-
 static int attach(struct hooks *hooks, const struct interface *interface, const struct duty *duty,
 		  struct error *err)
 {
-	struct attachment *attachment = attachment_of(hooks, interface->index);
+	struct attachment *attachment = hooks_attachment(hooks, interface->index);
 	bool settled = attachment && !attachment->adopted &&
 		       attachment->asked == duty->policy->mode &&
 		       hook_is_live(hook_at(hooks, interface->index, attachment->inbound));
@@ -278,14 +244,14 @@ static int attach(struct hooks *hooks, const struct interface *interface, const 
 	}
 	memcpy(attachment->name, interface->name, IF_NAMESIZE);
 	/* Outbound first, so that no reply is judged before its flow could be learnt. */
-	if (!(code = describe_link(hooks->shared, interface, &link, err)) &&
+	if (!(code = links_describe(hooks->shared, interface, &link, err)) &&
 	    !(code = put(hooks, interface->index, HOOK_EGRESS, duty->programs, err)) && !settled)
 		code = choose_inbound(hooks, attachment, interface, duty, err);
 	if (!code)
 		code = follow_handover(hooks, attachment, duty, err);
 	if (link)
 		link->ingress = (uint8_t)attachment->inbound;
-	note_least_mtu(hooks->shared);
+	links_note_least_mtu(hooks->shared);
 	attachment->clsact = hook_is_clsact(hook_at(hooks, interface->index, HOOK_EGRESS));
 	if (code && fresh)
 		detach(hooks, attachment);
@@ -330,6 +296,8 @@ int hooks_add(struct hooks *hooks, const struct duty *duty, struct error *err)
 			error_wrap(err, code, "cannot attach to %s (mode: %s)", name,
 				   attach_mode_name(duty->policy->mode));
 	}
+	if (!code)
+		code = pacing_add(hooks, &chosen, duty, err);
 	free(chosen.items);
 	free(skipped.items);
 	return code;
@@ -364,7 +332,21 @@ void hooks_follow(struct hooks *hooks, const struct duty *duty)
 			log_line("%s: skipped: %s", skipped.items[i].name, skipped.items[i].reason);
 	free(hooks->skipped.items);
 	hooks->skipped = skipped;
+	pacing_follow(hooks, duty);
 	free(chosen.items);
+}
+
+void hooks_maintain(struct hooks *hooks, const struct duty *duty)
+{
+	bool lost = false;
+
+	for (size_t i = 0; i < hooks->attached.count && !lost; i++)
+		lost = hooks->attached.items[i].clsact &&
+		       !hook_is_live(hook_at(hooks, hooks->attached.items[i].ifindex, HOOK_EGRESS));
+	if (lost)
+		hooks_follow(hooks, duty);
+	else if (duty->features & FEATURE_PACING)
+		pacing_follow(hooks, duty);
 }
 
 int hooks_replace(struct hooks *hooks, struct programs *programs, struct error *err)
@@ -390,7 +372,7 @@ void hooks_remove_all(const char *pins)
 
 	for (size_t i = 0; i < all.count; i++) {
 		if (here || !hook_is_clsact(all.items[i]))
-			hook_remove(all.items[i]);
+			discard(all.items[i]);
 		else
 			left = true;
 	}

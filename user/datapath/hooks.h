@@ -4,6 +4,14 @@
 #include "datapath/choose.h"
 #include "datapath/hook.h"
 
+/* Of one direction of an interface; see pacing.h. */
+struct pacing {
+	bool wanted;	     /* or was, so that there may be a queue to remove */
+	bool has_own_filter; /* with this controller's program */
+	char trouble[256];   /* why packets are not held back, or "" */
+	uint64_t retry_ns;
+};
+
 /* Each has one inbound hook, and one outbound. */
 struct attachment {
 	uint32_t ifindex;
@@ -13,6 +21,7 @@ struct attachment {
 	bool clsact;
 	bool adopted;	/* from an earlier controller */
 	char note[160]; /* why `auto` is not native XDP */
+	struct pacing pacing[RULE_OUT + 1];
 };
 
 struct hooks {
@@ -43,9 +52,15 @@ int hooks_add(struct hooks *hooks, const struct duty *duty, struct error *err);
 /* Attaches where it can, detaches from all others, and logs what changed. */
 void hooks_follow(struct hooks *hooks, const struct duty *duty);
 
+/* Puts back the clsact qdiscs and the queues that somebody removed. */
+void hooks_maintain(struct hooks *hooks, const struct duty *duty);
+
 int hooks_replace(struct hooks *hooks, struct programs *programs, struct error *err);
 
 void hooks_remove_all(const char *pins);
+
+/* NULL if weir is not attached to it. */
+struct attachment *hooks_attachment(const struct hooks *hooks, uint32_t ifindex);
 
 /* "native", "generic" or "tc". */
 const char *attachment_mode(const struct attachment *attachment);

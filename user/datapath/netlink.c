@@ -16,18 +16,24 @@ static void socket_cleanup(struct mnl_socket **socket)
 		mnl_socket_close(*socket);
 }
 
-int netlink_dump(int bus, uint16_t type, const void *header, size_t header_size, mnl_cb_t each,
-		 void *data)
+struct nlmsghdr *netlink_begin(struct netlink_buffer *buffer, uint16_t type, uint16_t flags,
+			       const void *header, size_t header_size)
+{
+	struct nlmsghdr *request = mnl_nlmsg_put_header(memset(buffer, 0, sizeof(*buffer)));
+
+	request->nlmsg_type = type;
+	request->nlmsg_flags = NLM_F_REQUEST | flags;
+	memcpy(mnl_nlmsg_put_extra_header(request, header_size), header, header_size);
+	return request;
+}
+
+static int exchange(int bus, const struct nlmsghdr *request, mnl_cb_t each, void *data)
 {
 	CLEANUP(socket_cleanup)
 	struct mnl_socket *socket = mnl_socket_open2(bus, SOCK_CLOEXEC);
 	AUTO_FREE char *buffer = memory_zeroed(1, DUMP_BUFFER_BYTES);
-	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
 	int state = MNL_CB_OK;
 
-	request->nlmsg_type = type;
-	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-	memcpy(mnl_nlmsg_put_extra_header(request, header_size), header, header_size);
 	if (!socket || mnl_socket_sendto(socket, request, request->nlmsg_len) < 0)
 		return -errno;
 	while (state == MNL_CB_OK) {
@@ -37,6 +43,21 @@ int netlink_dump(int bus, uint16_t type, const void *header, size_t header_size,
 				 : mnl_cb_run(buffer, (size_t)size, 0, 0, each, data);
 	}
 	return state == MNL_CB_ERROR ? -errno : 0;
+}
+
+int netlink_ask(struct nlmsghdr *request, mnl_cb_t each, void *data)
+{
+	request->nlmsg_flags |= NLM_F_ACK;
+	return exchange(NETLINK_ROUTE, request, each, data);
+}
+
+int netlink_dump(int bus, uint16_t type, const void *header, size_t header_size, mnl_cb_t each,
+		 void *data)
+{
+	struct netlink_buffer buffer;
+
+	return exchange(bus, netlink_begin(&buffer, type, NLM_F_DUMP, header, header_size), each,
+			data);
 }
 
 static const struct nlattr *find(const void *start, size_t size, uint16_t type)
@@ -80,11 +101,11 @@ static bool link_info_is(const struct nlmsghdr *message, uint16_t type, const ch
 	return found && !strcmp(mnl_attr_get_str(found), text);
 }
 
-static int add_interface(const struct nlmsghdr *message, void *data)
+static int read_interface(const struct nlmsghdr *message, void *data)
 {
 	const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
 	const struct nlattr *name = netlink_attribute(message, sizeof(*header), IFLA_IFNAME);
-	struct interface *interface = vector_add((interface_list *)data);
+	struct interface *interface = data;
 
 	*interface = (struct interface){
 		.index = (uint32_t)header->ifi_index,
@@ -92,16 +113,36 @@ static int add_interface(const struct nlmsghdr *message, void *data)
 		.master = link_number(message, IFLA_MASTER),
 		.bonded = link_info_is(message, IFLA_INFO_SLAVE_KIND, "bond") ||
 			  link_info_is(message, IFLA_INFO_SLAVE_KIND, "team"),
+		.up = header->ifi_flags & IFF_UP,
 		.loopback = header->ifi_type == ARPHRD_LOOPBACK,
 		.ethernet = header->ifi_type == ARPHRD_ETHER || header->ifi_type == ARPHRD_LOOPBACK,
 	};
 	snprintf(interface->name, sizeof(interface->name), "%s",
 		 name ? mnl_attr_get_str(name) : "");
+	interface->own = link_info_is(message, IFLA_INFO_KIND, "ifb") &&
+			 !strncmp(interface->name, IFB_PREFIX, strlen(IFB_PREFIX));
 	/* A veth names its peer here, and a device may name one in another namespace. */
 	if (!link_info_is(message, IFLA_INFO_KIND, "veth") &&
 	    !netlink_attribute(message, sizeof(*header), IFLA_LINK_NETNSID))
 		interface->lower = link_number(message, IFLA_LINK);
 	return MNL_CB_OK;
+}
+
+struct interface netlink_interface(const char *name)
+{
+	struct ifinfomsg header = {0};
+	struct netlink_buffer buffer;
+	struct nlmsghdr *request = netlink_begin(&buffer, RTM_GETLINK, 0, &header, sizeof(header));
+	struct interface interface = {0};
+
+	mnl_attr_put_strz(request, IFLA_IFNAME, name);
+	netlink_ask(request, read_interface, &interface);
+	return interface;
+}
+
+static int add_interface(const struct nlmsghdr *message, void *interfaces)
+{
+	return read_interface(message, vector_add((interface_list *)interfaces));
 }
 
 int netlink_interfaces(interface_list *interfaces, struct error *err)
@@ -115,34 +156,6 @@ int netlink_interfaces(interface_list *interfaces, struct error *err)
 				    add_interface, interfaces);
 	}
 	return code ? error_system(err, code, "cannot list the interfaces") : 0;
-}
-
-struct qdisc_search {
-	uint32_t ifindex;
-	struct qdisc_kind *kind;
-};
-
-static int note_ingress_qdisc(const struct nlmsghdr *message, void *data)
-{
-	const struct tcmsg *header = mnl_nlmsg_get_payload(message);
-	const struct nlattr *kind = netlink_attribute(message, sizeof(*header), TCA_KIND);
-	struct qdisc_search *search = data;
-
-	if (kind && (uint32_t)header->tcm_ifindex == search->ifindex &&
-	    header->tcm_parent == TC_H_INGRESS)
-		snprintf(search->kind->text, sizeof(search->kind->text), "%s",
-			 mnl_attr_get_str(kind));
-	return MNL_CB_OK;
-}
-
-int netlink_ingress_qdisc(uint32_t ifindex, struct qdisc_kind *kind)
-{
-	struct qdisc_search search = {ifindex, kind};
-	struct tcmsg header = {0};
-
-	*kind = (struct qdisc_kind){0};
-	return netlink_dump(NETLINK_ROUTE, RTM_GETQDISC, &header, sizeof(header),
-			    note_ingress_qdisc, &search);
 }
 
 static int note_filter(const struct nlmsghdr *message, void *found)

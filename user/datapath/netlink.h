@@ -10,6 +10,8 @@
 #include "base/error.h"
 #include "base/memory.h"
 
+#define IFB_PREFIX "weir-"
+
 struct interface {
 	uint32_t index;
 	char name[IF_NAMESIZE];
@@ -19,18 +21,16 @@ struct interface {
 	bool bonded;
 	bool ethernet;
 	bool loopback;
+	bool up;
+	bool own; /* an ifb device of any instance of weir */
 };
 
 typedef VECTOR(struct interface) interface_list;
 
 int netlink_interfaces(interface_list *interfaces, struct error *err);
 
-/* What hangs at the interface's ingress: "clsact", "ingress", or "" for nothing. */
-struct qdisc_kind {
-	char text[16];
-};
-
-int netlink_ingress_qdisc(uint32_t ifindex, struct qdisc_kind *kind);
+/* Its index is 0 if there is none. */
+struct interface netlink_interface(const char *name);
 
 /* Whether a clsact qdisc has any filter, in either direction. */
 bool netlink_has_filters(uint32_t ifindex);
@@ -38,7 +38,18 @@ bool netlink_has_filters(uint32_t ifindex);
 /* A socket that becomes readable when an interface comes, goes or changes; or -errno. */
 int netlink_watch(void);
 
-/* For other buses. -EINTR if things changed during the dump. */
+/* Room for any request that weir makes. */
+struct netlink_buffer {
+	_Alignas(struct nlmsghdr) char bytes[512];
+};
+
+struct nlmsghdr *netlink_begin(struct netlink_buffer *buffer, uint16_t type, uint16_t flags,
+			       const void *header, size_t header_size);
+
+/* Sends a request, and returns the kernel's verdict. `each`, which may be NULL, gets any answer. */
+int netlink_ask(struct nlmsghdr *request, mnl_cb_t each, void *data);
+
+/* For other buses too. -EINTR if things changed during the dump. */
 int netlink_dump(int bus, uint16_t type, const void *header, size_t header_size, mnl_cb_t each,
 		 void *data);
 

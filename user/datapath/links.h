@@ -1,0 +1,15 @@
+/* What the packet path knows of each interface: the entries of shared->links. */
+#pragma once
+
+#include "datapath/netlink.h"
+#include "weir/state.h"
+
+/* NULL if the interface has none. */
+struct link *links_find(struct shared *shared, uint32_t ifindex);
+
+/* Makes or updates the interface's entry. */
+int links_describe(struct shared *shared, const struct interface *interface, struct link **link,
+		   struct error *err);
+
+/* Call when an entry's MTU or hook has changed. */
+void links_note_least_mtu(struct shared *shared);
