@@ -9,7 +9,7 @@
 #include "load.h"
 
 #define ROUNDS 9
-#define RUN_NS 200000000.0
+#define RUN_NS 50000000.0
 
 /* UDP from port 40000 to 9999, with 22 bytes of payload. */
 static const uint8_t ipv4_frame[64] = {
@@ -19,6 +19,11 @@ static const uint8_t ipv4_frame[64] = {
 static const uint8_t ipv6_frame[84] = {
 	[12] = 0x86, 0xdd, 0x60, [19] = 30, 17,	      64,   0x20, 0x01, 0x0d, 0xb8, [37] = 1,
 	0x20,	     0x01, 0x0d, 0xb8,	    [53] = 1, 0x9c, 0x40, 0x27, 0x0f, 0,    30,
+};
+
+static const uint8_t syn_frame[64] = {
+	[12] = 0x08, 0x00, 0x45, 0,    0,    40,   [22] = 64, 6,	   [30] = 198,
+	18,	     0,	   1,	 0x9c, 0x40, 0x27, 0x0f,      [46] = 0x50, 0x02,
 };
 
 /* The last four bytes of an IPv4 address, and of an IPv6 /64. */
@@ -69,7 +74,7 @@ static int load_weir(struct rig *rig)
 
 static void rig_open(struct rig *rig, const char *rivals_path, struct subject subject)
 {
-	struct load load = {SOURCE_OFFSET, subject.sources - 1};
+	struct load load = {SOURCE_OFFSET, subject.sources - 1, subject.syns};
 	uint32_t zero = 0;
 	int fd;
 
@@ -95,7 +100,9 @@ static void *run(void *data)
 	struct runner *runner = data;
 	const struct rig *rig = runner->rig;
 	LIBBPF_OPTS(bpf_test_run_opts, options,
-		    .data_in = rig->subject.ipv6 ? ipv6_frame : ipv4_frame,
+		    .data_in = rig->subject.ipv6   ? ipv6_frame
+			       : rig->subject.syns ? syn_frame
+						   : ipv4_frame,
 		    .data_size_in = rig->subject.ipv6 ? sizeof(ipv6_frame) : sizeof(ipv4_frame),
 		    .repeat = (int)(RUN_NS / rig->last_ns));
 	cpu_set_t cores;
@@ -137,8 +144,31 @@ static int compare_doubles(const void *a, const void *b)
 	       (*(const double *)a < *(const double *)b);
 }
 
+static double table_bytes(const struct maps *maps, const struct table_ref *table)
+{
+	struct bpf_map_info info = {0};
+	uint32_t size = sizeof(info);
+
+	if (table->sets &&
+	    bpf_obj_get_info_by_fd(maps->racks[table->shelf].inner_fds[table->id], &info, &size))
+		harness_die("cannot read the size of a table");
+	return (double)info.max_entries * info.value_size;
+}
+
+static double key_bytes(const struct datapath *datapath)
+{
+	const struct rule_config *rule;
+
+	if (!datapath || !datapath->policy.rules.count)
+		return 0;
+	rule = datapath_rule_at(datapath, 0);
+	return (table_bytes(&datapath->maps, &rule->store.table) +
+		table_bytes(&datapath->maps, &rule->store.ledgers)) /
+	       datapath->policy.rules.items[0].max_sources;
+}
+
 void harness_compare(const char *rivals_path, const struct subject subjects[2], int cores,
-		     double costs_ns[2])
+		     struct figures figures[2])
 {
 	double times_ns[3][ROUNDS];
 	struct rig rigs[3];
@@ -152,11 +182,13 @@ void harness_compare(const char *rivals_path, const struct subject subjects[2], 
 		for (int i = 0; i < 3; i++)
 			times_ns[i][round] = rig_time(&rigs[i], cores);
 
-	for (int i = 0; i < 3; i++) {
+	for (int i = 0; i < 3; i++)
 		qsort(times_ns[i], ROUNDS, sizeof(double), compare_doubles);
+	for (int i = 0; i < 2; i++)
+		figures[i] = (struct figures){times_ns[i][ROUNDS / 2] - times_ns[2][ROUNDS / 2],
+					      key_bytes(rigs[i].datapath)};
+	for (int i = 0; i < 3; i++) {
 		bpf_object__close(rigs[i].rivals);
 		datapath_close(rigs[i].datapath);
 	}
-	for (int i = 0; i < 2; i++)
-		costs_ns[i] = times_ns[i][ROUNDS / 2] - times_ns[2][ROUNDS / 2];
 }

@@ -18,10 +18,16 @@ struct subject {
 	void (*prepare)(struct bpf_object *rivals, struct datapath *datapath);
 	uint32_t sources; /* a power of two, or SPOOFED */
 	bool ipv6;
+	bool syns; /* IPv4 SYNs, each of a new connection, in place of UDP */
 };
 
-/* Nanoseconds a packet, less those of a program that only drops: medians of interleaved runs. */
+struct figures {
+	double cost_ns;	  /* of a packet, less that of a program that only drops */
+	double key_bytes; /* of the first rule's tables, over its max-sources; 0 with no rule */
+};
+
+/* Costs are medians of interleaved runs. */
 void harness_compare(const char *rivals_path, const struct subject subjects[2], int cores,
-		     double costs_ns[2]);
+		     struct figures figures[2]);
 
 void harness_die(const char *what) __attribute__((noreturn));

@@ -8,6 +8,7 @@
 struct load {
 	__u32 source_offset; /* of the four bytes to rewrite */
 	__u32 source_mask;   /* sources - 1 */
+	__u32 new_ports;     /* whether each packet has another source port; only for IPv4 */
 	struct {
 		__u32 next;
 	} __attribute__((aligned(64))) cores[MAX_BENCH_CORES];

@@ -47,6 +47,8 @@ int driver(struct xdp_md *context)
 		return XDP_ABORTED;
 	/* An odd multiplier scatters the numbers over all addresses, and repeats none. */
 	*source = ((number & load.source_mask) + 1) * 0x9e3779b1;
+	if (load.new_ports && (void *)(source + 3) <= (void *)(long)context->data_end)
+		*(__u16 *)(source + 2) = (__u16)(number * 0x9e3779b1 >> 16);
 	bpf_tail_call_static(context, &measured, 0);
 	return XDP_ABORTED;
 }
