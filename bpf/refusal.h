@@ -3,13 +3,16 @@
 
 #include "base.h"
 
-/* All but the addresses that can bear on a verdict here. */
+/*
+ * All but the addresses that can bear on a verdict here. A `connections` rule does without the
+ * source port: while an address floods it with SYNs, a retransmitted one is refused with the rest.
+ */
 static __always_inline __u64 refusal_details(const struct packet *pkt)
 {
 	__u64 details = (__u64)pkt->bytes << 48 | (__u64)pkt->ends.port << 32 |
 			(__u32)pkt->ends.proto << 8 | (__u32)pkt->ends.family << 7 | pkt->flags;
 
-	return HAS(FEATURE_SOURCE_PORTS | FEATURE_PORT_KEYS | FEATURE_CONNECTIONS | FEATURE_ONGOING)
+	return HAS(FEATURE_SOURCE_PORTS | FEATURE_PORT_KEYS | FEATURE_ONGOING)
 		       ? details | (__u32)pkt->ends.source_port << 16
 		       : details;
 }
