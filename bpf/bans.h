@@ -122,7 +122,8 @@ GLOBAL int bans_cover(struct core *core, const struct config *config)
 	if (!core || !config)
 		return false;
 	core->matching = config->with_wide_bans;
-	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&core->matching); i++) {
+	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&core->matching);
+	     i = loop_next(i)) {
 		const struct rule_config *rule = &config->rules[rule_set_pop(&core->matching)];
 
 		if (ban_holds(core, rule,

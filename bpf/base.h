@@ -102,6 +102,18 @@ static __always_inline __u64 bounded(__u64 index, __u64 count)
 	return index;
 }
 
+/*
+ * `i + 1`, for a loop's last step. Before Linux 6.7 the verifier says "back-edge" of a loop that
+ * comes round to its test without a jump, as clang may lay one out. This jump costs nothing: the
+ * kernel removes it.
+ */
+static __always_inline int loop_next(int i)
+{
+	i++;
+	asm volatile("goto +0" : "+r"(i));
+	return i;
+}
+
 /* All ones if the top bit is set, else 0. Written in C, clang would turn its uses into branches. */
 static __always_inline __u64 sign_mask(__u64 value)
 {

@@ -5,6 +5,8 @@
  * A SYN holds a place for a few seconds, and a completed handshake until the connection is idle.
  * What leaves this host is believed. An inbound FIN or RST frees a place only with exactly the
  * sequence number that is due, and the connection takes it again if this side goes on sending.
+ * A handshake can go on after a RST, since a wrong ACK draws one. So that only makes its place run
+ * out, and it needs another to complete.
  */
 #pragma once
 
@@ -26,6 +28,7 @@ enum place_state {
 	PLACE_PEER_DONE,
 	PLACE_PEER_RESET,
 	PLACE_CLOSED,
+	PLACE_LAPSING, /* never stored: opening, and its place is to run out now */
 };
 
 struct place_clock {
@@ -138,34 +141,63 @@ static __always_inline void place_open(const struct core *core, const struct con
 				       const struct rule_config *rule)
 {
 	place_write(core, config, rule, place_read(core, config, rule),
-		    place_make(core->packet.sequence + 1, PLACE_OPENING,
-			       cell_now(rule, false, core->clock.now_ns)));
+		    place_make(core->packet.sequence + !!(core->packet.flags & PACKET_SYN),
+			       PLACE_OPENING, cell_now(rule, false, core->clock.now_ns)));
 }
 
 /* What a packet that has passed means for a connection. */
 struct place_news {
 	__u8 outbound;
-	__u8 established;
+	__u8 established;    /* for one that leaves */
+	__u8 ends_handshake; /* for one that comes in */
+	__u8 from_opener;
 	__u8 may_adopt; /* one that has no word */
 };
+
+static __always_inline __u32 payload_bytes(const struct packet *pkt)
+{
+	return pkt->end_offset > pkt->payload_offset ? pkt->end_offset - pkt->payload_offset : 0;
+}
+
+/*
+ * `due` is the number after the opener's SYN, in either direction. That the ports have the note of
+ * a connection proves nothing alone: it may be that of the one before.
+ */
+static __always_inline enum place_state
+place_after_opening(const struct packet *pkt, const struct place_news *news, __u32 due)
+{
+	__u32 number = news->from_opener ? pkt->sequence : pkt->acknowledged;
+
+	if (pkt->ends.tcp_flags & TCP_RST)
+		return news->outbound || number == due ? PLACE_LAPSING : PLACE_OPENING;
+	if (news->from_opener)
+		return news->outbound || news->ends_handshake ? PLACE_OPEN : PLACE_OPENING;
+	return news->established && (payload_bytes(pkt) || (__s32)(number - due) > 0)
+		       ? PLACE_OPEN
+		       : PLACE_OPENING;
+}
 
 static __always_inline enum place_state
 place_after(const struct packet *pkt, const struct place_news *news, __u64 word, __u32 *due)
 {
-	__u32 payload =
-		pkt->end_offset > pkt->payload_offset ? pkt->end_offset - pkt->payload_offset : 0;
+	__u32 payload = payload_bytes(pkt);
 	enum place_state state = place_state(word);
 	__u8 flags = pkt->ends.tcp_flags;
 
 	*due = (__u32)(word >> 32);
+	if (state == PLACE_OPENING) {
+		state = place_after_opening(pkt, news, *due);
+		if (state != PLACE_OPEN)
+			return state;
+		*due = news->outbound ? pkt->acknowledged : pkt->sequence;
+	}
 	if (!news->outbound) {
-		bool in_order =
-			pkt->sequence == *due && (state == PLACE_OPEN || state == PLACE_OPENING);
-
-		*due += in_order ? payload : 0;
-		if (in_order && flags & (TCP_FIN | TCP_RST))
-			return flags & TCP_RST ? PLACE_PEER_RESET : PLACE_PEER_DONE;
-		return state == PLACE_OPENING && news->established ? PLACE_OPEN : state;
+		if (state != PLACE_OPEN || pkt->sequence != *due)
+			return state;
+		*due += payload;
+		return flags & TCP_RST	 ? PLACE_PEER_RESET
+		       : flags & TCP_FIN ? PLACE_PEER_DONE
+					 : state;
 	}
 	if (flags & (TCP_FIN | TCP_RST))
 		return state == PLACE_NONE ? state : PLACE_CLOSED;
@@ -178,27 +210,32 @@ place_after(const struct packet *pkt, const struct place_news *news, __u64 word,
 }
 
 /* Negative after a race. */
-GLOBAL int place_follow(struct core *core, const struct config *config, struct charge *charge,
-			const struct place_news *news)
+GLOBAL int place_follow(struct core *core, const struct config *config, struct place_news *news)
 {
 	const struct rule_config *rule;
+	struct charge *charge;
 	enum place_state state;
 	__u32 due, from, cell;
 	__u64 word, next;
 
-	if (!core || !config || !charge || !news)
+	if (!core || !config || !news)
 		return 0;
+	charge = &core->charges[0];
 	rule = &config->rules[bounded(charge->rule, MAX_RULES)];
 	charge->override =
 		HAS(FEATURE_OVERRIDES) ? override_find(config, rule, &core->packet.ends) : 0;
 	if (charge->override & OVERRIDE_UNLIMITED)
 		return 0;
 	word = place_read(core, config, rule);
+	news->ends_handshake = place_state(word) == PLACE_OPENING && !news->outbound &&
+			       handshake_ends(core, config);
 	state = place_after(&core->packet, news, word, &due);
 	cell = word & PLACE_CELL;
 	if (state != place_state(word) || (state == PLACE_OPEN && news->outbound))
 		cell = cell_now(rule, state == PLACE_OPEN, core->clock.now_ns);
-	next = place_make(due, state, cell);
+	next = state == PLACE_LAPSING
+		       ? place_make(due, PLACE_OPENING, cell_lapsed(rule, core->clock.now_ns))
+		       : place_make(due, state, cell);
 	if (state == PLACE_NONE || next == word)
 		return 0;
 	if (!place_write(core, config, rule, word, next))
@@ -214,22 +251,22 @@ GLOBAL int place_follow(struct core *core, const struct config *config, struct c
 GLOBAL int places_follow_rules(struct core *core, const struct config *config, __u32 opened,
 			       struct place_news *news)
 {
-	struct charge *charge;
 	bool client;
 
 	if (!core || !config || !news)
 		return 0;
-	charge = &core->charges[0];
 	client =
 		port_is_in(config->client_ports, opened == INBOUND ? core->packet.ends.port
 								   : core->packet.ends.source_port);
+	news->from_opener = news->outbound == (opened == OUTBOUND);
 	news->may_adopt = client == (opened == OUTBOUND);
 	rules_select_by_headers(core, config, opened);
 	rule_set_keep(&core->matching, &config->of_connections);
-	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&core->matching); i++) {
-		charge->rule = (__u16)rule_set_pop(&core->matching);
-		if (place_follow(core, config, charge, news) < 0)
-			place_follow(core, config, charge, news);
+	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&core->matching);
+	     i = loop_next(i)) {
+		core->charges[0].rule = (__u16)rule_set_pop(&core->matching);
+		if (place_follow(core, config, news) < 0)
+			place_follow(core, config, news);
 	}
 	return 0;
 }
@@ -255,9 +292,7 @@ static __always_inline void places_follow(struct core *core, const struct config
 	if (!HAS(FEATURE_CONNECTIONS) || pkt->ends.proto != IPPROTO_TCP ||
 	    pkt->flags & PACKET_LATER_FRAGMENT || pkt->ends.tcp_flags & TCP_SYN)
 		return;
-	if (direction == INBOUND) {
-		news.established = (pkt->exemptions & EXEMPTION_ESTABLISHED) != 0;
-	} else {
+	if (direction == OUTBOUND) {
 		__u64 note = connection_find(core, config, &pkt->ends, OUTBOUND);
 
 		news.established = note && !(note & NOTE_CLOSING);

@@ -174,7 +174,7 @@ GLOBAL int rules_refund(struct core *core, const struct config *config, int firs
 {
 	if (!core)
 		return 0;
-	for (int i = 0; i < rules_at_most() && i < count; i++)
+	for (int i = 0; i < rules_at_most() && i < count; i = loop_next(i))
 		if (i >= first)
 			rule_refund(core, config, &core->charges[i]);
 	return 0;
@@ -184,7 +184,7 @@ GLOBAL int rules_pass(struct core *core, const struct config *config, int count)
 {
 	if (!core || !config)
 		return 0;
-	for (int i = 0; i < rules_at_most() && i < count; i++)
+	for (int i = 0; i < rules_at_most() && i < count; i = loop_next(i))
 		if (!charge_is_refused(&core->charges[i]))
 			rule_pass(core, config, &core->charges[i]);
 	return 0;
@@ -201,7 +201,7 @@ static __always_inline enum verdict rules_admit_several(struct core *core,
 			return VERDICT_DROP;
 	core->charge_count = count;
 	count = READ_ONCE(core->charge_count);
-	for (int done = 0; done < rules_at_most() && done < count; done++) {
+	for (int done = 0; done < rules_at_most() && done < count; done = loop_next(done)) {
 		if (rule_charge(core, config,
 				&core->charges[bounded((__u32)(count - 1 - done), MAX_RULES)]) ==
 		    VERDICT_DROP) {

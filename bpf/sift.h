@@ -104,14 +104,15 @@ GLOBAL int rules_select_by_headers(struct core *core, const struct config *confi
 		return 0;
 	core->sifting = core->matching;
 	rule_set_keep(&core->sifting, &config->with_files);
-	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&core->sifting); i++)
+	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&core->sifting); i = loop_next(i))
 		sift_files(core, config, direction);
 	return 0;
 }
 
 GLOBAL int rules_sift_at_xdp(struct xdp_md *context, struct core *core, const struct config *config)
 {
-	for (int i = 0; core && i < rules_at_most() && !rule_set_is_empty(&core->sifting); i++)
+	for (int i = 0; core && i < rules_at_most() && !rule_set_is_empty(&core->sifting);
+	     i = loop_next(i))
 		sift_payload_at_xdp(context, core, config);
 	return 0;
 }
@@ -119,7 +120,8 @@ GLOBAL int rules_sift_at_xdp(struct xdp_md *context, struct core *core, const st
 GLOBAL int rules_sift_at_tc(struct __sk_buff *context, struct core *core,
 			    const struct config *config)
 {
-	for (int i = 0; core && i < rules_at_most() && !rule_set_is_empty(&core->sifting); i++)
+	for (int i = 0; core && i < rules_at_most() && !rule_set_is_empty(&core->sifting);
+	     i = loop_next(i))
 		sift_payload_at_tc(context, core, config);
 	return 0;
 }
