@@ -44,11 +44,12 @@ static __always_inline bool resize(struct __sk_buff *skb, const struct packet *p
 	return skb->len == pkt->network_offset + ip_bytes;
 }
 
-/* The kernel does not amend a checksum that it means to finish. Spoils two bytes at `offset`. */
+/* The kernel does not amend a checksum that it means to finish. Spoils bytes past `offset`. */
 static __always_inline bool checksum_is_ours(struct __sk_buff *skb, __u32 offset)
 {
 	__u16 sum = 0;
 
+	offset += offset % 2; /* the helper takes no odd one */
 	return !bpf_skb_store_bytes(skb, offset, &sum, sizeof(sum), 0) &&
 	       !bpf_l4_csum_replace(skb, offset, 0, 1, sizeof(sum)) &&
 	       !bpf_skb_load_bytes(skb, offset, &sum, sizeof(sum)) && sum;

@@ -142,7 +142,7 @@ static uint16_t ethertype_of(const struct link *link, const uint8_t *data, size_
 	}
 }
 
-/* Swaps the link's header for an Ethernet header with no addresses, which no rule reads. */
+/* Swaps the link's header for an Ethernet header. Only Ethernet's own has addresses. */
 static void build_frame(struct capture *capture, const struct pcap_pkthdr *header,
 			const uint8_t *data, struct capture_packet *packet)
 {
@@ -156,6 +156,8 @@ static void build_frame(struct capture *capture, const struct pcap_pkthdr *heade
 		capture->frame_room = 2 * packet->captured;
 		capture->frame = memory_zeroed(capture->frame_room, 1);
 	}
+	if (capture->link->type == DLT_EN10MB)
+		memcpy(capture->frame, data, skipped);
 	capture->frame[ETHERTYPE_OFFSET] = (uint8_t)(ethertype >> 8);
 	capture->frame[ETHERTYPE_OFFSET + 1] = (uint8_t)ethertype;
 	memcpy(capture->frame + ETH_HLEN, data + skipped, header->caplen - skipped);
