@@ -102,6 +102,12 @@ static __always_inline __u64 bounded(__u64 index, __u64 count)
 	return index;
 }
 
+/* The same for a size of 1 to `most`. Linux 6.1 learns nothing from a test for 0. */
+static __always_inline __u32 bounded_size(__u64 size, __u64 most)
+{
+	return (__u32)bounded(size - 1, most) + 1;
+}
+
 /*
  * `i + 1`, for a loop's last step. Before Linux 6.7 the verifier says "back-edge" of a loop that
  * comes round to its test without a jump, as clang may lay one out. This jump costs nothing: the

@@ -151,11 +151,10 @@ static __always_inline __u32 build_error(struct __sk_buff *skb, const struct pac
 					 union message *message)
 {
 	struct icmp_header *header = &message->error.header;
-	__u64 quoted = bounded(quote_bytes(pkt), MAX_QUOTE_BYTES + 1);
+	__u32 quoted = bounded_size(quote_bytes(pkt), MAX_QUOTE_BYTES);
 	__u32 size = (__u32)(sizeof(*header) + quoted), seed = 0;
 
-	if (quoted < 1 ||
-	    bpf_skb_load_bytes(skb, pkt->network_offset, message->error.quote, (__u32)quoted))
+	if (bpf_skb_load_bytes(skb, pkt->network_offset, message->error.quote, quoted))
 		return 0;
 	if (pkt->ends.family == FAMILY_IPV4) {
 		header->type = ICMPV4_UNREACHABLE;
@@ -219,9 +218,8 @@ GLOBAL int reject_build(struct __sk_buff *skb, const struct core *core)
 	    (pkt->ends.family == FAMILY_IPV4 ? store_ipv4(skb, pkt, (__u32)size)
 					     : store_ipv6(skb, pkt, (__u32)size)))
 		return false;
-	size = bounded(size, sizeof(message) + 1);
-	return size > 0 &&
-	       !bpf_skb_store_bytes(skb, pkt->network_offset + ip_header, &message, (__u32)size, 0);
+	return !bpf_skb_store_bytes(skb, pkt->network_offset + ip_header, &message,
+				    bounded_size(size, sizeof(message)), 0);
 }
 
 /* Sends the answer back the way that the packet came, and returns the action for tc. */

@@ -51,16 +51,16 @@ static __always_inline void sample_start(struct core *core)
 
 static __always_inline __u32 sample_capture(struct frame frame, struct sample_record *sample)
 {
-	__u64 size = bounded(sample->frame_length, SAMPLE_FRAME_BYTES + 1);
+	__u32 size = bounded_size(sample->frame_length, SAMPLE_FRAME_BYTES);
 	long failed;
 
-	if (size < 1)
+	if (!sample->frame_length)
 		return 0;
 	if (frame.hook == HOOK_XDP)
-		failed = bpf_xdp_load_bytes(frame.context, 0, sample->frame, (__u32)size);
+		failed = bpf_xdp_load_bytes(frame.context, 0, sample->frame, size);
 	else
-		failed = bpf_skb_load_bytes(frame.context, 0, sample->frame, (__u32)size);
-	return failed ? 0 : (__u32)size;
+		failed = bpf_skb_load_bytes(frame.context, 0, sample->frame, size);
+	return failed ? 0 : size;
 }
 
 /* With a slow reader, half of the ring stays free for bans. */

@@ -125,9 +125,7 @@ GLOBAL int newcomer_admit(const struct rule_config *rule, struct newcomer *key,
 			counters->untracked += 1;
 			return OUTCOME_ADMITTED;
 		}
-		key->level = method_first_level(rule, limit, limit_meter(limit, key->now_ns),
-						limit->burst) |
-			     LEVEL_REFUSED;
+		key->level = level_spent(rule, limit, key->now_ns) | LEVEL_REFUSED;
 		lodging = newcomer_lodge(rule, key, ~0ull);
 		outcome = OUTCOME_REFUSED;
 	}
@@ -211,6 +209,8 @@ static __always_inline enum outcome rule_try_plain(struct core *core, const stru
 		return OUTCOME_RACED;
 	if (place.way >= NO_WAY)
 		return slot_open(core, rule, &req, place, 0, true);
+	/* Linux 6.1 does not apply that test to a copy which is already on the stack. */
+	barrier_var(place.way);
 	return slot_take(&req, place, READ_ONCE(place.set->values[place.way]));
 }
 
@@ -277,6 +277,7 @@ GLOBAL int rule_try(struct core *core, const struct config *config, struct charg
 		rule_cost(rule, &core->packet), &core->clock, charging ? charge : NULL};
 	if (place.way >= NO_WAY)
 		return (int)slot_open(core, rule, &req, place, id, false);
+	place.way = bounded(place.way, SET_WAYS);
 	slot = slot_sight(&rule->store, place);
 	if (slot.tag == place.tag && slot.owner == id && rule_has_method(rule)) {
 		core->turn.seen = slot.level;

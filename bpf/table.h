@@ -86,7 +86,11 @@ static __always_inline struct place table_find(const struct table_ref *table, __
 /* NULL if the key has no slot. */
 static __always_inline __u64 *place_value(struct place place)
 {
-	return place.set && place.way < NO_WAY ? &place.set->values[place.way] : NULL;
+	if (!place.set || place.way >= NO_WAY)
+		return NULL;
+	/* Else clang adds before it tests, which Linux 6.1 refuses. */
+	barrier_var(place.way);
+	return &place.set->values[place.way];
 }
 
 /* Fails if the door is not as it was seen. */
