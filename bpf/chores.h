@@ -2,6 +2,7 @@
 #pragma once
 
 #include "notes.h"
+#include "places.h"
 #include "slots.h"
 
 /* A level that is this far behind is moved up, so that the meter cannot wrap around to it. */
@@ -29,8 +30,8 @@ GLOBAL int chore_tidy(const struct rule_config *rule, __u32 line, __u32 way)
 
 	meter = limit_meter(limit, clock_exact_ns());
 	debt = level_debt(limit, slot.level, meter);
-	if (debt > limit->burst && limit_needs_trimming(limit))
-		next = level_moved(rule, slot.level, meter + limit->burst);
+	if (debt > method_most_debt(rule, limit) && limit_needs_trimming(limit))
+		next = level_moved(rule, slot.level, meter + method_most_debt(rule, limit));
 	else if (!debt && meter - (slot.level & ~LEVEL_FLAGS) >= LONG_IDLE_TOKENS)
 		next = level_moved(rule, 0, meter);
 	else
@@ -59,6 +60,8 @@ GLOBAL int chore_move(const struct rule_config *rule, __u32 line, __u32 way)
 	hash = hash_of_slot(line, set->tags[at], chore->from.sets);
 	if (chore->kind == CHORE_MOVE_NOTES)
 		return chore_add_note(&chore->to, hash, set->values[at]);
+	if (chore->kind == CHORE_MOVE_PLACES)
+		return place_move(rule, &chore->to, hash, set->values[at]);
 	return slot_move(rule, hash);
 }
 

@@ -99,6 +99,19 @@ GLOBAL __u64 connection_find(const struct core *core, const struct config *confi
 	return note_is_for(note, link_mark(core)) ? note : 0;
 }
 
+/* Whether an inbound TCP packet acknowledges our SYN-ACK. */
+static __always_inline bool handshake_ends(const struct core *core, const struct config *config)
+{
+	const struct packet *pkt = &core->packet;
+
+	return (pkt->ends.tcp_flags & (TCP_ACK | TCP_RST)) == TCP_ACK &&
+	       note_is_for(note_read(&config->notes[NOTES_FLOWS],
+				     connection_key(config, KEY_KIND_HANDSHAKE, &pkt->ends, INBOUND,
+						    pkt->acknowledged),
+				     core->clock.now_ns),
+			   link_mark(core));
+}
+
 /* For an inbound TCP packet. A SYN starts another connection, so it belongs to none. */
 GLOBAL int connection_holds(const struct core *core, const struct config *config)
 {
@@ -109,13 +122,7 @@ GLOBAL int connection_holds(const struct core *core, const struct config *config
 		return false;
 	pkt = &core->packet;
 	note = connection_find(core, config, &pkt->ends, INBOUND);
-	if ((!note || note & NOTE_CLOSING) &&
-	    (pkt->ends.tcp_flags & (TCP_ACK | TCP_RST)) == TCP_ACK &&
-	    note_is_for(note_read(&config->notes[NOTES_FLOWS],
-				  connection_key(config, KEY_KIND_HANDSHAKE, &pkt->ends, INBOUND,
-						 pkt->acknowledged),
-				  core->clock.now_ns),
-			link_mark(core)))
+	if ((!note || note & NOTE_CLOSING) && handshake_ends(core, config))
 		note = 0;
 	else if (!note)
 		return false;

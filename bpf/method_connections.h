@@ -37,6 +37,12 @@ static __always_inline __u32 cell_age(__u32 cell, __u32 newest)
 	return (newest + 1 - cell) & CELL_TICKS;
 }
 
+/* The cell of a place that has just run out. */
+static __always_inline __u32 cell_lapsed(const struct rule_config *rule, __u64 now_ns)
+{
+	return CELL_NAMED | ((cell_now(rule, false, now_ns) - OPENING_CELLS - 1) & CELL_TICKS);
+}
+
 static __always_inline bool cell_holds(const struct rule_config *rule, __u32 cell, __u64 now_ns)
 {
 	return cell_age(cell, cell_now(rule, cell & CELL_OPEN, now_ns)) <=
@@ -106,12 +112,25 @@ static __always_inline bool connections_exceed(const struct core *core,
 	       limit->burst;
 }
 
+/* Another core may have changed the level, and for a shorter time. */
+GLOBAL int connections_keep_slot(const struct limit *limit, __u64 *level, __u64 meter, __u64 next)
+{
+	for (int i = 0; limit && level && i < MAX_TRIES; i = loop_next(i)) {
+		__u64 seen = READ_ONCE(*level);
+
+		if (next - meter <= level_debt(limit, seen, meter) || seen & LEVEL_LOCKED ||
+		    __sync_val_compare_and_swap(level, seen, next) == seen)
+			break;
+	}
+	return 0;
+}
+
 /* Moves one connection from turn.from to turn.to. Only a place that is opening can be refused. */
 GLOBAL int connections_take(struct core *core, const struct rule_config *rule,
 			    const struct limit *limit, __u64 *level, struct charge *charge)
 {
 	const struct turn *turn;
-	__u64 meter, next;
+	__u64 meter;
 	bool opening;
 
 	if (!core || !rule || !limit || !level)
@@ -131,8 +150,8 @@ GLOBAL int connections_take(struct core *core, const struct rule_config *rule,
 	cell_add(rule, turn, turn->from, -1);
 
 	meter = limit_meter(limit, core->clock.now_ns);
-	next = connections_level(rule, meter, turn->to);
-	if (turn->to && next - meter > level_debt(limit, turn->seen, meter))
-		__sync_val_compare_and_swap(level, turn->seen, next);
+	if (turn->to)
+		connections_keep_slot(limit, level, meter,
+				      connections_level(rule, meter, turn->to));
 	return OUTCOME_ADMITTED;
 }

@@ -43,8 +43,9 @@ static __always_inline bool log_is_full(const struct rule_config *rule, const st
 {
 	__u64 room = req->limit->burst > req->cost ? req->limit->burst - req->cost : 0;
 
-	return !req->limit->burst || log_life(rule, turn, (__u32)(room >> LEDGER_SHIFT),
-					      log_elapsed(req->limit, turn->seen, meter));
+	return !limit_admits(req->limit, 0, req->cost) ||
+	       log_life(rule, turn, (__u32)(room >> LEDGER_SHIFT),
+			log_elapsed(req->limit, turn->seen, meter));
 }
 
 static __always_inline bool log_append(const struct rule_config *rule, const struct limit *limit,

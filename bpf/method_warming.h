@@ -1,7 +1,8 @@
 /*
  * Token buckets that warm up. A key's warmth is ten bits of its level. It grows with the time that
  * the key's packets take, and falls with the time that its bucket overflows. A cold key pays three
- * times for a packet, and its bucket holds just one.
+ * times for a packet, and its bucket holds just one. So traffic that comes in trains overflows
+ * it between them, however heavy: a short gap after a refusal counts as load too.
  */
 #pragma once
 
@@ -9,6 +10,7 @@
 
 #define WARM	     1023ull
 #define WARMTH_SHIFT 2
+#define SHORT_GAP    (WARM / 4)
 
 static __always_inline __u64 warmth_of(__u64 level)
 {
@@ -77,10 +79,14 @@ GLOBAL int warming_take(struct core *core, const struct rule_config *rule,
 					 warming_level(&req, reading, warmth, step) |
 						 (seen & LEVEL_REFUSED));
 
-	__u64 cooled = warmth_between(reading, meter + floor - reading, step);
+	__u64 gap = warmth_between(reading, meter + floor - reading, step);
 
-	warmth = cooled < warmth ? warmth - cooled : 0;
-	return (int)bucket_store(
-		&req, level, seen,
-		warming_level(&req, meter + warming_floor(&req, warmth), warmth, step));
+	if (seen & LEVEL_REFUSED && gap <= SHORT_GAP) {
+		warmth = warmth + gap < WARM ? warmth + gap : WARM;
+	} else {
+		warmth = gap < warmth ? warmth - gap : 0;
+		floor = warming_floor(&req, warmth);
+	}
+	return (int)bucket_store(&req, level, seen,
+				 warming_level(&req, meter + floor, warmth, step));
 }

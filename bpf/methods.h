@@ -7,6 +7,8 @@
 #include "method_warming.h"
 #include "method_window.h"
 
+#define USUAL_PACKET_BYTES 1500ull
+
 static __always_inline bool rule_has_method(const struct rule_config *rule)
 {
 	return HAS(FEATURES_OF_METHODS) && rule->method != METHOD_BUCKET;
@@ -50,6 +52,15 @@ GLOBAL __u64 method_first_level(const struct rule_config *rule, const struct lim
 	if (HAS(FEATURE_CONNECTIONS) && rule->method == METHOD_CONNECTIONS)
 		return connections_level(rule, meter, 0);
 	return meter + cost;
+}
+
+/* The debt of a key that has had all that it may. A queue's last packet comes after its burst. */
+static __always_inline __u64 method_most_debt(const struct rule_config *rule,
+					      const struct limit *limit)
+{
+	if (!HAS(FEATURE_PACING) || rule->method != METHOD_LEAKY)
+		return limit->burst;
+	return limit->burst + ((rule->counts_bytes ? USUAL_PACKET_BYTES : 1) << rule->cost_shift);
 }
 
 /* As bucket_rank(). A key that is still warm has something to lose, though it owes nothing. */

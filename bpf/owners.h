@@ -57,6 +57,16 @@ static __always_inline __u64 level_moved(const struct rule_config *rule, __u64 o
 	return (reading & ~low_bits & ~LEVEL_FLAGS) | (old & low_bits);
 }
 
+/* The level of a key that has nothing left. */
+GLOBAL __u64 level_spent(const struct rule_config *rule, const struct limit *limit, __u64 now_ns)
+{
+	if (!rule || !limit)
+		return 0;
+	if (limit->flags & LIMIT_LEDGERED)
+		return method_first_level(rule, limit, limit_meter(limit, now_ns), limit->burst);
+	return level_moved(rule, 0, limit_meter(limit, now_ns) + method_most_debt(rule, limit));
+}
+
 GLOBAL __u64 owned_rank(const struct rule_config *rule, __u64 level, __u32 id, __u64 now_ns,
 			__u64 turn)
 {
@@ -84,8 +94,8 @@ GLOBAL int slot_convert(const struct rule_config *rule, const struct sighting *s
 	from = limit_of(rule, slot->owner);
 	debt = level_debt(from, slot->level, limit_meter(from, now_ns));
 	to = limit_of(rule, id);
-	if (debt > to->burst && !(to->flags & LIMIT_LEDGERED))
-		debt = to->burst;
+	if (debt > method_most_debt(rule, to) && !(to->flags & LIMIT_LEDGERED))
+		debt = method_most_debt(rule, to);
 	level = level_moved(rule, debt ? slot->level : 0, limit_meter(to, now_ns) + debt);
 
 	way = bounded(slot->way, SET_WAYS);

@@ -54,11 +54,21 @@ static __always_inline __u64 rank_place(const void *context, __u64 word,
 	       sign_mask(word << 38);
 }
 
-static __always_inline struct place_clock place_clock(const struct core *core,
-						      const struct rule_config *rule)
+static __always_inline struct place_clock place_clock(const struct rule_config *rule, __u64 now_ns)
 {
-	return (struct place_clock){cell_now(rule, false, core->clock.now_ns),
-				    cell_now(rule, true, core->clock.now_ns)};
+	return (struct place_clock){cell_now(rule, false, now_ns), cell_now(rule, true, now_ns)};
+}
+
+/* Into the table that the rule will have after a change of max-flows. False after a race. */
+GLOBAL int place_move(const struct rule_config *rule, const struct table_ref *to, __u64 hash,
+		      __u64 word)
+{
+	struct place_clock clock;
+
+	if (!rule || !to)
+		return true;
+	clock = place_clock(rule, clock_exact_ns());
+	return !rank_place(&clock, word, 0, 0) || table_put(to, hash, word, rank_place, &clock);
 }
 
 /* The packet's ends must be as in the SYN that opens the connection. */
@@ -79,7 +89,7 @@ GLOBAL __u64 place_read(const struct core *core, const struct config *config,
 		return 0;
 	slot = place_value(table_find(&rule->places, place_key(core, config)));
 	word = slot ? READ_ONCE(*slot) : 0;
-	clock = place_clock(core, rule);
+	clock = place_clock(rule, core->clock.now_ns);
 	return rank_place(&clock, word, 0, 0) ? word : 0;
 }
 
@@ -93,7 +103,7 @@ GLOBAL int place_write(const struct core *core, const struct config *config,
 
 	if (!core || !config || !rule)
 		return false;
-	clock = place_clock(core, rule);
+	clock = place_clock(rule, core->clock.now_ns);
 	place = table_find(&rule->places, place_key(core, config));
 	slot = place_value(place);
 	if (!slot)

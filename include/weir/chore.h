@@ -14,6 +14,7 @@ enum chore_kind {
 	CHORE_MOVE_NOTES,
 	CHORE_ADD_NOTES,
 	CHORE_RAISE_DEBTS,
+	CHORE_MOVE_PLACES,
 };
 
 struct chore_note {

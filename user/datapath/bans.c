@@ -92,7 +92,8 @@ static void refill_key(const struct refill *refill, const struct endpoints *ends
 				    rule_key(refill->config, rule, ends, override));
 	struct ban_key key = ban_key_of(rule, ends, override);
 
-	if (slot >= 0)
+	/* Open connections are not a debt: they hold their places until they close. */
+	if (slot >= 0 && rule->method != METHOD_CONNECTIONS)
 		*table_value(&refill->store.sets, (size_t)slot) =
 			limit_meter(store_view_limit(&refill->store, (size_t)slot),
 				    refill->now_ns) &

@@ -99,6 +99,17 @@ int chores_move_notes(struct datapath *datapath, const struct table_ref *from,
 	return run(datapath, CHORE_MOVE_NOTES, TABLE_LINES(from->sets), err);
 }
 
+int chores_move_places(struct datapath *datapath, const struct rule_config *rule,
+		       const struct table_ref *to, struct error *err)
+{
+	struct chore *chore = &datapath->maps.shared->chore;
+
+	chore->rule = (uint32_t)(rule - datapath->config->rules);
+	chore->from = rule->places;
+	chore->to = *to;
+	return run(datapath, CHORE_MOVE_PLACES, TABLE_LINES(rule->places.sets), err);
+}
+
 /* Runs a chore over items, which go through `place` in shared.chore in batches. */
 static int run_items(struct datapath *datapath, enum chore_kind kind, void *place,
 		     const void *items, size_t count, size_t size, struct error *err)

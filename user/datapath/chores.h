@@ -12,6 +12,10 @@ int chores_finish(struct datapath *datapath, struct error *err);
 int chores_move_notes(struct datapath *datapath, const struct table_ref *from,
 		      const struct table_ref *to, struct error *err);
 
+/* Of a `connections` rule that is in force. */
+int chores_move_places(struct datapath *datapath, const struct rule_config *rule,
+		       const struct table_ref *to, struct error *err);
+
 /* A note that the table has already is left as it is. */
 int chores_add_notes(struct datapath *datapath, const struct table_ref *table,
 		     const note_list *notes, struct error *err);

@@ -190,6 +190,21 @@ static int fill_notes(struct datapath *datapath, const struct compilation *work,
 	return code;
 }
 
+/* Without its word, a connection that is counted would be counted again, and never freed. */
+static int move_places(struct datapath *datapath, const struct compilation *work, struct error *err)
+{
+	const struct config *config = work->config;
+	int code = 0;
+
+	for (uint32_t i = 0; i < config->rule_count && !code; i++) {
+		const struct table_ref *places = &config->rules[config->labels[i].index].places;
+
+		if (work->kept[i] && work->kept[i]->places.sets != places->sets)
+			code = chores_move_places(datapath, work->kept[i], places, err);
+	}
+	return code;
+}
+
 struct config *datapath_idle_config(const struct datapath *datapath)
 {
 	struct shared *shared = datapath->maps.shared;
@@ -232,6 +247,8 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 		return code;
 	if (datapath->hooks && gained & FEATURE_REPLIES)
 		ports_find_held(maps->shared->held_ports);
+	if ((code = move_places(datapath, work, err)))
+		return code;
 
 	compile_limits(work, datapath_moment(datapath));
 	datapath_switch(datapath);

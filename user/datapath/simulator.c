@@ -8,7 +8,7 @@
 
 #include <bpf/bpf.h>
 
-#include "datapath/private.h"
+#include "datapath/chores.h"
 
 /* A test run takes a little under a page. The kernel wants whole headers, so short frames grow. */
 #define LONGEST_RUN  3072u
@@ -17,6 +17,8 @@
 struct simulator {
 	struct datapath *datapath;
 	bool started;
+	uint64_t sweep_period_ns;
+	uint64_t swept_ns;
 	uint8_t frame[LONGEST_RUN];
 };
 
@@ -29,9 +31,14 @@ int simulator_open(const struct policy *policy, const struct orders *orders,
 	if (code)
 		return code;
 	datapath->replay = true;
+	datapath->chores.features |= FEATURE_REPLAY;
 	if ((code = datapath_apply(datapath, policy, orders, err)))
 		return code;
 	*simulator = memory_zeroed(1, sizeof(**simulator));
+	(*simulator)->sweep_period_ns = UINT64_MAX;
+	for (uint32_t i = 0; i < datapath->config->rule_count; i++)
+		(*simulator)->sweep_period_ns = MIN((*simulator)->sweep_period_ns,
+						    datapath->config->rules[i].sweep_period_ns);
 	(*simulator)->datapath = TAKE(datapath);
 	return 0;
 }
@@ -60,6 +67,23 @@ static int start_meters(struct datapath *datapath, uint64_t now_ns, struct error
 	return 0;
 }
 
+/*
+ * The controller's sweeps, without which a meter could wrap around to an idle key. After a long
+ * gap one is enough: a key that seems to be in debt then no longer does half a period later.
+ */
+static int sweep(struct simulator *simulator, uint64_t now_ns, struct error *err)
+{
+	struct datapath *datapath = simulator->datapath;
+	__u64 *clock_ns = &datapath->maps.shared->replay_ns;
+
+	if (now_ns - simulator->swept_ns <= simulator->sweep_period_ns)
+		return 0;
+	simulator->swept_ns = *clock_ns = MAX(*clock_ns, now_ns - simulator->sweep_period_ns / 2);
+	for (uint32_t i = 0; i < datapath->config->rule_count; i++)
+		datapath->config->rules[i].untidy = true;
+	return chores_finish(datapath, err);
+}
+
 int simulator_judge(struct simulator *simulator, const struct simulated_frame *frame, bool *passed,
 		    struct error *err)
 {
@@ -67,6 +91,7 @@ int simulator_judge(struct simulator *simulator, const struct simulated_frame *f
 	bool inbound = frame->direction == RULE_IN;
 	size_t size = MAX(MIN(frame->length, LONGEST_RUN), SHORTEST_RUN);
 	size_t known = MIN(MIN(frame->captured, frame->length), size);
+	int code;
 	int fd = programs_get(&datapath->programs, inbound ? PROGRAM_XDP : PROGRAM_EGRESS, err);
 	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = simulator->frame,
 		    .data_size_in = (uint32_t)size);
@@ -75,7 +100,11 @@ int simulator_judge(struct simulator *simulator, const struct simulated_frame *f
 		return fd;
 	if (!simulator->started && start_meters(datapath, frame->utc_ns, err))
 		return -ENOMEM;
+	if (!simulator->started)
+		simulator->swept_ns = frame->utc_ns;
 	simulator->started = true;
+	if ((code = sweep(simulator, frame->utc_ns, err)))
+		return code;
 
 	memcpy(simulator->frame, frame->data, known);
 	memset(simulator->frame + known, 0, size - known);
