@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -6,6 +7,7 @@
 
 #include <cmocka.h>
 
+#include "base/clock.h"
 #include "support/rig.h"
 
 #define RULE(more) "rules: {name: r, rate: 1/day, burst: 3" more "}"
@@ -68,12 +70,111 @@ static void counters_add_up_while_slots_change_hands(void **state)
 	assert_true(rig.passed >= 12000 * 3 * 99 / 100);
 }
 
+/* A key may pass `count` packets in any span of that length. */
+struct promise {
+	const char *keys;
+	uint64_t count;
+	uint64_t span_ms;
+};
+
+#define HOUR_MS 3600000
+
+static const struct promise slow_promises[] = {
+	{"algorithm: sliding-window, rate: 3/day", 3, HOUR_MS},
+	{"algorithm: sliding-window, rate: 150B/day", 3, HOUR_MS},
+	{"algorithm: sliding-log, rate: 3/day", 3, HOUR_MS},
+	{"algorithm: leaky-bucket, rate: 1/day", 1, HOUR_MS},
+	{"warm-up: 1h, rate: 3/day", 1, HOUR_MS},
+	{"algorithm: connections, limit: 3", 3, 3000},
+};
+
+static void open_promise(struct rig *rig, const struct promise *promise, const char *more,
+			 uint64_t features)
+{
+	AUTO_FREE char *text = memory_format("rules: {name: r, %s%s}", promise->keys, more);
+
+	rig_open(rig, text, features);
+}
+
+static void finish_promise(struct rig *rig, const struct promise *promise, uint64_t start_ns)
+{
+	uint64_t least = promise->count * rig->sources, spans;
+
+	finish(rig);
+	spans = (boot_ns() - start_ns) / (promise->span_ms * NS_PER_MS) + 1;
+	if (rig->passed > least * spans || rig->passed < least * 9 / 10)
+		fail_msg("%s: %" PRIu64 " packets passed from %u sources in %" PRIu64 " spans",
+			 promise->keys, rig->passed, rig->sources, spans);
+}
+
+static void race(const struct promise *promise, const char *more, uint32_t sources)
+{
+	struct rig rig;
+	uint64_t start_ns;
+
+	open_promise(&rig, promise, more, 0);
+	start_ns = boot_ns();
+	rig_start(&rig, sources);
+	rig_wait_for_packets(&rig, 60000);
+	finish_promise(&rig, promise, start_ns);
+}
+
+static void every_algorithm_keeps_its_promise_to_new_keys(void **state)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(slow_promises); i++)
+		race(&slow_promises[i], "", 4000);
+}
+
+/* These are fast, so that both cores charge, and windows roll and logs shift meanwhile. */
+static void every_algorithm_keeps_its_promise_on_one_hot_word(void **state)
+{
+	static const struct promise promises[] = {
+		{"algorithm: sliding-window, slots: 10, rate: 1000/10ms", 1000, 9},
+		{"algorithm: sliding-log, rate: 100/2ms", 100, 2},
+		{"algorithm: leaky-bucket, max-delay: 1ms, rate: 100k/s", 1101, 10},
+		{"warm-up: 1h, rate: 100k/s", 350, 10},
+		{"algorithm: connections, limit: 10000", 10000, 3000},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(promises); i++) {
+		race(&promises[i], "", 1);
+		race(&promises[i], ", per: total", 1);
+	}
+}
+
+static void every_algorithm_keeps_its_keys_through_changes(void **state)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(slow_promises); i++) {
+		const struct promise *promise = &slow_promises[i];
+		const char *limit = strrchr(promise->keys, ',') + 2;
+		uint64_t start_ns;
+		struct rig rig;
+
+		open_promise(&rig, promise, "", FEATURE_OVERRIDES | FEATURE_MOVING);
+		start_ns = boot_ns();
+		rig_start(&rig, 1000);
+		for (unsigned int change = 0; change < 4; change++) {
+			AUTO_FREE char *overrides = memory_format("10.0.0.0/23: {%s}", limit);
+			AUTO_FREE char *text = memory_format(
+				"rules: {name: r, %s, max-sources: %u, overrides: {%s}}",
+				promise->keys, 5000 + change * 2000, change % 2 ? "" : overrides);
+
+			rig_wait_for_packets(&rig, 10000);
+			rig_apply(&rig, text);
+		}
+		finish_promise(&rig, promise, start_ns);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(new_keys_on_two_cores_get_one_burst),
 		cmocka_unit_test(drained_keys_stay_drained_through_changes),
 		cmocka_unit_test(counters_add_up_while_slots_change_hands),
+		cmocka_unit_test(every_algorithm_keeps_its_promise_to_new_keys),
+		cmocka_unit_test(every_algorithm_keeps_its_promise_on_one_hot_word),
+		cmocka_unit_test(every_algorithm_keeps_its_keys_through_changes),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

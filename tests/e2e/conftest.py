@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("lab", "replay.conversation")
+pytest.register_assert_rewrite("lab", "replay.conversation", "replay.traffic")
 
 from lab.lab import MODES, Lab  # noqa: E402 (the rewrite must be registered first)
 

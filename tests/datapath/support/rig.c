@@ -9,9 +9,18 @@
 #include <cmocka.h>
 
 #include <arpa/inet.h>
+#include <netinet/tcp.h>
 #include <unistd.h>
 
 #include <bpf/bpf.h>
+
+void rig_need_root(void)
+{
+	if (geteuid()) {
+		print_message("loading a BPF program needs root\n");
+		skip();
+	}
+}
 
 void rig_apply(struct rig *rig, const char *text)
 {
@@ -29,30 +38,39 @@ void rig_open(struct rig *rig, const char *policy, uint64_t features)
 	struct error err;
 
 	*rig = (struct rig){0};
-	if (geteuid()) {
-		print_message("loading a BPF program needs root\n");
-		skip();
-	}
+	rig_need_root();
 	if (datapath_open(NULL, &rig->datapath, &err))
 		fail_msg("%s", err.text);
 	rig_apply(rig, policy);
-	programs = programs_for(&rig->datapath->maps, features | rig->datapath->config->features);
+	/* Without the handover, XDP judges every packet itself. */
+	features = (features | rig->datapath->config->features) & ~FEATURE_HANDOVER;
+	programs = programs_for(&rig->datapath->maps, features);
 	if ((rig->program_fd = programs_get(&programs, PROGRAM_XDP, &err)) < 0)
 		fail_msg("%s", err.text);
 }
 
+void rig_frame(uint8_t frame[RIG_FRAME_BYTES], uint32_t source, uint32_t call)
+{
+	static const uint8_t syn[RIG_FRAME_BYTES] = {
+		[12] = 0x08, 0,		  0x45,	    0,		 0,	50,
+		[22] = 64,   IPPROTO_TCP, [37] = 9, [46] = 0x50, TH_SYN};
+	const uint32_t addresses[] = {htonl(0x0a000000 + source), htonl(0x0b000000 + call)};
+
+	memcpy(frame, syn, sizeof(syn));
+	memcpy(frame + 26, addresses, sizeof(addresses));
+}
+
 static void *send_packets(void *data)
 {
-	uint8_t frame[64] = {
-		[12] = 0x08, 0, 0x45, 0, 0, 50, [22] = 64, IPPROTO_UDP, [37] = 9, 0, 30};
+	uint8_t frame[RIG_FRAME_BYTES];
 	struct rig *rig = data;
 
 	for (uint32_t i = 0; !__atomic_load_n(&rig->stopping, __ATOMIC_RELAXED); i++) {
 		LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame,
 			    .data_size_in = sizeof(frame));
-		uint32_t source = htonl(0x0a000000 + i % rig->sources);
 
-		memcpy(frame + 26, &source, sizeof(source));
+		rig_frame(frame, i % rig->sources,
+			  __atomic_add_fetch(&rig->calls, 1, __ATOMIC_RELAXED));
 		if (bpf_prog_test_run_opts(rig->program_fd, &run))
 			abort();
 		__atomic_add_fetch(&rig->passed, run.retval == XDP_PASS, __ATOMIC_RELAXED);

@@ -5,15 +5,23 @@
 
 #include "datapath/private.h"
 
+#define RIG_FRAME_BYTES 64
+
 struct rig {
 	struct datapath *datapath;
 	pthread_t threads[2];
 	int program_fd;
 	uint32_t sources;
+	uint32_t calls;
 	bool stopping;
 	uint64_t sent;
 	uint64_t passed;
 };
+
+void rig_need_root(void);
+
+/* A SYN of 50 bytes from 10.0.0.0 plus `source`. Each `call` is another connection. */
+void rig_frame(uint8_t frame[RIG_FRAME_BYTES], uint32_t source, uint32_t call);
 
 /* The program is loaded with `features`, which must cover every policy of the test. */
 void rig_open(struct rig *rig, const char *policy, uint64_t features);

@@ -7,6 +7,8 @@ import time
 
 from .wait import Stopwatch, wait_for
 
+UDP_SEGMENT = 103
+
 
 def _family_of(address):
     return socket.AF_INET6 if ":" in address else socket.AF_INET
@@ -29,6 +31,16 @@ def drain(receiver):
 def receive(receiver, count):
     """Waits for `count` datagrams, and returns them with any more that came."""
     return [receiver.recv(65536) for _ in range(count)] + drain(receiver)
+
+
+def send_aggregate(link, direction, family, segment_bytes, segments=40):
+    """Sends datagrams as one GSO packet, and returns the socket at which they may arrive."""
+    server = udp_socket(link.server, link.server_ip[family])
+    client = udp_socket(link.client, link.client_ip[family])
+    sender, receiver = (client, server) if direction == "in" else (server, client)
+    sender.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, segment_bytes)
+    sender.sendto(bytes(segments * segment_bytes), receiver.getsockname())
+    return receiver
 
 
 def send_frames(link, frames):

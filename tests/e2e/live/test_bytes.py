@@ -5,10 +5,9 @@ import sys
 
 import pytest
 
-from lab.peers import introduce, receive, tcp_connection, transfer, udp_socket
+from lab.peers import introduce, receive, send_aggregate, tcp_connection, transfer
 from lab.wait import Stopwatch
 
-UDP_SEGMENT = 103
 HEADER_BYTES = {4: 20 + 8, 6: 40 + 8}
 LARGEST_AGGREGATE_BYTES = 70_000  # 64 KiB, and the headers of each segment
 
@@ -65,16 +64,6 @@ def test_tcp_keeps_moving_at_100kbit_with_gro_on(weir, link, mode):
     passed, limited = weir.counts(unit="bytes")
     assert limited > 0
     assert passed <= LARGEST_AGGREGATE_BYTES + rate_bytes * watch.seconds
-
-
-def send_aggregate(link, direction, family, segment_bytes):
-    """Sends 40 datagrams as one GSO packet, and returns the socket at which they may arrive."""
-    server = udp_socket(link.server, link.server_ip[family])
-    client = udp_socket(link.client, link.client_ip[family])
-    sender, receiver = (client, server) if direction == "in" else (server, client)
-    sender.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, segment_bytes)
-    sender.sendto(bytes(40 * segment_bytes), receiver.getsockname())
-    return receiver
 
 
 @pytest.mark.parametrize("direction", ["in", "out"])

@@ -19,11 +19,16 @@ class Outcome:
         self.report = report
         self.verdicts = "".join({"pass": "+", "drop": "-"}[word] for word in report["verdicts"])
         self.passed = self.verdicts.count("+")
+        self.effects = {effect["packet"] - 1: effect for effect in report["effects"]}
         self.rules = {rule["name"]: rule for rule in report["rules"]}
 
     def packets(self, rule="r"):
         """(passed, limited, exempt) of a rule."""
         return tuple(self.rules[rule][key]["packets"] for key in ("passed", "limited", "exempt"))
+
+    def effect(self, index, kind):
+        """The delay_ns, mark or reject of a packet, counted from 0; 0 if it has none."""
+        return self.effects.get(index, {}).get(kind) or 0
 
     def other(self, counter):
         return self.report["other"][counter]["packets"]

@@ -20,6 +20,9 @@ REMOTE_PREFIXES = ["198.51.100.7", "198.51.100.0/25", "198.51.100.0/23", "203.0.
 PORTS = [22, 53, 80, 443, 7999, 8000, 8100, 8101]
 PORT_RANGES = [22, 53, 443, "1-1023", "8000-8100", "8100-9000", "40000-40020"]
 FIRST_CLIENT_PORT = 40000
+RATES = [("10ms", 3), ("250ms", 30), ("s", 100), ("3s", 200), ("min", 300)]
+# Rules are in no order, so no two of these set one bit differently.
+MARKS = ["0x1/0x1", "0x20/0xf0", "0x80000000/0xff000000"]
 
 
 def some(rng, pool):
@@ -56,11 +59,13 @@ def add_key(rng, rule):
         rule["exempt"] = rng.choice([[], ["replies"]])
 
 
-def random_limit(rng, unit, has_burst):
+def random_limit(rng, unit, rule):
     scale = 400 if unit else 1
-    period, most = rng.choice([("10ms", 3), ("250ms", 30), ("s", 100), ("3s", 200), ("min", 300)])
+    period, most = rng.choice(RATES[rule.get("slots", 0) > 10:])
+    if "algorithm" in rule:
+        most = min(most, rng.choice([5, 30, 100]))
     limit = {"rate": f"{rng.randint(scale // 4 + 1, most * scale)}{unit}/{period}"}
-    if has_burst and (unit or rng.random() < 0.7):
+    if "algorithm" not in rule and (unit or rng.random() < 0.7):
         burst = rng.randint(scale // 4 + 1, 12 * scale)
         limit["burst"] = f"{burst}B" if unit else burst
     return limit
@@ -70,9 +75,11 @@ def add_limit(rng, rule):
     if rng.random() < 0.04:
         rule["rate"] = 0
         return
-    if rng.random() < 0.35:
-        rule["algorithm"] = "fixed-window"
-    shape = rng.choice(["", "", "B"]), "algorithm" not in rule
+    rule.update(rng.choice([
+        {}, {}, {"algorithm": "fixed-window"}, {"algorithm": "sliding-log"},
+        {"algorithm": "sliding-window", "slots": rng.choice([2, 3, 10, 60])},
+        {"algorithm": "leaky-bucket", "max-delay": rng.choice(["7ms", "100ms", "2s"])}]))
+    shape = "" if rule.get("algorithm") == "sliding-log" else rng.choice(["", "", "B"]), rule
     rule.update(random_limit(rng, *shape))
     if rule.get("per") in (None, "total") and rng.random() < 0.5:
         limits = ["unlimited"]
@@ -89,6 +96,9 @@ def random_rule(rng, name):
         rule["direction"] = "out"
     if rng.random() < 0.2:
         rule["action"] = "count"
+    elif rng.random() < 0.3:
+        rule.update(rng.choice([{"action": "mark", "mark": mark} for mark in MARKS]
+                               + [{"action": "reject"}]))
     for add in (add_matches, add_key, add_limit):
         add(rng, rule)
     return rule
@@ -97,7 +107,7 @@ def random_rule(rng, name):
 def add_banning_rule(rng, rules):
     """Only the rule that is blamed for a drop counts it towards a ban, so this one has no rival."""
     for rule in rules:
-        if "direction" not in rule and rule.get("per") != "total":
+        if "direction" not in rule and rule.get("per") != "total" and "mark" not in rule:
             rule["action"] = "count"
     rule = {"name": "bans", "ban-after": f"{rng.choice([1, 2, 5, 20])}/min",
             "ban-for": rng.choice(["1s", "2s", "1min"]), "ban-scope": rng.choice(["rule", "all"]),

@@ -1,23 +1,22 @@
 """What a policy means, in exact arithmetic. It shares no code with the product.
 
 The model reads the same mapping that weir gets as a policy file. A new match is a row of MATCHES,
-a new part of a key a row of KEY_PARTS, and a new algorithm a class in ALGORITHMS.
+a new part of a key a row of KEY_PARTS, and a new algorithm a class in algorithms.py.
 
 It has room for every key, and its flows never expire. A list file is a name in `files`.
 """
 
-import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import lru_cache
 from ipaddress import ip_network
+
+from .algorithms import ALGORITHMS, Rate, duration_ns
 
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
 SYN, ACK = 0x02, 0x10
 FIRST_CLIENT_PORT = 32768
 PROTOCOLS = {"tcp": {TCP}, "udp": {UDP}, "icmp": {ICMP, ICMPV6}}
-PERIODS_NS = {"ms": 10**6, "s": 10**9, "min": 60 * 10**9, "hour": 3600 * 10**9}
 
 
 @dataclass(frozen=True)
@@ -49,52 +48,6 @@ class Packet:
         local, remote = ends if self.direction == "out" else reversed(ends)
         return self.proto, local, remote, self.echo_id
 
-
-@dataclass(frozen=True)
-class Rate:
-    count: int
-    period_ns: int
-    in_bytes: bool
-
-    @classmethod
-    def parse(cls, text):
-        if text == 0:
-            return cls(0, PERIODS_NS["s"], False)
-        count, unit, periods, period = re.fullmatch(r"(\d+)(B?)/(\d*)(\w+)", text).groups()
-        return cls(int(count), int(periods or 1) * PERIODS_NS[period], unit == "B")
-
-
-class TokenBucket:
-    def __init__(self, rate, keys):
-        self.per_ns = Fraction(rate.count, rate.period_ns)
-        self.burst = int(str(keys.get("burst", rate.count)).rstrip("B"))
-        self.tokens, self.time_ns = self.burst, 0
-
-    def admits(self, cost, time_ns):
-        self.tokens = min(self.burst, self.tokens + (time_ns - self.time_ns) * self.per_ns)
-        self.time_ns = time_ns
-        return self.tokens >= min(cost, self.burst)
-
-    def charge(self, cost):
-        self.tokens -= cost
-
-
-class FixedWindow:
-    def __init__(self, rate, keys):
-        self.rate = rate
-        self.used, self.period = 0, 0
-
-    def admits(self, cost, time_ns):
-        period = time_ns // self.rate.period_ns
-        self.used = max(0, self.used - (period - self.period) * self.rate.count)
-        self.period = period
-        return self.used + min(cost, self.rate.count) <= self.rate.count
-
-    def charge(self, cost):
-        self.used += cost
-
-
-ALGORITHMS = {"token-bucket": TokenBucket, "fixed-window": FixedWindow}
 
 network = lru_cache(maxsize=None)(ip_network)
 
@@ -141,8 +94,7 @@ class Bans:
 
     def __init__(self, keys):
         self.after = Rate.parse(keys["ban-after"])
-        count, unit = re.fullmatch(r"(\d+)(\w+)", keys.get("ban-for", "10min")).groups()
-        self.for_ns = int(count) * PERIODS_NS[unit]
+        self.for_ns = duration_ns(keys.get("ban-for", "10min"))
         self.scope = keys.get("ban-scope", "rule")
         self.strikes, self.until_ns = defaultdict(list), Counter()
 
@@ -166,7 +118,8 @@ class Rule:
         self.rate = Rate.parse(keys["rate"])
         self.direction = keys.get("direction", "in")
         self.per = listed(keys.get("per", "source" if self.direction == "in" else "destination"))
-        self.drops = keys.get("action", "drop") == "drop"
+        self.action = keys.get("action", "drop")
+        self.drops = self.action in ("drop", "reject")
         spares_replies = (self.direction == "in" and not self.rate.in_bytes
                           and self.per in (["source"], ["total"]))
         self.exempt = set(listed(keys.get("exempt", ["replies"] if spares_replies else [])))
@@ -196,7 +149,14 @@ class Rule:
             self.bans.strike(self._remote_key(packet), packet.time_ns)
 
     def charge(self, packet):
-        self._limiter(packet).charge(self._cost(packet))
+        """Returns how long the packet waits."""
+        limiter = self._limiter(packet)
+        limiter.charge(self._cost(packet))
+        return 0 if self.action == "count" else getattr(limiter, "delay_ns", 0)
+
+    def marked(self, mark):
+        value, _, mask = self.keys["mark"].partition("/")
+        return mark & ~int(mask or "0xffffffff", 16) | int(value, 16)
 
     def _override(self, packet):
         """(prefix length, limit) of the longest override for the packet, or of the rule itself."""
@@ -215,7 +175,8 @@ class Rule:
             key = limit.get("group") or self._remote_key(packet)
         if key not in self.limiters:
             rate = Rate.parse(limit["rate"])
-            self.limiters[key] = self.algorithm(rate, limit) if rate.count else None
+            keys = {**self.keys, "burst": rate.count, **limit}
+            self.limiters[key] = self.algorithm(rate, keys) if rate.count else None
         return self.limiters[key]
 
     def _cost(self, packet):
@@ -227,6 +188,7 @@ class Model:
 
     counters is keyed by (rule name or "other", counter, "packets" or "bytes"). Where several rules
     could take the blame for a drop, any one may, so each counts it as "maybe limited".
+    `mark` and `delay_ns` are those of the last packet, if it passed.
     """
 
     def __init__(self, policy, files):
@@ -234,8 +196,10 @@ class Model:
         self.rules = [Rule(keys) for keys in policy["rules"]]
         self.flows = set()
         self.counters = Counter()
+        self.mark = self.delay_ns = 0
 
     def passes(self, packet):
+        self.mark = self.delay_ns = 0
         passed = self._judge(packet)
         if passed and packet.direction == "out" and self._opens_flow(packet):
             self.flows.add(packet.flow)
@@ -275,6 +239,8 @@ class Model:
         for rule in exceeded:
             if not rule.drops:
                 self._count(rule.name, "limited", packet)
+            if rule.action == "mark":
+                self.mark = rule.marked(self.mark)
 
         refusing = [rule for rule in exceeded if rule.drops]
         if refusing:
@@ -287,7 +253,7 @@ class Model:
             if rule in sparing:
                 self._count(rule.name, "exempt", packet)
             else:
-                rule.charge(packet)
+                self.delay_ns = max(self.delay_ns, rule.charge(packet))
         return True
 
     def _blame(self, refusing, packet):

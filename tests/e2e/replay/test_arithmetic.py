@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import pytest
 
-from .traffic import (DAY, HOUR, MINUTE, MS, SECOND, US, allowance, at_once, cases, datagram,
-                      policy, rule, spaced)
+from .traffic import (DAY, HOUR, MINUTE, MS, SECOND, US, allowance, at_once, cases, check_trains,
+                      datagram, policy, rule, spaced)
 
 PACKET = datagram()
 HEADERS_ONLY = 64
@@ -50,7 +50,6 @@ def window(rate):
     return rule(rate, algorithm="fixed-window")
 
 
-# Each step is (time after midnight UTC, IP bytes, the verdicts of that many such packets).
 @cases("limit, steps", {
     "a_drained_slow_bucket_stays_empty": (rule("1/hour", burst=3), [
         (0, 28, "+++-"), (MINUTE, 28, "-"), (59 * MINUTE, 28, "-"), (61 * MINUTE, 28, "+-")]),
@@ -83,9 +82,7 @@ def window(rate):
         (0, 28, "+"), (0, 1400, "-"), (SECOND, 1400, "+")]),
 })
 def test_steps(replay, limit, steps):
-    records = [record for at, size, verdicts in steps
-               for record in at_once([datagram(size=size)] * len(verdicts), at)]
-    assert replay(policy(limit), records).verdicts == "".join(step[2] for step in steps)
+    check_trains(replay, limit, steps)
 
 
 @pytest.mark.parametrize("per", ["source", "total"])

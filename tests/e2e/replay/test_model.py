@@ -13,6 +13,8 @@ from .model import Model
 
 SEEDS = int(os.environ.get("WEIR_MODEL_SEEDS", 30))
 PACKETS = 1200
+# A packet is 2**30 tokens, so a queue's length is that exact: under 300 ns at 1/min.
+DELAY_TOLERANCE_NS = 1000
 
 
 def assert_same_counters(outcome, model, unit):
@@ -45,5 +47,9 @@ def test_weir_agrees_with_the_model(replay, seed):
     model = Model(policy, files)
     for number, (packet, verdict) in enumerate(zip(packets, outcome.verdicts), 1):
         assert (verdict == "+") == model.passes(packet), f"packet {number}: {packet}\n{policy}"
+        if verdict == "+":
+            assert outcome.effect(number - 1, "mark") == model.mark, (number, policy)
+            delay_ns = outcome.effect(number - 1, "delay_ns")
+            assert abs(delay_ns - model.delay_ns) <= DELAY_TOLERANCE_NS, (number, policy)
     for unit in ("packets", "bytes"):
         assert_same_counters(outcome, model, unit)

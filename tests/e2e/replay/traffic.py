@@ -66,3 +66,12 @@ def passed_by_source(replay, limits, sources, count=1):
     verdicts = replay(limits, at_once(frames)).verdicts
     return {source: verdicts[n * count:(n + 1) * count].count("+")
             for n, source in enumerate(sources)}
+
+
+def check_trains(replay, limit, steps):
+    """Each step is (time after midnight UTC, IP bytes, the verdicts of that many such packets)."""
+    records = [record for at, size, verdicts in steps
+               for record in at_once([datagram(size=size)] * len(verdicts), at)]
+    outcome = replay(policy(limit), records)
+    assert outcome.verdicts == "".join(step[2] for step in steps)
+    return outcome
