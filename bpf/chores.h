@@ -3,7 +3,7 @@
 
 #include "notes.h"
 #include "places.h"
-#include "slots.h"
+#include "raise.h"
 
 /* A level that is this far behind is moved up, so that the meter cannot wrap around to it. */
 #define LONG_IDLE_TOKENS (1ull << 60)
@@ -71,11 +71,13 @@ GLOBAL int chore_raise(const struct chore_debt *debt)
 	const struct limit *limit;
 	struct sighting slot = {0};
 	struct place place;
-	__u64 now_ns, meter, level;
+	__u64 now_ns, meter, *level;
+	bool ledgered;
 
 	if (!debt)
 		return true;
 	rule = &config_of(shared.generation)->rules[bounded(debt->rule, MAX_RULES)];
+	ledgered = rule->method >= METHOD_WINDOW;
 	place = table_find(&rule->store.table, debt->hash);
 	if (!place.set)
 		return true;
@@ -84,19 +86,34 @@ GLOBAL int chore_raise(const struct chore_debt *debt)
 	limit = limit_of(rule, debt->owner);
 	now_ns = clock_exact_ns();
 	meter = limit_meter(limit, now_ns);
-	level = (meter + debt->tokens) | (debt->tokens >= limit->burst ? LEVEL_REFUSED : 0);
 	if (place.way >= NO_WAY) {
-		struct newcomer key = {level,	   0,	      now_ns,	   place.line,
-				       place.door, place.tag, debt->owner, 0};
+		struct newcomer key = {level_moved(rule, 0, meter),
+				       0,
+				       now_ns,
+				       place.line,
+				       place.door,
+				       place.tag,
+				       debt->owner,
+				       0};
 
-		return newcomer_lodge(rule, &key, RANK_REFUSED) != LODGING_RACED;
+		/* A ledger is filled by the next try. */
+		if (!ledgered)
+			key.level = bucket_raised(rule, limit, key.level, meter, debt);
+		return newcomer_lodge(rule, &key, RANK_REFUSED) != LODGING_RACED &&
+		       !(ledgered && key.slot);
 	}
-	if (slot.tag != place.tag || slot.owner != debt->owner ||
-	    level_debt(limit, slot.level, meter) >= debt->tokens)
+	if (slot.tag != place.tag || slot.owner != debt->owner)
 		return true;
-	return __sync_val_compare_and_swap(&place.set->values[bounded(place.way, SET_WAYS)],
-					   slot.level,
-					   level | (slot.level & LEVEL_REFUSED)) == slot.level;
+	level = &place.set->values[bounded(place.way, SET_WAYS)];
+	if (ledgered)
+		return ledger_raise(rule, limit,
+				    &(struct turn){.seen = slot.level,
+						   .cost = debt->tokens,
+						   .slot = slot.line * SET_WAYS + slot.way},
+				    level, debt->until_ns);
+	return __sync_val_compare_and_swap(level, slot.level,
+					   bucket_raised(rule, limit, slot.level, meter, debt)) ==
+	       slot.level;
 }
 
 GLOBAL int chore_slot(__u32 line, __u32 way)

@@ -109,6 +109,22 @@ static __always_inline void heavy_report(const struct rule_config *rule,
 		__sync_fetch_and_add(sum, used);
 }
 
+/* What a key may use in a step, in a bucket's tokens. The meter of a window or log is only a clock.
+ */
+static __always_inline __u64 tally_step_tokens(const struct rule_config *rule,
+					       const struct limit *limit, __u64 shift)
+{
+	__u64 count = limit->burst >> LEDGER_SHIFT;
+
+	if (HAS(FEATURE_WINDOWS) && rule->method == METHOD_WINDOW)
+		return limit_tokens_in(&(struct limit){.whole = count << shift,
+						       .window_ns = limit->window_ns * rule->slots},
+				       TALLY_STEP_NS);
+	if (HAS(FEATURE_LOGS) && rule->method == METHOD_LOG)
+		return limit_tokens_in(limit, TALLY_STEP_NS) / (LOG_SPAN >> PACKET_SHIFT) * count;
+	return limit_tokens_in(limit, TALLY_STEP_NS);
+}
+
 /* For a packet that a fleet rule with keys has admitted. */
 GLOBAL int tally_add(const struct core *core, const struct config *config,
 		     const struct rule_config *rule, __u32 override)
@@ -123,14 +139,15 @@ GLOBAL int tally_add(const struct core *core, const struct config *config,
 	limit = limit_of(rule, OVERRIDE_ID(override));
 	shift = rule->counts_bytes ? BYTE_SHIFT : PACKET_SHIFT;
 	tokens =
-		(limit_tokens_in(limit, TALLY_STEP_NS) / (rule->share.hosts | !rule->share.hosts)) |
+		(tally_step_tokens(rule, limit, shift) / (rule->share.hosts | !rule->share.hosts)) |
 		1;
 	req = (struct tally_request){
 		.hash = rule_key(config, rule, &core->packet.ends, override),
 		.now_ns = core->clock.now_ns,
 		.used = rule->counts_bytes ? core->packet.bytes : core->packet.segments,
 	};
-	least = 2 * req.used;
+	/* A ledger goes by when a packet came, so after a key's first none waits for another. */
+	least = HAS(FEATURES_OF_LEDGERS) && rule->method >= METHOD_WINDOW ? req.used : 2 * req.used;
 	req.step = tokens >> shift > least ? tokens >> shift : least;
 	req.step = req.step < TALLY_USED / 2 ? req.step : TALLY_USED / 2;
 	/* Ten times as long as a step takes at this host's part of the rate. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bucket.h"
+#include "weir/level.h"
 
 #define LINE_WORDS (sizeof(struct set) / sizeof(__u64))
 

@@ -6,37 +6,6 @@
 
 #include "ledger.h"
 
-/* A cell's name is a tick, with CELL_OPEN for the ring of completed connections. */
-#define CELL_TICKS	   0xffffffu
-#define CELL_OPEN	   (1u << 24)
-#define CELL_NAMED	   (1u << 25) /* so that 0 is no cell */
-#define OPENING_TICK_SHIFT 30	      /* 1.07 s */
-
-/* A cell is a piece of its key's tag, since a ledger outlasts keys; its tick; and its count. */
-#define CELL_COUNT	0xffffffull
-#define CELL_TICK_SHIFT 24
-#define CELL_TAG_SHIFT	48
-
-static __always_inline __u64 open_tick_ns(const struct rule_config *rule)
-{
-	return rule->span_ns / (OPEN_CELLS - 1) + 1;
-}
-
-/* The cell for a place that is taken now. */
-static __always_inline __u32 cell_now(const struct rule_config *rule, bool open, __u64 now_ns)
-{
-	if (open)
-		return CELL_NAMED | CELL_OPEN |
-		       ((now_ns / open_tick_ns(rule) + OPEN_CELLS - 1) & CELL_TICKS);
-	return CELL_NAMED | (((now_ns >> OPENING_TICK_SHIFT) + OPENING_CELLS - 1) & CELL_TICKS);
-}
-
-/* Ticks since a place in the cell was taken; a core with a newer clock may be one ahead. */
-static __always_inline __u32 cell_age(__u32 cell, __u32 newest)
-{
-	return (newest + 1 - cell) & CELL_TICKS;
-}
-
 /* The cell of a place that has just run out. */
 static __always_inline __u32 cell_lapsed(const struct rule_config *rule, __u64 now_ns)
 {

@@ -6,21 +6,10 @@
 
 #include "ledger.h"
 
-/* If this field of a level is not 0, that many packets came at once and the ledger is stale. */
-#define LOG_FRESH_SHIFT 3
-
 static __always_inline __u64 log_level(__u64 meter, __u64 fresh_packets)
 {
 	fresh_packets = fresh_packets < LOG_MAX_PACKETS ? fresh_packets : LOG_MAX_PACKETS;
 	return ((meter & ~LOG_LOW_BITS) + LOG_SPAN) | fresh_packets << LOG_FRESH_SHIFT;
-}
-
-/* Since the newest packet; LOG_SPAN if that has run out. */
-static __always_inline __u64 log_elapsed(const struct limit *limit, __u64 level, __u64 meter)
-{
-	__u64 debt = level_debt(limit, level & ~LOG_LOW_BITS, meter & ~LOG_LOW_BITS);
-
-	return debt < LOG_SPAN ? LOG_SPAN - debt : 0;
 }
 
 /* What is left, after `elapsed`, of the life of the packet that has `newer` packets after it. */
@@ -31,7 +20,7 @@ GLOBAL __u64 log_life(const struct rule_config *rule, const struct turn *turn, _
 
 	if (!rule || !turn)
 		return 0;
-	fresh = (turn->seen & LOG_LOW_BITS) >> LOG_FRESH_SHIFT;
+	fresh = log_fresh_packets(turn->seen);
 	if (newer && newer >= fresh)
 		life = fresh ? 0 : ledger_read(&rule->store, turn->slot, newer - 1);
 	return life > elapsed ? life - elapsed : 0;

@@ -7,35 +7,7 @@
 #pragma once
 
 #include "bucket.h"
-
-#define WARM	     1023ull
-#define WARMTH_SHIFT 2
-#define SHORT_GAP    (WARM / 4)
-
-static __always_inline __u64 warmth_of(__u64 level)
-{
-	return (level & WARMTH_LOW_BITS) >> WARMTH_SHIFT;
-}
-
-/* The tokens that one degree of warmth takes. */
-static __always_inline __u64 warmth_step(const struct rule_config *rule, const struct limit *limit)
-{
-	return limit_tokens_in(limit, rule->span_ns / WARM) + 1;
-}
-
-/* The degrees between two readings. They lie on a fixed grid, so that small steps add up. */
-static __always_inline __u64 warmth_between(__u64 first, __u64 tokens, __u64 step)
-{
-	return (first % step + tokens) / step;
-}
-
-/* The debt of a bucket that is as full as its warmth allows. */
-static __always_inline __u64 warming_floor(const struct request *req, __u64 warmth)
-{
-	__u64 room = req->limit->burst > req->cost ? req->limit->burst - req->cost : 0;
-
-	return room / WARM * (WARM - warmth);
-}
+#include "weir/level.h"
 
 static __always_inline __u64 warming_level(const struct request *req, __u64 reading, __u64 warmth,
 					   __u64 step)
@@ -73,7 +45,7 @@ GLOBAL int warming_take(struct core *core, const struct rule_config *rule,
 
 	step = warmth_step(rule, limit);
 	warmth = warmth_of(seen);
-	floor = warming_floor(&req, warmth);
+	floor = warmth_floor(limit, req.cost, warmth);
 	if (debt > floor)
 		return (int)bucket_store(&req, level, seen,
 					 warming_level(&req, reading, warmth, step) |
@@ -81,12 +53,9 @@ GLOBAL int warming_take(struct core *core, const struct rule_config *rule,
 
 	__u64 gap = warmth_between(reading, meter + floor - reading, step);
 
-	if (seen & LEVEL_REFUSED && gap <= SHORT_GAP) {
-		warmth = warmth + gap < WARM ? warmth + gap : WARM;
-	} else {
-		warmth = gap < warmth ? warmth - gap : 0;
-		floor = warming_floor(&req, warmth);
-	}
+	warmth = warmth_after(seen, gap);
+	if (warmth < warmth_of(seen))
+		floor = warmth_floor(limit, req.cost, warmth);
 	return (int)bucket_store(&req, level, seen,
 				 warming_level(&req, meter + floor, warmth, step));
 }

@@ -7,16 +7,9 @@
 
 #include "ledger.h"
 
-#define WINDOW_FRESH LEVEL_ROUGH /* all of the sum is from one slot, and the ledger is stale */
-
 static __always_inline __u64 window_level(const struct rule_config *rule, __u64 meter, __u64 sum)
 {
 	return meter + (rule->slots - 1ull) * WINDOW_JUMP + sum;
-}
-
-static __always_inline __u64 window_sum(__u64 debt)
-{
-	return debt % WINDOW_JUMP;
 }
 
 /* Negative if a core with a newer clock has moved on. */

@@ -7,8 +7,6 @@
 #include "method_warming.h"
 #include "method_window.h"
 
-#define USUAL_PACKET_BYTES 1500ull
-
 static __always_inline bool rule_has_method(const struct rule_config *rule)
 {
 	return HAS(FEATURES_OF_METHODS) && rule->method != METHOD_BUCKET;
@@ -47,7 +45,7 @@ GLOBAL __u64 method_first_level(const struct rule_config *rule, const struct lim
 	if (HAS(FEATURE_LOGS) && rule->method == METHOD_LOG)
 		return log_level(meter, cost >> LEDGER_SHIFT);
 	if (HAS(FEATURE_WARM_UP) && rule->method == METHOD_WARMING)
-		return warming_level(&req, meter + warming_floor(&req, 0), 0,
+		return warming_level(&req, meter + warmth_floor(limit, cost, 0), 0,
 				     warmth_step(rule, limit));
 	if (HAS(FEATURE_CONNECTIONS) && rule->method == METHOD_CONNECTIONS)
 		return connections_level(rule, meter, 0);
@@ -60,7 +58,7 @@ static __always_inline __u64 method_most_debt(const struct rule_config *rule,
 {
 	if (!HAS(FEATURE_PACING) || rule->method != METHOD_LEAKY)
 		return limit->burst;
-	return limit->burst + ((rule->counts_bytes ? USUAL_PACKET_BYTES : 1) << rule->cost_shift);
+	return limit->burst + usual_cost(rule);
 }
 
 /* As bucket_rank(). A key that is still warm has something to lose, though it owes nothing. */

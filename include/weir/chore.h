@@ -25,8 +25,10 @@ struct chore_note {
 struct chore_debt {
 	__u64 hash;
 	__u64 tokens;
+	__u64 until_ns; /* in a window or log, they count for at least so long */
 	__u32 rule;
-	__u32 owner;
+	__u16 owner;
+	__u16 warmth;
 };
 
 /* Each run does one line, or one of `notes` or `debts`, and steps `next`. */

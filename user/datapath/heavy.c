@@ -2,13 +2,13 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include <bpf/bpf.h>
 
 #include "datapath/chores.h"
 #include "datapath/compile.h"
 #include "datapath/shares.h"
+#include "weir/level.h"
 
 #define KEYS_A_BATCH 512
 
@@ -76,6 +76,25 @@ void heavy_keys_take(struct datapath *datapath, heavy_key_list *keys)
 	}
 }
 
+static struct chore_debt debt_of(const struct datapath *datapath, size_t position,
+				 const struct heavy_key *key)
+{
+	const struct rule_config *rule = datapath_rule_at(datapath, position);
+	double most = (double)key->burst, amount;
+
+	if (rule->method < METHOD_WINDOW)
+		most += ldexp(HORIZON_MARGIN / 2.0, -rule->cost_shift);
+	amount = fmin(rule->method < METHOD_WINDOW ? key->debt : floor(key->debt), most);
+	return (struct chore_debt){
+		.hash = rule_key(datapath->config, rule, &key->id.ends, key->id.override),
+		.tokens = (uint64_t)ldexp(amount, rule->cost_shift) & ~LEVEL_FLAGS,
+		.until_ns = key->until_ns,
+		.rule = datapath->config->labels[position].index,
+		.owner = OVERRIDE_ID(key->id.override),
+		.warmth = (uint16_t)(fmin(key->warmth, 1) * WARM),
+	};
+}
+
 int heavy_keys_raise(struct datapath *datapath, const heavy_key_list *keys, struct error *err)
 {
 	AUTO_FREE struct chore_debt *debts = memory_zeroed(keys->count, sizeof(*debts));
@@ -83,20 +102,11 @@ int heavy_keys_raise(struct datapath *datapath, const heavy_key_list *keys, stru
 
 	for (size_t i = 0; i < keys->count; i++) {
 		const struct heavy_key *key = &keys->items[i];
-		int position = datapath_rule_position(datapath, key->id.rule),
-		    shift = (int)meter_shift(key->rate.unit);
-		const struct rule_config *rule =
-			position < 0 ? NULL : datapath_rule_at(datapath, (size_t)position);
-		double tokens = MIN(ldexp(key->debt, shift),
-				    ldexp((double)key->burst, shift) + HORIZON_MARGIN / 2.0);
+		int position = datapath_rule_position(datapath, key->id.rule);
 
-		if (rule && rule->extras & EXTRA_TALLIES && tokens > 0)
-			debts[count++] = (struct chore_debt){
-				rule_key(datapath->config, rule, &key->id.ends, key->id.override),
-				(uint64_t)tokens & ~LEVEL_FLAGS,
-				datapath->config->labels[position].index,
-				OVERRIDE_ID(key->id.override),
-			};
+		if (position >= 0 && key->debt >= 0 &&
+		    datapath_rule_at(datapath, (size_t)position)->extras & EXTRA_TALLIES)
+			debts[count++] = debt_of(datapath, (size_t)position, key);
 	}
 	return chores_raise_debts(datapath, debts, count, err);
 }

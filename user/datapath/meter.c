@@ -19,11 +19,6 @@
 
 typedef unsigned __int128 wide;
 
-unsigned int meter_shift(enum rate_unit unit)
-{
-	return unit == UNIT_BYTES ? BYTE_SHIFT : PACKET_SHIFT;
-}
-
 static uint64_t cached_clock_flags(const struct allowance *allowance)
 {
 	const struct rule *rule = allowance->rule;

@@ -31,7 +31,5 @@ void meter_trimmed(struct limit *limit);
 /* UTC has stepped, and meter_plan() would move the edges of this limit's windows. */
 bool meter_is_misaligned(const struct limit *limit, struct moment now);
 
-unsigned int meter_shift(enum rate_unit unit);
-
 /* Slows an even meter, and shrinks its bucket, to parts from 0 to 1 of what they were. */
 void meter_scale(struct limit *limit, double rate_part, double burst_part);

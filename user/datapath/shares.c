@@ -6,9 +6,11 @@
 #include <sys/param.h>
 
 #include "datapath/compile.h"
+#include "datapath/level.h"
+#include "datapath/method.h"
 #include "datapath/private.h"
 #include "datapath/tables.h"
-#include <bpf/bpf.h>
+#include "weir/level.h"
 
 _Static_assert(sizeof(struct share) <= sizeof(((struct share_config *)0)->record),
 	       "a share fits its record");
@@ -27,7 +29,7 @@ struct update {
 	size_t index; /* into config.rules */
 	struct limit limit;
 	struct limit next;
-	struct view level; /* of a total */
+	struct view level; /* of a total that has no ledger */
 	uint64_t forgiven; /* tokens of debt, once the limit is in force */
 };
 
@@ -54,45 +56,122 @@ static bool same_limit(const struct limit *a, const struct limit *b)
 	       a->window_ns == b->window_ns;
 }
 
-static void change_debt(__u64 *level, const struct limit *limit, int64_t tokens, uint64_t now_ns)
+static bool swap_level(const struct update *update, __u64 seen, __u64 next)
 {
-	__u64 seen = __atomic_load_n(level, __ATOMIC_RELAXED), meter = limit_meter(limit, now_ns),
-	      next;
+	return __atomic_compare_exchange_n(table_value(&update->level, 0), &seen, next, false,
+					   __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
+}
 
-	do
-		next = meter + (uint64_t)MAX((int64_t)level_debt(limit, seen, meter) + tokens, 0);
-	while (!__atomic_compare_exchange_n(level, &seen, next & ~LEVEL_FLAGS, false,
-					    __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
+static __u64 read_level(const struct update *update)
+{
+	return __atomic_load_n(table_value(&update->level, 0), __ATOMIC_RELAXED);
+}
+
+/* The bits of a level that a change of its debt leaves alone. */
+static uint64_t warmth_bits(const struct update *update)
+{
+	return method_of(update->rule) == METHOD_WARMING ? WARMTH_LOW_BITS : 0;
+}
+
+static uint64_t debt_of(const struct update *update, const struct limit *limit, uint64_t now_ns)
+{
+	return level_debt(limit, read_level(update) & ~warmth_bits(update),
+			  limit_meter(limit, now_ns));
+}
+
+static void change_debt(const struct update *update, const struct limit *limit, int64_t tokens,
+			uint64_t now_ns)
+{
+	__u64 kept = warmth_bits(update), meter = limit_meter(limit, now_ns), seen, next;
+
+	do {
+		seen = read_level(update);
+		next = meter +
+		       (uint64_t)MAX((int64_t)level_debt(limit, seen & ~kept, meter) + tokens, 0);
+	} while (!swap_level(update, seen, (next & ~kept & ~LEVEL_FLAGS) | (seen & kept)));
+}
+
+/* So packets stay in order. What the last one took beyond the queue's end is still owed in full. */
+static int64_t queue_change(const struct update *update, const struct limit *old, uint64_t now_ns)
+{
+	double queued = (double)MIN(debt_of(update, old, now_ns), old->burst);
+
+	return (int64_t)(queued * (double)update->limit.burst / (double)MAX(old->burst, 1) -
+			 queued);
+}
+
+/*
+ * The kernel takes a debt below its warmth's floor for time that the bucket has overflowed. So that
+ * time is booked at the old rate, and this returns the least change that reaches the new floor.
+ */
+static int64_t settle_warmth(const struct update *update, const struct rule_config *old,
+			     uint64_t now_ns)
+{
+	__u64 seen, next;
+
+	do {
+		seen = read_level(update);
+		next = level_cooled(old, &old->limit, seen, limit_meter(&old->limit, now_ns));
+	} while (!swap_level(update, seen, next));
+	return (int64_t)(warmth_floor(&update->limit, usual_cost(old), warmth_of(next)) -
+			 debt_of(update, &old->limit, now_ns));
+}
+
+static struct allowance whole_allowance(const struct update *update)
+{
+	return (struct allowance){update->share->rate, update->share->burst, update->rule};
 }
 
 /* Debt is added before a larger burst is in force, and forgiven after a smaller one is. */
-static void plan_rate(struct update *update, const struct limit *old, struct moment now)
+static void plan_rate(struct update *update, const struct rule_config *old, struct moment now)
 {
+	const struct allowance whole = whole_allowance(update);
 	const struct share *share = update->share;
 	struct limit *limit = &update->limit;
-	int64_t change;
+	int64_t change, least = INT64_MIN;
 
-	*limit =
-		meter_plan(&(struct allowance){share->rate, share->burst, update->rule}, NULL, now);
-	limit->horizon = MAX(limit->horizon, old->horizon);
-	meter_scale(limit, share->rate_part, share->burst_part);
+	*limit = meter_plan(&whole, NULL, now);
+	limit->horizon = MAX(limit->horizon, old->limit.horizon);
+	meter_scale(limit, share->rate_part,
+		    old->method == METHOD_LEAKY ? share->rate_part : share->burst_part);
 	limit->flags |= LIMIT_SHARED;
-	limit->base = limit_meter(old, now.boot_ns);
-	change = (int64_t)(limit->burst - old->burst) -
-		 (int64_t)ldexp(share->credit, (int)meter_shift(share->rate.unit));
-	if (same_limit(limit, old))
-		*limit = *old;
+	limit->base = limit_meter(&old->limit, now.boot_ns);
+	change = (int64_t)(limit->burst - old->limit.burst) -
+		 (int64_t)ldexp(share->credit, old->cost_shift);
+	if (same_limit(limit, &old->limit)) {
+		*limit = old->limit;
+		if (!change)
+			return;
+	}
+	if (old->method == METHOD_LEAKY)
+		change = queue_change(update, &old->limit, now.boot_ns);
+	if (old->method == METHOD_WARMING)
+		least = settle_warmth(update, old, now.boot_ns);
+	change = MAX(change, least);
 	if (change > 0)
-		change_debt(table_value(&update->level, 0), old, change, now.boot_ns);
+		change_debt(update, &old->limit, change, now.boot_ns);
 	else
 		update->forgiven = (uint64_t)-change;
+}
+
+/* The meter is a clock, so only the count is divided, and what has been used stays as it is. */
+static void plan_portion(struct update *update, const struct limit *old, struct moment now)
+{
+	const struct allowance whole = whole_allowance(update);
+	struct limit previous = *old;
+
+	previous.burst = whole.burst << LEDGER_SHIFT;
+	update->limit = meter_plan(&whole, &previous, now);
+	update->limit.burst = update->share->allowance << LEDGER_SHIFT;
+	update->limit.flags = (update->limit.flags & ~(uint64_t)LIMIT_STRICT) | LIMIT_SHARED |
+			      (update->share->allowance < whole.burst ? LIMIT_STRICT : 0);
 }
 
 /* A quota's meter stands still, and jumps past all that was used when the window changes. */
 static void plan_quota(struct update *update, const struct rule_config *old)
 {
 	const struct share *share = update->share;
-	unsigned int shift = meter_shift(share->rate.unit);
+	unsigned int shift = old->cost_shift;
 	uint64_t windows = share->window - recorded(old).window;
 	uint64_t jump = MAX((share->rate.count << shift) + HORIZON_MARGIN,
 			    windows ? 0 : old->share.next.base - old->limit.base);
@@ -124,9 +203,13 @@ static int plan(const struct datapath *datapath, struct update *update, struct m
 	update->index = datapath->config->labels[position].index;
 	old = &datapath->config->rules[update->index];
 	if (update->rule->per) {
-		update->limit =
-			meter_plan(&(struct allowance){share->rate, share->burst, update->rule},
-				   &old->limit, now);
+		const struct allowance whole = whole_allowance(update);
+
+		update->limit = meter_plan(&whole, &old->limit, now);
+		return 0;
+	}
+	if (old->method >= METHOD_WINDOW) {
+		plan_portion(update, &old->limit, now);
 		return 0;
 	}
 	if ((code = view_table(&datapath->maps, &old->store.table, 1, &update->level, err)))
@@ -134,7 +217,7 @@ static int plan(const struct datapath *datapath, struct update *update, struct m
 	if (update->rule->algorithm == ALGORITHM_FIXED_WINDOW)
 		plan_quota(update, old);
 	else
-		plan_rate(update, &old->limit, now);
+		plan_rate(update, old, now);
 	return 0;
 }
 
@@ -155,6 +238,16 @@ static void write_share(const struct update *update, struct rule_config *target,
 	}
 	__atomic_store_n(&target->share.ends_ns, update->share->ends_ns, __ATOMIC_RELAXED);
 	memcpy(target->share.record, update->share, sizeof(*update->share));
+}
+
+/*
+ * With nothing to forgive, this keeps an idle level close to a meter that jumps. But how far behind
+ * a warming level is tells how much it has cooled.
+ */
+static void forgive(const struct update *update, uint64_t now_ns)
+{
+	if (update->forgiven || (!warmth_bits(update) && !debt_of(update, &update->limit, now_ns)))
+		change_debt(update, &update->limit, -(int64_t)update->forgiven, now_ns);
 }
 
 int shares_set(struct datapath *datapath, const struct share *shares, size_t count,
@@ -179,27 +272,40 @@ int shares_set(struct datapath *datapath, const struct share *shares, size_t cou
 	if (!code && target != datapath->config)
 		datapath_switch(datapath);
 	for (size_t i = 0; i < count; i++) {
-		/* With nothing to forgive, this keeps an idle level close to a meter that jumps. */
-		if (!code && updates[i].level.data &&
-		    (updates[i].forgiven ||
-		     !level_debt(&updates[i].limit, *table_value(&updates[i].level, 0),
-				 limit_meter(&updates[i].limit, now.boot_ns))))
-			change_debt(table_value(&updates[i].level, 0), &updates[i].limit,
-				    -(int64_t)updates[i].forgiven, datapath_now_ns(datapath));
+		if (!code && updates[i].level.data)
+			forgive(&updates[i], datapath_now_ns(datapath));
 		view_close(&updates[i].level);
 	}
 	return code;
 }
 
+static void read_total(const struct store_view *view, uint64_t now_ns,
+		       struct share_reading *reading)
+{
+	uint64_t step_ns = reading->share.rate.period_ns / SHARE_FADING_STEPS;
+	bool fades = view->rule->method == METHOD_WINDOW || view->rule->method == METHOD_LOG;
+	struct level_reading level = level_read(view, 0, now_ns);
+
+	reading->rolled = level_has_rolled(view->rule, now_ns);
+	reading->size = level.capacity;
+	reading->tokens = level.capacity - level.used;
+	reading->used = (uint64_t)level.used;
+	for (size_t i = 0; fades && i < SHARE_FADING_STEPS; i++)
+		reading->fading[i] = (uint64_t)level_read(view, 0, now_ns + i * step_ns).used;
+}
+
+static uint64_t amount_of(const struct rule_config *rule, struct counter counter)
+{
+	return rule->counts_bytes ? counter.bytes : counter.packets;
+}
+
 bool share_read(const struct datapath *datapath, const char *name, struct share_reading *reading)
 {
+	CLEANUP(store_view_close) struct store_view view = {0};
 	int position = find_rule(datapath, name);
 	const struct rule_config *rule;
 	struct rule_counters counters;
-	const struct limit *limit;
-	uint64_t now_ns, debt;
-	unsigned int shift;
-	struct set set;
+	struct error ignored;
 
 	if (position < 0)
 		return false;
@@ -207,23 +313,14 @@ bool share_read(const struct datapath *datapath, const char *name, struct share_
 	counters = datapath_rule_counters(datapath, (size_t)position);
 	*reading = (struct share_reading){
 		.share = recorded(rule),
-		.demand = rule->counts_bytes ? counters.passed.bytes + counters.limited.bytes -
-						       counters.exempt.bytes
-					     : counters.passed.packets + counters.limited.packets -
-						       counters.exempt.packets,
+		.demand = amount_of(rule, counters.passed) + amount_of(rule, counters.limited) -
+			  amount_of(rule, counters.exempt),
+		.refused = amount_of(rule, counters.limited),
+		.refused_packets = counters.limited.packets,
 	};
 	reading->share.rule = name;
-	if (rule->key_parts ||
-	    bpf_map_lookup_elem(datapath->maps.racks[SHELF_PAGE].inner_fds[rule->store.table.id],
-				&(uint32_t){0}, &set))
-		return true;
-	now_ns = datapath_now_ns(datapath);
-	reading->rolled = rule->share.lapse == LAPSE_ROLL && now_ns >= rule->share.ends_ns;
-	limit = reading->rolled ? &rule->share.next : &rule->limit;
-	shift = rule->counts_bytes ? BYTE_SHIFT : PACKET_SHIFT;
-	debt = level_debt(limit, set.values[0], limit_meter(limit, now_ns));
-	reading->tokens = ldexp((double)(int64_t)(limit->burst - debt), -(int)shift);
-	reading->used = debt >> shift;
+	if (!rule->key_parts && !store_view_open(&datapath->maps, rule, &view, &ignored))
+		read_total(&view, datapath_now_ns(datapath), reading);
 	return true;
 }
 

@@ -9,7 +9,8 @@
 
 #include "datapath/datapath.h"
 
-#define SHARE_MEMO_WORDS 8
+#define SHARE_MEMO_WORDS   8
+#define SHARE_FADING_STEPS 8
 
 /* What the kernel does by itself once a share's time is up. */
 enum share_end {
@@ -26,17 +27,23 @@ struct share {
 	uint64_t ends_ns; /* on the boot clock */
 	enum share_end end;
 
-	/* For a total rate. The bucket keeps what it holds, up to the new burst, and gains
-	 * `credit`. */
+	/*
+	 * For a total rate. The bucket keeps what it holds, up to the new burst, and gains
+	 * `credit`. A queue goes by `rate_part` alone, and takes as long to drain as it did.
+	 */
 	double rate_part; /* from 0 to 1 */
 	double burst_part;
 	double credit;
 
 	/* For a quota, which is a total with a fixed window. Usage starts at 0 in each window. */
 	uint64_t window; /* its number, which only grows */
-	uint64_t
-		allowance; /* all that this host may use in it, never exceeded by even one packet */
 	uint64_t next_allowance;
+
+	/*
+	 * All that this host may use in a quota's window, a sliding window or a log; or the
+	 * connections that it may have open. A part of a limit is not exceeded by even one packet.
+	 */
+	uint64_t allowance;
 
 	uint64_t memo[SHARE_MEMO_WORDS]; /* the caller's own; a later controller can read it back */
 };
@@ -44,9 +51,16 @@ struct share {
 struct share_reading {
 	struct share share; /* as it was last set; all zeroes if it never was */
 	double tokens;	    /* in a total's bucket now; negative in debt */
-	uint64_t used;	    /* of a quota, in share.window, or once `rolled` in the next one */
+	double size;	    /* of that bucket, or queue */
+	uint64_t used;	    /* of the allowance; once a quota has `rolled`, of the next */
 	bool rolled;
 	uint64_t demand; /* all that the rule has admitted or refused, exempt packets apart */
+	uint64_t refused;
+	uint64_t refused_packets;
+
+	/* What is left of `used` in a sliding window or log, after each step of a period from now.
+	 */
+	uint64_t fading[SHARE_FADING_STEPS];
 };
 
 /*
@@ -61,7 +75,8 @@ bool share_read(const struct datapath *datapath, const char *rule, struct share_
 
 /*
  * Keys report what they have been let through in steps of what the rule gives in 0.1 s over
- * `hosts`, and at least 2 packets; those below a tenth of the rate over `hosts` report nothing.
+ * `hosts`, and never for a first packet; those below a tenth of the rate over `hosts` report
+ * nothing.
  */
 void shares_set_hosts(struct datapath *datapath, uint32_t hosts);
 
@@ -73,7 +88,11 @@ struct heavy_key {
 	uint64_t burst;
 	uint64_t used;	    /* since it was last taken */
 	struct heavy_id id; /* for heavy_keys_raise() */
-	double debt;	    /* set by the caller */
+
+	/* Set by the caller. */
+	double debt;
+	double warmth;	   /* from 0 to 1 */
+	uint64_t until_ns; /* for a sliding window or log */
 };
 
 typedef VECTOR(struct heavy_key) heavy_key_list;
@@ -83,7 +102,9 @@ void heavy_keys_take(struct datapath *datapath, heavy_key_list *keys);
 
 /*
  * Each key has now used at least `debt` of its bucket or window. That may be more than its burst,
- * by up to 65,536 packets or 256 MB, and it is then refused until that is paid off.
+ * by up to 65,536 packets or 256 MB, and it is then refused until that is paid off. In a sliding
+ * window or log, at least `debt` counts until `until_ns`, or for a period if that is sooner. Such a
+ * key may be listed several times.
  */
 int heavy_keys_raise(struct datapath *datapath, const heavy_key_list *keys, struct error *err);
 

@@ -115,6 +115,8 @@ int store_view_open(const struct maps *maps, const struct rule_config *rule,
 		code = view_table(maps, &store->owners, store->owners.sets, &view->owners, err);
 	if (!code && store->owners.sets)
 		code = view_table(maps, &rule->limits, rule->limits.sets, &view->limits, err);
+	if (!code && store->ledgers.sets)
+		code = view_table(maps, &store->ledgers, store->ledgers.sets, &view->ledgers, err);
 	return code;
 }
 
@@ -123,6 +125,7 @@ void store_view_close(struct store_view *view)
 	view_close(&view->sets);
 	view_close(&view->owners);
 	view_close(&view->limits);
+	view_close(&view->ledgers);
 }
 
 const struct limit *store_view_limit(const struct store_view *view, size_t slot)

@@ -37,6 +37,7 @@ struct store_view {
 	struct view sets;
 	struct view owners;
 	struct view limits;
+	struct view ledgers;
 };
 
 /* store_view_close() follows, even after an error. */

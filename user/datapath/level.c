@@ -1,0 +1,242 @@
+#include "datapath/level.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "weir/level.h"
+
+/* A lock lasts microseconds, unless its core is held up. Then the copy is taken as it is. */
+#define MAX_COPIES 1000
+
+/* A copy of one slot, and the time. */
+struct snapshot {
+	const struct rule_config *rule;
+	const struct limit *limit;
+	uint64_t now_ns;
+	uint64_t meter;
+	uint64_t level;
+	uint32_t tag;
+	uint64_t ledger[LEDGER_MAX_WORDS];
+};
+
+/* What a ledger holds: amounts that each run out at once. */
+struct lots {
+	size_t count;
+	struct lot {
+		uint64_t tokens;
+		uint64_t life_ns;
+	} items[LEDGER_MAX_WORDS + 1];
+};
+
+static void copy_slot(const struct store_view *view, size_t slot, struct snapshot *seen)
+{
+	size_t words = view->rule->store.ledger_words, size = words * sizeof(uint64_t);
+	const uint64_t *ledger = words ? (const uint64_t *)view->ledgers.data + slot * words : NULL;
+
+	for (int i = 0; i < MAX_COPIES; i++) {
+		if (ledger)
+			memcpy(seen->ledger, ledger, size);
+		__atomic_thread_fence(__ATOMIC_ACQUIRE);
+		seen->level = __atomic_load_n(table_value(&view->sets, slot), __ATOMIC_ACQUIRE);
+		if (!ledger ||
+		    (!(seen->level & LEVEL_LOCKED) && !memcmp(seen->ledger, ledger, size)))
+			break;
+	}
+	seen->tag = ((const struct set *)view->sets.data)[slot / SET_WAYS].tags[slot % SET_WAYS];
+}
+
+bool level_has_rolled(const struct rule_config *rule, uint64_t now_ns)
+{
+	return rule->share.lapse == LAPSE_ROLL && now_ns >= rule->share.ends_ns;
+}
+
+/* Until the meter has handed out that many more. A quota's stands still until its window ends. */
+static uint64_t wait_ns(const struct snapshot *seen, uint64_t tokens)
+{
+	const struct limit *limit = seen->limit;
+	const struct share_config *share = &seen->rule->share;
+	int64_t elapsed_ns = (int64_t)(seen->now_ns - limit->since_ns);
+	long double ns;
+
+	if (!tokens)
+		return 0;
+	if (!limit->whole && !limit->fraction)
+		return share->lapse == LAPSE_ROLL && seen->now_ns < share->ends_ns
+			       ? share->ends_ns - seen->now_ns
+			       : LEVEL_NEVER;
+	if (limit->window_ns)
+		ns = ceill((long double)tokens / limit->whole) * limit->window_ns -
+		     (elapsed_ns > 0 ? elapsed_ns % (int64_t)limit->window_ns : elapsed_ns);
+	else
+		ns = ceill(tokens / (limit->whole + ldexpl(limit->fraction, -64)));
+	return ns < LEVEL_NEVER ? (uint64_t)ns : LEVEL_NEVER;
+}
+
+static struct level_reading amounts(const struct snapshot *seen, uint64_t used, uint64_t withheld)
+{
+	int shift = -seen->rule->cost_shift;
+
+	return (struct level_reading){
+		.capacity = ldexp((double)seen->limit->burst, shift),
+		.used = ldexp((double)used, shift),
+		.remaining = ldexp((double)(int64_t)(seen->limit->burst - withheld), shift),
+	};
+}
+
+/* The most that a key can have used, and a packet still pass. */
+static uint64_t most_used(const struct snapshot *seen)
+{
+	uint64_t burst = seen->limit->burst;
+
+	return seen->rule->method == METHOD_LEAKY ? burst
+						  : burst - MIN(usual_cost(seen->rule), burst);
+}
+
+uint64_t level_cooled(const struct rule_config *rule, const struct limit *limit, uint64_t level,
+		      uint64_t meter)
+{
+	uint64_t reading = level & ~WARMTH_LOW_BITS, cost = usual_cost(rule);
+	uint64_t floor = warmth_floor(limit, cost, warmth_of(level)), warmth;
+
+	if (level_debt(limit, reading, meter) > floor)
+		return level;
+	warmth = warmth_after(
+		level, warmth_between(reading, meter + floor - reading, warmth_step(rule, limit)));
+	return ((meter + warmth_floor(limit, cost, warmth)) & ~WARMTH_LOW_BITS) |
+	       warmth << WARMTH_SHIFT;
+}
+
+static struct level_reading read_bucket(const struct snapshot *seen)
+{
+	const struct limit *limit = seen->limit;
+	uint64_t low_bits = method_low_bits(seen->rule->method);
+	uint64_t debt = level_debt(limit, seen->level & ~low_bits, seen->meter), withheld = debt;
+	struct level_reading reading;
+
+	if (seen->rule->method == METHOD_WARMING)
+		withheld = level_debt(limit,
+				      level_cooled(seen->rule, limit, seen->level, seen->meter) &
+					      ~low_bits,
+				      seen->meter);
+	reading = amounts(seen, debt, withheld);
+	reading.retry_after_ns = wait_ns(seen, debt - MIN(debt, most_used(seen)));
+	reading.reset_after_ns = wait_ns(seen, debt);
+	return reading;
+}
+
+static void add_lot(struct lots *lots, uint64_t tokens, uint64_t life_ns)
+{
+	if (tokens && life_ns)
+		lots->items[lots->count++] = (struct lot){tokens, life_ns};
+}
+
+static void list_window(const struct snapshot *seen, struct lots *lots)
+{
+	uint64_t debt = level_debt(seen->limit, seen->level & ~LEVEL_LOCKED, seen->meter);
+	uint64_t jumps = debt / WINDOW_JUMP, newest = window_sum(debt);
+	size_t words = seen->level & WINDOW_FRESH ? 0 : seen->rule->store.ledger_words;
+
+	for (size_t word = 0; word < words; word++) {
+		newest -= MIN(seen->ledger[word], newest);
+		if (word < jumps)
+			add_lot(lots, seen->ledger[word],
+				wait_ns(seen, (jumps - word) * WINDOW_JUMP));
+	}
+	add_lot(lots, newest, wait_ns(seen, debt));
+}
+
+static void list_log(const struct snapshot *seen, struct lots *lots)
+{
+	uint64_t elapsed = log_elapsed(seen->limit, seen->level, seen->meter);
+	uint64_t fresh = log_fresh_packets(seen->level);
+
+	add_lot(lots, MAX(fresh, 1) << LEDGER_SHIFT, wait_ns(seen, LOG_SPAN - elapsed));
+	for (size_t word = 0; !fresh && word < seen->rule->store.ledger_words; word++)
+		if (seen->ledger[word] > elapsed)
+			add_lot(lots, 1 << LEDGER_SHIFT,
+				wait_ns(seen, seen->ledger[word] - elapsed));
+}
+
+static void list_connections(const struct snapshot *seen, struct lots *lots)
+{
+	for (size_t i = 0; i < OPENING_CELLS + OPEN_CELLS; i++) {
+		bool open = i >= OPENING_CELLS;
+		uint64_t word = seen->ledger[i], cells = open ? OPEN_CELLS : OPENING_CELLS;
+		uint64_t tick_ns = open ? open_tick_ns(seen->rule) : 1ull << OPENING_TICK_SHIFT;
+		uint64_t age = cell_age((uint32_t)(word >> CELL_TICK_SHIFT),
+					cell_now(seen->rule, open, seen->now_ns));
+
+		if (age <= cells && word >> CELL_TAG_SHIFT == (uint16_t)seen->tag)
+			add_lot(lots, (word & CELL_COUNT) << LEDGER_SHIFT,
+				(cells + 1 - age) * tick_ns - seen->now_ns % tick_ns);
+	}
+}
+
+static uint64_t used_after(const struct lots *lots, uint64_t delay_ns)
+{
+	uint64_t used = 0;
+
+	for (size_t i = 0; i < lots->count; i++)
+		used += lots->items[i].life_ns > delay_ns ? lots->items[i].tokens : 0;
+	return used;
+}
+
+static struct level_reading read_ledger(const struct snapshot *seen)
+{
+	static void (*const list[])(const struct snapshot *, struct lots *) = {
+		[METHOD_WINDOW] = list_window,
+		[METHOD_LOG] = list_log,
+		[METHOD_CONNECTIONS] = list_connections,
+	};
+	struct level_reading reading;
+	struct lots lots = {0};
+	uint64_t used, most = most_used(seen);
+
+	list[seen->rule->method](seen, &lots);
+	used = used_after(&lots, 0);
+	reading = amounts(seen, used, used);
+	reading.retry_after_ns = used > most ? LEVEL_NEVER : 0;
+	for (size_t i = 0; i < lots.count; i++) {
+		uint64_t life_ns = lots.items[i].life_ns;
+
+		reading.reset_after_ns = MAX(reading.reset_after_ns, life_ns);
+		if (life_ns < reading.retry_after_ns && used_after(&lots, life_ns) <= most)
+			reading.retry_after_ns = life_ns;
+	}
+	return reading;
+}
+
+static struct level_reading read_snapshot(const struct snapshot *seen)
+{
+	struct level_reading reading =
+		seen->rule->method >= METHOD_WINDOW ? read_ledger(seen) : read_bucket(seen);
+
+	if (!limit_admits(seen->limit, 0, usual_cost(seen->rule)))
+		reading.retry_after_ns = LEVEL_NEVER;
+	return reading;
+}
+
+struct level_reading level_read(const struct store_view *view, size_t slot, uint64_t now_ns)
+{
+	const struct rule_config *rule = view->rule;
+	struct snapshot seen = {
+		.rule = rule,
+		.limit = level_has_rolled(rule, now_ns) ? &rule->share.next
+							: store_view_limit(view, slot),
+		.now_ns = now_ns,
+	};
+
+	seen.meter = limit_meter(seen.limit, now_ns);
+	copy_slot(view, slot, &seen);
+	return read_snapshot(&seen);
+}
+
+struct level_reading level_of_newcomer(const struct rule_config *rule, const struct limit *limit,
+				       uint64_t now_ns)
+{
+	struct snapshot seen = {rule, limit, now_ns, limit_meter(limit, now_ns), 0, 0, {0}};
+
+	seen.level = seen.meter & ~method_low_bits(rule->method);
+	return read_snapshot(&seen);
+}
