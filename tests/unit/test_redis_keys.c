@@ -108,6 +108,11 @@ static void bad_settings_name_their_cause_and_no_secret(void **state)
 		{PLAIN "rules: {name: r, rate: 9/999ms, per: total, scope: fleet, "
 		       "algorithm: fixed-window}",
 		 "a window of at least 1s"},
+		{PLAIN "rules: {name: r, rate: 9/999ms, scope: fleet, algorithm: sliding-window}",
+		 "a period of at least 1s"},
+		{PLAIN "rules: {name: r, rate: 9/s, scope: fleet, algorithm: sliding-log, "
+		       "overrides: {10.0.0.0/8: 9/500ms}}",
+		 "a period of at least 1s"},
 		{"redis:", "needs a url"},
 		{"redis: a:6379", "expected redis://HOST"},
 		{"redis: redis://a:0", "a port from 1"},

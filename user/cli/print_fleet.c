@@ -29,6 +29,9 @@ static void add_note(struct grid *grid, const json_t *rule)
 		grid_add(grid, "%sused %s here; the fleet has drawn %s of %s", dissent,
 			 amount(rule, "used").text, amount(rule, "drawn").text,
 			 amount(rule, "quota").text);
+	else if (json_object_get(rule, "allowance"))
+		grid_add(grid, "%sused %s of %s here", dissent, amount(rule, "used").text,
+			 amount(rule, "allowance").text);
 	else if (json_object_get(rule, "heavy_keys"))
 		grid_add(grid, "%sheavy keys: %s", dissent,
 			 figure_count(number_at(rule, "heavy_keys")).text);
@@ -49,7 +52,10 @@ static void print_shares(const json_t *rules)
 		grid_add(&grid, "%s", text_at(rule, "name"));
 		grid_add(&grid, "%s", text_at(rule, "state"));
 		grid_add(&grid, "%.1f%%", 100 * real_at(rule, "share"));
-		grid_add(&grid, "%s/s", amount(rule, "rate").text);
+		if (json_object_get(rule, "rate"))
+			grid_add(&grid, "%s/s", amount(rule, "rate").text);
+		else
+			grid_add(&grid, "-");
 		grid_add(&grid, "%s/s", amount(rule, "demand").text);
 		add_note(&grid, rule);
 	}

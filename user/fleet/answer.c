@@ -10,6 +10,7 @@
 #define MAX_TEXT_BYTES	1024
 #define MAX_EXACT	(1ull << 53)
 #define MAX_HOSTS	1000000
+#define MAX_DEBT_PAIRS	16
 
 /* A whole number in a JSON object, and the member of the same name that it goes to. */
 struct field {
@@ -28,6 +29,8 @@ static const struct field rule_fields[] = {
 	FIELD("total", epoch, MAX_EXACT),
 	FIELD("total", share, SHARE_WHOLE),
 	FIELD("total", credit, SHARE_WHOLE),
+	FIELD("portion", epoch, MAX_EXACT),
+	FIELD("portion", allowance, RATE_MAX_BYTES),
 	FIELD("quota", epoch, MAX_EXACT),
 	FIELD("quota", window, MAX_EXACT),
 	FIELD("quota", left_us, 2 * RATE_MAX_PERIOD_NS / 1000),
@@ -84,12 +87,22 @@ static int read_terms(const json_t *object, struct terms *terms, struct error *e
 	return 0;
 }
 
+static bool is_debt(const json_t *debt)
+{
+	size_t size = json_array_size(debt);
+
+	for (size_t i = 0; i < size; i++)
+		if (!is_within(json_array_get(debt, i), 0, MAX_EXACT))
+			return false;
+	return size ? size % 2 == 0 && size / 2 <= MAX_DEBT_PAIRS : is_within(debt, 0, INT64_MAX);
+}
+
 static int read_debts(const json_t *debts, struct error *err)
 {
 	if (debts && !json_is_array(debts))
 		return refuse("debts", err);
 	for (size_t i = 0; i < json_array_size(debts); i++)
-		if (!is_within(json_array_get(debts, i), 0, INT64_MAX))
+		if (!is_debt(json_array_get(debts, i)))
 			return refuse("debts", err);
 	return 0;
 }

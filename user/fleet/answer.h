@@ -27,10 +27,10 @@ struct rule_answer {
 	uint64_t credit;	 /* burst that comes with a larger share, likewise */
 	uint64_t window;	 /* of a quota */
 	uint64_t left_us;	 /* of that window */
-	uint64_t allowance;	 /* all that this host may use in it */
+	uint64_t allowance;	 /* all that this host may use in it, or its portion */
 	uint64_t next_allowance; /* and in the next */
 	uint64_t drawn;		 /* by all hosts */
-	const json_t *debts;	 /* an array of numbers, one for each key asked about; or NULL */
+	const json_t *debts; /* for each key asked about, a number or an array of pairs; or NULL */
 };
 
 struct answer {

@@ -21,20 +21,26 @@ static double excess(const struct tally *tally, double rate)
 }
 
 /* Three standard deviations of packets that come at random, and a tenth for a sender's jitter. */
+static bool stands_out(const struct tally *tally, double rate, double packet)
+{
+	double expected = rate * tally->seconds;
+
+	return fabs(excess(tally, rate)) > 3 * sqrt(expected * packet) + expected / 10 + packet;
+}
+
 static bool is_a_change(const struct tally *run, double rate, double packet)
 {
-	double expected = rate * run->seconds;
-	double noise = 3 * sqrt(expected * packet) + expected / 10 + packet;
-
-	return excess(run, rate) > noise ||
-	       (excess(run, rate) < -noise && run->seconds >= MIN_LULL_SECONDS);
+	return stands_out(run, rate, packet) &&
+	       (excess(run, rate) > 0 || run->seconds >= MIN_LULL_SECONDS);
 }
 
 static void add_reading(struct demand *demand, struct tally reading, double packet)
 {
 	double rate = demand_rate(demand), kept = exp(-reading.seconds / MEMORY_SECONDS);
 
-	if ((excess(&reading, rate) > 0) != (excess(&demand->run, rate) > 0))
+	/* A long run of steady readings would hide the first that is not. */
+	if ((excess(&reading, rate) > 0) != (excess(&demand->run, rate) > 0) ||
+	    (stands_out(&reading, rate, packet) && !stands_out(&demand->run, rate, packet)))
 		demand->run = (struct tally){0};
 	demand->run.amount += reading.amount;
 	demand->run.seconds += reading.seconds;

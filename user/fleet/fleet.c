@@ -185,7 +185,8 @@ static bool follow_rules(struct fleet *fleet, const struct policy *policy)
 		} else {
 			changed = true;
 			lease_open(lease, rule, json_object_get(memory, rule->name), &round);
-			if (old && old->own.rate.unit == rule->rate.unit)
+			if (old && old->own.rate.unit == rule->rate.unit &&
+			    old->kind == lease->kind && !lease->kind->count)
 				lease->demand = old->demand;
 		}
 		json_object_set(terms, rule->name, lease->terms);

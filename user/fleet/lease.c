@@ -5,16 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/random.h>
 
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "policy/units.h"
+#include "weir/level.h"
 
 /* How long a new rule waits for Redis before `on-outage` applies. */
 #define FIRST_ANSWER_NS (500 * NS_PER_MS)
-
-#define TYPICAL_PACKET_BYTES 1500
 
 static const enum share_end outage_ends[] = {
 	[OUTAGE_SHARE] = SHARE_STAYS,
@@ -24,12 +24,25 @@ static const enum share_end outage_ends[] = {
 
 double lease_packet(const struct lease *lease)
 {
-	return lease->own.rate.unit == UNIT_BYTES ? TYPICAL_PACKET_BYTES : 1;
+	return lease->own.rate.unit == UNIT_BYTES ? USUAL_PACKET_BYTES : 1;
 }
 
 double rate_a_second(const struct rate *rate)
 {
 	return (double)rate->count * NS_PER_SECOND / (double)rate->period_ns;
+}
+
+bool lease_slides(const struct lease *lease)
+{
+	return lease->algorithm == ALGORITHM_SLIDING_WINDOW ||
+	       lease->algorithm == ALGORITHM_SLIDING_LOG;
+}
+
+uint64_t claim_draw(void)
+{
+	uint64_t claim;
+
+	return getrandom(&claim, sizeof(claim), GRND_INSECURE) < 0 ? boot_ns() : claim;
 }
 
 void round_hurry(struct round *round, uint64_t delay_ns)
@@ -52,9 +65,13 @@ int lease_add_key(const struct lease *lease, const char *what, const char *suffi
 
 static const struct lease_kind *kind_of(const struct rule *rule)
 {
-	if (rule->per)
-		return &sources_kind;
-	return rule->algorithm == ALGORITHM_FIXED_WINDOW ? &quota_kind : &total_kind;
+	static const struct lease_kind *const of_totals[] = {
+		[ALGORITHM_TOKEN_BUCKET] = &total_kind,	 [ALGORITHM_LEAKY_BUCKET] = &total_kind,
+		[ALGORITHM_FIXED_WINDOW] = &quota_kind,	 [ALGORITHM_SLIDING_WINDOW] = &portion_kind,
+		[ALGORITHM_SLIDING_LOG] = &portion_kind, [ALGORITHM_CONNECTIONS] = &portion_kind,
+	};
+
+	return rule->per ? &sources_kind : of_totals[rule->algorithm];
 }
 
 /* Limits compare only within a class. */
@@ -110,9 +127,12 @@ static void impose(struct lease *lease, struct terms terms)
 		share->rate.period_ns = terms.rate.period_ns;
 		share->rate.stretch = 1;
 	}
-	share->burst = lease->algorithm == ALGORITHM_FIXED_WINDOW
-			       ? share->rate.count
-			       : MIN(terms.burst, lease->own.burst);
+	share->burst = lease->kind == &total_kind || lease->algorithm == ALGORITHM_TOKEN_BUCKET
+			       ? MIN(terms.burst, lease->own.burst)
+			       : share->rate.count;
+	/* A key's log has room only for the rule's own count. */
+	if (lease->kind == &sources_kind && lease->algorithm == ALGORITHM_SLIDING_LOG)
+		share->burst = share->rate.count = MIN(share->burst, lease->own.burst);
 	share->memo[MEMO_IS_IMPOSED] = slower || share->burst < lease->own.burst;
 }
 
@@ -130,6 +150,9 @@ void lease_open(struct lease *lease, const struct rule *rule, const json_t *memo
 		.kind = kind_of(rule),
 		.own = {rule->rate, rule->burst},
 		.algorithm = rule->algorithm,
+		.slots = rule->slots,
+		.warm_up_ns = rule->warm_up_ns,
+		.max_delay_ns = rule->max_delay_ns,
 		.on_outage = rule->on_outage,
 		.digest = digest_of(rule),
 	};
@@ -169,11 +192,15 @@ bool lease_fits(const struct lease *lease, const struct rule *rule, const struct
 
 void lease_tend(struct lease *lease, struct round *round)
 {
+	const struct share_reading before = lease->reading;
 	uint64_t *memo = lease->share.memo;
 
 	share_read(round->datapath, lease->name, &lease->reading);
 	round->now_ns = boot_ns();
-	demand_observe(&lease->demand, lease->reading.demand, lease_packet(lease), round->now_ns);
+	demand_observe(&lease->demand,
+		       lease->kind->count ? lease->kind->count(lease, &before)
+					  : lease->reading.demand,
+		       lease_packet(lease), round->now_ns);
 	if (round->is_cut_off && !memo[MEMO_EPOCH])
 		memo[MEMO_EXPIRES_NS] = MIN(memo[MEMO_EXPIRES_NS], round->now_ns);
 	if (lease->kind->tend)

@@ -26,6 +26,9 @@ struct lease {
 	const struct lease_kind *kind;
 	struct terms own;
 	enum rule_algorithm algorithm;
+	uint32_t slots;
+	uint64_t warm_up_ns;
+	uint64_t max_delay_ns;
 	enum on_outage on_outage;
 	uint64_t digest; /* of all in the rule that hosts should agree on */
 	json_t *terms;	 /* for members.lua */
@@ -42,6 +45,11 @@ struct lease {
 	double saved; /* burst that is the host's, but not yet in its bucket */
 	uint64_t saved_ns;
 	uint64_t demand_at_saving;
+
+	/* For a portion. */
+	uint64_t admitted; /* only grows */
+	uint64_t refused_ns;
+	uint64_t awaited; /* the size of the last packets, if they were refused */
 
 	/* For a quota. */
 	uint64_t drawn;
@@ -72,6 +80,8 @@ struct lease_kind {
 	const char *name; /* of its function in sync.lua */
 	/* The kernel has no share for the rule. `memory` is from `remember`, or NULL. */
 	void (*start)(struct lease *lease, const json_t *memory);
+	/* The counter of what comes to the rule, if that is not reading.demand. */
+	uint64_t (*count)(struct lease *lease, const struct share_reading *before);
 	/* Follows the kernel and the clock, with or without Redis. */
 	void (*tend)(struct lease *lease, struct round *round);
 	/* Returns its part of the request, and adds the keys that that needs. */
@@ -84,7 +94,7 @@ struct lease_kind {
 	json_t *(*describe)(const struct lease *lease);
 };
 
-extern const struct lease_kind total_kind, quota_kind, sources_kind;
+extern const struct lease_kind total_kind, portion_kind, quota_kind, sources_kind;
 
 /* Goes on from what the kernel has for the rule; if that is nothing, from `memory`. */
 void lease_open(struct lease *lease, const struct rule *rule, const json_t *memory,
@@ -112,6 +122,11 @@ json_t *lease_describe(const struct lease *lease, bool is_cut_off);
 /* For the kinds. */
 double lease_packet(const struct lease *lease);
 double rate_a_second(const struct rate *rate);
+bool lease_slides(const struct lease *lease);
+
+/* Names what the kernel counts from 0, so that Redis can tell it from what this host used before.
+ */
+uint64_t claim_draw(void);
 void round_hurry(struct round *round, uint64_t delay_ns);
 
 /* Adds the key "v1:WHAT:RULE:UNIT" and `suffix` to the request. Returns its index in KEYS. */

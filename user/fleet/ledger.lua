@@ -7,6 +7,7 @@ local IDLE_KEY_MS = 60000
 local FEW_CLAIMS = 16
 local POOL = '*'
 local TEXT_FIELDS = {name = true, terms = true, roster = true, variants = true, namesake = true}
+local LIST_FIELDS = {fading = true, ends = true, amounts = true}
 
 local function refuse(key, what)
 	error('WEIR the key ' .. key .. ' ' .. what .. '; delete it, or choose another redis.prefix', 0)
@@ -32,6 +33,18 @@ local function encode(fields, record)
 	return cmsgpack.pack(values)
 end
 
+local function is_amount(value)
+	return type(value) == 'number' and value >= 0 and value < 2 ^ 63
+end
+
+local function is_list(value)
+	local ok = type(value) == 'table'
+	for i = 1, ok and #value or 0 do
+		ok = ok and is_amount(value[i])
+	end
+	return ok
+end
+
 local function decode(key, fields, packed)
 	local ok, values = pcall(cmsgpack.unpack, packed)
 	local record = {}
@@ -40,8 +53,10 @@ local function decode(key, fields, packed)
 		local field, value = fields[i], ok and values[i]
 		if TEXT_FIELDS[field] then
 			ok = type(value) == 'string'
+		elseif LIST_FIELDS[field] then
+			ok = is_list(value)
 		else
-			ok = type(value) == 'number' and value >= 0 and value < 2 ^ 63
+			ok = is_amount(value)
 		end
 		record[field] = value
 	end
@@ -54,7 +69,7 @@ end
 local function blank(fields)
 	local record = {}
 	for _, field in ipairs(fields) do
-		record[field] = TEXT_FIELDS[field] and '' or 0
+		record[field] = TEXT_FIELDS[field] and '' or LIST_FIELDS[field] and {} or 0
 	end
 	return record
 end

@@ -1,7 +1,6 @@
 /* A quota: the host holds an allowance in this window, and one in the next. See quotas.lua. */
 #include <inttypes.h>
 #include <sys/param.h>
-#include <sys/random.h>
 
 #include "base/clock.h"
 #include "fleet/lease.h"
@@ -42,8 +41,7 @@ static void begin_claim(struct share *share)
 {
 	uint64_t *memo = share->memo;
 
-	if (getrandom(&memo[MEMO_CLAIM], sizeof(*memo), GRND_INSECURE) < 0)
-		memo[MEMO_CLAIM] = boot_ns();
+	memo[MEMO_CLAIM] = claim_draw();
 	memo[MEMO_PERIOD_NS] = share->rate.period_ns;
 	memo[MEMO_WINDOW_ENDS_NS] = 0;
 	share->next_allowance = 0;

@@ -19,28 +19,36 @@ local function wanted(pool, claim)
 	return math.max(claim.want, IDLE_PART / pool.claims)
 end
 
-function shares.survey(pool, claims)
-	local left = shares.WHOLE - (#claims > 1 and RESERVE or 0)
-	local weights, levels, weight_at = 0, {}, {}
-	pool.held = 0
+-- Divides `left`. Returns the water level, and the surplus for each unit of weight. If all get what
+-- they want, the level is `left`.
+function shares.divide(left, claims, want_of)
+	local whole, weights, levels, weight_at = left, 0, {}, {}
 	for _, claim in ipairs(claims) do
-		local level = wanted(pool, claim) / claim.weight
+		local level = want_of(claim) / claim.weight
 		if not weight_at[level] then
 			levels[#levels + 1] = level
 		end
 		weight_at[level] = (weight_at[level] or 0) + claim.weight
-		weights, pool.held = weights + claim.weight, pool.held + claim.held
+		weights = weights + claim.weight
 	end
 	table.sort(levels)
 	local thirsty = weights
 	for _, level in ipairs(levels) do
 		if level * thirsty >= left then
-			pool.level, pool.surplus = left / thirsty, 0
-			return
+			return left / thirsty, 0
 		end
 		left, thirsty = left - level * weight_at[level], thirsty - weight_at[level]
 	end
-	pool.level, pool.surplus = shares.WHOLE, left / weights
+	return whole, left / math.max(weights, 1)
+end
+
+function shares.survey(pool, claims)
+	pool.level, pool.surplus = shares.divide(shares.WHOLE - (#claims > 1 and RESERVE or 0), claims,
+		function(claim) return wanted(pool, claim) end)
+	pool.held = 0
+	for _, claim in ipairs(claims) do
+		pool.held = pool.held + claim.held
+	end
 end
 
 local function unheld(pool)

@@ -5,22 +5,57 @@
 local sources = {}
 
 local DEBT = {'debt', 'at', 'unspent'}
+local RECORDS = {
+	bucket = DEBT, leaky = DEBT, window = DEBT, warming = {'debt', 'at', 'warmth'},
+	slots = {'ends', 'amounts'}, log = {'ends', 'amounts'},
+}
 local MAX_SOURCES = 65536
 local MAX_SWEPT = 2048
 
 -- Each returns the debt to tell the host, and in how many ms the record is of no more use.
 local meters = {}
 
-function meters.bucket(record, key, report, round)
+-- What is reported now was used earlier, and up to this much of it has been paid off since.
+local function paid_meanwhile(key, report)
+	return key.count / key.period_ms * report.span_ms + report.packet
+end
+
+local function drained(record, key, round)
+	return record.debt - key.count / key.period_ms * math.max(round.now - record.at, 0)
+end
+
+local function owe(record, debt, key, report, round)
 	local per_ms = key.count / key.period_ms
-	-- What is reported now was used earlier, and some of it has been paid off since.
-	local least = -(per_ms * report.span_ms + report.packet)
 	local lag = per_ms * round.interval
 	-- Room for what passes between syncs, but not for a whole burst at every host.
 	local overdraft = round.hosts * math.max(1.5 * lag, 3 * report.packet)
-	local debt = math.max(record.debt - per_ms * math.max(round.now - record.at, 0), least)
-	record.debt = math.min(math.max(debt + key.used, 0), key.burst + lag + overdraft)
-	return record.debt - lag, (record.debt + report.packet) / per_ms + LEASE_MS
+	record.debt = math.min(math.max(debt, 0), key.burst + lag + overdraft)
+	return math.max(record.debt - lag, 0), (record.debt + report.packet) / per_ms + LEASE_MS
+end
+
+function meters.bucket(record, key, report, round)
+	local debt = math.max(drained(record, key, round), -paid_meanwhile(key, report))
+	return owe(record, debt + key.used, key, report, round)
+end
+
+meters.leaky = meters.bucket
+
+-- As bpf/method_warming.h. The host is told the debt and the warmth.
+function meters.warming(record, key, report, round)
+	local warm = key.count / key.period_ms * report.warm_up_ms
+	local debt = drained(record, key, round)
+	local function floor()
+		return math.max(key.burst - report.packet, 0) * (1 - record.warmth) -
+			paid_meanwhile(key, report)
+	end
+	if debt < floor() then
+		record.warmth = math.max(record.warmth - (floor() - debt) / warm, 0)
+		debt = floor()
+	end
+	local cost = key.used * 3 / (1 + 2 * record.warmth)
+	record.warmth = math.min(record.warmth + cost / warm, 1)
+	local told, life_ms = owe(record, debt + cost, key, report, round)
+	return {told, record.warmth}, life_ms + record.warmth * report.warm_up_ms
 end
 
 function meters.window(record, key, report, round)
@@ -39,8 +74,24 @@ function meters.window(record, key, report, round)
 	record.debt = math.min(record.debt + used, key.count * (period > LEASE_MS and 1 or round.hosts))
 	-- So near its end, the host may be in the next window by the time that it hears.
 	local turning = period - into < math.min(round.interval, period / 10) / 2
-	return record.debt - (turning and key.count or 0),
+	return math.max(record.debt - (turning and key.count or 0), 0),
 		math.ceil(record.debt / key.count) * period - into + LEASE_MS
+end
+
+-- Usage is dated as early as it can have been, so that a key within its rate is not held back.
+local function used_since(key, report, round)
+	return round.now - math.min(report.span_ms, key.period_ms / 2)
+end
+
+function meters.log(record, key, report, round)
+	seats.take(record, key, used_since(key, report, round), round)
+	return seats.tell(record, round)
+end
+
+function meters.slots(record, key, report, round)
+	local slot_ms = key.period_ms / report.slots
+	seats.take(record, key, math.floor(used_since(key, report, round) / slot_ms) * slot_ms, round)
+	return seats.tell(record, round)
 end
 
 local function forget(debts, expiries, names)
@@ -67,7 +118,7 @@ end
 
 -- report.keys has a row for each: name, used, count, period in ms, burst.
 function sources.sync(debts, expiries, report, round)
-	local names, answers, records, times = {}, {}, {}, {}
+	local names, answers, records, times, fields = {}, {}, {}, {}, RECORDS[report.meter]
 	for i, row in ipairs(report.keys) do
 		names[i] = row[1]
 	end
@@ -77,13 +128,13 @@ function sources.sync(debts, expiries, report, round)
 	local stored = call('HMGET', debts, unpack(names))
 	for i, row in ipairs(report.keys) do
 		local key = {used = row[2], count = row[3], period_ms = row[4], burst = row[5]}
-		local record = stored[i] and decode(debts, DEBT, stored[i]) or blank(DEBT)
+		local record = stored[i] and decode(debts, fields, stored[i]) or blank(fields)
 		local debt, life_ms = meters[report.meter](record, key, report, round)
-		answers[i] = math.max(debt, 0)
+		answers[i] = debt
 		if key.used > 0 then
 			record.at = round.now
 			records[#records + 1] = names[i]
-			records[#records + 1] = encode(DEBT, record)
+			records[#records + 1] = encode(fields, record)
 			times[#times + 1] = math.ceil(round.now + life_ms)
 			times[#times + 1] = names[i]
 		end

@@ -10,9 +10,10 @@
 
 #define LEAVING_NS (500 * NS_PER_MS)
 
-LUA_SCRIPT(sync_script, LUA_FILE("ledger.lua") LUA_FILE("members.lua") LUA_FILE("shares.lua")
-				LUA_FILE("quotas.lua") LUA_FILE("sources.lua") LUA_FILE("sync.lua")
-					LUA_FILE("clock.lua"));
+LUA_SCRIPT(sync_script,
+	   LUA_FILE("ledger.lua") LUA_FILE("members.lua") LUA_FILE("shares.lua")
+		   LUA_FILE("portions.lua") LUA_FILE("quotas.lua") LUA_FILE("seats.lua")
+			   LUA_FILE("sources.lua") LUA_FILE("sync.lua") LUA_FILE("clock.lua"));
 
 struct round round_begin(const struct fleet *fleet)
 {

@@ -3,10 +3,23 @@
 -- the answer, and the list of members.
 local TOTAL = ledger.layout({'held', 'level', 'surplus', 'spare', 'refilled'},
 	{'want', 'weight', 'granted', 'held'})
+local PORTION = ledger.layout({'held', 'owed', 'level', 'surplus', 'hosts', 'seen'},
+	{'seen', 'leased', 'step', 'fading', 'want', 'weight', 'granted', 'held'})
 local QUOTA = ledger.layout({'window', 'drawn', 'ahead', 'used', 'pull'},
 	{'seen', 'window', 'drawn', 'ahead', 'used', 'pull'})
 
 local kinds = {}
+
+-- If Redis itself was away, the others have kept their shares too, and are about to say so.
+local function notice_absence(book, idle_ms, held, round)
+	if not book.is_new and idle_ms > LEASE_MS and held > 0 then
+		book.pool.frozen_until = round.now + LEASE_MS / 2
+	end
+end
+
+local function is_frozen(pool, round)
+	return round.leaving or round.frozen or round.now < pool.frozen_until
+end
 
 function kinds.total(report, terms, round)
 	local book = ledger.open(KEYS[report.key], TOTAL, round.id, round)
@@ -14,10 +27,8 @@ function kinds.total(report, terms, round)
 	local idle_ms = math.max(round.now - pool.refilled, 0)
 	if book.is_new then
 		pool.spare = shares.WHOLE
-	elseif idle_ms > LEASE_MS and report.held > 0 then
-		-- Redis itself was away. The others have kept their shares too, and are about to say so.
-		pool.frozen_until = round.now + LEASE_MS / 2
 	end
+	notice_absence(book, idle_ms, report.held, round)
 	shares.refill(pool, idle_ms * per_ms / math.max(terms.burst, 1))
 	pool.refilled = round.now
 	if ledger.notice_loss(book, report.epoch) then
@@ -31,10 +42,33 @@ function kinds.total(report, terms, round)
 	if claims then
 		shares.survey(pool, claims)
 	end
-	local credit, short = shares.grant(pool, claim,
-		round.leaving or round.frozen or round.now < pool.frozen_until)
+	local credit, short = shares.grant(pool, claim, is_frozen(pool, round))
 	ledger.close(book, not round.leaving and claim, LEASE_MS, round)
 	return {epoch = pool.epoch, share = claim.granted, credit = credit, short = short}
+end
+
+-- A claim outlives its lease by a period, for the sake of what its host has used.
+function kinds.portion(report, terms, round)
+	local book = ledger.open(KEYS[report.key], PORTION, report.id, round)
+	local pool, life_ms = book.pool, LEASE_MS + report.step_ms * #report.fading
+	notice_absence(book, round.now - pool.seen, report.allowance + report.used, round)
+	ledger.notice_loss(book, report.epoch)
+	if round.leaving or (book.claim.seen > 0 and book.claim.leased <= round.now) then
+		-- The pool's sums do not have this claim as it stands.
+		pool.surveyed = 0
+	end
+	report.weight = round.weight
+	local claim = portions.report(pool, book.claim, report, terms.count)
+	pool.seen, claim.seen = round.now, round.now
+	claim.leased = round.now + (round.leaving and 0 or LEASE_MS)
+	local claims = ledger.survey(book, claim, round)
+	if claims then
+		portions.survey(pool, claims, terms.count, round.now)
+	end
+	local short = not round.leaving and
+		portions.grant(pool, claim, report.allowance, terms.count, is_frozen(pool, round))
+	ledger.close(book, (not round.leaving or report.used > 0) and claim, life_ms, round)
+	return {epoch = pool.epoch, allowance = math.min(claim.granted, terms.count), short = short}
 end
 
 -- The first window that may grow. Hosts hold blocks of two, which a new ledger knows nothing of.

@@ -18,6 +18,12 @@ static double bucket_size(const struct share *share)
 	return (double)share->burst * share->burst_part;
 }
 
+/* A queue has no burst to save or to hand on. */
+static bool is_queue(const struct lease *lease)
+{
+	return lease->algorithm == ALGORITHM_LEAKY_BUCKET;
+}
+
 static json_int_t parts_of(double part)
 {
 	return (json_int_t)(fmin(fmax(part, 0), 1) * SHARE_WHOLE);
@@ -40,6 +46,10 @@ static void size_bucket(struct lease *lease)
 	double size = (double)share->burst * share->rate_part, packet = lease_packet(lease);
 	double tokens = lease->reading.tokens + share->credit, moved, kept;
 
+	if (is_queue(lease)) {
+		share->burst_part = share->rate_part;
+		return;
+	}
 	if (is_full(lease) && tokens + lease->saved < fmin(packet, size)) {
 		share->burst_part = fmin(lease->reading.share.burst_part, share->rate_part);
 		return;
@@ -58,7 +68,9 @@ static void hold(struct lease *lease, uint64_t parts, uint64_t credit_parts)
 	double burst = (double)share->burst;
 
 	share->rate_part = (double)parts / SHARE_WHOLE;
-	lease->saved += burst * (double)credit_parts / SHARE_WHOLE +
+	if (!is_queue(lease))
+		lease->saved +=
+			burst * (double)credit_parts / SHARE_WHOLE +
 			fmax(lease->reading.tokens + share->credit - burst * share->rate_part, 0);
 	lease->demand_at_release = lease->reading.demand;
 	size_bucket(lease);
@@ -100,7 +112,8 @@ static void total_tend(struct lease *lease, struct round *round)
 /* A sender that backs off never shows all its demand, and an idle host must get a packet back. */
 static double wanted_rate(const struct lease *lease)
 {
-	double size = bucket_size(&lease->share), tokens = lease->reading.tokens;
+	double size = is_queue(lease) ? lease->reading.size : bucket_size(&lease->share);
+	double tokens = lease->reading.tokens;
 	double emptiness = size > 0 ? fmin(fmax(1 - tokens / size, 0), 1) : 1;
 
 	return fmax(demand_rate(&lease->demand) * (1 + HEADROOM + EMPTY_HEADROOM * emptiness),
@@ -116,8 +129,9 @@ static json_t *total_ask(struct lease *lease, struct round *round)
 	if (round->is_leaving)
 		released = lease->reading.tokens + lease->saved;
 	lease->released = 0;
-	return json_pack("{si sI sI sf}", "key", lease_add_key(lease, "total", "", round), "held",
-			 parts_of(lease->share.rate_part), "released",
+	return json_pack("{si sI sI sf}", "key",
+			 lease_add_key(lease, "total", is_queue(lease) ? ":leaky" : "", round),
+			 "held", parts_of(lease->share.rate_part), "released",
 			 parts_of(released / (double)MAX(lease->share.burst, 1)), "demand",
 			 wanted_rate(lease));
 }

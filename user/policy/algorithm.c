@@ -85,6 +85,18 @@ static int check_span(const struct rate *rate, const char *key, uint64_t span_ns
 			 rate->unit == UNIT_PACKETS ? " packets" : "", key);
 }
 
+/* A key's ledger forgets within a period, which must outlast a sync. */
+static int check_fleet_keys(const struct rule *rule, const struct rate *rate, struct error *err)
+{
+	if (rule->scope != SCOPE_FLEET || !rule->per || !rate->count ||
+	    rate->period_ns >= NS_PER_SECOND)
+		return 0;
+	return error_set(err, -EINVAL,
+			 "hosts hear of each other's sources too late for %s; use a period of at "
+			 "least 1s, or token-bucket",
+			 rate_format(rate).text);
+}
+
 int algorithm_check_rate(const struct rule *rule, const struct rate *rate, struct error *err)
 {
 	switch (rule->algorithm) {
@@ -95,9 +107,9 @@ int algorithm_check_rate(const struct rule *rule, const struct rate *rate, struc
 	case ALGORITHM_FIXED_WINDOW:
 		return check_whole(rule, rate, err);
 	case ALGORITHM_SLIDING_WINDOW:
-		return check_whole(rule, rate, err) ? -EINVAL : check_slots(rule, rate, err);
+		return check_whole(rule, rate, err) ?: check_slots(rule, rate, err) ?: check_fleet_keys(rule, rate, err);
 	case ALGORITHM_SLIDING_LOG:
-		return check_whole(rule, rate, err) ? -EINVAL : check_log(rate, err);
+		return check_whole(rule, rate, err) ?: check_log(rate, err) ?: check_fleet_keys(rule, rate, err);
 	case ALGORITHM_CONNECTIONS:
 		break;
 	}

@@ -8,6 +8,8 @@ from lab.fleet import Fleet
 from lab.redis import Redis
 from lab.wait import wait_for
 
+from .scripted import Script
+
 DAY_S = 86400
 
 
@@ -15,6 +17,11 @@ DAY_S = 86400
 def redis(lab):
     """A running Redis on a Unix socket, which every test host can reach."""
     return Redis(lab)
+
+
+@pytest.fixture
+def script(lab, redis):
+    return Script(lab, redis)
 
 
 @pytest.fixture

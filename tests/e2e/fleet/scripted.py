@@ -1,15 +1,17 @@
 """Hosts that exist only as requests to the real sync script, in a real Redis."""
 
 import json
+import random
 import re
 import socket
 from pathlib import Path
 
-from lab.redis import _read_reply
+from lab.redis import RedisError, _read_reply
 
 SOURCES = Path(__file__).resolve().parents[3] / "user" / "fleet"
 WHOLE = 2**30
 LEASE_MS = 3000
+STEP_MS = 100
 
 
 class Script:
@@ -116,6 +118,31 @@ class QuotaHost(Host):
         self.allowance = self.next_allowance = self.used = self.epoch = 0
 
 
+class PortionHost(Host):
+    """Has a sliding log: `ends` has when each packet that passed runs out."""
+
+    KIND = "portion"
+    allowance = want = now_ms = 0
+    ends = ()
+
+    def used(self, after_ms=0):
+        return sum(end > self.now_ms + after_ms for end in self.ends)
+
+    def report(self, _):
+        step_ms = self.period_ms / 8
+        return {"id": self.name, "allowance": self.allowance, "used": self.used(),
+                "want": self.want, "step_ms": step_ms,
+                "fading": [self.used(step * step_ms) for step in range(8)]}
+
+    def take(self, rule):
+        self.allowance = rule["allowance"]
+
+    def spend(self, now_ms, packets):
+        self.now_ms = now_ms
+        passed = max(min(packets, self.allowance - self.used()), 0)
+        self.ends = [end for end in self.ends if end > now_ms] + [now_ms + self.period_ms] * passed
+
+
 class SourcesHost(Host):
     """`usage` has what each heavy key has used since the last sync."""
 
@@ -124,12 +151,52 @@ class SourcesHost(Host):
 
     def report(self, _):
         usage, self.usage = self.usage, dict.fromkeys(self.usage, 0)
-        return {"meter": self.meter, "span_ms": 100,
+        return {"meter": self.meter, "span_ms": 100, "slots": 10, "warm_up_ms": 2000,
                 "keys": [[key, used, self.count, self.period_ms, self.burst]
                          for key, used in usage.items()]}
 
     def take(self, rule):
         self.debts = dict(zip(self.usage, rule.get("debts", []), strict=True))
+
+
+def settle(script, hosts, rounds=8):
+    for _ in range(rounds):
+        script.now_ms += STEP_MS
+        for host in hosts:
+            host.sync(script)
+
+
+class Network:
+    """Loses, repeats and delays messages. A host has one request under way, as a controller has."""
+
+    def __init__(self, script, seed):
+        self.script, self.random = script, random.Random(seed)
+        self.strays, self.replies, self.leases = [], {}, {}
+
+    def deliver(self, request):
+        try:
+            return self.script.run(request)
+        except RedisError as error:
+            assert "came twice, or after a later one" in str(error)
+
+    def step(self, host):
+        if host in self.replies:
+            answer, self.leases[host] = self.replies.pop(host)
+            host.hear(answer)
+            return
+        request, fate = host.request(), self.random.random()
+        if fate < 0.1:
+            self.strays.append(request)
+        if self.strays and self.random.random() < 0.1:
+            self.deliver(self.strays.pop(self.random.randrange(len(self.strays))))
+        answer = self.deliver(request) if fate > 0.05 else None
+        if answer and fate < 0.9:
+            self.replies[host] = answer, self.script.now_ms + LEASE_MS
+            if self.random.random() < 0.8:
+                self.step(host)
+
+    def is_leased(self, host):
+        return self.leases.get(host, 0) > self.script.now_ms
 
 
 def max_min(hosts, limit):

@@ -2,71 +2,20 @@
 
 import collections
 import itertools
-import random
 
 import pytest
 
-from lab.redis import Redis, RedisError
+from lab.redis import RedisError
 
-from .scripted import LEASE_MS, WHOLE, QuotaHost, Script, SourcesHost, TotalHost, max_min
+from .scripted import (LEASE_MS, STEP_MS, WHOLE, Network, PortionHost, QuotaHost, SourcesHost,
+                       TotalHost, max_min, settle)
 
 LIMIT = 10_000
 DAY_MS = 86_400_000
-STEP_MS = 100
-
-
-@pytest.fixture
-def server(lab):
-    return Redis(lab)
-
-
-@pytest.fixture
-def script(lab, server):
-    return Script(lab, server)
-
-
-def settle(script, hosts, rounds=8):
-    for _ in range(rounds):
-        script.now_ms += STEP_MS
-        for host in hosts:
-            host.sync(script)
-
-
-class Network:
-    """Loses, repeats and delays messages. A host has one request under way, as a controller has."""
-
-    def __init__(self, script, seed):
-        self.script, self.random = script, random.Random(seed)
-        self.strays, self.replies, self.leases = [], {}, {}
-
-    def deliver(self, request):
-        try:
-            return self.script.run(request)
-        except RedisError as error:
-            assert "came twice, or after a later one" in str(error)
-
-    def step(self, host):
-        if host in self.replies:
-            answer, self.leases[host] = self.replies.pop(host)
-            host.hear(answer)
-            return
-        request, fate = host.request(), self.random.random()
-        if fate < 0.1:
-            self.strays.append(request)
-        if self.strays and self.random.random() < 0.1:
-            self.deliver(self.strays.pop(self.random.randrange(len(self.strays))))
-        answer = self.deliver(request) if fate > 0.05 else None
-        if answer and fate < 0.9:
-            self.replies[host] = answer, self.script.now_ms + LEASE_MS
-            if self.random.random() < 0.8:
-                self.step(host)
-
-    def is_leased(self, host):
-        return self.leases.get(host, 0) > self.script.now_ms
 
 
 @pytest.mark.parametrize("seed, size", [(1, 3), (2, 6), (3, 6), (4, 24)])
-def test_shares_never_exceed_the_whole_and_settle_to_max_min(script, server, seed, size):
+def test_shares_never_exceed_the_whole_and_settle_to_max_min(script, redis, seed, size):
     network, names = Network(script, seed), map(str, itertools.count())
     chance, hosts, away, most = network.random, [], {}, 0
     doubted, doubts_end_ms = set(), 0
@@ -100,7 +49,7 @@ def test_shares_never_exceed_the_whole_and_settle_to_max_min(script, server, see
             most = max(most, sum(each.share for each in leased))
             assert most <= WHOLE
         if step % 90 == 60:
-            server.command("FLUSHALL")
+            redis.command("FLUSHALL")
             doubted = {host for host in hosts if host.share and not network.is_leased(host)}
             doubts_end_ms = script.now_ms + 2 * LEASE_MS
 
@@ -145,11 +94,11 @@ def test_joiner_gets_something_at_its_first_sync(script):
     assert TotalHost("c", LIMIT).sync(script)["share"] > 0
 
 
-def test_no_share_grows_for_a_lease_after_data_is_lost(script, server):
+def test_no_share_grows_for_a_lease_after_data_is_lost(script, redis):
     hosts = survivor, _ = [TotalHost(name, LIMIT, demand=LIMIT) for name in "ab"]
     settle(script, hosts)
     before, newcomer = survivor.share, TotalHost("c", LIMIT)
-    server.command("FLUSHALL")
+    redis.command("FLUSHALL")
     for _ in range(LEASE_MS // STEP_MS):
         settle(script, [newcomer, survivor], rounds=1)
         assert (newcomer.share, survivor.share) == (0, before)
@@ -241,19 +190,19 @@ def test_short_windows_have_no_gap(script, demands):
 
 
 @pytest.mark.parametrize("reboots, loses_data", [(True, False), (False, True), (True, True)])
-def test_usage_of_a_quota_is_neither_forgotten_nor_doubled(script, server, reboots, loses_data):
+def test_usage_of_a_quota_is_neither_forgotten_nor_doubled(script, redis, reboots, loses_data):
     host = QuotaHost("a", LIMIT, DAY_MS, demand=2000)
     [before] = drain(script, [host], 25)
     if reboots:
         host.sync(script, leaving=True)
         host.reboot()
     if loses_data:
-        server.command("FLUSHALL")
+        redis.command("FLUSHALL")
     [after] = drain(script, [host], 100)
     assert before > LIMIT / 3 and before + after == LIMIT
 
 
-def test_usage_of_a_source_adds_up_counts_once_and_expires(script, server):
+def test_usage_of_a_source_adds_up_counts_once_and_expires(script, redis):
     hosts = [SourcesHost(name, 1, burst=100) for name in "ab"]
     for host in hosts:
         host.usage = {"heavy": 40}
@@ -262,13 +211,13 @@ def test_usage_of_a_source_adds_up_counts_once_and_expires(script, server):
         with pytest.raises(RedisError, match="came twice"):
             script.run(request)
     assert hosts[1].debts["heavy"] == pytest.approx(80, abs=3)
-    assert all(server.command("PTTL", key) > 0 for key in server.keys())
+    assert all(redis.command("PTTL", key) > 0 for key in redis.keys())
 
     script.now_ms += 100_000
     hosts[0].usage = {"other": 2}
     hosts[0].sync(script)
-    assert server.command("HKEYS", "debts") == server.command("ZRANGE", "expiries", 0, -1)
-    assert server.command("HKEYS", "debts") == ["other"]
+    assert redis.command("HKEYS", "debts") == redis.command("ZRANGE", "expiries", 0, -1)
+    assert redis.command("HKEYS", "debts") == ["other"]
 
 
 @pytest.mark.parametrize("meter", ["bucket", "window"])
@@ -283,26 +232,27 @@ def test_source_at_its_rate_is_never_held_back(script, meter):
             assert host.debts["steady"] <= host.burst
 
 
-def test_number_of_sources_is_bounded(script, server):
+def test_number_of_sources_is_bounded(script, redis):
     host = SourcesHost("a", 1, DAY_MS)
     for batch in range(66):
         host.usage = {f"{batch}.{number}": 2 for number in range(1024)}
         host.sync(script)
-    assert server.command("HLEN", "debts") == server.command("ZCARD", "expiries") == 65536
+    assert redis.command("HLEN", "debts") == redis.command("ZCARD", "expiries") == 65536
 
 
 @pytest.mark.parametrize("kind, key", [(TotalHost, "members"), (TotalHost, "ledger"),
-                                       (QuotaHost, "ledger"), (SourcesHost, "debts")])
-def test_junk_is_refused_by_name(script, server, kind, key):
+                                       (QuotaHost, "ledger"), (PortionHost, "ledger"),
+                                       (SourcesHost, "debts")])
+def test_junk_is_refused_by_name(script, redis, kind, key):
     host = kind("a", LIMIT)
     field = "heavy" if kind is SourcesHost else "*"
     for command, *junk in [("SET", "text"), ("HSET", field, "text"), ("HSET", field, b"\xc1"),
                            ("HSET", field, b"\x93\x01\xff\x01"), ("HSET", field, "")]:
-        server.command("DEL", key)
-        server.command(command, key, *junk)
+        redis.command("DEL", key)
+        redis.command(command, key, *junk)
         host.usage = {"heavy": 2}
         with pytest.raises(RedisError, match=f"the key {key} (has the wrong type|holds junk)"):
             host.sync(script)
-    server.command("DEL", key)
+    redis.command("DEL", key)
     assert host.sync(script)
-    assert all(server.command("PTTL", each) > 0 for each in server.keys())
+    assert all(redis.command("PTTL", each) > 0 for each in redis.keys())
