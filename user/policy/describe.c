@@ -1,6 +1,9 @@
 /* A rule's limit in a few words, for people. */
+#include <string.h>
+
 #include "policy/rule.h"
 #include "policy/rule_values.h"
+#include "policy/values.h"
 
 char *rule_describe_rate(const struct rule *rule, const struct rate *rate, uint64_t burst)
 {
@@ -29,18 +32,29 @@ char *rule_describe_rate(const struct rule *rule, const struct rate *rate, uint6
 	return memory_format("%s, burst %s", speed.text, size.text);
 }
 
+/* "per source, port and interface". */
+static void describe_per(unsigned int per, char *text, size_t size)
+{
+	const struct word *words = keys_find(&rule_keys, "per")->words;
+	const char *lead = " ";
+
+	snprintf(text, size, per ? "per" : "in total");
+	while (per) {
+		size_t used = strlen(text);
+
+		snprintf(text + used, size - used, "%s%s", lead, word_name(words, per & -per));
+		per &= per - 1;
+		lead = per & (per - 1) ? ", " : " and ";
+	}
+}
+
 char *rule_describe_limit(const struct rule *rule)
 {
-	static const char *const per[] = {
-		[0] = "in total",
-		[PER_SOURCE] = "per source",
-		[PER_DESTINATION] = "per destination",
-		[PER_SOURCE | PER_DESTINATION] = "per source and destination",
-	};
 	AUTO_FREE char *rate = rule_describe_rate(rule, &rule->rate, rule->burst);
 	size_t count = rule->overrides.count;
-	char overrides[40] = "", bans[128] = "", action[128] = "";
+	char overrides[40] = "", bans[128] = "", action[128] = "", per[64];
 
+	describe_per(rule->per, per, sizeof(per));
 	if (rule->action == ACTION_REJECT)
 		snprintf(action, sizeof(action), ", reject");
 	if (rule->action == ACTION_MARK)
@@ -52,7 +66,7 @@ char *rule_describe_limit(const struct rule *rule)
 		snprintf(bans, sizeof(bans), ", ban after %s", rate_format(&rule->ban_after).text);
 	if (!rule->rate.count)
 		return memory_format("%s%s%s%s", rate, action, overrides, bans);
-	return memory_format("%s, %s%s%s%s%s", rate, per[rule->per],
+	return memory_format("%s, %s%s%s%s%s", rate, per,
 			     rule->scope == SCOPE_FLEET ? " across the fleet" : "", action,
 			     overrides, bans);
 }

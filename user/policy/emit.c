@@ -28,6 +28,8 @@ static bool is_plain(const char *text)
 	for (const char *at = text; *at; at++)
 		if (!isalnum((unsigned char)*at) && !strchr("-_./:", *at))
 			return false;
+	if (!strncmp(text, "0b", 2))
+		return false;
 	(void)strtod(text, &end);
 	return isalnum((unsigned char)*text) && *end && text[strspn(text, "0123456789_:")] &&
 	       text[strlen(text) - 1] != ':';

@@ -12,9 +12,8 @@
 #include "policy/document.h"
 #include "policy/policy.h"
 
-#define KEYS_MAX     64 /* the bits of `given` */
-#define NOT_YET	     "is not supported by this version of weir"
-#define WORD_NOT_YET (~0U)
+#define KEYS_MAX 64 /* the bits of `given` */
+#define NOT_YET	 "is not supported by this version of weir"
 
 /* A list of these ends with a NULL name. A value's first name is the one that is written. */
 struct word {
@@ -30,11 +29,14 @@ struct value_type {
 	int (*parse)(const struct key *key, void *owner, const char *text, struct error *err);
 	/* In place of parse(), for a value that is more than text. */
 	int (*parse_node)(void *owner, const struct node *value, struct fault *fault);
+	/* Beside parse(), for a list whose items may be mappings. */
+	int (*parse_mapping)(void *owner, const struct node *item, struct fault *fault);
 	/* NULL for a list that is empty. */
 	json_t *(*format)(const struct key *key, const void *owner);
 	/* Only lists have it. */
 	void (*clear)(const struct key *key, void *owner);
-	bool is_path; /* parse() gets it absolute */
+	bool is_path;  /* parse() gets it absolute */
+	bool is_small; /* has parse_node(), and yet fits in a line of a difference */
 };
 
 struct key {

@@ -104,6 +104,10 @@ static int read_items(const struct key *key, void *owner, const struct node *val
 				return -EINVAL;
 		return 0;
 	}
+	if (value->kind == NODE_MAPPING && key->type->parse_mapping) {
+		++*count;
+		return key->type->parse_mapping(owner, value, fault);
+	}
 	if (value->kind != NODE_TEXT)
 		return refuse_shape(key, value, fault);
 	rest = copy = memory_copy(value->text, strlen(value->text) + 1, 1);

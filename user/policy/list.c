@@ -8,15 +8,18 @@
 
 _Static_assert(POLICY_MAX_FILES <= UINT8_MAX + 1, "a span's tag is the index of its path");
 
+static void add_list(list_set *lists, const string_list *paths)
+{
+	if (paths->count && !lists_find(lists, paths))
+		vector_add(lists)->paths = strings_copy(paths);
+}
+
 /* Every key of the table that takes paths names a list. */
 static void add_lists(list_set *lists, const struct key_table *table, const void *owner)
 {
-	for (const struct key *key = table->keys; key < table->keys + table->count; key++) {
-		const string_list *paths = key->type == &value_paths ? field_of(key, owner) : NULL;
-
-		if (paths && paths->count && !lists_find(lists, paths))
-			vector_add(lists)->paths = strings_copy(paths);
-	}
+	for (const struct key *key = table->keys; key < table->keys + table->count; key++)
+		if (key->type && key->type->is_path)
+			add_list(lists, field_of(key, owner));
 }
 
 list_set lists_of_policy(const struct policy *policy)
@@ -24,6 +27,8 @@ list_set lists_of_policy(const struct policy *policy)
 	list_set lists = {0};
 
 	add_lists(&lists, &policy_keys, policy);
+	for (size_t i = 0; i < policy->tied_deny_files.count; i++)
+		add_list(&lists, &policy->tied_deny_files.items[i].paths);
 	for (size_t i = 0; i < policy->rules.count; i++)
 		add_lists(&lists, &rule_keys, &policy->rules.items[i]);
 	return lists;

@@ -63,6 +63,10 @@ static int check_rate(struct rule *rule, const struct override *override,
 		return error_set(
 			err, -EINVAL,
 			"per: total has one allowance, so an override can only be unlimited");
+	if (!override->unlimited && !(rule->per & PER_ADDRESSES))
+		return error_set(
+			err, -EINVAL,
+			"per has no source or destination, so an override can only be unlimited");
 	if (check_kind(rule, override, err))
 		return -EINVAL;
 	if (!(override->given & RATE) || !override->rate.count)

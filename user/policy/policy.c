@@ -9,6 +9,7 @@
 #include "policy/redis.h"
 #include "policy/rule.h"
 #include "policy/text.h"
+#include "policy/tied.h"
 
 static int read_policy(struct policy *policy, const struct node *root, struct fault *fault)
 {
@@ -33,7 +34,11 @@ static int read_policy(struct policy *policy, const struct node *root, struct fa
 		policy_free(policy);
 		return -EINVAL;
 	}
-	return 0;
+	if (!tied_check_interfaces(policy, NULL, &fault->error))
+		return 0;
+	fault->line = keys_line(&policy_keys, &lines, "interfaces");
+	policy_free(policy);
+	return -EINVAL;
 }
 
 int policy_parse(const char *text, size_t size, const char *path, struct policy *policy,
@@ -112,6 +117,7 @@ struct policy policy_copy(const struct policy *policy)
 	copy.allow_files = strings_copy(&policy->allow_files);
 	copy.deny_files = strings_copy(&policy->deny_files);
 	copy.redis = redis_settings_copy(policy->redis);
+	tied_lists_unshare(&copy);
 	vector_unshare(&copy.allow);
 	vector_unshare(&copy.deny);
 	vector_unshare(&copy.rules);
@@ -141,6 +147,22 @@ string_list strings_copy(const string_list *strings)
 	for (size_t i = 0; i < strings->count; i++)
 		*vector_add(&copy) = memory_format("%s", strings->items[i]);
 	return copy;
+}
+
+bool strings_have(const string_list *strings, const char *text)
+{
+	for (size_t i = 0; i < strings->count; i++)
+		if (!strcmp(strings->items[i], text))
+			return true;
+	return false;
+}
+
+bool strings_have_all(const string_list *strings, const string_list *wanted)
+{
+	for (size_t i = 0; i < wanted->count; i++)
+		if (!strings_have(strings, wanted->items[i]))
+			return false;
+	return true;
 }
 
 void strings_free(string_list *strings)

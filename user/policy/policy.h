@@ -55,6 +55,8 @@ enum rule_per {
 	PER_INTERFACE = 1 << 4,
 };
 
+#define PER_ADDRESSES (PER_SOURCE | PER_DESTINATION)
+
 /* Bits of rule.exempt. */
 enum rule_exempt {
 	EXEMPT_REPLIES = 1 << 0,
@@ -119,6 +121,8 @@ typedef VECTOR(struct range) range_list;
 typedef VECTOR(char *) string_list;
 
 string_list strings_copy(const string_list *strings);
+bool strings_have(const string_list *strings, const char *text);
+bool strings_have_all(const string_list *strings, const string_list *wanted);
 void strings_free(string_list *strings);
 
 enum fragment_match {
@@ -126,6 +130,8 @@ enum fragment_match {
 	FRAGMENT_ONLY,
 	FRAGMENT_NEVER,
 };
+
+#define ICMP_TYPE_COUNT 256 /* in each family */
 
 #define PAYLOAD_MAX_BYTES  16
 #define PAYLOAD_MAX_OFFSET 9000

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "policy/rule.h"
+#include "policy/tied.h"
 #include "policy/values.h"
 
 #define FIELD(member) offsetof(struct policy, member)
@@ -133,9 +134,10 @@ static const struct key keys[] = {
 	},
 	{
 		.name = "deny-files",
-		.type = &value_paths,
+		.type = &value_deny_files,
 		.offset = FIELD(deny_files),
-		.help = "files of sources that are dropped, except for replies",
+		.help = "files of sources that are dropped, except for replies; or {file, "
+			"interface}",
 		.default_text = "none",
 	},
 	{

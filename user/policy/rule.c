@@ -1,72 +1,12 @@
 #include "policy/rule.h"
 
 #include <errno.h>
-#include <netinet/in.h>
 
 #include "policy/algorithm.h"
 #include "policy/keys.h"
 #include "policy/override.h"
+#include "policy/reach.h"
 #include "policy/values.h"
-
-static bool has_ports(unsigned int proto)
-{
-	return proto == IPPROTO_TCP || proto == IPPROTO_UDP || proto == IPPROTO_SCTP ||
-	       proto == IPPROTO_DCCP || proto == IPPROTO_UDPLITE;
-}
-
-static int check_ports(const struct rule *rule, const range_list *ports, struct error *err)
-{
-	for (size_t i = 0; ports->count && i < rule->protos.count; i++) {
-		AUTO_FREE char *name = NULL;
-
-		if (has_ports(rule->protos.items[i].first))
-			continue;
-		name = proto_name(rule->protos.items[i].first);
-		return error_set(err, -EINVAL,
-				 "proto %s has no ports, so it could never match; "
-				 "give it a rule of its own",
-				 name);
-	}
-	return 0;
-}
-
-static int check_port(const struct rule *rule, struct error *err)
-{
-	return check_ports(rule, &rule->ports, err);
-}
-
-static int check_source_port(const struct rule *rule, struct error *err)
-{
-	return check_ports(rule, &rule->source_ports, err);
-}
-
-static int check_syn(const struct rule *rule, struct error *err)
-{
-	if (!rule->syn || !rule->protos.count)
-		return 0;
-	for (size_t i = 0; i < rule->protos.count; i++)
-		if (rule->protos.items[i].first == IPPROTO_TCP)
-			return 0;
-	return error_set(err, -EINVAL, "only tcp has SYN packets, and proto leaves it out");
-}
-
-static unsigned int families_of(const prefix_list *list)
-{
-	unsigned int families = list->count ? 0 : ~0U;
-
-	for (size_t i = 0; i < list->count; i++)
-		families |= 1U << list->items[i].family;
-	return families;
-}
-
-static int check_families(const struct rule *rule, struct error *err)
-{
-	if (families_of(&rule->from) & families_of(&rule->to))
-		return 0;
-	return error_set(err, -EINVAL, "no packet goes from %s, so the rule could never match",
-			 families_of(&rule->to) == 1U << FAMILY_IPV6 ? "IPv4 to IPv6"
-								     : "IPv6 to IPv4");
-}
 
 int rate_check_burst(const struct rate *rate, enum rate_unit burst_unit, struct error *err)
 {
@@ -101,10 +41,17 @@ static const struct {
 	const char *key;
 	int (*run)(const struct rule *rule, struct error *err);
 } checks[] = {
-	{"port", check_port},
-	{"source-port", check_source_port},
-	{"syn", check_syn},
-	{"to", check_families},
+	{"port", reach_check_port},
+	{"source-port", reach_check_source_port},
+	{"except-port", reach_check_except_port},
+	{"syn", reach_check_syn},
+	{"to", reach_check_to},
+	{"except", reach_check_except},
+	{"except-files", reach_check_except_files},
+	{"icmp-type", reach_check_icmp_type},
+	{"payload", reach_check_payload},
+	{"fragment", reach_check_fragment},
+	{"length", reach_check_length},
 	{"rate", check_rate},
 	{"burst", check_burst},
 	{"exempt", check_exempt},
@@ -164,7 +111,14 @@ struct rule rule_copy(const struct rule *rule)
 	vector_unshare(&copy.source_ports);
 	vector_unshare(&copy.from);
 	vector_unshare(&copy.to);
+	vector_unshare(&copy.except_ports);
+	vector_unshare(&copy.except);
+	vector_unshare(&copy.icmp_types);
+	vector_unshare(&copy.lengths);
 	vector_unshare(&copy.overrides);
+	copy.except_files = strings_copy(&rule->except_files);
+	copy.from_files = strings_copy(&rule->from_files);
+	copy.interfaces = strings_copy(&rule->interfaces);
 	return copy;
 }
 

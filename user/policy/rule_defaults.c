@@ -28,7 +28,7 @@ void derive_exempt(void *owner)
 	struct rule *rule = owner;
 	bool guards_host = rule->direction == RULE_IN && rule->rate.unit == UNIT_PACKETS &&
 			   rule->algorithm != ALGORITHM_CONNECTIONS &&
-			   (rule->per == PER_SOURCE || !rule->per);
+			   !(rule->per & PER_DESTINATION);
 
 	rule->exempt = guards_host ? EXEMPT_REPLIES : 0;
 }
@@ -45,11 +45,28 @@ void derive_mark(void *owner)
 	rule->mark = rule->mark_mask = 0;
 }
 
+void derive_fragment(void *owner)
+{
+	((struct rule *)owner)->fragment = FRAGMENT_ANY;
+}
+
+void derive_payload(void *owner)
+{
+	((struct rule *)owner)->payload = (struct payload){0};
+}
+
 const char *without_keys(const void *owner)
 {
 	const struct rule *rule = owner;
 
 	return rule->per ? NULL : "with per: total, which has one allowance for all addresses";
+}
+
+const char *without_addresses(const void *owner)
+{
+	if (((const struct rule *)owner)->per & PER_ADDRESSES)
+		return NULL;
+	return without_keys(owner) ?: "without source or destination in per";
 }
 
 const char *without_bucket(const void *owner)

@@ -8,9 +8,12 @@ void derive_burst(void *owner);
 void derive_exempt(void *owner);
 void derive_warm_up(void *owner);
 void derive_mark(void *owner);
+void derive_fragment(void *owner);
+void derive_payload(void *owner);
 
 /* For key.pointless. */
 const char *without_keys(const void *owner);
+const char *without_addresses(const void *owner);
 const char *without_bucket(const void *owner);
 const char *without_culprit(const void *owner);
 const char *without_bans(const void *owner);

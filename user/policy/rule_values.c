@@ -93,6 +93,25 @@ static json_t *format_strikes(const struct key *key, const void *owner)
 
 const struct value_type rule_value_strikes = {.parse = parse_strikes, .format = format_strikes};
 
+static int parse_fragment(const struct key *key, void *owner, const char *text, struct error *err)
+{
+	bool only;
+
+	if (boolean_parse(text, &only, err))
+		return -EINVAL;
+	*(enum fragment_match *)field_of(key, owner) = only ? FRAGMENT_ONLY : FRAGMENT_NEVER;
+	return 0;
+}
+
+static json_t *format_fragment(const struct key *key, const void *owner)
+{
+	enum fragment_match match = *(enum fragment_match *)field_of(key, owner);
+
+	return match == FRAGMENT_ANY ? NULL : json_boolean(match == FRAGMENT_ONLY);
+}
+
+const struct value_type rule_value_fragment = {.parse = parse_fragment, .format = format_fragment};
+
 /* Decimal, or hexadecimal after "0x". Moves `text` past it. */
 static bool read_mark_word(const char **text, uint32_t *word)
 {

@@ -31,8 +31,6 @@ static int refuse_word(const struct word *words, const char *text, struct error 
 	for (const struct word *word = words; word->name; word++) {
 		size_t used = strlen(known);
 
-		if (word->value == WORD_NOT_YET)
-			continue;
 		guess_consider(&guess, word->name);
 		if (word_name(words, word->value) == word->name)
 			snprintf(known + used, sizeof(known) - used, "%s%s", used ? ", " : "",
@@ -50,8 +48,6 @@ int word_parse(const struct word *words, const char *text, unsigned int *value, 
 	for (const struct word *word = words; word->name; word++) {
 		if (strcasecmp(word->name, text) != 0)
 			continue;
-		if (word->value == WORD_NOT_YET)
-			return error_set(err, -EINVAL, "\"%s\" " NOT_YET, word->name);
 		*value = word->value;
 		return 0;
 	}
@@ -65,14 +61,19 @@ const char *word_name(const struct word *words, unsigned int value)
 	return words->name;
 }
 
+int boolean_parse(const char *text, bool *value, struct error *err)
+{
+	unsigned int word = 0;
+
+	if (word_parse(boolean_words, text, &word, err))
+		return -EINVAL;
+	*value = word;
+	return 0;
+}
+
 static int parse_boolean(const struct key *key, void *owner, const char *text, struct error *err)
 {
-	unsigned int value = 0;
-
-	if (word_parse(boolean_words, text, &value, err))
-		return -EINVAL;
-	*(bool *)field_of(key, owner) = value;
-	return 0;
+	return boolean_parse(text, field_of(key, owner), err);
 }
 
 static json_t *format_boolean(const struct key *key, const void *owner)

@@ -6,19 +6,20 @@
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
-extern const struct value_type value_boolean;	 /* bool */
-extern const struct value_type value_choice;	 /* an enum; words */
-extern const struct value_type value_flags;	 /* unsigned int; words, each a bit */
-extern const struct value_type value_count;	 /* uint32_t; least and most */
-extern const struct value_type value_bits;	 /* unsigned int, as "24" or "/24"; most */
-extern const struct value_type value_protos;	 /* range_list */
-extern const struct value_type value_ranges;	 /* range_list; most */
-extern const struct value_type value_prefixes;	 /* prefix_list */
-extern const struct value_type value_interfaces; /* string_list */
-extern const struct value_type value_paths;	 /* string_list */
-extern const struct value_type value_name;	 /* char[RULE_NAME_MAX + 1] */
-extern const struct value_type value_duration;	 /* uint64_t, in ns; least and most */
-extern const struct value_type value_redis;	 /* policy.redis */
+extern const struct value_type value_boolean;	      /* bool */
+extern const struct value_type value_choice;	      /* an enum; words */
+extern const struct value_type value_flags;	      /* unsigned int; words, each a bit */
+extern const struct value_type value_count;	      /* uint32_t; least and most */
+extern const struct value_type value_bits;	      /* unsigned int, as "24" or "/24"; most */
+extern const struct value_type value_protos;	      /* range_list */
+extern const struct value_type value_ranges;	      /* range_list; most */
+extern const struct value_type value_prefixes;	      /* prefix_list */
+extern const struct value_type value_interfaces;      /* string_list */
+extern const struct value_type value_interface_names; /* string_list, without patterns */
+extern const struct value_type value_paths;	      /* string_list */
+extern const struct value_type value_name;	      /* char[RULE_NAME_MAX + 1] */
+extern const struct value_type value_duration;	      /* uint64_t, in ns; least and most */
+extern const struct value_type value_redis;	      /* policy.redis */
 
 /* Appends a copy, unless the list has it already or is full. */
 int strings_add_new(string_list *list, const char *text, size_t most, struct error *err);
@@ -34,6 +35,8 @@ static inline void *field_of(const struct key *key, const void *owner)
 int burst_parse(const char *text, enum rate_unit *unit, uint64_t *burst, struct error *err);
 json_t *burst_to_json(enum rate_unit unit, uint64_t burst);
 json_t *rate_to_json(const struct rate *rate);
+
+int boolean_parse(const char *text, bool *value, struct error *err);
 
 /* Case does not matter. An unknown word gets a suggestion, or the list of those that there are. */
 int word_parse(const struct word *words, const char *text, unsigned int *value, struct error *err);

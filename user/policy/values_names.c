@@ -30,10 +30,8 @@ const struct value_type value_name = {.parse = parse_name, .format = format_name
 
 int strings_add_new(string_list *list, const char *text, size_t most, struct error *err)
 {
-	for (size_t i = 0; i < list->count; i++)
-		if (!strcmp(list->items[i], text))
-			return error_set(err, -EINVAL, "\"%s\" is listed twice",
-					 text_show(text).text);
+	if (strings_have(list, text))
+		return error_set(err, -EINVAL, "\"%s\" is listed twice", text_show(text).text);
 	if (list->count == most)
 		return error_set(err, -EINVAL, "there are more than the limit of %zu", most);
 	*vector_add(list) = memory_format("%s", text);
@@ -69,6 +67,15 @@ static int parse_interface(const struct key *key, void *owner, const char *text,
 	return strings_add_new(field_of(key, owner), text, POLICY_MAX_INTERFACES, err);
 }
 
+static int parse_interface_name(const struct key *key, void *owner, const char *text,
+				struct error *err)
+{
+	if (strpbrk(text, "*?["))
+		return error_set(err, -EINVAL, "%s is a pattern; list the names",
+				 text_quote(text).text);
+	return parse_interface(key, owner, text, err);
+}
+
 static int parse_path(const struct key *key, void *owner, const char *text, struct error *err)
 {
 	return strings_add_new(field_of(key, owner), text, POLICY_MAX_FILES, err);
@@ -91,6 +98,9 @@ static void clear_strings(const struct key *key, void *owner)
 
 const struct value_type value_interfaces = {
 	.parse = parse_interface, .format = format_strings, .clear = clear_strings};
+
+const struct value_type value_interface_names = {
+	.parse = parse_interface_name, .format = format_strings, .clear = clear_strings};
 
 const struct value_type value_paths = {
 	.parse = parse_path, .format = format_strings, .clear = clear_strings, .is_path = true};

@@ -1,0 +1,17 @@
+/* Whether any packet could match a rule. Each check is named for the key that its error is about.
+ */
+#pragma once
+
+#include "policy/policy.h"
+
+int reach_check_port(const struct rule *rule, struct error *err);
+int reach_check_source_port(const struct rule *rule, struct error *err);
+int reach_check_except_port(const struct rule *rule, struct error *err);
+int reach_check_syn(const struct rule *rule, struct error *err);
+int reach_check_to(const struct rule *rule, struct error *err);
+int reach_check_except(const struct rule *rule, struct error *err);
+int reach_check_except_files(const struct rule *rule, struct error *err);
+int reach_check_icmp_type(const struct rule *rule, struct error *err);
+int reach_check_payload(const struct rule *rule, struct error *err);
+int reach_check_fragment(const struct rule *rule, struct error *err);
+int reach_check_length(const struct rule *rule, struct error *err);
