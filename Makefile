@@ -96,6 +96,7 @@ install: all ## install under DESTDIR and PREFIX (default /usr/local)
 	install -D -m 755 $(BUILD)/weir $(DESTDIR)$(BINDIR)/weir
 	install -D -m 644 -t $(DESTDIR)$(DOCDIR) README.md LICENSE
 	install -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs docs/*
+	find examples -type f -exec install -D -m 644 {} $(DESTDIR)$(DOCDIR)/{} ';'
 
 uninstall: ## remove what install put there
 	$(RM) -r $(DESTDIR)$(BINDIR)/weir $(DESTDIR)$(DOCDIR)

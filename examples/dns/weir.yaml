@@ -1,0 +1,34 @@
+# A DNS server, authoritative or recursive. No network can use it as a big amplifier or crowd out
+# the others, and a flood from forged sources stays within what the server can answer.
+interfaces: [eth0]
+rules:
+  # A forger that aims at one victim can vary the last bits of the address, so count by network.
+  - name: network
+    proto: [udp, tcp]
+    port: 53
+    ipv4-prefix: 24
+    ipv6-prefix: 56
+    rate: 1000/s
+    burst: 2000
+    # Big public resolvers ask for many users from few networks, and may need more:
+    # overrides:
+    #   192.0.2.0/24: 20000/s
+
+  # Set this a little under what the server can answer; dnsperf measures that. A resolver that has
+  # asked over TCP in the last day is `known`, and is served even when the cap is spent.
+  - name: queries
+    proto: [udp, tcp]
+    port: 53
+    per: total
+    rate: 50000/s
+    burst: 5000
+    exempt: [replies, established, known]
+
+  # All else but SSH, such as other servers' answers reflected at this one. Answers to the host's
+  # own queries are `replies`, with all their fragments, provided that it asks from ports 32768 and
+  # up. Unbound also uses lower ones, unless it has `outgoing-port-avoid: 0-32767`.
+  - name: rest
+    except-port: [22, 53]
+    per: total
+    rate: 5000/s
+    exempt: [replies, established]
