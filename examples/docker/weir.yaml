@@ -1,6 +1,6 @@
 # Limits a container's published port, as in `docker run -p 8080:80 nginx`. Docker forwards such
 # traffic past the INPUT chain, and so past ufw's rules. weir sees it first, before DNAT: name the
-# published port (8080), not the container's (80), and the host's address, if any.
+# published port (8080), not the container's (80).
 #
 # List the outer interface, not docker0. Traffic between containers is then left alone.
 interfaces: [eth0]

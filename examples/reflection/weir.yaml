@@ -27,7 +27,7 @@ rules:
     per: total
     rate: 100/s
 
-  # A time server answers once in 64 seconds, and eight times in a row at the start.
+  # ntpd asks each server about once a minute at most, and eight times in a row at the start.
   - name: ntpd
     proto: udp
     source-port: *amplifiers
