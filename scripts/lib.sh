@@ -10,7 +10,7 @@ BUILD_PACKAGES=(make gcc libc6-dev clang llvm bpftool pkg-config libbpf-dev liby
 # shellcheck disable=SC2034 # each script takes the lists that it needs
 {
 	TEST_PACKAGES=(libcmocka-dev python3-pytest iproute2 ethtool curl sudo redis-server
-		openssl libfaketime python3-pytest-xdist nftables nginx)
+		openssl libfaketime python3-pytest-xdist nftables iptables ufw nginx)
 	VM_PACKAGES=(qemu-system-x86 kmod wireguard-tools)
 	LINT_PACKAGES=(libcmocka-dev clang-format clang-tidy shellcheck flake8)
 }
