@@ -13,7 +13,9 @@
 #define ONGOING_BOTH		(ONGOING_LATE(INBOUND) | ONGOING_LATE(OUTBOUND))
 
 #define ONGOING_AFTER_STEPS ((3 * NS_PER_SECOND >> ONGOING_STEP_SHIFT) + 1)
-#define ONGOING_IDLE_TICKS  (31 * NS_PER_SECOND >> NOTE_TICK_SHIFT) /* a note may be 1 s behind */
+
+/* A note may be over a second behind its flow. */
+#define ONGOING_IDLE_TICKS (31100 * (NS_PER_SECOND / 1000) >> NOTE_TICK_SHIFT)
 
 static __always_inline __u64 ongoing_key(const struct config *config, const struct endpoints *ends,
 					 enum direction direction, __u32 ifindex)
@@ -43,7 +45,9 @@ GLOBAL int ongoing_follow(const struct core *core, const struct config *config, 
 		return false;
 	facts = note ? note & (ONGOING_START | ONGOING_BOTH)
 		     : now_ns >> ONGOING_STEP_SHIFT & ONGOING_START;
-	if ((__s16)((now_ns >> ONGOING_STEP_SHIFT) - facts) >= (__s16)ONGOING_AFTER_STEPS)
+	/* The start wraps round after half an hour, by when one side has long been late. */
+	if (facts & ONGOING_BOTH ||
+	    (__s16)((now_ns >> ONGOING_STEP_SHIFT) - facts) >= (__s16)ONGOING_AFTER_STEPS)
 		facts |= ONGOING_LATE(direction & 1);
 	if ((facts & ONGOING_BOTH) == ONGOING_BOTH)
 		facts |= NOTE_EARNED;

@@ -28,7 +28,16 @@ static __always_inline bool payload_equals(const struct payload_config *payload,
 		 ((window[1] ^ payload->words[1]) & payload->masks[1]));
 }
 
-/* A first fragment that ends before the pattern does would hide it, and so counts as having it. */
+/* What a receiver keeps of a first fragment: the next one fills the rest of its last 8 bytes. */
+static __always_inline __u32 first_fragment_end(const struct packet *pkt)
+{
+	return pkt->end_offset - (pkt->end_offset - pkt->transport_offset) % 8;
+}
+
+/*
+ * A first fragment that ends before the pattern does would hide it, and so counts as having it. An
+ * aggregate goes by its first datagram. Over IPv6, Linux takes a UDP length of 0 for all there is.
+ */
 static __always_inline bool payload_matches(struct frame frame, struct core *core,
 					    const struct payload_config *payload)
 {
@@ -39,11 +48,16 @@ static __always_inline bool payload_matches(struct frame frame, struct core *cor
 
 	if (pkt->flags & PACKET_LATER_FRAGMENT)
 		return false;
-	udp = frame_peek(frame, core, pkt->transport_offset, UDP_HEADER_BYTES);
-	if (!udp || bpf_ntohs(udp[2]) < UDP_HEADER_BYTES + payload->end)
+	if (frame.hook != HOOK_XDP && pkt->segments > 1 &&
+	    payload->end > ((struct __sk_buff *)frame.context)->gso_size)
 		return false;
+	udp = frame_peek(frame, core, pkt->transport_offset, UDP_HEADER_BYTES);
+	if (!udp || (udp[2] && bpf_ntohs(udp[2]) < UDP_HEADER_BYTES + payload->end))
+		return false;
+	if (pkt->flags & PACKET_FIRST_FRAGMENT && end > first_fragment_end(pkt))
+		return true;
 	if (end > pkt->end_offset)
-		return pkt->flags & PACKET_FIRST_FRAGMENT;
+		return false;
 	window = frame_peek(frame, core, end - PAYLOAD_WINDOW, PAYLOAD_WINDOW);
 	return window && payload_equals(payload, window);
 }
