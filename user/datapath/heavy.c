@@ -22,6 +22,7 @@ static void name_key(struct heavy_key *key, uint64_t override_name)
 		ends->destination.high,
 		ends->destination.low,
 		(uint64_t)ends->family << 32 | (uint32_t)ends->source_port << 16 | ends->port,
+		ends->link_group,
 		override_name,
 	};
 
