@@ -7,8 +7,8 @@ from itertools import count
 from lab import packets as wire
 from lab.packets import ACK, GRE, ICMP, ICMPV6, RST, SYN, TCP, UDP
 
-from .model import Packet
-from .traffic import DAY, MIDNIGHT, MS, US
+from .model import Packet, listed
+from .traffic import DAY, MIDNIGHT, MS, SECOND, US
 
 LOCALS = {4: ["192.0.2.1", "192.0.2.130"], 6: ["2001:db8::1", "2001:db8:0:1::1"]}
 LOCAL_PREFIXES = ["192.0.2.0/24", "2001:db8::/48"]
@@ -23,6 +23,17 @@ FIRST_CLIENT_PORT = 40000
 RATES = [("10ms", 3), ("250ms", 30), ("s", 100), ("3s", 200), ("min", 300)]
 # Rules are in no order, so no two of these set one bit differently.
 MARKS = ["0x1/0x1", "0x20/0xf0", "0x80000000/0xff000000"]
+LENGTHS = ["0-80", 100, "81-99", "101-700", "700-65535"]
+ICMP_TYPES = ["echo-request", "echo-reply", 8, 129, 13]
+DATA = [b"", b"\xff\xff\xff\xffTSource Engi", b"\xff\xff\xff\xffU", b"\0\0\0\0T"]
+PAYLOADS = [(0, DATA[1]), (0, DATA[1][:5]), (0, DATA[1][:4]), (4, b"T"), (13, b"\0\0\0")]
+PERS = [None] * 5 + ["total", "total", "source", "destination", ["source", "destination"],
+                     ["source", "port"], ["destination", "port"], ["source", "source-port"],
+                     ["port"], ["port", "source-port"], ["interface"], ["source", "interface"]]
+FILES = ["list0", "list1", "list2"]
+# Each spell of packets is under 3 s long and over 3 s from the next, so that none comes just as a
+# flow becomes ongoing.
+SPELLS, SPELL_GAP_NS = 3, 31 * SECOND // 10
 
 
 def some(rng, pool):
@@ -48,15 +59,48 @@ def add_matches(rng, rule):
         rule[near] = some(rng, [prefix for prefix in NEAR_PREFIXES if (":" in prefix) in families])
 
 
+def add_rare_matches(rng, rule):
+    """None that would leave the rule nothing to match, which is an error."""
+    def chance(odds):
+        return rng.random() < odds
+
+    protos, has_ports = rule.get("proto"), rule.keys() & {"port", "source-port", "syn"}
+    has_addresses = rule.keys() & {"from", "to"}
+    if protos in (None, "icmp") and not has_ports and not has_addresses and chance(0.2):
+        rule["icmp-type"] = some(rng, ICMP_TYPES)
+    elif protos in (None, "udp") and "syn" not in rule and chance(0.25):
+        offset, pattern = rng.choice(PAYLOADS)
+        rule["payload"] = {"offset": offset, "hex": pattern.hex()}
+    elif protos in (None, "tcp", "udp") and chance(0.25):
+        rule["except-port"] = [80, 8100] if "port" in rule else some(rng, PORT_RANGES)
+    if chance(0.2):
+        rule["except"] = (["198.51.100.8", "2001:db8:1::8"] if has_addresses
+                          else some(rng, REMOTE_PREFIXES))
+    for key, name in zip(("from-files", "except-files"), rng.sample(FILES, 2)):
+        if chance(0.15):
+            rule[key] = name
+    if chance(0.15):
+        rule["length"] = some(rng, LENGTHS)
+    if chance(0.12):
+        rule["fragment"] = chance(0.5)
+    if chance(0.1):
+        rule["interface"] = "eth0"
+
+
 def add_key(rng, rule):
-    per = rng.choice([None, None, "total", "source", "destination", ["source", "destination"]])
+    per = rng.choice(PERS)
+    if "icmp" in listed(rule.get("proto")) or "icmp-type" in rule:
+        per = rng.choice([each for each in PERS if "port" not in str(each)])
     if per:
         rule["per"] = per
-    if per != "total" and rng.random() < 0.4:
+    if {None, "source", "destination"} & set(listed(per)) and rng.random() < 0.4:
         rule["ipv4-prefix"] = rng.choice([8, 23, 24, 25, 31, 32])
         rule["ipv6-prefix"] = rng.choice([32, 47, 48, 64, 127, 128])
     if "direction" not in rule and (isinstance(per, list) or rng.random() < 0.3):
         rule["exempt"] = rng.choice([[], ["replies"]])
+    if "direction" not in rule and "udp" in listed(rule.get("proto", "udp")):
+        if not rule.keys() & {"syn", "icmp-type"} and rng.random() < 0.3:
+            rule["exempt"] = ["ongoing"]
 
 
 def random_limit(rng, unit, rule):
@@ -81,9 +125,11 @@ def add_limit(rng, rule):
         {"algorithm": "leaky-bucket", "max-delay": rng.choice(["7ms", "100ms", "2s"])}]))
     shape = "" if rule.get("algorithm") == "sliding-log" else rng.choice(["", "", "B"]), rule
     rule.update(random_limit(rng, *shape))
-    if rule.get("per") in (None, "total") and rng.random() < 0.5:
+    remote = "destination" if "direction" in rule else "source"
+    has_own_limits = rule.get("per") in (None, [remote, "port"], [remote, "source-port"])
+    if (has_own_limits or rule.get("per") == "total") and rng.random() < 0.5:
         limits = ["unlimited"]
-        if "per" not in rule:
+        if has_own_limits:
             group = {**random_limit(rng, *shape), "group": "g"}
             limits += [{"rate": 0}, group, group, *(random_limit(rng, *shape) for _ in range(3))]
         rule["overrides"] = {prefix: rng.choice(limits)
@@ -99,7 +145,7 @@ def random_rule(rng, name):
     elif rng.random() < 0.3:
         rule.update(rng.choice([{"action": "mark", "mark": mark} for mark in MARKS]
                                + [{"action": "reject"}]))
-    for add in (add_matches, add_key, add_limit):
+    for add in (add_matches, add_rare_matches, add_key, add_limit):
         add(rng, rule)
     return rule
 
@@ -119,7 +165,7 @@ def add_banning_rule(rng, rules):
 
 
 def random_files(rng):
-    return {f"list{n}": rng.sample(REMOTE_PREFIXES, rng.randint(1, 2)) for n in range(3)}
+    return {name: rng.sample(REMOTE_PREFIXES, rng.randint(1, 2)) for name in FILES}
 
 
 def random_policy(rng, files):
@@ -129,6 +175,8 @@ def random_policy(rng, files):
             policy[key] = rng.sample(REMOTE_PREFIXES, rng.randint(1, 2))
         if rng.random() < 0.3:
             policy[f"{key}-files"] = rng.sample(sorted(files), rng.randint(1, 2))
+    if rng.random() < 0.15:
+        policy.setdefault("deny-files", []).append({"file": FILES[0], "interface": ["eth0"]})
     if rng.random() < 0.4:
         add_banning_rule(rng, policy["rules"])
     return policy
@@ -165,12 +213,29 @@ def opening(rng, port):
     return replace(packet, source_port=port, flags=SYN if packet.proto == TCP else 0)
 
 
+def train_of(rng, packet, length):
+    """Like packets, which may be the pieces of a datagram, or pieces with no first one."""
+    if packet.proto != UDP:
+        return [packet] * length
+    packet, choice = replace(packet, data=rng.choice(DATA)), rng.random()
+    later = replace(packet, fragment="later")
+    if choice < 0.05:
+        return [replace(later, source_port=None, port=None)] * length
+    if choice < 0.25:
+        return [replace(packet, fragment="first")] + [later] * (length - 1)
+    return [packet] * length
+
+
 def random_packets(rng, total):
-    """Trains of like packets over a few seconds: strangers, answers, openings and replies."""
+    """Trains of packets over a few seconds: strangers, regulars, answers, openings and replies."""
     time_ns = MIDNIGHT + rng.randrange(DAY)
     client_ports = count(FIRST_CLIENT_PORT)
-    opened, packets = [], []
+    opened, packets, spell = [], [], 0
+    regulars = [replace(random_packet(rng), proto=UDP, source_port=rng.choice(PORTS), flags=0,
+                        port=rng.choice(PORTS), echo=None, echo_id=None) for _ in range(3)]
     while len(packets) < total:
+        if len(packets) * SPELLS // total > spell:
+            spell, time_ns = spell + 1, time_ns + SPELL_GAP_NS
         choice, length = rng.random(), rng.choice([1, 1, 2, 5, 15])
         if choice < 0.1:
             packet, length = opening(rng, next(client_ports)), 1
@@ -179,20 +244,25 @@ def random_packets(rng, total):
             packet = answer_to(rng.choice(opened[-5:]))
         elif choice < 0.45:
             packet = answer_to(random_packet(rng))
+        elif choice < 0.65:
+            packet = rng.choice(regulars)
+            packet = rng.choice([packet, answer_to(packet)])
         else:
             packet = random_packet(rng)
-        for _ in range(length):
+        for each in train_of(rng, packet, length):
             time_ns += rng.randrange(rng.choice([1, 1, 10 * US, MS, MS, 25 * MS]))
-            packets.append(replace(packet, time_ns=time_ns,
+            packets.append(replace(each, time_ns=time_ns,
                                    size=rng.choice([80, 100, rng.randint(80, 1500)])))
     return packets
 
 
 def transport(packet, size):
+    if packet.fragment == "later":
+        return packet.data.rjust(8 + len(packet.data), b"\0").ljust(size, b"\0")
     if packet.proto == TCP:
         return wire.tcp(packet.source_port, packet.port, packet.flags, bytes(size - 20))
     if packet.proto == UDP:
-        return wire.udp(packet.source_port, packet.port, bytes(size - 8))
+        return wire.udp(packet.source_port, packet.port, packet.data.ljust(size - 8, b"\0"))
     if packet.proto == GRE:
         return bytes(size)
     build, request, reply = (wire.icmp, 8, 0) if packet.proto == ICMP else (wire.icmpv6, 128, 129)
@@ -203,8 +273,12 @@ def transport(packet, size):
 def frame_of(rng, packet):
     """The packet on the wire, in one of the wrappings that must make no difference."""
     extra = rng.choice([0, 0, 8, 16])
+    piece = {"ident": int(packet.port is not None), "offset": 1480 * (packet.fragment == "later"),
+             "more": bool(packet.fragment)}
     if packet.source.version == 4:
-        header, fields = 20, {"options": b"\1" * extra}
+        header, fields = 20, {"options": b"\1" * extra, **piece}
+    elif packet.fragment:
+        header, extra, fields = 48, 0, {"extensions": [wire.fragment_header(**piece)]}
     else:
         header = 40
         fields = {"extensions": [wire.extension(wire.DESTINATION_OPTIONS)] * (extra // 8)}

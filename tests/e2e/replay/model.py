@@ -3,7 +3,8 @@
 The model reads the same mapping that weir gets as a policy file. A new match is a row of MATCHES,
 a new part of a key a row of KEY_PARTS, and a new algorithm a class in algorithms.py.
 
-It has room for every key, and its flows never expire. A list file is a name in `files`.
+It has room for every key, and its flows never expire. A list file is a name in `files`. As in
+a replay, every packet is on every interface.
 """
 
 from collections import Counter, defaultdict
@@ -17,6 +18,9 @@ ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
 SYN, ACK = 0x02, 0x10
 FIRST_CLIENT_PORT = 32768
 PROTOCOLS = {"tcp": {TCP}, "udp": {UDP}, "icmp": {ICMP, ICMPV6}}
+ECHO_TYPES = {(ICMP, "request"): 8, (ICMP, "reply"): 0,
+              (ICMPV6, "request"): 128, (ICMPV6, "reply"): 129}
+ONGOING_AFTER_NS = 3 * 10**9
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Packet:
     flags: int = 0
     echo: str = None  # "request" or "reply"
     echo_id: int = None
+    data: bytes = b""  # how a UDP payload starts; zeroes follow
+    fragment: str = None  # "first" or "later"; a later one has the ports of its first, if any
 
     @property
     def is_syn(self):
@@ -65,6 +71,18 @@ def in_ranges(port, ranges):
     return port is not None and any(int(end[0]) <= port <= int(end[-1]) for end in ends)
 
 
+def has_icmp_type(packet, types):
+    own = (f"echo-{packet.echo}", ECHO_TYPES.get((packet.proto, packet.echo)))
+    return packet.echo and any(each in own for each in listed(types))
+
+
+def has_payload(packet, payload):
+    """Every datagram of the generator is long enough for every pattern."""
+    pattern, offset = bytes.fromhex(payload["hex"]), payload["offset"]
+    return (packet.proto == UDP and packet.fragment != "later"
+            and packet.data.ljust(64, b"\0")[offset:].startswith(pattern))
+
+
 MATCHES = {
     "proto": lambda packet, value: any(packet.proto in PROTOCOLS.get(name, {name})
                                        for name in listed(value)),
@@ -73,7 +91,30 @@ MATCHES = {
     "syn": lambda packet, value: packet.is_syn,
     "from": lambda packet, value: in_prefixes(packet.source, value),
     "to": lambda packet, value: in_prefixes(packet.destination, value),
+    "except": lambda packet, value: not in_prefixes(packet.remote, value),
+    "except-port": lambda packet, value: not in_ranges(packet.port, value),
+    "except-files": lambda packet, value: not in_prefixes(packet.remote, value),
+    "from-files": lambda packet, value: in_prefixes(packet.remote, value),
+    "icmp-type": has_icmp_type,
+    "length": lambda packet, value: in_ranges(packet.size, value),
+    "fragment": lambda packet, value: bool(packet.fragment) == value,
+    "payload": has_payload,
+    "interface": lambda packet, value: True,
 }
+
+
+def prefixes_of(items, files):
+    names = (item["file"] if isinstance(item, dict) else item for item in listed(items))
+    return [prefix for name in names for prefix in files[name]]
+
+
+def with_files_read(keys, files):
+    """A rule with prefixes in place of names. Inbound, `from` adds to `from-files`."""
+    keys = {key: prefixes_of(value, files) if key.endswith("-files") else value
+            for key, value in keys.items()}
+    if "from-files" in keys and keys.get("direction", "in") == "in":
+        keys["from-files"] += listed(keys.pop("from", []))
+    return keys
 
 
 def masked(address, keys, shortest=0):
@@ -86,6 +127,9 @@ KEY_PARTS = {
     "total": lambda packet, keys: None,
     "source": lambda packet, keys: masked(packet.source, keys),
     "destination": lambda packet, keys: masked(packet.destination, keys),
+    "port": lambda packet, keys: packet.port,
+    "source-port": lambda packet, keys: packet.source_port,
+    "interface": lambda packet, keys: None,
 }
 
 
@@ -109,6 +153,22 @@ class Bans:
         if len(strikes) == self.after.count:
             strikes.clear()
             self.until_ns[key] = time_ns + self.for_ns
+
+
+class Ongoing:
+    """UDP flows in which each side has sent 3 s after the first packet that left."""
+
+    def __init__(self):
+        self.start_ns, self.late = {}, defaultdict(set)
+
+    def follow(self, packet):
+        if packet.proto == UDP and packet.direction == "out":
+            self.start_ns.setdefault(packet.flow, packet.time_ns)
+        if packet.time_ns - self.start_ns.get(packet.flow, packet.time_ns) >= ONGOING_AFTER_NS:
+            self.late[packet.flow].add(packet.direction)
+
+    def holds(self, packet):
+        return len(self.late[packet.flow]) == 2
 
 
 class Rule:
@@ -169,10 +229,11 @@ class Rule:
     def _limiter(self, packet):
         """None if the rate is 0."""
         _, limit = self._override(packet)
-        if limit is self.keys:
-            key = tuple(KEY_PARTS[part](packet, self.keys) for part in self.per)
-        else:
-            key = limit.get("group") or self._remote_key(packet)
+        parts = {part: KEY_PARTS[part](packet, self.keys) for part in self.per}
+        if limit is not self.keys:
+            remote = "source" if self.direction == "in" else "destination"
+            parts[remote] = limit.get("group") or self._remote_key(packet)
+        key = tuple(parts.values())
         if key not in self.limiters:
             rate = Rate.parse(limit["rate"])
             keys = {**self.keys, "burst": rate.count, **limit}
@@ -193,8 +254,8 @@ class Model:
 
     def __init__(self, policy, files):
         self.policy, self.files = policy, files
-        self.rules = [Rule(keys) for keys in policy["rules"]]
-        self.flows = set()
+        self.rules = [Rule(with_files_read(keys, files)) for keys in policy["rules"]]
+        self.flows, self.ongoing = set(), Ongoing()
         self.counters = Counter()
         self.mark = self.delay_ns = 0
 
@@ -203,11 +264,15 @@ class Model:
         passed = self._judge(packet)
         if passed and packet.direction == "out" and self._opens_flow(packet):
             self.flows.add(packet.flow)
+        if passed and packet.direction == "out":
+            self.ongoing.follow(packet)
         return passed
 
     def _judge(self, packet):
         if packet.direction == "out" and all(rule.direction == "in" for rule in self.rules):
             return True  # With no outbound rule, weir counts nothing that leaves.
+        if packet.direction == "in":
+            self.ongoing.follow(packet)
         if self._listed(packet, "allow") or self._listed(packet, "allow-files"):
             self._count("other", "allowed", packet)
             return True
@@ -219,7 +284,7 @@ class Model:
     def _listed(self, packet, key):
         entries = listed(self.policy.get(key, []))
         if key.endswith("-files"):
-            entries = [prefix for name in entries for prefix in self.files[name]]
+            entries = prefixes_of(entries, self.files)
         return in_prefixes(packet.remote, entries)
 
     def _shut_out(self, packet):
@@ -264,11 +329,11 @@ class Model:
         self._count("other", "refused", packet)
 
     def _exemptions(self, packet):
-        is_reply = packet.direction == "in" and packet.flow in self.flows
-        return {"replies"} if is_reply else set()
+        earned = {"replies": packet.flow in self.flows, "ongoing": self.ongoing.holds(packet)}
+        return {name for name, holds in earned.items() if holds and packet.direction == "in"}
 
     def _opens_flow(self, packet):
-        if packet.proto == UDP:
+        if packet.proto == UDP and packet.fragment != "later":
             return packet.source_port >= FIRST_CLIENT_PORT and not any(
                 in_ranges(packet.source_port, rule.keys.get("port", []))
                 for rule in self.rules if rule.direction == "in")
