@@ -1,0 +1,193 @@
+/*
+ * The express path changes no verdict and no counter. Random policies and packets go through two
+ * datapaths, of which one is told that its core is busy. WEIR_EXPRESS_SEEDS=500 searches longer.
+ */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <bpf/bpf.h>
+
+#include "datapath/links.h"
+#include "datapath/names.h"
+#include "support/generate.h"
+#include "support/random.h"
+#include "support/rig.h"
+
+#define SEEDS	 16
+#define PACKETS	 6000
+#define LOOPBACK 1 /* where a test run says that its packet came in */
+
+struct side {
+	struct datapath *datapath;
+	struct programs programs;
+	struct core *core;
+	bool busy;
+};
+
+/* What the express path has settled by itself. */
+struct tally {
+	uint64_t passed;
+	uint64_t dropped;
+	uint64_t repeated; /* from the memory of the last refusal */
+};
+
+static void side_open(struct side *side, const char *text)
+{
+	CLEANUP(policy_free) struct policy policy = {0};
+	CLEANUP(orders_free) struct orders orders = {0};
+	struct error err;
+
+	if (policy_parse(text, strlen(text), "test", &policy, &err) ||
+	    lists_load(&policy, &orders.lists, NULL, NULL, &err) ||
+	    datapath_open(NULL, &side->datapath, &err) ||
+	    datapath_apply(side->datapath, &policy, &orders, &err))
+		fail_msg("%s\n%s", err.text, text);
+	/* Without the handover, XDP judges every packet itself. */
+	side->programs = programs_for(&side->datapath->maps,
+				      side->datapath->config->features & ~FEATURE_HANDOVER);
+	side->core = &side->datapath->maps.cores[sched_getcpu()];
+	links_note_least_mtu(side->datapath->maps.shared);
+}
+
+static void side_close(struct side *side)
+{
+	programs_close(&side->programs);
+	datapath_close(side->datapath);
+}
+
+static bool side_passes(struct side *side, const struct sketch *sketch)
+{
+	uint8_t frame[SKETCH_FRAME_BYTES];
+	uint32_t link = link_name_hash(sketch_interface(sketch));
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame,
+		    .data_size_in = sketch_frame(sketch, frame));
+	bool outbound = sketch_is_outbound(sketch);
+	struct error err;
+	int fd;
+
+	if (outbound && !(side->programs.features & (FEATURES_OF_EXEMPTIONS | FEATURE_CONNECTIONS)))
+		return true;
+	fd = programs_get(&side->programs, outbound ? PROGRAM_EGRESS : PROGRAM_XDP, &err);
+	if (fd < 0)
+		fail_msg("%s", err.text);
+	side->datapath->maps.shared->links[LOOPBACK] =
+		(struct link){.ifindex = LOOPBACK, .group = link, .name_hash = link};
+	side->core->clock.packets = side->busy ? 1000000 : 0;
+	side->core->clock.countdown = side->busy ? 1000000 : 0;
+	side->core->generation = 0; /* only the full path sets it */
+	assert_int_equal(bpf_prog_test_run_opts(fd, &run), 0);
+	return outbound || run.retval == XDP_PASS;
+}
+
+static bool counters_agree(const struct side *a, const struct side *b)
+{
+	for (size_t i = 0; i < a->datapath->config->rule_count; i++) {
+		uint32_t id = a->datapath->config->rules[i].counters;
+
+		if (memcmp(&a->core->rules[id], &b->core->rules[id], sizeof(struct rule_counters)))
+			return false;
+	}
+	return !memcmp(a->core->other, b->core->other, sizeof(a->core->other));
+}
+
+static void compare_packet(struct side *busy, struct side *idle, const struct sketch *sketch,
+			   struct tally *tally, const char *text)
+{
+	struct shared *shared = busy->datapath->maps.shared;
+	const struct last_refusal last = busy->core->refusal;
+	const __u64 *limited = &busy->core->rules[last.counters].limited.packets;
+	uint64_t bans = shared->bans_version, limited_before = *limited;
+	bool passed = side_passes(busy, sketch);
+
+	if (passed != side_passes(idle, sketch) || !counters_agree(busy, idle))
+		fail_msg("the paths differ on a packet that the busy one %s: %s\n%s",
+			 passed ? "passed" : "dropped", sketch_describe(sketch), text);
+	if (!sketch_is_outbound(sketch)) {
+		assert_true(idle->core->generation);
+		if (!busy->core->generation) {
+			tally->passed += passed;
+			tally->dropped += !passed;
+			tally->repeated += *limited != limited_before &&
+					   !memcmp(&last, &busy->core->refusal, sizeof(last));
+		}
+	}
+	/* Until the cached clock moves, a repeat is blamed on one rule even if another now refuses.
+	 */
+	if (passed || bans != shared->bans_version)
+		shared->cached_ns++;
+}
+
+static void compare_policy(uint64_t seed, struct tally *tally)
+{
+	uint64_t random = seed << 32;
+	AUTO_FREE char *text = generate_policy(&random, seed);
+	struct side busy = {.busy = true}, idle = {0};
+	struct sketch sketch = {0};
+
+	side_open(&busy, text);
+	side_open(&idle, text);
+	for (int i = 0; i < PACKETS; i++) {
+		sketch_vary(&sketch, &random);
+		compare_packet(&busy, &idle, &sketch, tally, text);
+	}
+	side_close(&busy);
+	side_close(&idle);
+}
+
+static void express_path_agrees_with_the_full_path(void **state)
+{
+	const char *wanted = getenv("WEIR_EXPRESS_SEEDS");
+	uint64_t seeds = wanted ? strtoull(wanted, NULL, 10) : SEEDS;
+	struct tally tally = {0};
+	cpu_set_t here;
+
+	(void)state;
+	rig_need_root();
+	CPU_ZERO(&here);
+	CPU_SET((size_t)sched_getcpu(), &here);
+	assert_int_equal(sched_setaffinity(0, sizeof(here), &here), 0);
+	for (uint64_t seed = 0; seed < seeds; seed++)
+		compare_policy(seed, &tally);
+	print_message("the express path passed %lu and dropped %lu, %lu as repeats\n", tally.passed,
+		      tally.dropped, tally.repeated);
+	assert_true(tally.passed > seeds * PACKETS / 50);
+	assert_true(tally.repeated > seeds * PACKETS / 100);
+	assert_true(tally.dropped - tally.repeated > seeds * PACKETS / 100);
+}
+
+/* Policies name their list file by a relative path. */
+static int enter_folder(void **state)
+{
+	static char folder[] = "/tmp/weir-express-XXXXXX";
+	FILE *list;
+
+	if (!mkdtemp(folder) || chdir(folder) || !(list = fopen(GENERATED_LIST_NAME, "w")))
+		return -1;
+	*state = folder;
+	fputs(GENERATED_LIST, list);
+	return fclose(list);
+}
+
+static int remove_folder(void **state)
+{
+	return unlink(GENERATED_LIST_NAME) || rmdir(*state);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup_teardown(express_path_agrees_with_the_full_path,
+						enter_folder, remove_folder),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
