@@ -122,14 +122,16 @@ static int check_guards(const struct change *change, const struct state *before,
 
 	if (change->force || change->kind == CHANGE_REVERT)
 		return 0;
-	if (after->plan->policy.deny_files.count &&
+	if ((after->plan->policy.deny_files.count || after->plan->policy.tied_deny_files.count) &&
 	    (change->plan || change->kind == CHANGE_UNALLOW || change->kind == CHANGE_UNDO)) {
 		guard.subnets_before = guard_subnets(&before->plan->policy);
 		guard.subnets_after = guard_subnets(&after->plan->policy);
+		guard.links = guard_links(&after->plan->policy, guard.peer);
 	}
 	code = guard_check(&guard, err);
 	free(guard.subnets_before.items);
 	free(guard.subnets_after.items);
+	guard_links_free(&guard.links);
 	return code;
 }
 

@@ -1,12 +1,7 @@
 #include "daemon/guard.h"
 
 #include <errno.h>
-#include <ifaddrs.h>
-#include <netinet/in.h>
 #include <stdlib.h>
-#include <string.h>
-
-#include "datapath/choose.h"
 
 #define ADVICE "; add --force if you mean it"
 
@@ -85,6 +80,63 @@ static const char *newly_in_file(const struct guard *guard, const struct prefix 
 	return path && (anew || !file_covering(guard, old, prefix)) ? path : NULL;
 }
 
+/* NULL unless the state's tied list of this index is for the interface. */
+static const struct list *tied_list(const struct state *state, size_t index, const char *interface)
+{
+	const struct tied_list *tied = &state->plan->policy.tied_deny_files.items[index];
+
+	return strings_have(&tied->interfaces, interface)
+		       ? lists_find(&state->plan->lists, &tied->paths)
+		       : NULL;
+}
+
+static bool was_tied(const struct guard *guard, const char *interface, const struct list *list)
+{
+	for (size_t i = 0; i < guard->before->plan->policy.tied_deny_files.count; i++)
+		if (same_contents(tied_list(guard->before, i, interface), list))
+			return true;
+	return false;
+}
+
+static bool was_covered(const struct guard *guard, const char *interface,
+			const struct prefix *prefix)
+{
+	for (size_t i = 0; i < guard->before->plan->policy.tied_deny_files.count; i++)
+		if (file_covering(guard, tied_list(guard->before, i, interface), prefix))
+			return true;
+	return file_covering(guard, deny_list(guard->before), prefix);
+}
+
+/* As newly_in_file(), for the files that are tied to one interface. */
+static const char *newly_in_tied_file(const struct guard *guard, const char *interface,
+				      const struct prefix *prefix, bool anew)
+{
+	for (size_t i = 0; i < guard->after->plan->policy.tied_deny_files.count; i++) {
+		const struct list *list = tied_list(guard->after, i, interface);
+		const char *path;
+
+		if (!list || (!anew && was_tied(guard, interface, list)))
+			continue;
+		if ((path = file_covering(guard, list, prefix)))
+			return anew || !was_covered(guard, interface, prefix) ? path : NULL;
+	}
+	return NULL;
+}
+
+static char *find_tied_cause(const struct guard *guard, const struct prefix *prefix, bool anew)
+{
+	for (size_t i = 0; i < guard->links.count; i++) {
+		const struct guard_link *link = &guard->links.items[i];
+		const char *path;
+
+		if (prefix == guard->peer && !link->has_peer)
+			continue;
+		if ((path = newly_in_tied_file(guard, link->name, prefix, anew)))
+			return memory_format("on %s, the deny file %s", link->name, path);
+	}
+	return NULL;
+}
+
 /* What newly drops all of `prefix`, allows aside; or NULL. The caller frees it. */
 static char *find_cause(const struct guard *guard, const struct prefix *prefix, bool anew)
 {
@@ -101,7 +153,8 @@ static char *find_cause(const struct guard *guard, const struct prefix *prefix, 
 	if (denied && (anew || !prefixes_covering(&before->plan->policy.deny, prefix)))
 		return memory_format("denying %s", prefix_format(denied).text);
 	path = newly_in_file(guard, prefix, anew);
-	return path ? memory_format("the deny file %s", path) : NULL;
+	return path ? memory_format("the deny file %s", path)
+		    : find_tied_cause(guard, prefix, anew);
 }
 
 static int check_everyone(const struct guard *guard, enum family family, struct error *err)
@@ -125,11 +178,15 @@ static int check_peer(const struct guard *guard, struct error *err)
 	return 0;
 }
 
-static int check_subnet(const struct guard *guard, const struct prefix *subnet, struct error *err)
+/* For the files that are tied to `interface`, or with NULL for the others. */
+static int check_subnet(const struct guard *guard, const char *interface,
+			const struct prefix *subnet, struct error *err)
 {
 	bool anew =
-		!prefixes_covering(&guard->subnets_before, subnet) || loses_allow(guard, subnet);
-	const char *path = newly_in_file(guard, subnet, anew);
+		loses_allow(guard, subnet) || (!prefixes_covering(&guard->subnets_before, subnet) &&
+					       prefixes_covering(&guard->subnets_after, subnet));
+	const char *path = interface ? newly_in_tied_file(guard, interface, subnet, anew)
+				     : newly_in_file(guard, subnet, anew);
 
 	if (path && !is_allowed(guard, guard->after, subnet))
 		return error_set(
@@ -149,59 +206,12 @@ int guard_check(const struct guard *guard, struct error *err)
 	if (!code && guard->peer)
 		code = check_peer(guard, err);
 	for (size_t i = 0; !code && i < guard->subnets_after.count; i++)
-		code = check_subnet(guard, &guard->subnets_after.items[i], err);
-	return code;
-}
+		code = check_subnet(guard, NULL, &guard->subnets_after.items[i], err);
+	for (size_t i = 0; i < guard->links.count; i++) {
+		const struct guard_link *link = &guard->links.items[i];
 
-static void add_subnet(prefix_list *subnets, const struct ifaddrs *entry)
-{
-	bool is_ipv4 = entry->ifa_addr->sa_family == AF_INET;
-	size_t offset = is_ipv4 ? offsetof(struct sockaddr_in, sin_addr)
-				: offsetof(struct sockaddr_in6, sin6_addr);
-	const uint8_t *address = (uint8_t *)entry->ifa_addr + offset;
-	const uint8_t *mask = (uint8_t *)entry->ifa_netmask + offset;
-	unsigned int length = 0;
-
-	if (!is_ipv4 && (entry->ifa_addr->sa_family != AF_INET6 ||
-			 IN6_IS_ADDR_LINKLOCAL((const struct in6_addr *)address)))
-		return;
-	for (size_t i = 0; i < (is_ipv4 ? 4 : 16); i++)
-		length += (unsigned int)__builtin_popcount(mask[i]);
-	*vector_add(subnets) =
-		prefix_from_bytes(is_ipv4 ? FAMILY_IPV4 : FAMILY_IPV6, address, length);
-}
-
-static bool is_limited(const char *label, const interface_list *chosen, const skipped_list *skipped)
-{
-	AUTO_FREE char *name = memory_format("%.*s", (int)strcspn(label, ":"), label);
-
-	for (size_t i = 0; i < chosen->count; i++)
-		if (!strcmp(name, chosen->items[i].name))
-			return true;
-	for (size_t i = 0; i < skipped->count; i++)
-		if (!strcmp(name, skipped->items[i].name))
-			return true;
-	return false;
-}
-
-prefix_list guard_subnets(const struct policy *policy)
-{
-	interface_list present = {0}, chosen = {0};
-	skipped_list skipped = {0};
-	prefix_list subnets = {0};
-	struct ifaddrs *all;
-	struct error ignored;
-
-	if (!netlink_interfaces(&present, &ignored) && !getifaddrs(&all)) {
-		interfaces_choose(&policy->interfaces, &present, &chosen, &skipped);
-		for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next)
-			if (entry->ifa_addr && entry->ifa_netmask &&
-			    is_limited(entry->ifa_name, &chosen, &skipped))
-				add_subnet(&subnets, entry);
-		freeifaddrs(all);
+		for (size_t j = 0; !code && j < link->subnets.count; j++)
+			code = check_subnet(guard, link->name, &link->subnets.items[j], err);
 	}
-	free(present.items);
-	free(chosen.items);
-	free(skipped.items);
-	return subnets;
+	return code;
 }
