@@ -215,17 +215,6 @@ static void bad_values_name_their_cause(void **state)
 	assert_rules_refused(cases, ARRAY_SIZE(cases));
 }
 
-static void unsupported_keys_and_values_are_never_ignored(void **state)
-{
-	static const struct refusal cases[] = {
-		{"except-port: 22", "\"except-port\" is not supported by this version"},
-		{"exempt: [replies, ongoing]", "\"ongoing\" is not supported by this version"},
-		{"per: [source, port]", "\"port\" is not supported by this version"},
-	};
-
-	assert_rules_refused(cases, ARRAY_SIZE(cases));
-}
-
 static void help_lists_only_supported_keys(void **state)
 {
 	AUTO_FREE char *help = NULL;
@@ -238,7 +227,8 @@ static void help_lists_only_supported_keys(void **state)
 	assert_non_null(strstr(help, "(default: one period's worth)"));
 	assert_non_null(strstr(help, "max-flows"));
 	assert_non_null(strstr(help, "(required with action: mark)"));
-	assert_null(strstr(help, "payload"));
+	assert_non_null(strstr(help, "payload"));
+	assert_null(strstr(help, "metrics"));
 	assert_null(strstr(help, "(null)"));
 }
 
@@ -252,7 +242,6 @@ int main(void)
 		cmocka_unit_test(keys_as_people_type_them),
 		cmocka_unit_test(rule_that_cannot_work_is_refused),
 		cmocka_unit_test(bad_values_name_their_cause),
-		cmocka_unit_test(unsupported_keys_and_values_are_never_ignored),
 		cmocka_unit_test(help_lists_only_supported_keys),
 	};
 

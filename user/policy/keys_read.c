@@ -43,10 +43,10 @@ static int refuse_unknown(const struct reading *in, const struct node *name,
 	if (value->absent && strpbrk(name->text, ":="))
 		return fault_set(in->fault, name->line,
 				 "%s needs a colon and a space between key and value", quoted.text);
-	if (misplaced && misplaced->type)
+	consider_keys(&guess, in->table);
+	if (misplaced && misplaced->type && !guess.best)
 		return fault_set(in->fault, name->line, "the key %s belongs %s, not %s",
 				 quoted.text, other->place, in->table->place);
-	consider_keys(&guess, in->table);
 	if (guess.best)
 		return fault_set(in->fault, name->line, "unknown key %s; did you mean \"%s\"?",
 				 quoted.text, guess.best);

@@ -84,6 +84,15 @@ static void assert_same_rule(const struct rule *a, const struct rule *b)
 	assert_int_equal(a->syn, b->syn);
 	assert_same_prefixes(&a->from, &b->from);
 	assert_same_prefixes(&a->to, &b->to);
+	assert_same_ranges(&a->except_ports, &b->except_ports);
+	assert_same_prefixes(&a->except, &b->except);
+	assert_same_strings(&a->except_files, &b->except_files);
+	assert_same_strings(&a->from_files, &b->from_files);
+	assert_same_ranges(&a->icmp_types, &b->icmp_types);
+	assert_same_ranges(&a->lengths, &b->lengths);
+	assert_same_strings(&a->interfaces, &b->interfaces);
+	assert_int_equal(a->fragment, b->fragment);
+	assert_memory_equal(&a->payload, &b->payload, sizeof(a->payload));
 	assert_int_equal(a->exempt, b->exempt);
 	assert_int_equal(a->per, b->per);
 	assert_memory_equal(a->prefix_length, b->prefix_length, sizeof(a->prefix_length));
@@ -112,6 +121,13 @@ void assert_same_policy(const struct policy *a, const struct policy *b)
 	assert_same_strings(&a->interfaces, &b->interfaces);
 	assert_same_strings(&a->allow_files, &b->allow_files);
 	assert_same_strings(&a->deny_files, &b->deny_files);
+	assert_int_equal(a->tied_deny_files.count, b->tied_deny_files.count);
+	for (size_t i = 0; i < a->tied_deny_files.count; i++) {
+		assert_same_strings(&a->tied_deny_files.items[i].paths,
+				    &b->tied_deny_files.items[i].paths);
+		assert_same_strings(&a->tied_deny_files.items[i].interfaces,
+				    &b->tied_deny_files.items[i].interfaces);
+	}
 	assert_int_equal(a->known_for_ns, b->known_for_ns);
 	assert_int_equal(a->mode, b->mode);
 	assert_same_prefixes(&a->allow, &b->allow);
