@@ -34,6 +34,7 @@ struct rig {
 	struct bpf_object *rivals;
 	struct datapath *datapath;
 	double last_ns;
+	uint64_t packets;
 };
 
 struct runner {
@@ -95,6 +96,11 @@ static void rig_open(struct rig *rig, const char *rivals_path, struct subject su
 		harness_die("cannot set the driver up");
 }
 
+static int packets_a_run(const struct rig *rig)
+{
+	return (int)(RUN_NS / rig->last_ns);
+}
+
 static void *run(void *data)
 {
 	struct runner *runner = data;
@@ -104,7 +110,7 @@ static void *run(void *data)
 			       : rig->subject.syns ? syn_frame
 						   : ipv4_frame,
 		    .data_size_in = rig->subject.ipv6 ? sizeof(ipv6_frame) : sizeof(ipv4_frame),
-		    .repeat = (int)(RUN_NS / rig->last_ns));
+		    .repeat = packets_a_run(rig));
 	cpu_set_t cores;
 
 	CPU_ZERO(&cores);
@@ -132,6 +138,7 @@ static double rig_time(struct rig *rig, int cores)
 	}
 	for (int core = 0; core < cores; core++) {
 		pthread_join(threads[core], NULL);
+		rig->packets += packets_a_run(rig);
 		sum_ns += runners[core].duration_ns;
 	}
 	pthread_barrier_destroy(&start);
@@ -167,6 +174,14 @@ static double key_bytes(const struct datapath *datapath)
 	       datapath->policy.rules.items[0].max_sources;
 }
 
+static void check_matched(const struct rig *rig)
+{
+	struct rule_counters counters = datapath_rule_counters(rig->datapath, 0);
+
+	if (counters.passed.packets + counters.limited.packets < rig->packets / 100 * 99)
+		harness_die("the packets do not match the rule");
+}
+
 void harness_compare(const char *rivals_path, const struct subject subjects[2], int cores,
 		     struct figures figures[2])
 {
@@ -188,6 +203,8 @@ void harness_compare(const char *rivals_path, const struct subject subjects[2], 
 		figures[i] = (struct figures){times_ns[i][ROUNDS / 2] - times_ns[2][ROUNDS / 2],
 					      key_bytes(rigs[i].datapath)};
 	for (int i = 0; i < 3; i++) {
+		if (rigs[i].subject.must_match)
+			check_matched(&rigs[i]);
 		bpf_object__close(rigs[i].rivals);
 		datapath_close(rigs[i].datapath);
 	}

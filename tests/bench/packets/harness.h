@@ -17,6 +17,7 @@ struct subject {
 	char *(*make_policy)(void);
 	void (*prepare)(struct bpf_object *rivals, struct datapath *datapath);
 	uint32_t sources; /* a power of two, or SPOOFED */
+	bool must_match;  /* dies unless the first rule judges nearly every packet */
 	bool ipv6;
 	bool syns; /* IPv4 SYNs, each of a new connection, in place of UDP */
 };

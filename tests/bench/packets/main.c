@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "lists.h"
+#include "matches.h"
 
 #define PLAIN_RULE "{name: client, rate: 1000/s, burst: 100}"
 #define PLAIN	   "rules: [" PLAIN_RULE "]"
@@ -79,6 +80,19 @@ static void measure_contender(const struct options *options, const struct conten
 	}
 }
 
+static void measure_matches(const struct options *options)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(loads); i++) {
+		AUTO_FREE char *name = memory_format("every match, %s / plain", loads[i].name);
+		struct subject plain = {
+			.policy = PLAIN, .sources = loads[i].sources, .must_match = true};
+		struct row row = {name, {plain, plain}};
+
+		row.subjects[0].make_policy = matches_policy;
+		measure(options, &row);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	struct options options = {argv[1], argc > 2 ? argv[2] : ""};
@@ -91,5 +105,6 @@ int main(int argc, char **argv)
 		measure(&options, &rows[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(contenders); i++)
 		measure_contender(&options, &contenders[i]);
+	measure_matches(&options);
 	return 0;
 }
