@@ -65,7 +65,8 @@ static int tidy(struct datapath *datapath, struct rule_config *rule, struct erro
 	if (limit_needs_trimming(&rule->limit))
 		meter_trimmed(&rule->limit);
 	for (uint32_t id = 1; id < rule->limit_count; id++)
-		meter_trimmed((struct limit *)limits.data + id);
+		if (limit_needs_trimming((struct limit *)limits.data + id))
+			meter_trimmed((struct limit *)limits.data + id);
 	rule->untidy = false;
 	datapath->swept_ns[rule->counters] = boot_ns();
 	return 0;

@@ -59,3 +59,12 @@ def test_override_of_an_outbound_rule_is_for_the_destination(replay):
     limits = policy(allowance(1, direction="out", overrides={PEER: burst(2)}))
     frames = [ether(ip(HOST, remote, UDP, udp(53, 4000))) for remote in [PEER] * 3 + [OTHER] * 3]
     assert replay(limits, at_once(frames), HOSTS).verdicts == "++-+--"
+
+
+@cases("algorithm", {name: name for name in ("sliding-log", "sliding-window")})
+def test_override_outlasts_a_sweep_of_the_table(replay, algorithm):
+    limits = policy(rule("3/min", algorithm=algorithm, overrides={PEER: {"rate": "2/min"}}),
+                    rule("99/10ms", name="often-swept", algorithm="sliding-log"))
+    records = [record for second in (0, 10, 20)
+               for record in at_once([datagram()] * 3, second * SECOND)]
+    assert replay(limits, records).verdicts == "++-" + "---" * 2
