@@ -103,6 +103,12 @@ static __always_inline void endpoints_from_ipv6(struct endpoints *ends, const st
 	ends->proto = ip->nexthdr;
 }
 
+/* Whether like packets may get different verdicts on two interfaces, exemptions included. */
+static __always_inline bool links_matter(void)
+{
+	return HAS(FEATURE_INTERFACES | FEATURE_KNOWN | FEATURE_ONGOING);
+}
+
 static __always_inline void endpoints_set_link(struct endpoints *ends, __u32 ifindex)
 {
 	const struct link *link = link_find(ifindex);
@@ -327,7 +333,7 @@ static __always_inline enum parsed parse(struct frame frame, struct core *core)
 
 	if (HAS(FEATURE_PORT_KEYS))
 		pkt->ends.source_port = pkt->ends.port = 0;
-	if (HAS(FEATURE_INTERFACES))
+	if (links_matter())
 		endpoints_set_link(&pkt->ends, pkt->ifindex);
 
 	if (link && link->raw_ip) {

@@ -1,7 +1,7 @@
 /* Each core remembers the last packet that it refused, so that a flood of its like costs little. */
 #pragma once
 
-#include "base.h"
+#include "parse.h"
 
 /*
  * All but the addresses that can bear on a verdict here. A `connections` rule does without the
@@ -24,7 +24,7 @@ static __always_inline bool refusal_repeats(const struct last_refusal *last,
 	const struct endpoints *ends = &pkt->ends;
 
 	return last->source.high == ends->source.high && last->stamp == stamp &&
-	       (!HAS(FEATURE_INTERFACES) || last->link_name == ends->link_name) &&
+	       (!links_matter() || last->link_name == ends->link_name) &&
 	       last->details == refusal_details(pkt) &&
 	       last->destination.high == ends->destination.high &&
 	       (ends->family == FAMILY_IPV4 || (last->source.low == ends->source.low &&

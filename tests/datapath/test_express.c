@@ -22,7 +22,7 @@
 #include "support/random.h"
 #include "support/rig.h"
 
-#define SEEDS	 16
+#define SEEDS	 24
 #define PACKETS	 6000
 #define LOOPBACK 1 /* where a test run says that its packet came in */
 
@@ -46,9 +46,9 @@ static void side_open(struct side *side, const char *text)
 	CLEANUP(orders_free) struct orders orders = {0};
 	struct error err;
 
-	if (policy_parse(text, strlen(text), "test", &policy, &err) ||
+	if (datapath_open(NULL, &side->datapath, &err) ||
+	    policy_parse(text, strlen(text), "test", &policy, &err) ||
 	    lists_load(&policy, &orders.lists, NULL, NULL, &err) ||
-	    datapath_open(NULL, &side->datapath, &err) ||
 	    datapath_apply(side->datapath, &policy, &orders, &err))
 		fail_msg("%s\n%s", err.text, text);
 	/* Without the handover, XDP judges every packet itself. */
@@ -93,7 +93,8 @@ static bool counters_agree(const struct side *a, const struct side *b)
 	for (size_t i = 0; i < a->datapath->config->rule_count; i++) {
 		uint32_t id = a->datapath->config->rules[i].counters;
 
-		if (memcmp(&a->core->rules[id], &b->core->rules[id], sizeof(struct rule_counters)))
+		if (memcmp(&a->core->rules[id], &b->core->rules[id],
+			   sizeof(struct rule_counters)) != 0)
 			return false;
 	}
 	return !memcmp(a->core->other, b->core->other, sizeof(a->core->other));

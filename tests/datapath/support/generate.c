@@ -35,7 +35,7 @@ static const char *const keys[] = {
 	"per: [source, interface]",
 	"per: [source, destination], ipv6-prefix: 128",
 	"ipv4-prefix: 24",
-	"overrides: {10.0.0.1: unlimited, 10.0.1.0/24: {burst: 3, group: g}, 10.0.0.2: {rate: 0}}",
+	"overrides: {10.0.0.1: unlimited, 10.0.0.2: {rate: 0}}",
 };
 static const char *const limits[] = {
 	"rate: 1/day, burst: 20",
@@ -49,6 +49,7 @@ static const char *const exemptions[] = {"exempt: []", "exempt: []", "exempt: [r
 /* Each of these is a whole rule but for its matches. */
 static const char *const specials[] = {
 	"rate: 0",
+	"rate: 1/day, burst: 9, overrides: {10.0.1.0/24: {burst: 3, group: g}}",
 	"rate: 1/day, burst: 9, action: count",
 	"rate: 1/day, burst: 9, action: mark, mark: 1",
 	"rate: 1/day, burst: 9, action: reject",
@@ -95,7 +96,7 @@ char *generate_policy(uint64_t *random, uint64_t turn)
 		fprintf(out, "- {name: special, exempt: [], %s", specials[turn % 16]);
 		add_matches(out, random);
 	}
-	if (turn % 16 == 10)
+	if (turn % 16 == ARRAY_SIZE(specials))
 		fputs("- {name: open, algorithm: connections, limit: 2, port: 80}\n", out);
 	for (uint64_t i = 0; i < more; i++) {
 		fprintf(out, "- {name: r%lu, exempt: [], %s", i, PICK(random, limits));
