@@ -22,9 +22,8 @@
 #include "support/random.h"
 #include "support/rig.h"
 
-#define SEEDS	 24
-#define PACKETS	 6000
-#define LOOPBACK 1 /* where a test run says that its packet came in */
+#define SEEDS	24
+#define PACKETS 6000
 
 struct side {
 	struct datapath *datapath;
@@ -79,8 +78,8 @@ static bool side_passes(struct side *side, const struct sketch *sketch)
 	fd = programs_get(&side->programs, outbound ? PROGRAM_EGRESS : PROGRAM_XDP, &err);
 	if (fd < 0)
 		fail_msg("%s", err.text);
-	side->datapath->maps.shared->links[LOOPBACK] =
-		(struct link){.ifindex = LOOPBACK, .group = link, .name_hash = link};
+	side->datapath->maps.shared->links[RIG_IFINDEX] =
+		(struct link){.ifindex = RIG_IFINDEX, .group = link, .name_hash = link};
 	side->core->clock.packets = side->busy ? 1000000 : 0;
 	side->core->clock.countdown = side->busy ? 1000000 : 0;
 	side->core->generation = 0; /* only the full path sets it */

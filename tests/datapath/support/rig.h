@@ -6,6 +6,7 @@
 #include "datapath/private.h"
 
 #define RIG_FRAME_BYTES 64
+#define RIG_IFINDEX	1 /* where a test run says that its packet came in */
 
 struct rig {
 	struct datapath *datapath;
