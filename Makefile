@@ -1,9 +1,14 @@
 VERSION := 0.1.0
 
-PREFIX  ?= /usr/local
-BINDIR  ?= $(PREFIX)/bin
-DOCDIR  ?= $(PREFIX)/share/doc/weir
-BUILD   ?= build
+PREFIX     ?= /usr/local
+SYSCONFDIR ?= /etc
+BINDIR     ?= $(PREFIX)/bin
+DOCDIR     ?= $(PREFIX)/share/doc/weir
+MANDIR     ?= $(PREFIX)/share/man
+UNITDIR    ?= $(PREFIX)/lib/systemd/system
+BASHDIR    ?= $(PREFIX)/share/bash-completion/completions
+ZSHDIR     ?= $(PREFIX)/share/zsh/site-functions
+BUILD      ?= build
 
 CLANG      ?= clang
 BPFTOOL    ?= $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool || echo bpftool)
@@ -13,6 +18,7 @@ CFLAGS     ?= -O2 -g
 # A newer compiler's new warning should not stop a user's build; scripts/lint sets WERROR.
 WARNINGS  := -Wall -Wextra -Wconversion -Wshadow $(WERROR)
 LIBRARIES := libbpf yaml-0.1 jansson libevent_core libevent_extra libevent_openssl openssl hiredis libpcap libmnl
+LIBRARIES += libsystemd
 
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DWEIR_VERSION='"$(VERSION)"' -Iinclude -Iuser \
 	-isystem $(BUILD)/generated $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
@@ -92,13 +98,32 @@ bench: test-programs $(PACKET_BENCH) $(RIVALS) ## measure (needs root); ONLY=tex
 pictures: all ## redraw docs/algorithms.svg from weir replay (needs root)
 	scripts/draw_algorithms.py $(BUILD)/weir docs/algorithms.svg
 
+POLICY = $(DESTDIR)$(SYSCONFDIR)/weir/weir.yaml
+
+# Installs packaging/$(2).in in the folder $(1), with the paths and the binary's tables filled in.
+define install_filled
+	install -D -m 644 /dev/null $(DESTDIR)$(1)/$(2)
+	sed $(foreach name,VERSION BINDIR SYSCONFDIR DOCDIR,-e 's|@$(name)@|$($(name))|g') \
+		packaging/$(2).in | $(BUILD)/weir _manual > $(DESTDIR)$(1)/$(2)
+endef
+
 install: all ## install under DESTDIR and PREFIX (default /usr/local)
 	install -D -m 755 $(BUILD)/weir $(DESTDIR)$(BINDIR)/weir
-	install -D -m 644 -t $(DESTDIR)$(DOCDIR) README.md LICENSE
+	install -D -m 644 -t $(DESTDIR)$(DOCDIR) README.md CHANGELOG.md LICENSE
 	install -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs docs/*
-	find examples -type f -exec install -D -m 644 {} $(DESTDIR)$(DOCDIR)/{} ';'
+	find examples monitoring -type f -exec install -D -m 644 {} $(DESTDIR)$(DOCDIR)/{} ';'
+	$(call install_filled,$(MANDIR)/man8,weir.8)
+	$(call install_filled,$(MANDIR)/man5,weir.yaml.5)
+	$(call install_filled,$(UNITDIR),weir.service)
+	install -D -m 644 packaging/weir.bash $(DESTDIR)$(BASHDIR)/weir
+	install -D -m 644 packaging/weir.zsh $(DESTDIR)$(ZSHDIR)/_weir
+	test -e $(POLICY) || test -L $(POLICY) || install -D -m 644 packaging/weir.yaml $(POLICY)
 
-uninstall: ## remove what install put there
+uninstall: ## remove what install put there, but for a policy that was edited
+	$(RM) $(addprefix $(DESTDIR),$(MANDIR)/man8/weir.8 $(MANDIR)/man5/weir.yaml.5 \
+		$(UNITDIR)/weir.service $(BASHDIR)/weir $(ZSHDIR)/_weir)
+	if cmp -s packaging/weir.yaml $(POLICY); then \
+		$(RM) $(POLICY) && rmdir --ignore-fail-on-non-empty $(dir $(POLICY)); fi
 	$(RM) -r $(DESTDIR)$(BINDIR)/weir $(DESTDIR)$(DOCDIR)
 
 clean: ## remove build/

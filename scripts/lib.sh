@@ -6,11 +6,12 @@ PATH=$PATH:/usr/sbin:/sbin
 export WEIR_BUILD=${WEIR_BUILD:-build}
 
 BUILD_PACKAGES=(make gcc libc6-dev clang llvm bpftool pkg-config libbpf-dev libyaml-dev
-	libjansson-dev libevent-dev libssl-dev libhiredis-dev libpcap-dev libmnl-dev)
+	libjansson-dev libevent-dev libssl-dev libhiredis-dev libpcap-dev libmnl-dev libsystemd-dev)
 # shellcheck disable=SC2034 # each script takes the lists that it needs
 {
 	TEST_PACKAGES=(libcmocka-dev python3-pytest iproute2 ethtool curl sudo redis-server
-		openssl libfaketime python3-pytest-xdist nftables iptables ufw nginx)
+		openssl libfaketime python3-pytest-xdist nftables iptables ufw nginx prometheus)
+	TEST_PACKAGES+=(git build-essential debhelper lintian systemd man-db zsh bash-completion)
 	VM_PACKAGES=(qemu-system-x86 kmod wireguard-tools)
 	LINT_PACKAGES=(libcmocka-dev clang-format clang-tidy shellcheck flake8)
 }

@@ -143,7 +143,7 @@ static void errors_give_file_line_and_cause(void **state)
 		{CLEAN "allow: [::1]\n", "in quotes"},
 		{CLEAN "allow:\n- 2001:db8::\n", "quote a value that ends with \":\""},
 		{CLEAN "# caf\xe9 noir\n", "p.yaml:6: this is not UTF-8 text"},
-		{CLEAN "metrics: x\n", "p.yaml:6: the key \"metrics\" is not supported"},
+		{CLEAN "metrics: x\n", "p.yaml:6: metrics: \"x\" is no address and port"},
 		{"```yaml\n" CLEAN "```\n", "Markdown fence"},
 		{CLEAN "mode:\u00a0tc\nallow: []\n", "no-break space"},
 		{"# a\n%TAG !a! b\n---\n" CLEAN, "p.yaml:2: a policy has no use for %TAG"},

@@ -20,6 +20,10 @@ struct invocation {
 	const char *source; /* these three go to the controller as they were written */
 	const char *duration;
 	const char *confirm;
+	const char *to; /* and these four */
+	const char *port;
+	const char *source_port;
+	const char *interface;
 	bool force;
 	bool fleet;
 	bool can_force; /* the command is one that can lock its caller out */
@@ -34,6 +38,7 @@ int command_status(const struct invocation *call, struct error *err);
 int command_show(const struct invocation *call, struct error *err);
 int command_replay(const struct invocation *call, struct error *err);
 int command_detach(const struct invocation *call, struct error *err);
+int command_explain(const struct invocation *call, struct error *err);
 int command_bans(const struct invocation *call, struct error *err);
 
 /* The commands that change something, by what their arguments are. */

@@ -18,6 +18,10 @@ const struct option_kind option_kinds[OPTION_COUNT] = {
 			    "go back unless `weir confirm` comes in time"},
 	[OPTION_FORCE] = {"force", 0, NULL, "even if it shuts out you, your subnet or everyone"},
 	[OPTION_FLEET] = {"fleet", 0, NULL, "on every host that shares this one's Redis"},
+	[OPTION_TO] = {"to", 0, "ADDRESS", "the address at this end"},
+	[OPTION_PORT] = {"port", 0, "PORT", "the packet's destination port"},
+	[OPTION_SOURCE_PORT] = {"source-port", 0, "PORT", "the packet's source port"},
+	[OPTION_INTERFACE] = {"interface", 0, "NAME", "the interface that it goes through"},
 };
 
 const struct command commands[] = {
@@ -35,6 +39,8 @@ const struct command commands[] = {
 	 TAKES(SOURCE) | CHANGES, false},
 	{"apply", "FILE", "replace the policy, and read its lists again", command_apply, 1, 1,
 	 CHANGES | TAKES(FORCE), false},
+	{"reload", "", "read the controller's policy file and its lists again", command_on_rule, 0,
+	 0, 0, false},
 	{"confirm", "", "keep the changes that were made with --confirm", command_on_rule, 0, 0,
 	 TAKES(FLEET), false},
 	{"undo", "[--fleet [RULE]]", "take back the last change, or the fleet's changes",
@@ -51,6 +57,9 @@ const struct command commands[] = {
 	{"pause", "[RULE] --for DURATION", "count without dropping, in one rule or everywhere",
 	 command_pause, 0, 1, TAKES(FOR) | CHANGES, false},
 	{"resume", "[RULE]", "end one rule's pause, or all pauses", command_on_rule, 0, 1, CHANGES,
+	 false},
+	{"explain", "ADDRESS", "say whether an address is limited, by what, and for how long",
+	 command_explain, 1, 1, TAKES(TO) | TAKES(PORT) | TAKES(SOURCE_PORT) | TAKES(INTERFACE),
 	 false},
 	{"replay", "-c FILE CAPTURE", "run a capture through the BPF program, offline",
 	 command_replay, 1, 1, TAKES(CONFIG) | TAKES(HOST) | TAKES(VERDICTS), false},

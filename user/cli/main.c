@@ -6,6 +6,8 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/complete.h"
+#include "cli/manual.h"
 #include "daemon/instance.h"
 #include "policy/text.h"
 
@@ -40,6 +42,14 @@ static int take_option(enum option_id id, const char *value, struct invocation *
 		return take_once(id, value, &call->duration, err);
 	case OPTION_CONFIRM:
 		return take_once(id, value, &call->confirm, err);
+	case OPTION_TO:
+		return take_once(id, value, &call->to, err);
+	case OPTION_PORT:
+		return take_once(id, value, &call->port, err);
+	case OPTION_SOURCE_PORT:
+		return take_once(id, value, &call->source_port, err);
+	case OPTION_INTERFACE:
+		return take_once(id, value, &call->interface, err);
 	case OPTION_FORCE:
 		call->force = true;
 		return 0;
@@ -146,11 +156,23 @@ static int dispatch(int argc, char **argv, struct invocation *call, struct error
 	return code ? code : command->run(call, err);
 }
 
+/* The shells and the Makefile call these. Their words are not options, and help leaves them out. */
+static bool run_hidden(int argc, char **argv)
+{
+	if (argc > 1 && !strcmp(argv[1], "_complete"))
+		complete_print(argv + 2, (size_t)argc - 2);
+	else if (argc == 2 && !strcmp(argv[1], "_manual"))
+		manual_fill(stdin, stdout);
+	else
+		return false;
+	return true;
+}
+
 int main(int argc, char **argv)
 {
 	struct invocation call = {.instance = "default"};
 	struct error err = {0};
-	int code = dispatch(argc, argv, &call, &err);
+	int code = run_hidden(argc, argv) ? 0 : dispatch(argc, argv, &call, &err);
 
 	if ((fflush(stdout) || ferror(stdout)) && !code)
 		code = error_system(&err, errno ? -errno : -EIO, "cannot write the output");

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/controller.h"
+#include "daemon/explain.h"
 #include "daemon/guard.h"
 #include "daemon/store.h"
 #include "datapath/classify.h"
@@ -120,6 +121,11 @@ static int check_guards(const struct change *change, const struct state *before,
 	};
 	int code;
 
+	if ((change->kind == CHANGE_ADD || change->kind == CHANGE_BAN) &&
+	    !after->plan->policy.interfaces.count)
+		return error_set(err, -EINVAL,
+				 "the policy names no interfaces, so this would limit nothing; set "
+				 "\"interfaces\" in its file, and run `weir reload`");
 	if (change->force || change->kind == CHANGE_REVERT)
 		return 0;
 	if ((after->plan->policy.deny_files.count || after->plan->policy.tied_deny_files.count) &&
@@ -151,6 +157,8 @@ static void adopt(struct controller *controller, struct history *next)
 	*next = (struct history){0};
 	controller->enforcing = controller->untidy = true;
 	courier_follow(controller);
+	metrics_follow(controller);
+	metrics_expire(controller->metrics);
 	if (history_is_pending(&controller->history))
 		set_timer(controller, controller->history.deadline_ns);
 	else
@@ -216,6 +224,7 @@ static void lift_bans(struct controller *controller, const struct change *change
 		if (denied)
 			lines_add(lines, "%s is still denied by the policy, as part of %s",
 				  name.text, prefix_format(denied).text);
+		explain_denials(controller->datapath, prefix, lines);
 	}
 	learnt_store_bans(controller);
 }
@@ -228,6 +237,18 @@ void commit_log(const struct change *change, const char *author, const struct ou
 	for (size_t i = 0; i < outcome->undone.count; i++)
 		log_line("%s by %s: undid the live change %s", change_name(change), author,
 			 outcome->undone.items[i]);
+}
+
+/* A port that cannot be had refuses only the change that asks for it. */
+static int move_metrics(struct controller *controller, const struct state *before,
+			const struct state *after, struct error *err)
+{
+	const struct listen_address *wanted = &after->plan->policy.metrics;
+	int code = listen_equal(&before->plan->policy.metrics, wanted)
+			   ? 0
+			   : metrics_listen(controller, wanted, err);
+
+	return code ? error_set(err, code, "%s; nothing was changed", err->text) : 0;
 }
 
 int commit_change(struct controller *controller, struct change *change, const char *author,
@@ -245,9 +266,14 @@ int commit_change(struct controller *controller, struct change *change, const ch
 	    (code = gather_lists(controller, now->plan, &stock, err)) ||
 	    (code = check_guards(change, old, now, &stock, err)))
 		return code;
-	if ((needed || !history_same(&before, &next)) &&
-	    (code = advance(controller, &next, &stock, needed, err)))
+	if (!needed)
+		code = move_metrics(controller, old, now, err);
+	if (!code && (needed || !history_same(&before, &next)))
+		code = advance(controller, &next, &stock, needed, err);
+	if (code) {
+		metrics_follow(controller);
 		return code;
+	}
 	if (change->kind == CHANGE_UNBAN)
 		lift_bans(controller, change, old, &outcome->changes);
 	commit_log(change, author, outcome);

@@ -52,12 +52,10 @@ void controller_tidy(struct controller *controller)
 static void on_signal(evutil_socket_t number, short what, void *data)
 {
 	struct controller *controller = data;
-	struct change reload = {
-		.kind = CHANGE_RELOAD, .path = controller->path, .is_own_file = true};
 
 	(void)what;
 	if (number == SIGHUP && controller->path)
-		queue_submit(controller, &reload, NULL);
+		queue_reload(controller, NULL);
 	else
 		controller_stop(controller, number != SIGUSR2);
 }
@@ -88,6 +86,7 @@ static void on_tick(evutil_socket_t fd, short what, void *data)
 	if (!controller->troubles[TROUBLE_REVERT])
 		commit_deadline(controller);
 	learnt_store(controller, true);
+	metrics_follow(controller);
 	if (boot_ns() >= controller->chores_due_ns) {
 		controller->chores_due_ns = boot_ns() + CHORES_PERIOD_NS;
 		if (is_stale(controller) && commit_current(controller, &err))
@@ -95,6 +94,7 @@ static void on_tick(evutil_socket_t fd, short what, void *data)
 	}
 	if (controller->untidy)
 		controller_tidy(controller);
+	service_tick(controller);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *data)
@@ -136,8 +136,12 @@ static int start(struct controller *controller, struct load *load, struct error 
 		return code;
 	controller_tidy(controller);
 	rules = datapath_rule_count(controller->datapath);
-	log_line("%s %zu rule%s", controller->detach_at_exit ? "enforcing" : "took over; enforcing",
-		 rules, rules == 1 ? "" : "s");
+	if (controller->history.states[STATE_NOW].plan->policy.interfaces.count)
+		log_line("%senforcing %zu rule%s", controller->detach_at_exit ? "" : "took over; ",
+			 rules, rules == 1 ? "" : "s");
+	else
+		log_line("nothing to limit: the policy names no interfaces");
+	service_ready(controller);
 	return 0;
 }
 
@@ -173,6 +177,7 @@ static int serve(struct controller *controller, struct load *load, struct error 
 	}
 	while (count)
 		event_free(events[--count]);
+	metrics_close(TAKE(controller->metrics));
 	courier_close(controller);
 	fleet_close(TAKE(controller->fleet), controller->detach_at_exit);
 	if (controller->detach_at_exit)
@@ -204,6 +209,7 @@ static void controller_free(struct controller *controller)
 		free(controller->troubles[trouble]);
 	history_free(&controller->history);
 	free(controller->record.paces.items);
+	free(controller->service.status);
 	free(controller->folder);
 	free(controller->pins);
 }

@@ -6,17 +6,20 @@
 #include "daemon/control.h"
 #include "daemon/courier.h"
 #include "daemon/loader.h"
+#include "daemon/metrics.h"
 #include "daemon/record.h"
+#include "daemon/service.h"
 #include "datapath/datapath.h"
 #include "fleet/fleet.h"
 
 /* What can be amiss while the controller goes on. */
 enum trouble {
-	TROUBLE_FILE,	/* the policy file or a list was refused */
-	TROUBLE_LOST,	/* the stored state could not be read */
-	TROUBLE_DISK,	/* what is in force is not stored */
-	TROUBLE_REVERT, /* an unconfirmed change could not be taken back */
-	TROUBLE_BANS,	/* these three are what has been learnt, and is not stored */
+	TROUBLE_FILE,	 /* the policy file or a list was refused */
+	TROUBLE_LOST,	 /* the stored state could not be read */
+	TROUBLE_DISK,	 /* what is in force is not stored */
+	TROUBLE_REVERT,	 /* an unconfirmed change could not be taken back */
+	TROUBLE_METRICS, /* its port cannot be had */
+	TROUBLE_BANS,	 /* these three are what has been learnt, and is not stored */
 	TROUBLE_KNOWN,
 	TROUBLE_SHARES,
 	TROUBLE_COUNT,
@@ -43,6 +46,7 @@ struct controller {
 	struct learnt learnt;
 	struct record record;
 	struct courier courier;
+	struct service service;
 	char *troubles[TROUBLE_COUNT];
 
 	TAILQ_HEAD(, job) jobs; /* changes that wait for the loader, which has the first */
@@ -55,6 +59,7 @@ struct controller {
 	struct event_base *base;
 	struct event *deadline;
 	struct control *control;
+	struct metrics *metrics; /* NULL while it listens nowhere */
 	bool detach_at_exit;
 };
 
@@ -78,8 +83,13 @@ int start_enforcing(struct controller *controller, struct load *load, struct err
 /* requests.c: the handler of the control socket. */
 void requests_handle(void *context, struct client *client, const json_t *request);
 
+/* All of `status --json`. The caller owns it. */
+json_t *requests_status(const struct controller *controller);
+
 /* queue.c: makes changes, one at a time. `client` is NULL for a SIGHUP. Takes the change. */
 void queue_submit(struct controller *controller, struct change *change, struct client *client);
+/* Submits a reload of the controller's own file, which it must have. */
+void queue_reload(struct controller *controller, struct client *client);
 void queue_close(struct controller *controller);
 
 /* commit.c: checks a change, enforces it, stores it and logs it; or else changes nothing. */

@@ -170,9 +170,10 @@ void report_history(json_t *status, const struct history *history, const struct 
 }
 
 /* `ban->rule` is "" for a manual one. */
-static void add_ban(json_t *bans, const struct earned_ban *ban, uint64_t now_ns)
+static void add_ban(json_t *bans, const struct earned_ban *ban, const struct prefix *address,
+		    uint64_t now_ns)
 {
-	if (ban->until_ns > now_ns)
+	if (ban->until_ns > now_ns && (!address || prefix_contains(&ban->prefix, address)))
 		json_array_append_new(bans,
 				      json_pack("{ss ss ss? ss so}", "prefix",
 						prefix_format(&ban->prefix).text, "kind",
@@ -182,7 +183,8 @@ static void add_ban(json_t *bans, const struct earned_ban *ban, uint64_t now_ns)
 						"expires_in", seconds_left(ban->until_ns, now_ns)));
 }
 
-json_t *report_bans(const struct orders *orders, const struct datapath *datapath)
+json_t *report_bans(const struct orders *orders, const struct datapath *datapath,
+		    const struct prefix *address)
 {
 	json_t *bans = json_array(), *allows = json_array();
 	earned_ban_list earned = bans_earned(datapath);
@@ -192,15 +194,16 @@ json_t *report_bans(const struct orders *orders, const struct datapath *datapath
 		const struct timed_prefix *ban = &orders->bans.items[i];
 
 		add_ban(bans, &(struct earned_ban){ban->prefix, "", BAN_ALL, ban->until_ns},
-			now_ns);
+			address, now_ns);
 	}
 	for (size_t i = 0; i < earned.count; i++)
-		add_ban(bans, &earned.items[i], now_ns);
+		add_ban(bans, &earned.items[i], address, now_ns);
 	free(earned.items);
 	for (size_t i = 0; i < orders->allows.count; i++) {
 		const struct timed_prefix *allow = &orders->allows.items[i];
 
-		if (allow->until_ns > now_ns)
+		if (allow->until_ns > now_ns &&
+		    (!address || prefix_contains(&allow->prefix, address)))
 			json_array_append_new(
 				allows,
 				json_pack("{ss so}", "prefix", prefix_format(&allow->prefix).text,

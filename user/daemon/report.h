@@ -19,8 +19,10 @@ void report_troubles(const struct datapath *datapath, string_list *lines);
 /* Adds to a status what the controller knows besides. */
 void report_history(json_t *status, const struct history *history, const struct datapath *datapath);
 
-/* {bans: [{prefix, kind, rule, scope, expires_in}], allows: [{prefix, expires_in}]} */
-json_t *report_bans(const struct orders *orders, const struct datapath *datapath);
+/* {bans: [{prefix, kind, rule, scope, expires_in}], allows: [{prefix, expires_in}]}
+ * With an `address`, only those that cover it. */
+json_t *report_bans(const struct orders *orders, const struct datapath *datapath,
+		    const struct prefix *address);
 
 /* The seconds that are left to confirm in, or null. */
 json_t *report_deadline(const struct history *history);

@@ -4,16 +4,15 @@
 #include <unistd.h>
 
 #include "daemon/controller.h"
+#include "daemon/explain.h"
 #include "daemon/report.h"
 #include "policy/text.h"
 
-static void handle_status(struct controller *controller, struct client *client,
-			  const json_t *request)
+json_t *requests_status(const struct controller *controller)
 {
 	json_t *status = report_status(controller->datapath, controller->instance);
 	CLEANUP(strings_free) string_list degraded = {0};
 
-	(void)request;
 	for (enum trouble trouble = 0; trouble < TROUBLE_COUNT; trouble++)
 		if (controller->troubles[trouble])
 			lines_add(&degraded, "%s", controller->troubles[trouble]);
@@ -26,7 +25,27 @@ static void handle_status(struct controller *controller, struct client *client,
 			    json_pack("{si ss so?}", "pid", getpid(), "version", WEIR_VERSION,
 				      "file",
 				      controller->path ? json_text(controller->path) : NULL));
-	client_answer(client, status);
+	return status;
+}
+
+static void handle_status(struct controller *controller, struct client *client,
+			  const json_t *request)
+{
+	(void)request;
+	client_answer(client, requests_status(controller));
+}
+
+static void handle_explain(struct controller *controller, struct client *client,
+			   const json_t *request)
+{
+	struct error err;
+	json_t *answer;
+
+	if (explain_answer(controller->datapath, &controller->history.states[STATE_NOW], request,
+			   &answer, &err))
+		client_fail(client, &err);
+	else
+		client_answer(client, answer);
 }
 
 static void handle_show(struct controller *controller, struct client *client, const json_t *request)
@@ -47,7 +66,21 @@ static void handle_bans(struct controller *controller, struct client *client, co
 	const struct state *now = &controller->history.states[STATE_NOW];
 
 	(void)request;
-	client_answer(client, report_bans(&now->measures->orders, controller->datapath));
+	client_answer(client, report_bans(&now->measures->orders, controller->datapath, NULL));
+}
+
+static void handle_reload(struct controller *controller, struct client *client,
+			  const json_t *request)
+{
+	struct error err;
+
+	(void)request;
+	if (controller->path) {
+		queue_reload(controller, client);
+		return;
+	}
+	error_set(&err, -EINVAL, "a trial has no policy file to read again");
+	client_fail(client, &err);
 }
 
 /* The client knows that all is gone when its connection closes. */
@@ -62,10 +95,8 @@ static const struct {
 	const char *command;
 	void (*handle)(struct controller *controller, struct client *client, const json_t *request);
 } handlers[] = {
-	{"status", handle_status},
-	{"show", handle_show},
-	{"bans", handle_bans},
-	{"detach", handle_detach},
+	{"status", handle_status},   {"show", handle_show},	{"bans", handle_bans},
+	{"explain", handle_explain}, {"reload", handle_reload}, {"detach", handle_detach},
 };
 
 void requests_handle(void *context, struct client *client, const json_t *request)

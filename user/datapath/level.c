@@ -240,3 +240,70 @@ struct level_reading level_of_newcomer(const struct rule_config *rule, const str
 	seen.level = seen.meter & ~method_low_bits(rule->method);
 	return read_snapshot(&seen);
 }
+
+/* As a key's next packet settles it: under its present override, and paying for a rough charge. */
+static void settle(struct snapshot *seen, const struct limit *from)
+{
+	const struct limit *to = seen->limit;
+	uint64_t low_bits = method_low_bits(seen->rule->method);
+	uint64_t debt = level_debt(from, seen->level, limit_meter(from, seen->now_ns));
+	bool is_rough = seen->level & LEVEL_ROUGH && to->flags & LIMIT_ADMITS_ON_CACHED_CLOCK;
+	uint64_t most = most_used(seen) + usual_cost(seen->rule);
+
+	if (from == to && !is_rough)
+		return;
+	if (from == to)
+		debt += usual_cost(seen->rule);
+	else if (!(to->flags & LIMIT_LEDGERED))
+		debt = MIN(debt, seen->rule->method == METHOD_LEAKY ? most : to->burst);
+	seen->level = ((seen->meter + debt) & ~low_bits & ~LEVEL_FLAGS) |
+		      (debt ? seen->level & low_bits : 0);
+}
+
+/* A queue takes one more packet than it holds, and a cold bucket's packets cost more. */
+static void count_whole(const struct snapshot *seen, struct level_reading *reading)
+{
+	const struct rule_config *rule = seen->rule;
+	double packet = ldexp((double)usual_cost(rule), -rule->cost_shift), price = 1;
+	bool is_queue = rule->method == METHOD_LEAKY && seen->limit->burst;
+
+	if (rule->method == METHOD_WARMING) {
+		uint64_t warmth =
+			warmth_of(level_cooled(rule, seen->limit, seen->level, seen->meter));
+
+		price = 3.0 * WARM / (double)(WARM + 2 * warmth);
+	}
+	reading->capacity = floor(reading->capacity) + (is_queue ? packet : 0);
+	if (is_queue && reading->remaining >= 0)
+		reading->remaining += packet;
+	if (reading->remaining > packet)
+		reading->remaining = (reading->remaining - packet) / price + packet;
+	reading->remaining = floor(MAX(reading->remaining, 0));
+	if (!rule->counts_bytes && !reading->retry_after_ns) {
+		reading->remaining = MAX(reading->remaining, 1);
+		reading->capacity = MAX(reading->capacity, 1);
+	}
+}
+
+struct level_reading level_outlook(const struct store_view *view, ssize_t slot, uint32_t id,
+				   uint64_t now_ns)
+{
+	const struct rule_config *rule = view->rule;
+	bool has_rolled = level_has_rolled(rule, now_ns);
+	struct snapshot seen = {.rule = rule, .limit = &rule->limit, .now_ns = now_ns};
+	struct level_reading reading;
+
+	if (has_rolled)
+		seen.limit = &rule->share.next;
+	else if (id && view->limits.data && id < rule->limit_count)
+		seen.limit = (const struct limit *)view->limits.data + id;
+	seen.meter = limit_meter(seen.limit, now_ns);
+	seen.level = seen.meter & ~method_low_bits(rule->method);
+	if (slot >= 0) {
+		copy_slot(view, (size_t)slot, &seen);
+		settle(&seen, has_rolled ? seen.limit : store_view_limit(view, (size_t)slot));
+	}
+	reading = read_snapshot(&seen);
+	count_whole(&seen, &reading);
+	return reading;
+}

@@ -21,6 +21,13 @@ struct level_reading level_read(const struct store_view *view, size_t slot, uint
 struct level_reading level_of_newcomer(const struct rule_config *rule, const struct limit *limit,
 				       uint64_t now_ns);
 
+/*
+ * What the key's next packets would find under the override `id`. `slot` is -1 if it has none.
+ * `capacity` and `remaining` are what would pass at once, and so are whole and never negative.
+ */
+struct level_reading level_outlook(const struct store_view *view, ssize_t slot, uint32_t id,
+				   uint64_t now_ns);
+
 /* Whether a quota has gone on to its next window by itself. */
 bool level_has_rolled(const struct rule_config *rule, uint64_t now_ns);
 

@@ -217,6 +217,18 @@ struct rule {
 	bool ban_renew;
 };
 
+struct listen_address {
+	struct prefix host;
+	uint16_t port; /* 0 for nowhere */
+};
+
+struct listen_text {
+	char text[64];
+};
+
+struct listen_text listen_format(const struct listen_address *address);
+bool listen_equal(const struct listen_address *a, const struct listen_address *b);
+
 struct redis_settings;
 
 struct policy {
@@ -230,6 +242,7 @@ struct policy {
 	VECTOR(struct tied_list) tied_deny_files;
 	uint32_t max_flows;
 	uint64_t known_for_ns;
+	struct listen_address metrics;
 	struct redis_settings *redis; /* NULL if the policy names none */
 	VECTOR(struct rule) rules;
 };

@@ -159,6 +159,13 @@ static const struct key keys[] = {
 		.default_text = "24h",
 	},
 	{
+		.name = "metrics",
+		.type = &value_listen,
+		.offset = FIELD(metrics),
+		.help = "where Prometheus can scrape /metrics: ADDRESS:PORT, or a port on loopback",
+		.default_text = "off",
+	},
+	{
 		.name = "redis",
 		.type = &value_redis,
 		.help = "the Redis that a fleet shares: a URL, or {url, password-file, ...}",
@@ -170,7 +177,6 @@ static const struct key keys[] = {
 		.help = "a list of rules, in a file only",
 		.default_text = "none",
 	},
-	{.name = "metrics"},
 };
 
 _Static_assert(ARRAY_SIZE(keys) <= KEYS_MAX, "each key needs a bit of policy.given");

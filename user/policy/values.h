@@ -19,6 +19,7 @@ extern const struct value_type value_interface_names; /* string_list, without pa
 extern const struct value_type value_paths;	      /* string_list */
 extern const struct value_type value_name;	      /* char[RULE_NAME_MAX + 1] */
 extern const struct value_type value_duration;	      /* uint64_t, in ns; least and most */
+extern const struct value_type value_listen;	      /* struct listen_address */
 extern const struct value_type value_redis;	      /* policy.redis */
 
 /* Appends a copy, unless the list has it already or is full. */
@@ -40,6 +41,9 @@ int boolean_parse(const char *text, bool *value, struct error *err);
 
 /* Case does not matter. An unknown word gets a suggestion, or the list of those that there are. */
 int word_parse(const struct word *words, const char *text, unsigned int *value, struct error *err);
+
+/* For value_type.word. */
+const char *boolean_word(size_t index);
 
 /* NULL if there is none. */
 const char *word_name(const struct word *words, unsigned int value);
