@@ -38,6 +38,10 @@ union page {
 
 struct tree {
 	__u64 first_bytes[4]; /* a bit for each first byte of an address whose value is not 0 */
+	__u64 widest_first; /* the top halves of the widest range whose value is not 0, which needs
+			       no search */
+	__u64 widest_span;
+	__u32 widest_value;
 	__u32 root;
 	__u16 book;
 	__u16 depth;

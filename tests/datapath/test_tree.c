@@ -15,6 +15,8 @@ static uint32_t look_up(const struct book *book, const struct tree *tree, enum f
 	uint32_t value = tree->root, step = tree->first_step;
 	uint32_t bit = (address->high >> FILTER_SHIFT(family)) % FILTER_BITS;
 
+	if (address->high - tree->widest_first < tree->widest_span)
+		return tree->widest_value;
 	if (!tree_may_hold(tree, address) ||
 	    (tree->filter && !(book->pages.items[tree->filter + bit / 64 / FILTER_PAGE_WORDS]
 					       .filter[bit / 64 % FILTER_PAGE_WORDS] >>

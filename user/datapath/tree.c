@@ -37,6 +37,22 @@ static void mark_first_bytes(struct tree *tree, const step_list *steps)
 			tree->first_bytes[byte / 64] |= 1ull << byte % 64;
 }
 
+static void note_widest(struct tree *tree, const step_list *steps)
+{
+	for (size_t i = 0; i < steps->count; i++) {
+		const struct step *step = &steps->items[i];
+		__u64 first = step->start.high + (step->start.low != 0);
+		__u64 end = i + 1 < steps->count ? steps->items[i + 1].start.high : ~0ull;
+
+		if (step->value && first >= step->start.high && end > first &&
+		    end - first > tree->widest_span) {
+			tree->widest_first = first;
+			tree->widest_span = end - first;
+			tree->widest_value = step->value;
+		}
+	}
+}
+
 static void add_filter(struct book *book, struct tree *tree, enum family family,
 		       const step_list *steps)
 {
@@ -84,6 +100,7 @@ struct tree tree_build(struct book *book, enum family family, const step_list *s
 	if (!steps->count || (steps->count == 1 && !steps->items[0].value))
 		return tree;
 	mark_first_bytes(&tree, steps);
+	note_widest(&tree, steps);
 	if (steps->count >= FILTER_MIN_STEPS)
 		add_filter(book, &tree, family, steps);
 	for (; level.count > page_entries(family); tree.depth++) {
@@ -137,7 +154,12 @@ static void nest_close(struct nest *nest, const struct prefix *next)
 void trees_of_prefixes(struct book *book, valued_prefix_list *prefixes, enum overlap overlap,
 		       struct tree trees[FAMILY_COUNT])
 {
-	if (prefixes->count)
+	size_t sorted = 1;
+
+	while (sorted < prefixes->count &&
+	       valued_compare(&prefixes->items[sorted - 1], &prefixes->items[sorted]) <= 0)
+		sorted++;
+	if (sorted < prefixes->count)
 		qsort(prefixes->items, prefixes->count, sizeof(*prefixes->items), valued_compare);
 	for (enum family family = 0; family < FAMILY_COUNT; family++) {
 		struct nest nest = {0};
