@@ -33,6 +33,12 @@ void load_prepare(struct load *load, const char *folder, const struct history *h
 	}
 }
 
+static bool is_idle(const struct policy *policy)
+{
+	return !policy->rules.count && !policy->deny.count && !policy->deny_files.count &&
+	       !policy->tied_deny_files.count;
+}
+
 static int read_plan(struct change *change, struct error *err)
 {
 	CLEANUP(policy_free) struct policy policy = {0};
@@ -42,7 +48,7 @@ static int read_plan(struct change *change, struct error *err)
 
 	if (code)
 		return code;
-	if (!policy.interfaces.count)
+	if (!policy.interfaces.count && !is_idle(&policy))
 		return error_set(err, -EINVAL,
 				 "%s:1: \"interfaces\" is missing: say where to limit",
 				 text_show(change->path).text);

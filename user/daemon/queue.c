@@ -50,15 +50,16 @@ static void finish(struct controller *controller, struct job *job)
 		controller_trouble(controller, TROUBLE_FILE, NULL);
 		controller_trouble(controller, TROUBLE_LOST, NULL);
 	}
-	if (job->client && code) {
+	if (job->client && code)
 		client_fail(job->client, err);
-	} else if (job->client) {
+	else if (job->client)
 		answer(controller, job->client, &load->change, &outcome);
-	} else if (code) {
-		error_wrap(err, code, "SIGHUP was refused, and the old policy stays");
+	if (code && load->change.kind == CHANGE_RELOAD) {
+		error_wrap(err, code, "%s was refused, and the old policy stays",
+			   job->client ? "the reload" : "SIGHUP");
 		controller_trouble(controller, TROUBLE_FILE, NULL);
 		controller_trouble(controller, TROUBLE_FILE, err->text);
-	} else if (!outcome.changes.count) {
+	} else if (!job->client && !outcome.changes.count) {
 		log_line("reload by SIGHUP: no change");
 	}
 	load_free(load);
@@ -157,6 +158,14 @@ void queue_submit(struct controller *controller, struct change *change, struct c
 	}
 	TAILQ_INSERT_TAIL(&controller->jobs, job, siblings);
 	start_next(controller);
+}
+
+void queue_reload(struct controller *controller, struct client *client)
+{
+	struct change reload = {
+		.kind = CHANGE_RELOAD, .path = controller->path, .is_own_file = true};
+
+	queue_submit(controller, &reload, client);
 }
 
 void queue_close(struct controller *controller)

@@ -91,12 +91,25 @@ static int enforce_last_good(struct controller *controller, struct error *err)
 	return 0;
 }
 
+struct watchers {
+	struct progress *terminal;
+	struct service *service;
+};
+
+static void on_progress(void *context, uint64_t entries, double fraction)
+{
+	struct watchers *watchers = context;
+
+	progress_update(watchers->terminal, entries, fraction);
+	service_starting(watchers->service);
+}
+
 static void load_file(struct controller *controller, struct load *load)
 {
 	CLEANUP(progress_finish) struct progress progress = progress_start("list entries");
 
 	load_prepare(load, controller->folder, &controller->history);
-	load_run(load, progress_update, &progress);
+	load_run(load, on_progress, &(struct watchers){&progress, &controller->service});
 }
 
 /* The time may have run out while there was no controller. Such a change never comes back. */

@@ -167,5 +167,10 @@ static void clear_types(const struct key *key, void *owner)
 	value_ranges.clear(key, owner);
 }
 
+static const char *icmp_word(size_t index)
+{
+	return index < ARRAY_SIZE(names) ? names[index].name : NULL;
+}
+
 const struct value_type rule_value_icmp_types = {
-	.parse = parse_type, .format = format_types, .clear = clear_types};
+	.parse = parse_type, .format = format_types, .clear = clear_types, .word = icmp_word};

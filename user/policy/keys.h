@@ -35,6 +35,8 @@ struct value_type {
 	json_t *(*format)(const struct key *key, const void *owner);
 	/* Only lists have it. */
 	void (*clear)(const struct key *key, void *owner);
+	/* For completion: the words that it knows by itself, and NULL after the last. */
+	const char *(*word)(size_t index);
 	bool is_path;  /* parse() gets it absolute */
 	bool is_small; /* has parse_node(), and yet fits in a line of a difference */
 };

@@ -144,27 +144,53 @@ static const char *without_sentinels(const void *owner)
 	return ((const struct redis_settings *)owner)->sentinels.count ? NULL : "without sentinels";
 }
 
-#define OPTIONAL(key, kind, member, without)                                                       \
+#define OPTIONAL(key, kind, member, without, text)                                                 \
 	{                                                                                          \
 		.name = (key), .type = &(kind), .offset = FIELD(member), .default_text = "none",   \
-		.derive = derive_nothing, .pointless = (without),                                  \
+		.derive = derive_nothing, .pointless = (without), .help = (text),                  \
 	}
 
 static const struct key keys[] = {
-	{.name = "url", .type = &value_urls, .offset = FIELD(urls)},
-	{.name = "sentinels", .type = &value_sentinels, .offset = FIELD(sentinels)},
-	OPTIONAL("master", value_word, master, without_sentinels),
-	{.name = "user", .type = &value_user, .offset = FIELD(login.user), .derive = derive_user},
-	OPTIONAL("password-file", value_file, login.password_file, NULL),
-	OPTIONAL("password-env", value_variable, login.password_env, NULL),
+	{
+		.name = "url",
+		.type = &value_urls,
+		.offset = FIELD(urls),
+		.help = "redis://HOST, rediss://HOST or unix:///PATH; a list for a Cluster",
+	},
+	{
+		.name = "sentinels",
+		.type = &value_sentinels,
+		.offset = FIELD(sentinels),
+		.help = "the Sentinels that know the master, in place of url",
+	},
+	OPTIONAL("master", value_word, master, without_sentinels,
+		 "the master's name among the Sentinels"),
+	{
+		.name = "user",
+		.type = &value_user,
+		.offset = FIELD(login.user),
+		.derive = derive_user,
+		.help = "an ACL user",
+	},
+	OPTIONAL("password-file", value_file, login.password_file, NULL,
+		 "a file that holds the password"),
+	OPTIONAL("password-env", value_variable, login.password_env, NULL,
+		 "a variable of the controller that holds it"),
 	{
 		.name = "database",
 		.type = &value_count,
 		.offset = FIELD(database),
 		.most = REDIS_MAX_DATABASE,
 		.derive = derive_database,
+		.help = "the database's number",
 	},
-	{.name = "prefix", .type = &value_word, .offset = FIELD(prefix), .default_text = "weir"},
+	{
+		.name = "prefix",
+		.type = &value_word,
+		.offset = FIELD(prefix),
+		.default_text = "weir",
+		.help = "the fleet's name, which starts every key",
+	},
 	{
 		.name = "expected-hosts",
 		.type = &value_count,
@@ -172,6 +198,7 @@ static const struct key keys[] = {
 		.least = 1,
 		.most = REDIS_MAX_HOSTS,
 		.default_text = "1",
+		.help = "what divides a limit until Redis has been reached",
 	},
 	{
 		.name = "weight",
@@ -180,23 +207,30 @@ static const struct key keys[] = {
 		.least = 1,
 		.most = REDIS_MAX_WEIGHT,
 		.default_text = "1",
+		.help = "this host's part under contention",
 	},
-	OPTIONAL("host-name", value_word, host_name, NULL),
+	OPTIONAL("host-name", value_word, host_name, NULL,
+		 "this host's name in the fleet, if not the machine's"),
 	{
 		.name = "verify",
 		.type = &value_boolean,
 		.offset = FIELD(verify),
 		.default_text = "true",
 		.pointless = without_tls,
+		.help = "false accepts any TLS server",
 	},
-	OPTIONAL("ca-file", value_file, ca_file, without_checks),
-	OPTIONAL("cert-file", value_file, cert_file, without_tls),
-	OPTIONAL("key-file", value_file, key_file, without_tls),
-	OPTIONAL("sentinel-user", value_user, sentinel_login.user, without_sentinels),
+	OPTIONAL("ca-file", value_file, ca_file, without_checks,
+		 "the authorities to trust, if not the system's"),
+	OPTIONAL("cert-file", value_file, cert_file, without_tls,
+		 "a client certificate and its chain, in PEM"),
+	OPTIONAL("key-file", value_file, key_file, without_tls,
+		 "its key, if that is not in cert-file"),
+	OPTIONAL("sentinel-user", value_user, sentinel_login.user, without_sentinels,
+		 "as user, for the Sentinels"),
 	OPTIONAL("sentinel-password-file", value_file, sentinel_login.password_file,
-		 without_sentinels),
+		 without_sentinels, "as password-file, for the Sentinels"),
 	OPTIONAL("sentinel-password-env", value_variable, sentinel_login.password_env,
-		 without_sentinels),
+		 without_sentinels, "as password-env, for the Sentinels"),
 };
 
 const struct key_table redis_keys = {keys, ARRAY_SIZE(keys), FIELD(given), "under redis"};

@@ -110,7 +110,8 @@ static json_t *format_fragment(const struct key *key, const void *owner)
 	return match == FRAGMENT_ANY ? NULL : json_boolean(match == FRAGMENT_ONLY);
 }
 
-const struct value_type rule_value_fragment = {.parse = parse_fragment, .format = format_fragment};
+const struct value_type rule_value_fragment = {
+	.parse = parse_fragment, .format = format_fragment, .word = boolean_word};
 
 /* Decimal, or hexadecimal after "0x". Moves `text` past it. */
 static bool read_mark_word(const char **text, uint32_t *word)

@@ -23,6 +23,16 @@ static const struct word boolean_words[] = {
 	{"on", true},	{"off", false},	  {0},
 };
 
+static const char *proto_word(size_t index)
+{
+	return proto_words[index].name;
+}
+
+const char *boolean_word(size_t index)
+{
+	return index < 2 ? boolean_words[index].name : NULL;
+}
+
 static int refuse_word(const struct word *words, const char *text, struct error *err)
 {
 	struct guess guess = {.typed = text};
@@ -81,7 +91,8 @@ static json_t *format_boolean(const struct key *key, const void *owner)
 	return json_boolean(*(bool *)field_of(key, owner));
 }
 
-const struct value_type value_boolean = {.parse = parse_boolean, .format = format_boolean};
+const struct value_type value_boolean = {
+	.parse = parse_boolean, .format = format_boolean, .word = boolean_word};
 
 static int parse_choice(const struct key *key, void *owner, const char *text, struct error *err)
 {
@@ -338,7 +349,7 @@ static json_t *format_protos(const struct key *key, const void *owner)
 }
 
 const struct value_type value_protos = {
-	.parse = parse_proto, .format = format_protos, .clear = clear_ranges};
+	.parse = parse_proto, .format = format_protos, .clear = clear_ranges, .word = proto_word};
 
 static int parse_prefix(const struct key *key, void *owner, const char *text, struct error *err)
 {

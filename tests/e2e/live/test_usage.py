@@ -83,7 +83,8 @@ def test_install_honours_prefix_and_destdir(source_tree, build, tmp_path, settin
         return [path for path in tmp_path.rglob("*") if path.is_file()]
 
     installed = make("install")
-    assert all(path.is_relative_to(tmp_path / prefix) for path in installed)
+    assert [path for path in installed if not path.is_relative_to(tmp_path / prefix)] == [
+        tmp_path / "etc/weir/weir.yaml"]
     assert tmp_path / prefix / "share/doc/weir/README.md" in installed
     assert subprocess.check_output([tmp_path / prefix / "bin/weir", "--version"])[:5] == b"weir "
     assert make("uninstall") == []
