@@ -61,7 +61,7 @@ static __always_inline void asked_record(struct frame frame, const struct core *
 
 	if (asked_aged(READ_ONCE(*word), now_ns) & bit << ASKED_BITS)
 		return;
-	if (HAS(FEATURE_REPLAY) || !socket_receives(frame, ends))
+	if (HAS(FEATURE_REPLAY) || !socket_receives(frame.context, ends))
 		word = &shared.asked[ASKED_ELSEWHERE][ends->port % ASKED_PORTS];
 	asked_add(word, bit, now_ns);
 }

@@ -40,7 +40,7 @@ GLOBAL int strike_try(const struct ban_config *ban, __u64 hash, __u64 now_ns)
 	struct place place;
 	bool stored;
 
-	if (!ban)
+	if (!HAS(FEATURE_BANS) || !ban)
 		return STRIKE_COUNTED;
 	place = table_find(&ban->strikes, hash);
 	if (!place.set)
@@ -76,7 +76,7 @@ GLOBAL int ban_strike(struct core *core, const struct config *config,
 	void *bans;
 	__u64 hash;
 
-	if (!core || !config || !rule)
+	if (!HAS(FEATURE_BANS) || !core || !config || !rule)
 		return 0;
 	key = ban_key_of(rule, &core->packet.ends, override);
 	hash = ban_strikes_key(config, &key);

@@ -17,6 +17,10 @@
 /*
  * A function that is not static is verified once, whoever calls it, but a call costs up to 10 ns
  * where returns are mitigated. The paths that a flood takes are therefore inline.
+ *
+ * Linux 6.1 verifies such a function even if only removed code calls it, so a large one starts by
+ * testing its own feature. The frames of any chain of calls, live or not, each rounded up to 32
+ * bytes, must fit in 512. Newer kernels may allow more; scripts/vm-test tells.
  */
 #define GLOBAL __attribute__((noinline))
 
@@ -35,6 +39,7 @@ enum verdict {
 	VERDICT_DROP,
 	VERDICT_PASS,
 	VERDICT_UNDECIDED,
+	VERDICT_HOMELESS, /* only within express.h */
 };
 
 #define NS_PER_SECOND 1000000000ull
@@ -127,9 +132,15 @@ static __always_inline __u64 sign_mask(__u64 value)
 	return value;
 }
 
+/* Linux 6.1 does not know that a port still has 16 bits after its bytes are swapped. */
+static __always_inline __u64 port_index(__u16 port)
+{
+	return bounded(port, 1 << 16);
+}
+
 static __always_inline bool port_is_in(const __u64 *bitmap, __u16 port)
 {
-	return bitmap[port / 64] >> (port % 64) & 1;
+	return bitmap[port_index(port) / 64] >> (port % 64) & 1;
 }
 
 static __always_inline void count_packet(struct counter *counter, const struct packet *pkt)

@@ -19,8 +19,9 @@ enum outcome {
 	OUTCOME_REFUSED,
 	OUTCOME_RACED, /* another core changed the slot; try again */
 	OUTCOME_SPARED,
-	OUTCOME_WAIVED, /* passes without a charge, and is not exempt */
-	OUTCOME_BARRED, /* refused without a look at its bucket */
+	OUTCOME_WAIVED,	  /* passes without a charge, and is not exempt */
+	OUTCOME_BARRED,	  /* refused without a look at its bucket */
+	OUTCOME_HOMELESS, /* newcomer_admit() is to decide, for core->newcomer */
 };
 
 #define ONE_PACKET (1ull << PACKET_SHIFT)

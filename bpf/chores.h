@@ -62,7 +62,7 @@ GLOBAL int chore_move(const struct rule_config *rule, __u32 line, __u32 way)
 		return chore_add_note(&chore->to, hash, set->values[at]);
 	if (chore->kind == CHORE_MOVE_PLACES)
 		return place_move(rule, &chore->to, hash, set->values[at]);
-	return slot_move(rule, hash);
+	return !rule || slot_move(rule, hash, &(struct newcomer){0});
 }
 
 GLOBAL int chore_raise(const struct chore_debt *debt)
@@ -87,14 +87,12 @@ GLOBAL int chore_raise(const struct chore_debt *debt)
 	now_ns = clock_exact_ns();
 	meter = limit_meter(limit, now_ns);
 	if (place.way >= NO_WAY) {
-		struct newcomer key = {level_moved(rule, 0, meter),
-				       0,
-				       now_ns,
-				       place.line,
-				       place.door,
-				       place.tag,
-				       debt->owner,
-				       0};
+		struct newcomer key = {.level = level_moved(rule, 0, meter),
+				       .now_ns = now_ns,
+				       .line = place.line,
+				       .door = place.door,
+				       .tag = place.tag,
+				       .owner = debt->owner};
 
 		/* A ledger is filled by the next try. */
 		if (!ledgered)

@@ -36,7 +36,7 @@ GLOBAL int is_handed_over(const struct core *core, const struct config *config)
 {
 	struct rule_set matching;
 
-	if (!core || !config)
+	if (!HAS(FEATURE_HANDOVER) || !core || !config)
 		return false;
 	if (rejects_outbound() && may_be_own_answer(&core->packet))
 		return true;

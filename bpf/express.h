@@ -3,6 +3,9 @@
  *
  * It runs the same stages as judge(), on a packet that stays in registers, and gives up wherever
  * more is needed than one rule's answer. Up to then it has changed nothing.
+ *
+ * Only express_screen() is inline. The rest has a large frame, which must not lie
+ * under the calls that judge() makes.
  */
 #pragma once
 
@@ -48,7 +51,8 @@ static __always_inline enum verdict express_by_lists(struct core *core, const st
 
 	if (listing == LISTING_NONE)
 		return VERDICT_PASS;
-	if (listing == LISTING_ALLOWED || config->paused_until_ns > now_ns)
+	if (listing == LISTING_ALLOWED || config->paused_until_ns > now_ns ||
+	    (HAS(FEATURE_WIDE_BANS) && listing == LISTING_IN_DENY_FILE))
 		return VERDICT_UNDECIDED;
 	count_packet(&core->other[listing == LISTING_BANNED ? OTHER_BANNED : OTHER_DENIED], pkt);
 	return VERDICT_DROP;
@@ -114,22 +118,16 @@ static __always_inline bool express_may_be_special(struct frame frame, const str
 			     now_ns));
 }
 
-static __always_inline enum verdict express_judge(struct frame frame, struct core *core,
-						  const struct packet *pkt)
+/* Drops a packet like the last that was refused. VERDICT_PASS leaves it to express_judge(). */
+static __always_inline enum verdict express_screen(struct frame frame, struct core *core,
+						   const struct packet *pkt, __u64 generation)
 {
-	struct core_clock clock = {.now_ns = READ_ONCE(shared.cached_ns),
-				   .packets = BUSY_PACKETS + 1};
-	__u64 generation = READ_ONCE(shared.generation), stamp = clock.now_ns + generation;
 	const struct config *config = config_of(generation);
-	const struct rule_config *rule = &config->rules[0];
-	struct charge *charge = &core->charges[0];
-	struct rule_set matching;
-	__u32 payload_test = 0;
-	enum outcome outcome;
+	__u64 now_ns = READ_ONCE(shared.cached_ns);
 
 	if (port_is_in(shared.opened_ports, pkt->ends.port) || may_be_own(&pkt->ends))
 		return VERDICT_UNDECIDED;
-	if (refusal_repeats(&core->refusal, pkt, stamp) &&
+	if (refusal_repeats(&core->refusal, pkt, now_ns + generation) &&
 	    (!HAS(FEATURE_PAYLOADS) || !core->refusal.payload_test ||
 	     core->refusal.payload_test ==
 		     express_payload_test(frame, config, pkt, (__u8)core->refusal.payload_test))) {
@@ -137,6 +135,22 @@ static __always_inline enum verdict express_judge(struct frame frame, struct cor
 			     pkt);
 		return VERDICT_DROP;
 	}
+	return VERDICT_PASS;
+}
+
+static __always_inline enum verdict express_judge(struct frame frame, struct core *core,
+						  const struct packet *pkt, __u64 generation)
+{
+	struct core_clock clock = {.now_ns = READ_ONCE(shared.cached_ns),
+				   .packets = BUSY_PACKETS + 1};
+	__u64 stamp = clock.now_ns + generation;
+	const struct config *config = config_of(generation);
+	const struct rule_config *rule = &config->rules[0];
+	struct charge *charge = &core->charges[0];
+	struct rule_set matching;
+	__u32 payload_test = 0, index = 0;
+	enum outcome outcome;
+
 	if (HAS(FEATURES_OF_LISTS | FEATURE_KNOWN | FEATURE_ONGOING)) {
 		enum verdict verdict = HAS(FEATURES_OF_LISTS)
 					       ? express_by_lists(core, config, pkt, clock.now_ns)
@@ -160,7 +174,8 @@ static __always_inline enum verdict express_judge(struct frame frame, struct cor
 	if (rule_set_is_empty(&matching))
 		return charge ? VERDICT_PASS : VERDICT_UNDECIDED;
 	if (HAS(FEATURE_SEVERAL_RULES)) {
-		rule = &config->rules[rule_set_pop(&matching)];
+		index = rule_set_pop(&matching);
+		rule = &config->rules[index];
 		if (!rule_set_is_empty(&matching))
 			charge = NULL;
 	}
@@ -185,13 +200,23 @@ static __always_inline enum verdict express_judge(struct frame frame, struct cor
 		count_packet(&rule_counters(core, rule)->limited, pkt);
 		return VERDICT_DROP;
 	}
+	if (outcome == OUTCOME_HOMELESS) {
+		core->charges[0].rule = (__u16)index;
+		core->packet.bytes = pkt->bytes;
+		return VERDICT_HOMELESS;
+	}
 	if (outcome != OUTCOME_ADMITTED || !charge)
 		return VERDICT_UNDECIDED;
 	count_packet(&rule_counters(core, rule)->passed, pkt);
 	return VERDICT_PASS;
 }
 
-static __always_inline enum verdict express(struct frame frame, struct core *core)
+typedef enum verdict express_stage(struct frame frame, struct core *core, const struct packet *pkt,
+				   __u64 generation);
+
+/* Gives a plain packet to `stage`, which is compiled once for each family. */
+static __always_inline enum verdict express_run(struct frame frame, struct core *core,
+						__u64 generation, express_stage *stage)
 {
 	const __u8 *start = frame_start(frame), *end = frame_end(frame);
 	const struct ethhdr *ethernet = (const void *)start;
@@ -203,7 +228,7 @@ static __always_inline enum verdict express(struct frame frame, struct core *cor
 
 	if ((const __u8 *)(ipv4 + 1) > end)
 		return VERDICT_UNDECIDED;
-	if (HAS(FEATURE_INTERFACES))
+	if (links_matter())
 		endpoints_set_link(&pkt.ends, ((struct xdp_md *)frame.context)->ingress_ifindex);
 	/* As a field of a packed struct, it would be read byte by byte. */
 	type = ((const __be16 *)ipv4)[-1];
@@ -214,7 +239,7 @@ static __always_inline enum verdict express(struct frame frame, struct core *cor
 		    ipv4->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET) ||
 		    !express_parse(&pkt, (const __u8 *)(ipv4 + 1), end, sizeof(*ipv4)))
 			return VERDICT_UNDECIDED;
-		return express_judge(frame, core, &pkt);
+		return stage(frame, core, &pkt, generation);
 	}
 	if (type != bpf_htons(ETH_P_IPV6) || (const __u8 *)(ipv6 + 1) > end)
 		return VERDICT_UNDECIDED;
@@ -223,5 +248,38 @@ static __always_inline enum verdict express(struct frame frame, struct core *cor
 	if (ipv6->version != 6 || pkt.bytes > came ||
 	    !express_parse(&pkt, (const __u8 *)(ipv6 + 1), end, sizeof(*ipv6)))
 		return VERDICT_UNDECIDED;
-	return express_judge(frame, core, &pkt);
+	return stage(frame, core, &pkt, generation);
+}
+
+GLOBAL int express_afresh(struct xdp_md *context, struct core *core, __u64 generation)
+{
+	return (int)(core ? express_run((struct frame){context, HOOK_XDP}, core, generation,
+					express_judge)
+			  : VERDICT_UNDECIDED);
+}
+
+/* For a key that express_judge() found no free slot for. */
+static __always_inline enum verdict express_lodge(struct core *core, const struct config *config)
+{
+	const struct rule_config *rule = &config->rules[bounded(core->charges[0].rule, MAX_RULES)];
+	struct rule_counters *counters = rule_counters(core, rule);
+	int outcome = newcomer_admit(rule, &core->newcomer, counters);
+
+	if (outcome == OUTCOME_RACED)
+		return VERDICT_UNDECIDED;
+	core->packet.segments = 1;
+	count_packet(outcome == OUTCOME_ADMITTED ? &counters->passed : &counters->limited,
+		     &core->packet);
+	return outcome == OUTCOME_ADMITTED ? VERDICT_PASS : VERDICT_DROP;
+}
+
+static __always_inline enum verdict express(struct frame frame, struct core *core)
+{
+	__u64 generation = READ_ONCE(shared.generation);
+	enum verdict verdict = express_run(frame, core, generation, express_screen);
+
+	if (verdict != VERDICT_PASS)
+		return verdict;
+	verdict = (enum verdict)express_afresh(frame.context, core, generation);
+	return verdict == VERDICT_HOMELESS ? express_lodge(core, config_of(generation)) : verdict;
 }

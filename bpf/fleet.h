@@ -67,7 +67,7 @@ GLOBAL __s64 tally_try(const struct table_ref *table, const struct tally_request
 	__u64 *slot, seen, begun, used;
 	struct place place;
 
-	if (!table || !req)
+	if (!HAS(FEATURE_TALLIES) || !table || !req)
 		return 0;
 	place = table_find(table, req->hash);
 	if (!place.set)
@@ -134,7 +134,7 @@ GLOBAL int tally_add(const struct core *core, const struct config *config,
 	__u64 tokens, shift, least;
 	__s64 report = -1;
 
-	if (!core || !config || !rule)
+	if (!HAS(FEATURE_TALLIES) || !core || !config || !rule)
 		return 0;
 	limit = limit_of(rule, OVERRIDE_ID(override));
 	shift = rule->counts_bytes ? BYTE_SHIFT : PACKET_SHIFT;

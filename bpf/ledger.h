@@ -55,7 +55,7 @@ GLOBAL int ledger_move(const struct rule_config *rule, __u32 from, __u32 to, __u
 {
 	struct set *set;
 
-	if (!rule)
+	if (!HAS(FEATURES_OF_LEDGERS) || !rule)
 		return 0;
 	for (__u32 word = 0; word < LEDGER_MAX_WORDS && word < rule->store.ledger_words; word++)
 		ledger_write(&rule->store, to, word, ledger_read(&rule->former, from, word));

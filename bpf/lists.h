@@ -23,7 +23,8 @@ enum listing {
 static __always_inline __u32 tied_lists_of(const struct config *config,
 					   const struct endpoints *ends)
 {
-	return HAS(FEATURE_TIED_FILES) ? named_link_of(config, ends) >> 16 : 0;
+	return HAS(FEATURE_TIED_FILES) ? (__u32)(named_link_of(config, ends) >> NAMED_LISTS_SHIFT)
+				       : 0;
 }
 
 GLOBAL int tied_lists_have(const struct config *config, __u32 family, const struct address *address,

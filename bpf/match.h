@@ -104,29 +104,46 @@ static __always_inline struct named_link named_link_find(const struct config *co
 	return (struct named_link){0};
 }
 
-/* A member of a bond that the policy does not name goes by the bond's name. */
-GLOBAL __u32 named_link_search(const struct config *config, __u32 name, __u32 group)
+/* From the bottom, 16 bits each: the class of an interface, that of its bond, and tied lists. */
+#define NAMED_BOND_SHIFT  16
+#define NAMED_LISTS_SHIFT 32
+
+/* A member of a bond goes by its own name and by the bond's. */
+GLOBAL __u64 named_link_search(const struct config *config, __u32 name, __u32 group)
 {
-	struct named_link link;
+	struct named_link link, bond;
 
 	if (!config)
 		return 0;
 	link = named_link_find(config, name);
-	if (!link.name && group != name)
-		link = named_link_find(config, group);
-	return (__u32)link.tied_lists << 16 | link.class;
+	bond = group == name ? link : named_link_find(config, group);
+	return (__u64)(link.tied_lists | bond.tied_lists) << NAMED_LISTS_SHIFT |
+	       (__u64)bond.class << NAMED_BOND_SHIFT | link.class;
 }
 
-/* The packet's class, and above that its tied lists. */
-static __always_inline __u32 named_link_of(const struct config *config,
+static __always_inline __u64 named_link_of(const struct config *config,
 					   const struct endpoints *ends)
 {
 	const struct named_link *first =
 		&config->named_links[bounded(ends->link_name >> 1, NAMED_LINK_SLOTS)];
 
-	if (first->name == ends->link_name)
-		return (__u32)first->tied_lists << 16 | first->class;
+	if (first->name == ends->link_name && ends->link_group == ends->link_name)
+		return (__u64)first->tied_lists << NAMED_LISTS_SHIFT | first->class;
 	return named_link_search(config, ends->link_name, ends->link_group);
+}
+
+static __always_inline void keep_interface(struct rule_set *set, const struct config *config,
+					   __u64 named)
+{
+	const __u64 *own = config->classes[bounded((__u16)named, MAX_CLASSES)].words;
+	const __u64 *bond =
+		config->classes[bounded((__u16)(named >> NAMED_BOND_SHIFT), MAX_CLASSES)].words;
+	const __u64 *usual = config->usual[FIELD_INTERFACE].words;
+
+	set->words[0] &= usual[0] | own[0] | bond[0];
+	if (HAS(FEATURE_OVER_64_RULES))
+		for (int i = 1; i < RULE_SET_WORDS; i++)
+			set->words[i] &= usual[i] | own[i] | bond[i];
 }
 
 /* An aggregate goes by the mean of its segments. A length of 0 stands for any. */
@@ -152,7 +169,7 @@ static __always_inline void keep_rare_fields(struct rule_set *set, const struct 
 			   config->length_classes[bounded(
 				   length < PORT_COUNT ? length : PORT_COUNT - 1, PORT_COUNT)]);
 	if (HAS(FEATURE_INTERFACES))
-		keep_class(set, config, FIELD_INTERFACE, (__u16)named_link_of(config, ends));
+		keep_interface(set, config, named_link_of(config, ends));
 }
 
 /* By all but files and payloads, which sift.h looks at. */
@@ -174,21 +191,22 @@ static __always_inline struct rule_set rules_matching(const struct config *confi
 		rule_set_keep(&set, &config->without_ports);
 	} else {
 		if (HAS(FEATURE_PORTS))
-			keep_class(&set, config, FIELD_PORT, config->port_classes[ends->port]);
+			keep_class(&set, config, FIELD_PORT,
+				   config->port_classes[port_index(ends->port)]);
 		if (HAS(FEATURE_SOURCE_PORTS))
 			keep_class(&set, config, FIELD_SOURCE_PORT,
-				   config->source_port_classes[ends->source_port]);
+				   config->source_port_classes[port_index(ends->source_port)]);
 	}
 	if (HAS(FEATURES_OF_RARE_FIELDS))
 		keep_rare_fields(&set, config, pkt, length);
 	if (HAS(FEATURE_FROM) && !rule_set_is_empty(&set))
-		keep_class(
-			&set, config, FIELD_SOURCE,
-			tree_lookup(config, config->source_classes, ends->family, &ends->source));
+		keep_class(&set, config, FIELD_SOURCE,
+			   tree_lookup_copy(config, config->source_classes, ends->family,
+					    &ends->source));
 	if (HAS(FEATURE_TO) && !rule_set_is_empty(&set))
 		keep_class(&set, config, FIELD_DESTINATION,
-			   tree_lookup(config, config->destination_classes, ends->family,
-				       &ends->destination));
+			   tree_lookup_copy(config, config->destination_classes, ends->family,
+					    &ends->destination));
 	return set;
 }
 

@@ -23,7 +23,7 @@ GLOBAL int cell_add(const struct rule_config *rule, const struct turn *turn, __u
 	__u32 tick = cell & CELL_TICKS;
 	__u64 *word, name;
 
-	if (!rule || !turn || !cell)
+	if (!HAS(FEATURE_CONNECTIONS) || !rule || !turn || !cell)
 		return 0;
 	word = ledger_at(&rule->store, turn->slot,
 			 cell & CELL_OPEN ? OPENING_CELLS + tick % OPEN_CELLS
@@ -47,7 +47,7 @@ GLOBAL __u64 connections_count(const struct rule_config *rule, const struct turn
 	__u32 opening, open;
 	__u64 count = 0;
 
-	if (!rule || !turn)
+	if (!HAS(FEATURE_CONNECTIONS) || !rule || !turn)
 		return 0;
 	opening = cell_now(rule, false, now_ns);
 	open = cell_now(rule, true, now_ns);
@@ -102,7 +102,7 @@ GLOBAL int connections_take(struct core *core, const struct rule_config *rule,
 	__u64 meter;
 	bool opening;
 
-	if (!core || !rule || !limit || !level)
+	if (!HAS(FEATURE_CONNECTIONS) || !core || !rule || !limit || !level)
 		return OUTCOME_REFUSED;
 	turn = &core->turn;
 	opening = turn->to && !(turn->to & CELL_OPEN);

@@ -21,7 +21,7 @@ GLOBAL int leaky_take(struct core *core, const struct rule_config *rule, const s
 	__u64 seen, meter, debt;
 	struct request req;
 
-	if (!core || !rule || !limit || !level || !limit->burst)
+	if (!HAS(FEATURE_PACING) || !core || !rule || !limit || !level || !limit->burst)
 		return OUTCOME_REFUSED;
 	req = (struct request){limit, core->turn.cost, &core->clock, charge};
 	seen = core->turn.seen;

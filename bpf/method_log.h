@@ -68,7 +68,7 @@ GLOBAL int log_take(struct core *core, const struct rule_config *rule, const str
 	struct request req;
 	__u64 meter;
 
-	if (!core || !rule || !limit || !level)
+	if (!HAS(FEATURE_LOGS) || !core || !rule || !limit || !level)
 		return OUTCOME_REFUSED;
 	turn = &core->turn;
 	req = (struct request){limit, turn->cost, &core->clock, charge};

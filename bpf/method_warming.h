@@ -25,7 +25,7 @@ GLOBAL int warming_take(struct core *core, const struct rule_config *rule,
 	__u64 seen, reading, meter, debt, warmth, step, floor;
 	struct request req;
 
-	if (!core || !rule || !limit || !level)
+	if (!HAS(FEATURE_WARM_UP) || !core || !rule || !limit || !level)
 		return OUTCOME_REFUSED;
 	req = (struct request){limit, core->turn.cost, &core->clock, charge};
 	seen = core->turn.seen;

@@ -53,7 +53,7 @@ GLOBAL int window_take(struct core *core, const struct rule_config *rule, const 
 	__u64 seen, meter, debt;
 	struct request req;
 
-	if (!core || !rule || !limit || !level)
+	if (!HAS(FEATURE_WINDOWS) || !core || !rule || !limit || !level)
 		return OUTCOME_REFUSED;
 	req = (struct request){limit, core->turn.cost, &core->clock, charge};
 	seen = core->turn.seen;

@@ -101,7 +101,7 @@ GLOBAL int place_write(const struct core *core, const struct config *config,
 	struct place place;
 	__u64 *slot, word;
 
-	if (!core || !config || !rule)
+	if (!HAS(FEATURE_CONNECTIONS) || !core || !config || !rule)
 		return false;
 	clock = place_clock(rule, core->clock.now_ns);
 	place = table_find(&rule->places, place_key(core, config));
@@ -219,7 +219,7 @@ place_after(const struct packet *pkt, const struct place_news *news, __u64 word,
 	return PLACE_OPEN;
 }
 
-/* Negative after a race. */
+/* Positive if the ledger is to make the move in core->turn; negative after a race. */
 GLOBAL int place_follow(struct core *core, const struct config *config, struct place_news *news)
 {
 	const struct rule_config *rule;
@@ -228,7 +228,7 @@ GLOBAL int place_follow(struct core *core, const struct config *config, struct p
 	__u32 due, from, cell;
 	__u64 word, next;
 
-	if (!core || !config || !news)
+	if (!HAS(FEATURE_CONNECTIONS) || !core || !config || !news)
 		return 0;
 	charge = &core->charges[0];
 	rule = &config->rules[bounded(charge->rule, MAX_RULES)];
@@ -254,8 +254,7 @@ GLOBAL int place_follow(struct core *core, const struct config *config, struct p
 	if ((__u32)next == (__u32)word || (!from && state != PLACE_OPEN))
 		return 0;
 	place_turn(core, from, state == PLACE_OPEN ? cell : 0);
-	rule_admits(core, config, charge, true);
-	return 0;
+	return 1;
 }
 
 GLOBAL int places_follow_rules(struct core *core, const struct config *config, __u32 opened,
@@ -263,7 +262,7 @@ GLOBAL int places_follow_rules(struct core *core, const struct config *config, _
 {
 	bool client;
 
-	if (!core || !config || !news)
+	if (!HAS(FEATURE_CONNECTIONS) || !core || !config || !news)
 		return 0;
 	client =
 		port_is_in(config->client_ports, opened == INBOUND ? core->packet.ends.port
@@ -274,9 +273,14 @@ GLOBAL int places_follow_rules(struct core *core, const struct config *config, _
 	rule_set_keep(&core->matching, &config->of_connections);
 	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&core->matching);
 	     i = loop_next(i)) {
+		int moves;
+
 		core->charges[0].rule = (__u16)rule_set_pop(&core->matching);
-		if (place_follow(core, config, news) < 0)
-			place_follow(core, config, news);
+		moves = place_follow(core, config, news);
+		if (moves < 0)
+			moves = place_follow(core, config, news);
+		if (moves > 0)
+			rule_admits(core, config, &core->charges[0], true);
 	}
 	return 0;
 }

@@ -208,7 +208,7 @@ GLOBAL int reject_build(struct __sk_buff *skb, const struct core *core)
 	__u32 ip_header;
 	__u64 size;
 
-	if (!core)
+	if (!HAS(FEATURE_REJECT) || !core)
 		return false;
 	pkt = &core->packet;
 	ip_header = pkt->ends.family == FAMILY_IPV4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr);

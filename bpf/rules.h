@@ -135,7 +135,7 @@ static __always_inline enum verdict rules_admit_one(struct core *core, const str
 	charge->rule = (__u16)index;
 	charge->outcome = (__u16)rule_screen(core, config, charge);
 	if (likely(charge->outcome == OUTCOME_ADMITTED)) {
-		int outcome = rule_try(core, config, charge, true);
+		enum outcome outcome = rule_step(core, config, charge, true);
 
 		if (outcome == OUTCOME_REFUSED || (unlikely(outcome == OUTCOME_RACED) &&
 						   !rule_admits(core, config, charge, true)))
@@ -175,8 +175,7 @@ GLOBAL int rules_refund(struct core *core, const struct config *config, int firs
 	if (!core)
 		return 0;
 	for (int i = 0; i < rules_at_most() && i < count; i = loop_next(i))
-		if (i >= first)
-			rule_refund(core, config, &core->charges[i]);
+		rule_refund(core, config, &core->charges[bounded((__u32)(first + i), MAX_RULES)]);
 	return 0;
 }
 
@@ -205,7 +204,7 @@ static __always_inline enum verdict rules_admit_several(struct core *core,
 		if (rule_charge(core, config,
 				&core->charges[bounded((__u32)(count - 1 - done), MAX_RULES)]) ==
 		    VERDICT_DROP) {
-			rules_refund(core, config, count - done, count);
+			rules_refund(core, config, count - done, done);
 			return VERDICT_DROP;
 		}
 	}

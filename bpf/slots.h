@@ -23,18 +23,6 @@ static __always_inline __u64 rule_cost(const struct rule_config *rule, const str
 	return (__u64)(rule->counts_bytes ? pkt->bytes : pkt->segments) << rule->cost_shift;
 }
 
-/* A key that wants a slot. */
-struct newcomer {
-	__u64 level;
-	__u64 cost;
-	__u64 now_ns;
-	__u32 line; /* of its home, which had `door` when the key was not found */
-	__u32 door;
-	__u32 tag;
-	__u32 owner;
-	__u32 slot; /* 1 + the one that it got */
-};
-
 struct ranking {
 	const struct rule_config *rule;
 	__u64 meter;
@@ -130,6 +118,10 @@ GLOBAL int newcomer_admit(const struct rule_config *rule, struct newcomer *key,
 		outcome = OUTCOME_REFUSED;
 	}
 	counters->evictions += lodging == LODGED_BY_EVICTION;
+	/* A connection is counted in the ledger, by the next try. */
+	if (HAS(FEATURE_CONNECTIONS) && rule->method == METHOD_CONNECTIONS && key->slot &&
+	    outcome == OUTCOME_ADMITTED)
+		return OUTCOME_RACED;
 	return lodging == LODGING_RACED ? OUTCOME_RACED : outcome;
 }
 
@@ -174,15 +166,14 @@ static __always_inline enum outcome slot_open(struct core *core, const struct ru
 		}
 	}
 
-	struct newcomer key = {level, req->cost, req->clock->now_ns, home.line, home.door, home.tag,
-			       owner, 0};
-	enum outcome outcome = (enum outcome)newcomer_admit(rule, &key, rule_counters(core, rule));
-
-	/* A connection is counted in the ledger, by the next try. */
-	if (!plain && HAS(FEATURE_CONNECTIONS) && rule->method == METHOD_CONNECTIONS && key.slot &&
-	    outcome == OUTCOME_ADMITTED)
-		return OUTCOME_RACED;
-	return outcome;
+	core->newcomer = (struct newcomer){.level = level,
+					   .cost = req->cost,
+					   .now_ns = req->clock->now_ns,
+					   .line = home.line,
+					   .door = home.door,
+					   .tag = home.tag,
+					   .owner = owner};
+	return OUTCOME_HOMELESS;
 }
 
 static __always_inline enum outcome slot_take(const struct request *req, struct place place,
@@ -214,37 +205,62 @@ static __always_inline enum outcome rule_try_plain(struct core *core, const stru
 	return slot_take(&req, place, READ_ONCE(place.set->values[place.way]));
 }
 
-/* Brings a key's level over from the table that the rule is leaving. False after a race. */
-GLOBAL int slot_move(const struct rule_config *rule, __u64 hash)
+#define RANK_RACED (~0ull)
+
+/* Makes a newcomer of a key that is only in the rule's former table, and returns its rank. */
+GLOBAL __u64 slot_pack(const struct rule_config *rule, __u64 hash, struct newcomer *key)
 {
-	struct newcomer key = {0};
 	struct sighting slot;
 	struct place place;
 	__u64 rank;
 
-	if (!rule)
-		return true;
+	if (!HAS(FEATURE_MOVING) || !rule || !key)
+		return 0;
 	place = table_find(&rule->former.table, hash);
 	if (!place_value(place))
-		return true;
+		return 0;
 	slot = slot_sight(&rule->former, place);
 	place = table_find(&rule->store.table, hash);
 	if (!place.set || place.way < NO_WAY)
-		return true;
-	key = (struct newcomer){slot.level, 0,	       clock_exact_ns(), place.line,
-				place.door, place.tag, slot.owner,	 0};
-	rank = owned_rank(rule, key.level, key.owner, key.now_ns, 0);
-	if (rank < RANK_IN_USE)
-		return true;
-	if (level_is_locked(rule, slot.level))
-		return false;
+		return 0;
+	*key = (struct newcomer){.level = slot.level,
+				 .now_ns = clock_exact_ns(),
+				 .line = place.line,
+				 .door = place.door,
+				 .tag = place.tag,
+				 .owner = slot.owner,
+				 .former_slot = slot.line * SET_WAYS + slot.way};
+	rank = owned_rank(rule, key->level, key->owner, key->now_ns, 0);
+	return rank >= RANK_IN_USE && level_is_locked(rule, key->level) ? RANK_RACED : rank;
+}
+
+/* Brings a key's level over from the table that the rule is leaving. False after a race. */
+static __always_inline bool slot_move(const struct rule_config *rule, __u64 hash,
+				      struct newcomer *key)
+{
+	__u64 rank = slot_pack(rule, hash, key), level = key->level;
+
+	if (rank < RANK_IN_USE || rank == RANK_RACED)
+		return rank != RANK_RACED;
 	if (HAS(FEATURES_OF_LEDGERS) && rule->store.ledger_words)
-		key.level |= LEVEL_LOCKED;
-	if (newcomer_lodge(rule, &key, rank) == LODGING_RACED)
+		key->level |= LEVEL_LOCKED;
+	if (newcomer_lodge(rule, key, rank) == LODGING_RACED)
 		return false;
-	if (key.slot && key.level != slot.level)
-		ledger_move(rule, slot.line * SET_WAYS + slot.way, key.slot - 1, slot.level);
+	if (key->slot && key->level != level)
+		ledger_move(rule, key->former_slot, key->slot - 1, level);
 	return true;
+}
+
+GLOBAL int rule_move(struct core *core, const struct config *config, const struct charge *charge)
+{
+	const struct rule_config *rule;
+
+	if (!HAS(FEATURE_MOVING) || !core || !config || !charge)
+		return true;
+	rule = &config->rules[bounded(charge->rule, RULE_CONFIGS)];
+	return !(rule->extras & EXTRA_MOVING) ||
+	       slot_move(rule, rule_key(config, rule, &core->packet.ends, charge->override),
+			 &core->newcomer);
 }
 
 /* For any rule. `charge` names it and the override. Unless `charging`, only asks. */
@@ -264,9 +280,6 @@ GLOBAL int rule_try(struct core *core, const struct config *config, struct charg
 		return (int)rule_try_plain(core, config, rule, &core->packet, &core->clock,
 					   charging ? charge : NULL);
 
-	if (HAS(FEATURE_MOVING) && rule->extras & EXTRA_MOVING &&
-	    !slot_move(rule, rule_key(config, rule, &core->packet.ends, charge->override)))
-		return OUTCOME_RACED;
 	place = rule_place(config, rule, &core->packet.ends, charge->override);
 	if (!place.set)
 		return OUTCOME_RACED;
@@ -294,12 +307,30 @@ GLOBAL int rule_try(struct core *core, const struct config *config, struct charg
 	return OUTCOME_RACED;
 }
 
+/* One try. Its steps do not call each other, since their stacks would add up. */
+static __always_inline enum outcome rule_step(struct core *core, const struct config *config,
+					      struct charge *charge, bool charging)
+{
+	const struct rule_config *rule;
+	int outcome;
+
+	if (HAS(FEATURE_MOVING) && !rule_move(core, config, charge))
+		return OUTCOME_RACED;
+	outcome = rule_try(core, config, charge, charging);
+	if (outcome != OUTCOME_HOMELESS)
+		return (enum outcome)outcome;
+	rule = &config->rules[bounded(charge->rule, RULE_CONFIGS)];
+	return (enum outcome)newcomer_admit(rule, &core->newcomer, rule_counters(core, rule));
+}
+
 /* A packet that loses every race is refused. */
 GLOBAL int rule_admits(struct core *core, const struct config *config, struct charge *charge,
 		       bool charging)
 {
-	for (int i = 0; i < MAX_TRIES; i++) {
-		int outcome = rule_try(core, config, charge, charging);
+	if (!core || !config || !charge)
+		return false;
+	for (int i = 0; i < MAX_TRIES; i = loop_next(i)) {
+		enum outcome outcome = rule_step(core, config, charge, charging);
 
 		if (outcome != OUTCOME_RACED)
 			return outcome == OUTCOME_ADMITTED;

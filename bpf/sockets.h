@@ -38,15 +38,15 @@ static __always_inline bool socket_release(struct bpf_sock *socket)
 	return true;
 }
 
-/* Would a local socket get this inbound datagram? */
-static __always_inline bool socket_receives(struct frame frame, const struct endpoints *ends)
+/* Would a local socket get this inbound datagram? Inline, its tuple would lie under every call. */
+static __noinline bool socket_receives(void *context, const struct endpoints *ends)
 {
 	struct bpf_sock_tuple tuple;
 	__u32 size = socket_tuple(&tuple, ends->family, &ends->source, ends->source_port,
 				  &ends->destination, ends->port);
 
 	return socket_release(
-		bpf_sk_lookup_udp(frame.context, &tuple, size, (__u64)BPF_F_CURRENT_NETNS, 0));
+		bpf_sk_lookup_udp(context, &tuple, size, (__u64)BPF_F_CURRENT_NETNS, 0));
 }
 
 /* Is there a TCP listener on the port that this outbound segment comes from? */

@@ -123,18 +123,21 @@ typedef __u64 ranker(const void *context, __u64 value, __u32 line, __u64 way);
 static __always_inline struct victim set_victim(struct set *set, __u32 line, ranker *rank,
 						const void *context)
 {
-	__u64 least = ~0ull >> 1, values[SET_WAYS], way;
+	__u64 least = ~0ull >> 1, value = 0, way;
 
 #pragma unroll
 	for (way = 0; way < SET_WAYS; way++) {
-		values[way] = READ_ONCE(set->values[way]);
+		__u64 seen = READ_ONCE(set->values[way]);
+		__u64 difference = ((rank(context, seen, line, way) & ~7ull) | way) - least;
+		__u64 is_less = sign_mask(difference);
 
-		__u64 difference = ((rank(context, values[way], line, way) & ~7ull) | way) - least;
-
-		least += difference & sign_mask(difference);
+		least += difference & is_less;
+		value ^= (value ^ seen) & is_less;
+		/* Else clang ranks all ways at once, on the stack. */
+		asm volatile("" : "+r"(least), "+r"(value));
 	}
 	way = bounded(least & 7, SET_WAYS);
-	return (struct victim){set, way, least & ~7ull, values[way], line};
+	return (struct victim){set, way, least & ~7ull, value, line};
 }
 
 static __always_inline struct victim table_victim(const struct table_ref *table, struct place home,

@@ -41,18 +41,37 @@ GLOBAL __u32 tree_search_book(const struct tree *tree, __u32 family, const struc
 	return value;
 }
 
+static __always_inline __u32 tree_search(const struct config *config, const struct tree *tree,
+					 __u32 family, const struct address *address)
+{
+	if (tree->book != BOOK_INLINE)
+		return tree_search_book(tree, family, address);
+	return tree_search_page(&config->pages[tree->root % INLINE_PAGES], family, address,
+				tree->first_step);
+}
+
 static __always_inline __u32 tree_lookup(const struct config *config,
 					 const struct tree trees[FAMILY_COUNT], __u32 family,
 					 const struct address *address)
 {
 	const struct tree *tree = &trees[bounded(family, FAMILY_COUNT)];
+
+	if (address->high - tree->widest_first < tree->widest_span)
+		return tree->widest_value;
+	return tree_may_hold(tree, address) ? tree_search(config, tree, family, address) : 0;
+}
+
+/* The same with a copy of the address, so that the caller's packet can stay in registers. */
+static __always_inline __u32 tree_lookup_copy(const struct config *config,
+					      const struct tree trees[FAMILY_COUNT], __u32 family,
+					      const struct address *address)
+{
+	const struct tree *tree = &trees[bounded(family, FAMILY_COUNT)];
+
+	if (address->high - tree->widest_first < tree->widest_span)
+		return tree->widest_value;
 	if (!tree_may_hold(tree, address))
 		return 0;
-	/* A copy, so that the caller's packet can stay in registers. */
-	struct address copy = *address;
-
-	if (tree->book != BOOK_INLINE)
-		return tree_search_book(tree, family, &copy);
-	return tree_search_page(&config->pages[tree->root % INLINE_PAGES], family, &copy,
-				tree->first_step);
+	return tree_search(config, tree, family,
+			   &(struct address){.high = address->high, .low = address->low});
 }

@@ -69,6 +69,7 @@
 #define FEATURES_OF_EXTRAS                                                                         \
 	(FEATURE_OVERRIDES | FEATURE_MOVING | FEATURE_BANS | FEATURE_PAUSES | FEATURE_FLEET |      \
 	 FEATURES_OF_METHODS)
+#define FEATURES_OF_CHORES     (FEATURE_OVERRIDES | FEATURE_MOVING | FEATURES_OF_METHODS)
 #define FEATURES_OF_EFFECTS    (FEATURE_PACING | FEATURE_REJECT | FEATURE_MARK)
 #define FEATURES_OF_EXEMPTIONS (FEATURE_REPLIES | FEATURE_ESTABLISHED | FEATURE_ONGOING)
 
@@ -296,7 +297,8 @@ struct rule_label {
 	__u32 shape; /* buckets mean the same for as long as this stays */
 };
 
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): fields are grouped by what reads them */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): fields are grouped by what reads them
+ */
 struct config {
 	struct seed seed;
 	struct table_ref notes[NOTE_TABLES];

@@ -85,6 +85,19 @@ struct turn {
 	__u32 to;
 };
 
+/* A key that wants a slot. */
+struct newcomer {
+	__u64 level;
+	__u64 cost;
+	__u64 now_ns;
+	__u32 line; /* of its home, which had `door` when the key was not found */
+	__u32 door;
+	__u32 tag;
+	__u32 owner;
+	__u32 slot;	   /* 1 + the one that it got */
+	__u32 former_slot; /* if it comes from the table that its rule is leaving */
+};
+
 #define PAYLOAD_TESTED	0x100
 #define PAYLOAD_MATCHED 0x200
 
@@ -111,6 +124,7 @@ struct core {
 	struct sample_record sample;
 	struct effects effects;
 	struct turn turn;
+	struct newcomer newcomer;
 	__u64 generation;   /* of the configuration that this packet has */
 	__u32 unrepeatable; /* last_refusal could not tell what this packet did */
 	int charge_count;   /* read back, so that the verifier does not know it */

@@ -26,7 +26,7 @@ static int open_maps(const char *pins, bool create, struct datapath **result, st
 	int code;
 
 	datapath->programs = programs_for(maps, 0);
-	datapath->chores = programs_for(maps, FEATURE_OVERRIDES | FEATURES_OF_METHODS);
+	datapath->chores = programs_for(maps, FEATURES_OF_CHORES);
 	code = maps_open(maps, pins, create, err);
 	if (!code && maps->shared->generation)
 		datapath->config = &maps->shared->configs[maps->shared->generation % 2];
