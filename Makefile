@@ -32,7 +32,7 @@ objects_of = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 LIBRARY   := $(BUILD)/libweir.a
 SKELETON  := $(BUILD)/generated/weir.skel.h
 OBJECTS   := $(call objects_of,user/base/*.c user/policy/*.c user/datapath/*.c user/fleet/*.c \
-	user/daemon/*.c)
+	user/daemon/*.c user/suggest/*.c)
 C_TESTS   := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/datapath/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 PACKET_BENCH := $(BUILD)/tests/bench/packets/packets

@@ -2,29 +2,27 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
 #include <linux/if_ether.h>
-#include <linux/ppp_defs.h>
-#include <netinet/ip.h>
-#include <netinet/ip6.h>
 #include <pcap/pcap.h>
 #include <pcap/sll.h>
 
 #include "base/memory.h"
 #include "base/progress.h"
+#include "suggest/headers.h"
 
 #define NS_PER_SECOND	  1000000000ull
 #define LAST_SECOND	  9000000000ll /* in the year 2255; nanoseconds still fit 63 bits */
 #define ETHERTYPE_OFFSET  offsetof(struct ethhdr, h_proto)
 #define ETHERTYPE_NONE	  0
-#define VLAN_TAG_SIZE	  4
-#define PPPOE_HEADER_SIZE 6
-#define TYPE_SIZE	  2
 #define TYPE_FROM_VERSION SIZE_MAX
+#define LIVE_SNAP_BYTES	  256
+#define LIVE_BUFFER_BYTES (16 << 20)
 
 /* How a link type's header is turned into an Ethernet header. */
 struct link {
@@ -124,6 +122,46 @@ int capture_open(const char *path, struct capture **capture, struct error *err)
 	return 0;
 }
 
+static int open_interface(struct capture *capture, struct error *err)
+{
+	char cause[PCAP_ERRBUF_SIZE];
+	pcap_t *pcap = pcap_create(capture->name, cause);
+	int status;
+
+	if (!pcap)
+		return error_set(err, -EIO, "%s", cause);
+	capture->pcap = pcap;
+	pcap_set_snaplen(pcap, LIVE_SNAP_BYTES);
+	pcap_set_promisc(pcap, false);
+	pcap_set_buffer_size(pcap, LIVE_BUFFER_BYTES);
+	pcap_set_timeout(pcap, CAPTURE_DELAY_MS);
+	status = pcap_set_tstamp_precision(pcap, PCAP_TSTAMP_PRECISION_NANO);
+	if (!status)
+		status = pcap_activate(pcap);
+	if (status == PCAP_ERROR_PERM_DENIED)
+		return error_set(err, -EPERM, "that needs root, or CAP_NET_RAW");
+	if (status < 0)
+		return error_set(err, -EIO, "%s",
+				 status == PCAP_ERROR ? pcap_geterr(pcap)
+						      : pcap_statustostr(status));
+	if (pcap_setnonblock(pcap, true, cause))
+		return error_set(err, -EIO, "%s", cause);
+	return find_link(capture, err);
+}
+
+int capture_open_live(const char *interface, struct capture **capture, struct error *err)
+{
+	CLEANUP(capture_close) struct capture *opened = memory_zeroed(1, sizeof(*opened));
+	int code;
+
+	opened->name = interface;
+	code = open_interface(opened, err);
+	if (code < 0)
+		return error_wrap(err, code, "cannot listen on %s", interface);
+	*capture = TAKE(opened);
+	return 0;
+}
+
 static uint16_t ethertype_of(const struct link *link, const uint8_t *data, size_t size)
 {
 	if (link->ethertype_offset != TYPE_FROM_VERSION)
@@ -185,6 +223,13 @@ int capture_read(struct capture *capture, struct capture_packet *packet, struct 
 
 	if (code == PCAP_ERROR_BREAK)
 		return 0;
+	if (code == 0) {
+		poll(&(struct pollfd){pcap_get_selectable_fd(capture->pcap), POLLIN, 0}, 1,
+		     CAPTURE_DELAY_MS);
+		return 0;
+	}
+	if (code != 1 && !pcap_file(capture->pcap))
+		return error_set(err, -EIO, "%s: %s", capture->name, pcap_geterr(capture->pcap));
 	if (code != 1)
 		return error_set(err, -EINVAL, "%s: the capture %s at packet %" PRIu64 " (%s)",
 				 capture->name,
@@ -207,6 +252,14 @@ double capture_fraction(const struct capture *capture)
 	return (double)ftello(pcap_file(capture->pcap)) / (double)capture->file_size;
 }
 
+uint64_t capture_missed(struct capture *capture)
+{
+	struct pcap_stat counts = {0};
+
+	pcap_stats(capture->pcap, &counts);
+	return counts.ps_drop;
+}
+
 void capture_close(struct capture **capture)
 {
 	if (!*capture)
@@ -218,47 +271,10 @@ void capture_close(struct capture **capture)
 	*capture = NULL;
 }
 
-static uint16_t type_at(const struct capture_packet *packet, size_t offset)
-{
-	return offset + TYPE_SIZE > packet->captured ? ETHERTYPE_NONE
-						     : read_be16(packet->frame + offset);
-}
-
-static bool address_at(const struct capture_packet *packet, size_t offset, enum family family,
-		       struct prefix *address)
-{
-	unsigned int bits = family == FAMILY_IPV4 ? 32 : 128;
-
-	if (offset + bits / 8 > packet->captured)
-		return false;
-	*address = prefix_from_bytes(family, packet->frame + offset, bits);
-	return true;
-}
-
 bool capture_packet_source(const struct capture_packet *packet, struct prefix *source)
 {
-	size_t offset = ETHERTYPE_OFFSET;
-	uint16_t type = type_at(packet, offset);
-	uint16_t ipv4_type = ETH_P_IP;
-	uint16_t ipv6_type = ETH_P_IPV6;
+	struct headers headers = headers_parse(packet->frame, packet->captured, packet->length);
 
-	while (type == ETH_P_8021Q || type == ETH_P_8021AD || type == ETH_P_QINQ1) {
-		offset += VLAN_TAG_SIZE;
-		type = type_at(packet, offset);
-	}
-	if (type == ETH_P_PPP_SES) {
-		offset += TYPE_SIZE + PPPOE_HEADER_SIZE;
-		type = type_at(packet, offset);
-		ipv4_type = PPP_IP;
-		ipv6_type = PPP_IPV6;
-	}
-	offset += TYPE_SIZE;
-
-	if (type == ipv4_type)
-		return address_at(packet, offset + offsetof(struct ip, ip_src), FAMILY_IPV4,
-				  source);
-	if (type == ipv6_type)
-		return address_at(packet, offset + offsetof(struct ip6_hdr, ip6_src), FAMILY_IPV6,
-				  source);
-	return false;
+	*source = headers.source;
+	return headers.has_addresses;
 }

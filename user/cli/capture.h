@@ -1,4 +1,4 @@
-/* Reads a pcap or pcapng file as Ethernet frames, on a clock that never steps back. */
+/* Reads a capture file or an interface as Ethernet frames, on a clock that never steps back. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,6 +7,9 @@
 
 #include "base/error.h"
 #include "policy/prefix.h"
+
+/* The longest that a live packet is held before it can be read. */
+#define CAPTURE_DELAY_MS 50
 
 struct capture;
 
@@ -21,11 +24,17 @@ struct capture_packet {
 /* A `path` of "-" is standard input. Errors start with the path, which must outlive the capture. */
 int capture_open(const char *path, struct capture **capture, struct error *err);
 
-/* Returns 1 with the next packet, 0 at the end, or -errno. */
+/* Sees the headers of what passes in both directions, without promiscuous mode. */
+int capture_open_live(const char *interface, struct capture **capture, struct error *err);
+
+/* Returns 1 with the next packet, or -errno. 0 is a file's end, or a short wait on an interface. */
 int capture_read(struct capture *capture, struct capture_packet *packet, struct error *err);
 
 /* How much has been read, from 0 to 1; PROGRESS_UNKNOWN for a pipe. */
 double capture_fraction(const struct capture *capture);
+
+/* How many packets of an interface were lost because they were not read in time. */
+uint64_t capture_missed(struct capture *capture);
 
 /* Takes a pointer to NULL too. Fits CLEANUP(). */
 void capture_close(struct capture **capture);

@@ -24,6 +24,7 @@ struct invocation {
 	const char *port;
 	const char *source_port;
 	const char *interface;
+	const char *live; /* --live, or NULL */
 	bool force;
 	bool fleet;
 	bool can_force; /* the command is one that can lock its caller out */
@@ -37,6 +38,7 @@ int command_check(const struct invocation *call, struct error *err);
 int command_status(const struct invocation *call, struct error *err);
 int command_show(const struct invocation *call, struct error *err);
 int command_replay(const struct invocation *call, struct error *err);
+int command_suggest(const struct invocation *call, struct error *err);
 int command_detach(const struct invocation *call, struct error *err);
 int command_explain(const struct invocation *call, struct error *err);
 int command_bans(const struct invocation *call, struct error *err);

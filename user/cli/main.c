@@ -38,6 +38,8 @@ static int take_option(enum option_id id, const char *value, struct invocation *
 			       : 0;
 	case OPTION_SOURCE:
 		return take_once(id, value, &call->source, err);
+	case OPTION_LIVE:
+		return take_once(id, value, &call->live, err);
 	case OPTION_FOR:
 		return take_once(id, value, &call->duration, err);
 	case OPTION_CONFIRM:

@@ -61,15 +61,6 @@ static const char *verdict_name(bool passed)
 	return passed ? "pass" : "drop";
 }
 
-static bool is_host(const prefix_list *hosts, const struct prefix *address)
-{
-	for (size_t i = 0; i < hosts->count; i++) {
-		if (prefix_contains(&hosts->items[i], address))
-			return true;
-	}
-	return false;
-}
-
 static void print_seconds(const char *lead, uint64_t time_ns)
 {
 	printf("%s%" PRIu64 ".%09" PRIu64, lead, time_ns / NS_PER_SECOND, time_ns % NS_PER_SECOND);
@@ -100,7 +91,7 @@ static int judge_packet(struct replay *replay, const struct capture_packet *pack
 {
 	struct prefix source;
 	bool has_source = capture_packet_source(packet, &source);
-	bool outbound = has_source && is_host(&replay->call->hosts, &source);
+	bool outbound = has_source && prefixes_covering(&replay->call->hosts, &source);
 	struct simulated_frame frame = {
 		.data = packet->frame,
 		.captured = packet->captured,

@@ -263,11 +263,3 @@ void pause_set(struct orders *orders, const char *rule, uint64_t until_ns)
 	}
 	pause->until_ns = until_ns;
 }
-
-const struct prefix *prefixes_covering(const prefix_list *list, const struct prefix *prefix)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (prefix_contains(&list->items[i], prefix))
-			return &list->items[i];
-	return NULL;
-}

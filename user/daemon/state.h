@@ -73,7 +73,4 @@ void timed_sort(timed_prefix_list *list);
 struct pause *pause_find(const struct orders *orders, const char *rule);
 void pause_set(struct orders *orders, const char *rule, uint64_t until_ns);
 
-/* The first that holds all of `prefix`, or NULL. */
-const struct prefix *prefixes_covering(const prefix_list *list, const struct prefix *prefix);
-
 #define lines_add(lines, ...) (*vector_add(lines) = memory_format(__VA_ARGS__))

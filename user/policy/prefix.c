@@ -141,6 +141,14 @@ int address_compare(const struct address *a, const struct address *b)
 	return a->high != b->high ? order(a->high, b->high) : order(a->low, b->low);
 }
 
+const struct prefix *prefixes_covering(const prefix_list *list, const struct prefix *prefix)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (prefix_contains(&list->items[i], prefix))
+			return &list->items[i];
+	return NULL;
+}
+
 int prefix_compare(const struct prefix *a, const struct prefix *b)
 {
 	int by_address = address_compare(&a->address, &b->address);

@@ -37,6 +37,9 @@ struct address prefix_last(const struct prefix *prefix);
 
 bool prefix_contains(const struct prefix *outer, const struct prefix *inner);
 
+/* The first of the list that contains it, or NULL. */
+const struct prefix *prefixes_covering(const prefix_list *list, const struct prefix *prefix);
+
 /* Orders by family, then address, then length, so that a prefix precedes those inside it. */
 int prefix_compare(const struct prefix *a, const struct prefix *b);
 

@@ -1,0 +1,210 @@
+#include "suggest/advice.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include <netinet/in.h>
+
+#include "base/clock.h"
+
+#define MAIN_SERVICES	  12
+#define LEAST_PACKETS	  10 /* of a main service, unless it has a tenth of all */
+#define SHORT_CAPTURE_S	  60
+#define SMALL_CAPTURE	  1000
+#define USUAL_MAX_FLOWS	  65536
+#define LARGEST_MAX_FLOWS 10000000
+#define ROOM_FOR_A_FLOW	  6 /* it takes up to three notes, and a half-full table loses none */
+
+static const struct {
+	uint8_t proto;
+	uint16_t port;
+	const char *name;
+} service_names[] = {
+	{IPPROTO_ICMP, 0, "icmp"},    {IPPROTO_TCP, SSH_PORT, "ssh"}, {IPPROTO_TCP, 25, "smtp"},
+	{IPPROTO_TCP, 53, "dns-tcp"}, {IPPROTO_TCP, 80, "http"},      {IPPROTO_TCP, 443, "https"},
+	{IPPROTO_UDP, 53, "dns"},     {IPPROTO_UDP, 123, "ntp"},      {IPPROTO_UDP, 443, "quic"},
+};
+
+#define warn(advice, ...) (*vector_add(&(advice)->warnings) = memory_format(__VA_ARGS__))
+
+static struct advised_rule rule_for_service(const struct service *service)
+{
+	const char *proto = service->proto == IPPROTO_TCP ? "tcp" : "udp";
+	struct advised_rule rule = {.match = "proto: icmp, ", .packets = service->tally.packets};
+
+	if (service->port)
+		snprintf(rule.match, sizeof(rule.match), "proto: %s, port: %u, ", proto,
+			 service->port);
+	snprintf(rule.name, sizeof(rule.name), "%s-%u", proto, service->port);
+	for (size_t i = 0; i < ARRAY_SIZE(service_names); i++)
+		if (service_names[i].proto == service->proto &&
+		    service_names[i].port == service->port)
+			snprintf(rule.name, sizeof(rule.name), "%s", service_names[i].name);
+	return rule;
+}
+
+static void add_service(struct advice *advice, const struct service *service)
+{
+	uint64_t duration_ns = advice->survey->duration_ns;
+	struct advised_rule rule = rule_for_service(service), total = rule;
+
+	rule.sizing = envelope_size(&service->tally.each_source, duration_ns, service->unseen);
+	if (service->port == SSH_PORT)
+		rule.about = "SSH is in no total cap, so that no flood can lock you out.";
+	*vector_add(&advice->rules) = rule;
+	if (service->port == SSH_PORT)
+		return;
+
+	snprintf(total.name, sizeof(total.name), "%.16s-total", rule.name);
+	total.total = true;
+	total.exempt = service->proto == IPPROTO_UDP ? "replies, known, ongoing"
+						     : "replies, established, known";
+	total.sizing = envelope_size(&service->tally.total, duration_ns, service->unseen);
+	*vector_add(&advice->rules) = total;
+}
+
+static bool is_main(const struct survey *survey, const struct service *service)
+{
+	uint64_t packets = service->tally.packets;
+
+	return service->proto && packets > service->unseen &&
+	       (packets >= LEAST_PACKETS || 10 * packets >= survey->everything.packets) &&
+	       !flows_opened_from(survey->flows, service->port);
+}
+
+static int compare_services(const void *a, const void *b)
+{
+	const struct service *first = a, *second = b;
+
+	if (first->tally.packets != second->tally.packets)
+		return first->tally.packets > second->tally.packets ? -1 : 1;
+	return (first->port << 8 | first->proto) - (second->port << 8 | second->proto);
+}
+
+static void add_services(struct advice *advice)
+{
+	AUTO_FREE struct service *services =
+		memory_copy(advice->survey->services, SURVEY_PLACES, sizeof(*services));
+
+	qsort(services, SURVEY_PLACES, sizeof(*services), compare_services);
+	for (size_t i = 0, added = 0; i < SURVEY_PLACES && added < MAIN_SERVICES; i++) {
+		if (is_main(advice->survey, &services[i])) {
+			add_service(advice, &services[i]);
+			added++;
+		}
+	}
+}
+
+static void add_catch_all(struct advice *advice)
+{
+	const struct survey *survey = advice->survey;
+	const struct tally *all = &survey->everything;
+	struct advised_rule rule = {
+		.name = "all",
+		.about = "The catch-all: every packet, of the services above or of any other.",
+		.packets = all->packets,
+		.sizing = envelope_size(&all->each_source, survey->duration_ns, 0),
+	};
+
+	if (survey->established) {
+		snprintf(rule.match, sizeof(rule.match), "except-port: %d-65535, ",
+			 FIRST_CLIENT_PORT);
+		*vector_add(&advice->rules) = rule;
+		snprintf(rule.name, sizeof(rule.name), "all-client-ports");
+		snprintf(rule.match, sizeof(rule.match), "port: %d-65535, ", FIRST_CLIENT_PORT);
+		rule.about = "The same for the host's client ports, sparing downloads that began "
+			     "before the capture.";
+		rule.exempt = "replies, established";
+	}
+	*vector_add(&advice->rules) = rule;
+	if (all->total.peaks[PERIOD_SECOND])
+		*vector_add(&advice->rules) = (struct advised_rule){
+			.name = "all-total",
+			.match = "except-port: 22, ",
+			.about = "SSH stays out of this cap. If yours is on another port, name "
+				 "that.",
+			.exempt = "replies, established, known, ongoing",
+			.packets = all->packets,
+			.total = true,
+			.sizing = envelope_size(&all->total, survey->duration_ns, 0),
+		};
+}
+
+static void add_warnings(struct advice *advice)
+{
+	const struct survey *survey = advice->survey;
+	bool crowded = survey->everything.crowded;
+
+	for (size_t i = 0; i < SURVEY_PLACES; i++)
+		crowded |= survey->services[i].tally.crowded;
+	if (advice->flood)
+		warn(advice, "this traffic looks like a flood, which these limits would let in: %s",
+		     advice->flood);
+	if (survey->duration_ns < SHORT_CAPTURE_S * NS_PER_SECOND ||
+	    survey->counted < SMALL_CAPTURE)
+		warn(advice, "this is little traffic to go by, so the limits may be too tight; "
+			     "measure at a busy time, for ten minutes or more");
+	if (survey->malformed)
+		warn(advice,
+		     "packets that are malformed or hide their ports, which any policy drops: "
+		     "%" PRIu64 "; a snap length too short for the headers does this too",
+		     survey->malformed);
+	if (survey->oversized && !advice->interface)
+		warn(advice,
+		     "packets over 1500 bytes, counted as one each: %" PRIu64 "; unless they are "
+		     "jumbo frames the limits are too tight, so record with GRO off or use --live",
+		     survey->oversized);
+	if (10 * survey->strays >= survey->counted)
+		warn(advice,
+		     "packets that look like answers, counted since no request was seen: %" PRIu64
+		     "; the catch-all is looser for them",
+		     survey->strays);
+	if (crowded)
+		warn(advice,
+		     "too many sources to follow each exactly, so the limits for each source "
+		     "may be looser than they need be");
+}
+
+static int check_useful(const struct survey *survey, struct error *err)
+{
+	const char *cause = NULL;
+
+	if (!survey->packets)
+		cause = "there are no packets";
+	else if (survey->packets == survey->not_ip)
+		cause = "none of the packets is IP";
+	else if (survey->packets == survey->not_ip + survey->malformed)
+		cause = "every IP packet is malformed, or cut short in its headers";
+	else if (!survey->outbound && !survey->to_host)
+		cause = "no packet is to or from the host; check --host";
+	else if (!survey->counted)
+		cause = "every packet is the host's own or a reply to one, which no limit need "
+			"count";
+	return cause ? error_set(err, -ENODATA, "nothing to size limits by: %s", cause) : 0;
+}
+
+int advice_make(struct advice *advice, struct error *err)
+{
+	const struct survey *survey = advice->survey;
+	uint64_t room = ROOM_FOR_A_FLOW * flows_count(survey->flows);
+	int code = check_useful(survey, err);
+
+	if (code)
+		return code;
+	if (room > USUAL_MAX_FLOWS)
+		advice->max_flows = round_number((double)MIN(room, LARGEST_MAX_FLOWS));
+	advice->flood = flood_sign(&survey->signs, survey->outbound);
+	add_services(advice);
+	add_catch_all(advice);
+	add_warnings(advice);
+	return 0;
+}
+
+void advice_free(struct advice *advice)
+{
+	free(advice->rules.items);
+	free(advice->flood);
+	strings_free(&advice->warnings);
+}

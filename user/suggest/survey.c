@@ -1,0 +1,176 @@
+#include "suggest/survey.h"
+
+#include <stdlib.h>
+
+#include <linux/if_ether.h>
+#include <netinet/in.h>
+
+#define SOURCES_BYTES	   (80u << 20)
+#define PORTS		   65536
+#define ICMP_SERVICE	   (2 * PORTS)
+#define NO_SERVICE	   (ICMP_SERVICE + 1)
+#define FIRST_USER_PORT	   1024
+#define DHCPV4_CLIENT_PORT 68
+#define DHCPV6_CLIENT_PORT 546
+
+struct survey *survey_new(const prefix_list *hosts)
+{
+	struct survey *survey = memory_zeroed(1, sizeof(*survey));
+
+	survey->hosts = hosts;
+	survey->flows = flows_new();
+	survey->service_packets = memory_zeroed(NO_SERVICE, sizeof(uint64_t));
+	survey->spare_bytes = SOURCES_BYTES;
+	return survey;
+}
+
+void survey_free(struct survey **survey)
+{
+	if (!*survey)
+		return;
+	for (size_t i = 0; i < SURVEY_PLACES; i++)
+		tally_clear(&(*survey)->services[i].tally, &(*survey)->spare_bytes);
+	tally_clear(&(*survey)->everything, &(*survey)->spare_bytes);
+	free((*survey)->service_packets);
+	free((*survey)->flows);
+	free(TAKE(*survey));
+}
+
+static uint32_t service_number(uint8_t proto, uint16_t port)
+{
+	if (proto == IPPROTO_ICMP || proto == IPPROTO_ICMPV6)
+		return ICMP_SERVICE;
+	if (proto == IPPROTO_TCP || proto == IPPROTO_UDP)
+		return proto == IPPROTO_TCP ? port : PORTS + (uint32_t)port;
+	return NO_SERVICE;
+}
+
+/* A server's answer goes from a low port to a high one. */
+static bool looks_like_answer(const struct packet *pkt)
+{
+	const struct endpoints *ends = &pkt->ends;
+
+	if (!(pkt->flags & PACKET_HAS_PORTS) || pkt->flags & PACKET_SYN ||
+	    ends->port < FIRST_USER_PORT)
+		return false;
+	return ends->source_port < FIRST_USER_PORT ||
+	       (ends->proto == IPPROTO_TCP && ends->port >= FIRST_CLIENT_PORT &&
+		ends->source_port < FIRST_CLIENT_PORT);
+}
+
+static bool shows_service(const struct packet *pkt)
+{
+	const struct endpoints *ends = &pkt->ends;
+
+	if (!(pkt->flags & PACKET_HAS_PORTS))
+		return endpoints_are_icmp(ends);
+	return ends->port && !looks_like_answer(pkt) &&
+	       !(ends->proto == IPPROTO_UDP &&
+		 (ends->port == DHCPV4_CLIENT_PORT || ends->port == DHCPV6_CLIENT_PORT));
+}
+
+static uint64_t service_weight(const struct service *service)
+{
+	return service->unseen + service->tally.packets;
+}
+
+/* A newcomer needs twice the packets of the lightest, so that a port scan unseats nobody. */
+static struct service *service_find(struct survey *survey, const struct packet *pkt,
+				    uint32_t number, bool may_add)
+{
+	struct service *lightest = survey->services;
+	uint64_t packets = survey->service_packets[number];
+
+	for (size_t i = 0; i < SURVEY_PLACES; i++) {
+		struct service *service = &survey->services[i];
+
+		if (service_number(service->proto, service->port) == number)
+			return service;
+		if (service_weight(service) < service_weight(lightest))
+			lightest = service;
+	}
+	if (!may_add || packets < 2 * service_weight(lightest))
+		return NULL;
+	tally_clear(&lightest->tally, &survey->spare_bytes);
+	lightest->proto = number == ICMP_SERVICE ? IPPROTO_ICMP : pkt->ends.proto;
+	lightest->port = number == ICMP_SERVICE ? 0 : pkt->ends.port;
+	lightest->unseen = packets + survey->portless;
+	return lightest;
+}
+
+static void service_add(struct survey *survey, struct service *service, const struct packet *pkt)
+{
+	tally_add_source(&service->tally, pkt, survey->duration_ns, &survey->spare_bytes);
+	tally_add_total(&service->tally, pkt, survey->duration_ns);
+}
+
+static void add_to_services(struct survey *survey, const struct packet *pkt, enum ports_known known,
+			    bool to_host)
+{
+	uint32_t number = service_number(pkt->ends.proto, pkt->ends.port);
+	struct service *service;
+
+	if (known == PORTS_LOST) {
+		survey->portless++;
+		for (size_t i = 0; i < SURVEY_PLACES; i++)
+			if (survey->services[i].proto)
+				service_add(survey, &survey->services[i], pkt);
+	} else if (number != NO_SERVICE) {
+		service = service_find(survey, pkt, number, to_host && shows_service(pkt));
+		if (service)
+			service_add(survey, service, pkt);
+		survey->service_packets[number] += pkt->segments;
+	}
+}
+
+static void add_counted(struct survey *survey, const struct packet *pkt, enum ports_known known)
+{
+	bool stray = looks_like_answer(pkt);
+
+	survey->counted++;
+	survey->strays += stray;
+	survey->oversized += pkt->bytes > ETH_DATA_LEN && pkt->segments == 1;
+	flood_add(&survey->signs, pkt, survey->duration_ns, stray);
+	tally_add_source(&survey->everything, pkt, survey->duration_ns, &survey->spare_bytes);
+	if (known != PORTS_SURE || !(pkt->flags & PACKET_HAS_PORTS) || pkt->ends.port != SSH_PORT)
+		tally_add_total(&survey->everything, pkt, survey->duration_ns);
+}
+
+static void add_inbound(struct survey *survey, const struct headers *headers, uint64_t time_ns)
+{
+	struct packet pkt = headers->packet;
+	enum ports_known known = flows_follow_fragment(survey->flows, &pkt, time_ns);
+	enum standing standing = known == PORTS_SURE ? flows_inbound(survey->flows, &pkt, time_ns)
+						     : STANDING_UNASKED;
+	bool to_host = prefixes_covering(survey->hosts, &headers->destination) != NULL;
+
+	survey->to_host += to_host;
+	if (standing == STANDING_REPLY) {
+		survey->replies++;
+		return;
+	}
+	/* A service's rule does not spare established connections, so it must count them. */
+	add_to_services(survey, &pkt, known, to_host);
+	if (standing == STANDING_ESTABLISHED)
+		survey->established++;
+	else
+		add_counted(survey, &pkt, known);
+}
+
+void survey_add(struct survey *survey, const struct headers *headers, uint64_t time_ns)
+{
+	if (survey->packets++ == 0)
+		survey->start_ns = time_ns;
+	survey->duration_ns = time_ns - survey->start_ns;
+
+	if (headers->kind == FRAME_NOT_IP) {
+		survey->not_ip++;
+	} else if (headers->kind == FRAME_MALFORMED) {
+		survey->malformed++;
+	} else if (headers->has_addresses && prefixes_covering(survey->hosts, &headers->source)) {
+		survey->outbound++;
+		flows_outbound(survey->flows, &headers->packet, time_ns);
+	} else {
+		add_inbound(survey, headers, time_ns);
+	}
+}

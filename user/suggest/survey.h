@@ -1,0 +1,54 @@
+/* All that is measured of some traffic, in one pass and in bounded memory. */
+#pragma once
+
+#include "suggest/flood.h"
+#include "suggest/flows.h"
+#include "suggest/tally.h"
+
+#define SSH_PORT      22
+#define SURVEY_PLACES 32 /* services that are followed at once */
+
+/* A TCP or UDP port, or ICMP of both families. */
+struct service {
+	uint8_t proto; /* 0 is an unused place */
+	uint16_t port;
+	uint64_t unseen; /* its packets from before it had this place */
+	struct tally tally;
+};
+
+struct survey {
+	const prefix_list *hosts;
+	uint64_t start_ns;
+	uint64_t duration_ns;
+
+	/* Frames. Each is also one of the next six. */
+	uint64_t packets;
+	uint64_t not_ip;
+	uint64_t malformed;
+	uint64_t outbound;
+	uint64_t replies;
+	uint64_t established; /* as in enum standing */
+	uint64_t counted;
+
+	uint64_t to_host;
+	uint64_t oversized; /* counted as one, though they may be aggregates */
+	uint64_t strays;    /* counted, though they look like answers */
+
+	struct tally everything; /* its total leaves out SSH */
+	struct service services[SURVEY_PLACES];
+	struct flood_signs signs;
+	struct flows *flows;
+
+	uint64_t *service_packets; /* of every service that there could be */
+	uint64_t portless;	   /* fragments that could be of any */
+	size_t spare_bytes;
+};
+
+/* `hosts` must outlive the survey. */
+struct survey *survey_new(const prefix_list *hosts);
+
+/* Time must not step back. */
+void survey_add(struct survey *survey, const struct headers *headers, uint64_t time_ns);
+
+/* Takes a pointer to NULL too. Fits CLEANUP(). */
+void survey_free(struct survey **survey);
