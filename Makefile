@@ -38,7 +38,7 @@ TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 PACKET_BENCH := $(BUILD)/tests/bench/packets/packets
 RIVALS    := $(BUILD)/tests/bench/packets/rivals.bpf.o
 
-.PHONY: all install uninstall test test-programs bench pictures clean help print-%
+.PHONY: all install uninstall test test-programs bench soak pictures clean help print-%
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -94,6 +94,9 @@ test: ## run every test (needs root)
 bench: test-programs $(PACKET_BENCH) $(RIVALS) ## measure (needs root); ONLY=text picks rows
 	$(PACKET_BENCH) $(RIVALS) '$(ONLY)'
 	/usr/bin/python3 -B tests/bench/live.py $(BUILD) '$(ONLY)'
+
+soak: all $(TEST_TOOLS) ## flood, change and kill at once (needs root); MINUTES=20 SEED=1
+	/usr/bin/python3 -B tests/soak/soak.py $(BUILD) '$(or $(MINUTES),20)' '$(or $(SEED),1)'
 
 pictures: all ## redraw docs/algorithms.svg from weir replay (needs root)
 	scripts/draw_algorithms.py $(BUILD)/weir docs/algorithms.svg

@@ -1,0 +1,51 @@
+"""What an instance holds, which must not grow."""
+
+import os
+import time
+
+from lab.footprint import Footprint, resident_bytes
+from lab.wait import Stopwatch
+
+# How far a figure may be above its first reading. The others may not be at all.
+LEEWAY = {
+    "memory KiB": 2048,
+    "map KiB": 64,  # the pages of trees, which go with how many bans and overrides there are
+    "state files": 2,  # a list that `undo` would need, and the fleet's shares
+    "state KiB": 48,
+}
+
+
+def measure(weir):
+    footprint, pid = Footprint(weir), weir.process.pid
+    files = list(weir.state.iterdir())
+    return {"memory KiB": resident_bytes(pid) >> 10,
+            "descriptors": len(os.listdir(f"/proc/{pid}/fd")), **footprint.counts,
+            "map KiB": footprint.map_bytes >> 10, "state files": len(files),
+            "state KiB": sum(file.stat().st_size for file in files if file.exists()) >> 10}
+
+
+class Usage:
+    def __init__(self, site):
+        self.site, self.readings = site, []
+
+    def read(self):
+        """Waits for what is on its way out: the kernel frees programs and maps a little later."""
+        watch, last = Stopwatch(), None
+        while not self._is_flat(reading := measure(self.site.weir), last):
+            assert watch.seconds < 15, f"{self.site.name} had {self.readings[:1]}, now {reading}"
+            last = reading
+            time.sleep(0.5)
+        self.readings.append(reading)
+        return reading
+
+    def _is_flat(self, reading, last):
+        if not self.readings:
+            return reading == last
+        return all(reading[what] <= first + LEEWAY.get(what, 0)
+                   for what, first in self.readings[0].items())
+
+    def summary(self):
+        for what in self.readings[0]:
+            figures = [reading[what] for reading in self.readings]
+            yield (f"{self.site.name} {what:<12} first {figures[0]:>6}  most {max(figures):>6}  "
+                   f"last {figures[-1]:>6}")
