@@ -2,6 +2,8 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -144,41 +146,50 @@ static int open_pinned(const struct maps *maps, const char *name)
 	return bpf_obj_get(path);
 }
 
-/* Inner maps are pinned by id too, since opening one by its id alone needs CAP_SYS_ADMIN. */
+/*
+ * Inner maps are pinned too, by their place: opening one by its id needs CAP_SYS_ADMIN, and on
+ * Linux 6.1 each look into a rack waits for an RCU grace period. A pin is PIN_UNSURE while its map
+ * is being hung or taken down, so only a controller that died then makes the next one look.
+ */
+#define PIN_HUNG   "inner"
+#define PIN_UNSURE "unsure"
+
 struct inner_name {
-	char text[24];
+	char text[32];
 };
 
-static struct inner_name inner_name(uint32_t map_id)
+static struct inner_name inner_name(const char *state, unsigned int rack, uint32_t id)
 {
 	struct inner_name name;
 
-	snprintf(name.text, sizeof(name.text), "inner_%u", map_id);
+	snprintf(name.text, sizeof(name.text), "%s_%u_%u", state, rack, id);
 	return name;
 }
 
-static void release_inner(const struct maps *maps, int *fd)
+/* Renames a pin or, with no `to`, removes it. */
+static void repin(const struct maps *maps, unsigned int rack, uint32_t id, const char *from,
+		  const char *to)
 {
-	if (*fd >= 0 && maps->folder) {
-		AUTO_FREE char *path =
-			memory_format("%s/%s", maps->folder, inner_name(map_info(*fd).id).text);
+	AUTO_CLOSE int folder = maps->folder ? open(maps->folder, O_PATH | O_CLOEXEC) : -1;
+	struct inner_name old = inner_name(from, rack, id);
 
-		unlink(path);
-	}
-	cleanup_descriptor(fd);
+	if (folder < 0)
+		return;
+	if (to)
+		renameat(folder, old.text, folder, inner_name(to, rack, id).text);
+	else
+		unlinkat(folder, old.text, 0);
 }
 
 int rack_put(struct maps *maps, unsigned int rack, const uint32_t *ids, const int *fds,
 	     uint32_t count, struct error *err)
 {
 	struct rack *target = &maps->racks[rack];
-	uint32_t pinned = 0, done = 0;
+	uint32_t done = 0;
 	int code = 0;
 
-	while (pinned < count && !code)
-		if (!(code = pin(maps, inner_name(map_info(fds[pinned]).id).text, fds[pinned],
-				 err)))
-			pinned++;
+	for (uint32_t i = 0; i < count && !code; i++)
+		code = pin(maps, inner_name(PIN_UNSURE, rack, ids[i]).text, fds[i], err);
 	if (!code && count) {
 		done = count;
 		if (bpf_map_update_batch(target->fd, ids, fds, &done, NULL))
@@ -187,7 +198,8 @@ int rack_put(struct maps *maps, unsigned int rack, const uint32_t *ids, const in
 	for (uint32_t i = 0; i < count; i++) {
 		int fd = fds[i];
 
-		release_inner(maps, i < done ? &target->inner_fds[ids[i]] : &fd);
+		repin(maps, rack, ids[i], PIN_UNSURE, i < done ? PIN_HUNG : NULL);
+		cleanup_descriptor(i < done ? &target->inner_fds[ids[i]] : &fd);
 		if (i < done)
 			target->inner_fds[ids[i]] = fd;
 	}
@@ -196,8 +208,10 @@ int rack_put(struct maps *maps, unsigned int rack, const uint32_t *ids, const in
 
 void rack_clear(struct maps *maps, unsigned int rack, uint32_t id)
 {
+	repin(maps, rack, id, PIN_HUNG, PIN_UNSURE);
 	bpf_map_delete_elem(maps->racks[rack].fd, &id);
-	release_inner(maps, &maps->racks[rack].inner_fds[id]);
+	repin(maps, rack, id, PIN_UNSURE, NULL);
+	cleanup_descriptor(&maps->racks[rack].inner_fds[id]);
 }
 
 /* The kernel waits for an RCU grace period after any update of a map of maps. */
@@ -236,52 +250,58 @@ static int create_all(struct maps *maps, struct error *err)
 	return code < 0 ? code : pin(maps, SHARED_NAME, maps->shared_fd, err);
 }
 
-static int reopen_all(struct maps *maps, struct error *err)
+/* Opens the map that hangs at a place, if any. With `tidy`, settles a pin that was unsure. */
+static int reopen_inner(struct maps *maps, unsigned int rack, uint32_t id, bool tidy)
 {
+	struct rack *target = &maps->racks[rack];
+	AUTO_CLOSE int unsure = open_pinned(maps, inner_name(PIN_UNSURE, rack, id).text);
+	uint32_t map_id = 0;
+	bool hung = unsure >= 0 && !bpf_map_lookup_elem(target->fd, &id, &map_id) &&
+		    map_id == map_info(unsure).id;
+	int fd = open_pinned(maps, inner_name(hung ? PIN_UNSURE : PIN_HUNG, rack, id).text);
+
+	if (fd < 0 && fd != -ENOENT)
+		return fd;
+	target->inner_fds[id] = fd < 0 ? -1 : fd;
+	if (tidy && unsure >= 0)
+		repin(maps, rack, id, PIN_UNSURE, hung ? PIN_HUNG : NULL);
+	return 0;
+}
+
+static int reopen_inners(struct maps *maps, bool tidy)
+{
+	DIR *folder = opendir(maps->folder);
+	const struct dirent *entry;
+	int code = 0;
+
+	if (!folder)
+		return -errno;
+	while (!code && (entry = readdir(folder))) {
+		char *next = strchrnul(entry->d_name, '_');
+		unsigned long rack = *next ? strtoul(next + 1, &next, 10) : RACK_COUNT;
+		unsigned long id = *next == '_' ? strtoul(next + 1, NULL, 10) : ULONG_MAX;
+
+		if (rack < RACK_COUNT && id < kinds[rack].size &&
+		    maps->racks[rack].inner_fds[id] < 0)
+			code = reopen_inner(maps, (unsigned int)rack, (uint32_t)id, tidy);
+	}
+	closedir(folder);
+	return code;
+}
+
+static int reopen_all(struct maps *maps, bool tidy, struct error *err)
+{
+	int code;
+
 	if ((maps->cores_fd = open_pinned(maps, CORES_NAME)) < 0)
 		return bpf_failure(err, maps->cores_fd, "open the pinned maps");
 	if ((maps->events_fd = open_pinned(maps, EVENTS_NAME)) < 0)
 		return bpf_failure(err, maps->events_fd, "open the pinned maps");
-	for (unsigned int rack = 0; rack < RACK_COUNT; rack++) {
-		struct rack *target = &maps->racks[rack];
-
-		if ((target->fd = open_pinned(maps, kinds[rack].name)) < 0)
-			return bpf_failure(err, target->fd, "open the pinned maps");
-		for (uint32_t id = 0, map_id; id < kinds[rack].size; id++) {
-			if (bpf_map_lookup_elem(target->fd, &id, &map_id))
-				continue;
-			target->inner_fds[id] = open_pinned(maps, inner_name(map_id).text);
-			if (target->inner_fds[id] < 0)
-				return bpf_failure(err, target->inner_fds[id],
-						   "open the pinned maps");
-		}
-	}
-	return 0;
-}
-
-/* A controller that died between pinning a map and hanging it left a pin that no rack holds. */
-static void unpin_strays(const struct maps *maps)
-{
-	VECTOR(struct inner_name) held = {0};
-	DIR *folder = opendir(maps->folder);
-	const struct dirent *entry;
-
 	for (unsigned int rack = 0; rack < RACK_COUNT; rack++)
-		for (uint32_t id = 0; id < kinds[rack].size; id++)
-			if (maps->racks[rack].inner_fds[id] >= 0)
-				*vector_add(&held) =
-					inner_name(map_info(maps->racks[rack].inner_fds[id]).id);
-	while (folder && (entry = readdir(folder))) {
-		bool stray = !strncmp(entry->d_name, "inner_", 6);
-
-		for (size_t i = 0; stray && i < held.count; i++)
-			stray = strcmp(held.items[i].text, entry->d_name) != 0;
-		if (stray)
-			unlinkat(dirfd(folder), entry->d_name, 0);
-	}
-	if (folder)
-		closedir(folder);
-	free(held.items);
+		if ((maps->racks[rack].fd = open_pinned(maps, kinds[rack].name)) < 0)
+			return bpf_failure(err, maps->racks[rack].fd, "open the pinned maps");
+	code = reopen_inners(maps, tidy);
+	return code ? bpf_failure(err, code, "open the pinned maps") : 0;
 }
 
 int maps_open(struct maps *maps, const char *folder, bool create, struct error *err)
@@ -303,13 +323,11 @@ int maps_open(struct maps *maps, const char *folder, bool create, struct error *
 		maps->shared_fd = open_pinned(maps, SHARED_NAME);
 	}
 	if (maps->shared_fd >= 0)
-		code = reopen_all(maps, err);
+		code = reopen_all(maps, create, err);
 	else if (create && (!folder || maps->shared_fd == -ENOENT))
 		code = create_all(maps, err);
 	else
 		code = bpf_failure(err, maps->shared_fd, "open the pinned maps");
-	if (!code && create && folder)
-		unpin_strays(maps);
 
 	if (!code)
 		code = view_open(maps->cores_fd, maps->core_count * sizeof(struct core), &cores,
