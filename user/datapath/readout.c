@@ -59,7 +59,7 @@ struct rule_counters datapath_rule_counters(const struct datapath *datapath, siz
 struct table_usage datapath_rule_usage(const struct datapath *datapath, size_t position)
 {
 	return table_usage(&datapath->maps, datapath_rule_at(datapath, position),
-			   datapath_now_ns(datapath));
+			   datapath_rule_count(datapath), datapath_now_ns(datapath));
 }
 
 struct counter datapath_other_counter(const struct datapath *datapath, enum other_traffic kind)

@@ -8,6 +8,7 @@
 
 #define RELEASE_BUDGET_NS (200 * NS_PER_MS)
 #define USAGE_SAMPLE_SETS 65536u
+#define USAGE_BUDGET_SETS 262144u /* of all tables together */
 
 int tables_make_array(const struct maps *maps, struct new_tables *tables, uint32_t lines,
 		      struct table_ref *table, struct error *err)
@@ -155,10 +156,11 @@ ssize_t table_search(const struct view *view, const struct table_ref *table, uin
 }
 
 struct table_usage table_usage(const struct maps *maps, const struct rule_config *rule,
-			       uint64_t now_ns)
+			       size_t tables, uint64_t now_ns)
 {
 	CLEANUP(store_view_close) struct store_view view = {0};
-	uint32_t sets = rule->store.table.sets, sample = MIN(sets, USAGE_SAMPLE_SETS);
+	uint32_t most = MIN(USAGE_SAMPLE_SETS, USAGE_BUDGET_SETS / (uint32_t)tables & ~1u);
+	uint32_t sets = rule->store.table.sets, sample = MIN(sets, most);
 	uint64_t meter = limit_meter(&rule->limit, now_ns), used = 0;
 	struct error ignored;
 

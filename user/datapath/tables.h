@@ -52,6 +52,6 @@ const struct limit *store_view_limit(const struct store_view *view, size_t slot)
 ssize_t table_search(const struct view *view, const struct table_ref *table, uint64_t hash);
 __u64 *table_value(const struct view *view, size_t slot);
 
-/* From a sample, for a large table. */
+/* From a sample, for a large table; from a smaller one if it is one of many `tables`. */
 struct table_usage table_usage(const struct maps *maps, const struct rule_config *rule,
-			       uint64_t now_ns);
+			       size_t tables, uint64_t now_ns);
