@@ -3,31 +3,17 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include <bpf/bpf.h>
 
 #include "load.h"
 
 #define ROUNDS 9
-#define RUN_NS 50000000.0
+#define RUN_NS 20000000.0
 
-/* UDP from port 40000 to 9999, with 22 bytes of payload. */
-static const uint8_t ipv4_frame[64] = {
-	[12] = 0x08, 0x00, 0x45, 0, 0,	 50, 0, 0, 0,	 0,    64,   17,   0, 0,
-	0,	     0,	   0,	 0, 198, 18, 0, 1, 0x9c, 0x40, 0x27, 0x0f, 0, 30,
-};
-static const uint8_t ipv6_frame[84] = {
-	[12] = 0x86, 0xdd, 0x60, [19] = 30, 17,	      64,   0x20, 0x01, 0x0d, 0xb8, [37] = 1,
-	0x20,	     0x01, 0x0d, 0xb8,	    [53] = 1, 0x9c, 0x40, 0x27, 0x0f, 0,    30,
-};
-
-static const uint8_t syn_frame[64] = {
-	[12] = 0x08, 0x00, 0x45, 0,    0,    40,   [22] = 64, 6,	   [30] = 198,
-	18,	     0,	   1,	 0x9c, 0x40, 0x27, 0x0f,      [46] = 0x50, 0x02,
-};
-
-/* The last four bytes of an IPv4 address, and of an IPv6 /64. */
-#define SOURCE_OFFSET 26
+/* Fewer than BUSY_PACKETS of bpf/clock.h. */
+#define QUIET_PACKETS 200
 
 struct rig {
 	struct subject subject;
@@ -55,72 +41,130 @@ static int program_fd(const struct bpf_object *object, const char *name)
 	return bpf_program__fd(bpf_object__find_program_by_name(object, name));
 }
 
-static int load_weir(struct rig *rig)
+static void load_weir(struct rig *rig)
 {
 	AUTO_FREE char *made = rig->subject.make_policy ? rig->subject.make_policy() : NULL;
 	const char *text = made ? made : rig->subject.policy;
 	CLEANUP(policy_free) struct policy policy = {0};
 	CLEANUP(orders_free) struct orders orders = {0};
 	struct error err;
-	int fd;
 
 	if (policy_parse(text, strlen(text), "bench", &policy, &err) ||
 	    datapath_open(NULL, &rig->datapath, &err) ||
 	    lists_load(&policy, &orders.lists, NULL, NULL, &err) ||
-	    datapath_apply(rig->datapath, &policy, &orders, &err) ||
-	    (fd = programs_get(&rig->datapath->programs, PROGRAM_XDP, &err)) < 0)
+	    datapath_apply(rig->datapath, &policy, &orders, &err))
+		harness_die(err.text);
+}
+
+static int weir_fd(const struct rig *rig, bool outbound)
+{
+	struct error err;
+	int fd = programs_get(&rig->datapath->programs, outbound ? PROGRAM_EGRESS : PROGRAM_XDP,
+			      &err);
+
+	if (fd < 0)
 		harness_die(err.text);
 	return fd;
 }
 
+static void set_first_entry(const struct rig *rig, const char *map, const void *value)
+{
+	if (bpf_map_update_elem(bpf_object__find_map_fd_by_name(rig->rivals, map), &(uint32_t){0},
+				value, 0))
+		harness_die("cannot set the driver up");
+}
+
+/* Makes the driver hand the subject's packets to the program. */
+static void driver_aim(const struct rig *rig, int fd)
+{
+	struct shape shape = rig->subject.shape;
+	uint32_t sources = rig->subject.sources;
+	struct load load = {frame_make(shape).remote_offset, sources,
+			    shape.kind == KIND_SYN && !shape.outbound};
+
+	/* Otherwise the cores go through the same sources, far apart. */
+	if (rig->subject.connected)
+		load.cores[1].first = sources;
+	else
+		load.cores[1].next = sources ? sources / 2 : 1u << 31;
+	set_first_entry(rig, ".bss", &load);
+	set_first_entry(rig, shape.outbound ? "tc_measured" : "xdp_measured", &fd);
+}
+
+/* Returns the time of one packet. */
+static uint32_t driver_run(const struct rig *rig, struct shape shape, uint32_t packets)
+{
+	struct test_frame frame = frame_make(shape);
+	LIBBPF_OPTS(bpf_test_run_opts, options, .data_in = frame.bytes, .data_size_in = frame.size,
+		    .repeat = (int)packets);
+
+	if (bpf_prog_test_run_opts(
+		    program_fd(rig->rivals, shape.outbound ? "tc_driver" : "xdp_driver"),
+		    &options) ||
+	    options.retval == DRIVER_FAILED)
+		harness_die("a test run failed");
+	return options.duration;
+}
+
+/* Shows weir what the host sends as its connections open. */
+static void connect_sources(const struct rig *rig)
+{
+	uint32_t sources = rig->subject.sources * MAX_BENCH_CORES;
+	struct shape shape = rig->subject.shape;
+	struct load load = {0};
+
+	shape.outbound = true;
+	load.remote_offset = frame_make(shape).remote_offset;
+	for (shape.kind = shape.host_is_client ? KIND_SYN : KIND_TCP_DATA;
+	     shape.kind <= KIND_TCP_DATA; shape.kind++) {
+		set_first_entry(rig, ".bss", &load);
+		set_first_entry(rig, "tc_measured", &(int){weir_fd(rig, true)});
+		driver_run(rig, shape, sources);
+	}
+}
+
 static void rig_open(struct rig *rig, const char *rivals_path, struct subject subject)
 {
-	struct load load = {SOURCE_OFFSET, subject.sources - 1, subject.syns};
-	uint32_t zero = 0;
-	int fd;
-
 	*rig = (struct rig){
 		.subject = subject, .rivals = bpf_object__open(rivals_path), .last_ns = 400};
 	if (!rig->rivals || bpf_object__load(rig->rivals))
 		harness_die("cannot load the rival programs; run as root");
-	fd = subject.rival ? program_fd(rig->rivals, subject.rival) : load_weir(rig);
+	if (!subject.rival)
+		load_weir(rig);
 	if (subject.prepare)
 		subject.prepare(rig->rivals, rig->datapath);
-
-	/* The cores go through the same sources, far apart. */
-	load.cores[1].next = subject.sources ? subject.sources / 2 : 1u << 31;
-	if (bpf_map_update_elem(bpf_object__find_map_fd_by_name(rig->rivals, ".bss"), &zero, &load,
-				0) ||
-	    bpf_map_update_elem(bpf_object__find_map_fd_by_name(rig->rivals, "measured"), &zero,
-				&fd, 0))
-		harness_die("cannot set the driver up");
+	if (subject.connected && rig->datapath)
+		connect_sources(rig);
+	driver_aim(rig, subject.rival ? program_fd(rig->rivals, subject.rival)
+				      : weir_fd(rig, subject.shape.outbound));
 }
 
-static int packets_a_run(const struct rig *rig)
+static uint32_t packets_a_run(const struct rig *rig)
 {
-	return (int)(RUN_NS / rig->last_ns);
+	return rig->subject.quiet ? QUIET_PACKETS : (uint32_t)(RUN_NS / rig->last_ns);
+}
+
+static void sleep_a_jiffy(void)
+{
+	struct timespec jiffy;
+
+	clock_getres(CLOCK_MONOTONIC_COARSE, &jiffy);
+	nanosleep(&jiffy, NULL);
 }
 
 static void *run(void *data)
 {
 	struct runner *runner = data;
 	const struct rig *rig = runner->rig;
-	LIBBPF_OPTS(bpf_test_run_opts, options,
-		    .data_in = rig->subject.ipv6   ? ipv6_frame
-			       : rig->subject.syns ? syn_frame
-						   : ipv4_frame,
-		    .data_size_in = rig->subject.ipv6 ? sizeof(ipv6_frame) : sizeof(ipv4_frame),
-		    .repeat = packets_a_run(rig));
 	cpu_set_t cores;
 
 	CPU_ZERO(&cores);
 	CPU_SET(runner->core, &cores);
 	pthread_setaffinity_np(pthread_self(), sizeof(cores), &cores);
+	if (rig->subject.quiet)
+		sleep_a_jiffy();
 	pthread_barrier_wait(runner->start);
-	if (bpf_prog_test_run_opts(program_fd(rig->rivals, "driver"), &options) ||
-	    options.retval == XDP_ABORTED)
-		harness_die("a test run failed");
-	runner->duration_ns = options.duration;
+	runner->duration_ns = driver_run(rig, rig->subject.shape, packets_a_run(rig));
 	return NULL;
 }
 
@@ -162,24 +206,51 @@ static double table_bytes(const struct maps *maps, const struct table_ref *table
 	return (double)info.max_entries * info.value_size;
 }
 
-static double key_bytes(const struct datapath *datapath)
+static void measure_tables(const struct datapath *datapath, struct figures *figures)
 {
 	const struct rule_config *rule;
 
 	if (!datapath || !datapath->policy.rules.count)
-		return 0;
+		return;
 	rule = datapath_rule_at(datapath, 0);
-	return (table_bytes(&datapath->maps, &rule->store.table) +
-		table_bytes(&datapath->maps, &rule->store.ledgers)) /
-	       datapath->policy.rules.items[0].max_sources;
+	figures->table_bytes = table_bytes(&datapath->maps, &rule->store.table) +
+			       table_bytes(&datapath->maps, &rule->store.ledgers);
+	figures->key_bytes = figures->table_bytes / datapath->policy.rules.items[0].max_sources;
 }
 
-static void check_matched(const struct rig *rig)
+static uint64_t packets_of_fate(const struct rig *rig)
 {
-	struct rule_counters counters = datapath_rule_counters(rig->datapath, 0);
+	uint64_t packets = 0;
 
-	if (counters.passed.packets + counters.limited.packets < rig->packets / 100 * 99)
-		harness_die("the packets do not match the rule");
+	for (size_t i = 0; i < datapath_rule_count(rig->datapath); i++) {
+		struct rule_counters counters = datapath_rule_counters(rig->datapath, i);
+		const uint64_t of[] = {
+			[FATE_MATCHED] = counters.passed.packets + counters.limited.packets,
+			[FATE_PASSED] = counters.passed.packets - counters.exempt.packets,
+			[FATE_EXEMPT] = counters.exempt.packets,
+			[FATE_LIMITED] = counters.limited.packets,
+		};
+
+		packets += of[rig->subject.fate];
+	}
+	return packets;
+}
+
+static void rig_close(struct rig *rig)
+{
+	if (rig->subject.fate && rig->datapath && packets_of_fate(rig) < rig->packets / 100 * 99)
+		harness_die("the rules do not treat the packets as the row expects");
+	bpf_object__close(rig->rivals);
+	datapath_close(rig->datapath);
+}
+
+/* What the harness itself takes. */
+static struct subject floor_of(const struct subject *subject)
+{
+	return (struct subject){.rival = subject->shape.outbound ? "tc_drop" : "xdp_drop",
+				.sources = 1,
+				.shape = subject->shape,
+				.quiet = subject->quiet};
 }
 
 void harness_compare(const char *rivals_path, const struct subject subjects[2], int cores,
@@ -188,24 +259,22 @@ void harness_compare(const char *rivals_path, const struct subject subjects[2], 
 	double times_ns[3][ROUNDS];
 	struct rig rigs[3];
 
-	rig_open(&rigs[0], rivals_path, subjects[0]);
-	rig_open(&rigs[1], rivals_path, subjects[1]);
-	rig_open(&rigs[2], rivals_path, (struct subject){.rival = "drop_all", .sources = 1});
-	for (int i = 0; i < 3; i++)
-		rig_time(&rigs[i], cores);
+	for (int i = 0; i < 3; i++) {
+		rig_open(&rigs[i], rivals_path, i < 2 ? subjects[i] : floor_of(subjects));
+		do
+			rig_time(&rigs[i], cores);
+		while (rigs[i].packets < rigs[i].subject.sources);
+	}
 	for (int round = 0; round < ROUNDS; round++)
 		for (int i = 0; i < 3; i++)
 			times_ns[i][round] = rig_time(&rigs[i], cores);
 
 	for (int i = 0; i < 3; i++)
 		qsort(times_ns[i], ROUNDS, sizeof(double), compare_doubles);
-	for (int i = 0; i < 2; i++)
-		figures[i] = (struct figures){times_ns[i][ROUNDS / 2] - times_ns[2][ROUNDS / 2],
-					      key_bytes(rigs[i].datapath)};
-	for (int i = 0; i < 3; i++) {
-		if (rigs[i].subject.must_match)
-			check_matched(&rigs[i]);
-		bpf_object__close(rigs[i].rivals);
-		datapath_close(rigs[i].datapath);
+	for (int i = 0; i < 2; i++) {
+		figures[i] = (struct figures){times_ns[i][ROUNDS / 2] - times_ns[2][ROUNDS / 2]};
+		measure_tables(rigs[i].datapath, &figures[i]);
 	}
+	for (int i = 0; i < 3; i++)
+		rig_close(&rigs[i]);
 }

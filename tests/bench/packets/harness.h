@@ -1,4 +1,4 @@
-/* Times XDP programs by the kernel's test runs, behind a driver that rewrites the source. */
+/* Times programs by the kernel's test runs, behind a driver that rewrites the remote address. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,8 +7,18 @@
 #include <bpf/libbpf.h>
 
 #include "datapath/private.h"
+#include "frames.h"
 
 #define SPOOFED 0 /* a new source for each packet */
+
+/* What weir's rules must do with 99% of the packets, or the row measures something else. */
+enum fate {
+	FATE_ANY,
+	FATE_MATCHED,
+	FATE_PASSED,
+	FATE_EXEMPT,
+	FATE_LIMITED,
+};
 
 /* One program under one load. */
 struct subject {
@@ -16,18 +26,21 @@ struct subject {
 	const char *policy; /* weir with this policy */
 	char *(*make_policy)(void);
 	void (*prepare)(struct bpf_object *rivals, struct datapath *datapath);
-	uint32_t sources; /* a power of two, or SPOOFED */
-	bool must_match;  /* dies unless the first rule judges nearly every packet */
-	bool ipv6;
-	bool syns; /* IPv4 SYNs, each of a new connection, in place of UDP */
+	uint32_t sources; /* how many, or SPOOFED */
+	enum fate fate;
+	struct shape shape; /* outbound is for tc, all else for XDP; each SYN has a new port */
+	bool connected; /* each core has its own sources, as a NIC gives it, and TCP is open to them
+			 */
+	bool quiet;	/* too few packets in a jiffy for the core to count as busy */
 };
 
 struct figures {
-	double cost_ns;	  /* of a packet, less that of a program that only drops */
-	double key_bytes; /* of the first rule's tables, over its max-sources; 0 with no rule */
+	double cost_ns;	    /* of a packet, less that of a program that only drops */
+	double table_bytes; /* of the first rule; 0 with no rule */
+	double key_bytes;   /* the same, over its max-sources */
 };
 
-/* Costs are medians of interleaved runs. */
+/* Costs are medians of interleaved runs. The subjects must agree in direction and `quiet`. */
 void harness_compare(const char *rivals_path, const struct subject subjects[2], int cores,
 		     struct figures figures[2]);
 

@@ -5,12 +5,17 @@
 
 #define MAX_BENCH_CORES 2
 
+/* No verdict of XDP or tc. */
+#define DRIVER_FAILED 99
+
 struct load {
-	__u32 source_offset; /* of the four bytes to rewrite */
-	__u32 source_mask;   /* sources - 1 */
+	__u32 remote_offset; /* of the four bytes to rewrite */
+	__u32 sources;	     /* 0 for all that there are */
 	__u32 new_ports;     /* whether each packet has another source port; only for IPv4 */
 	struct {
-		__u32 next;
+		__u32 first; /* the number of its first source */
+		__u32 next;  /* counts from there, and starts again after `sources` */
+		__u32 packets;
 	} __attribute__((aligned(64))) cores[MAX_BENCH_CORES];
 };
 

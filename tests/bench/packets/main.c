@@ -6,6 +6,16 @@
 
 #define PLAIN_RULE "{name: client, rate: 1000/s, burst: 100}"
 #define PLAIN	   "rules: [" PLAIN_RULE "]"
+#define CAPPED	   "rules: [" PLAIN_RULE ", {name: flood, per: total, rate: 10000/s}]"
+
+#define DEFAULT_MAX_SOURCES 65536
+
+/* Limits that the clients, so many for each core, stay under. */
+#define CLIENTS	    1024
+#define REPLIES	    "rules: {name: client, rate: 1000000/s}"
+#define ESTABLISHED "rules: {name: client, rate: 1000000/s, exempt: [replies, established, known]}"
+
+#define LEGITIMATE .sources = CLIENTS, .connected = true, .shape.kind = KIND_TCP_DATA
 
 static const struct row {
 	const char *name;
@@ -16,6 +26,14 @@ static const struct row {
 	 {{.policy = PLAIN, .sources = 65536}, {"lru_limiter", .sources = 65536}}},
 	{"spoofed / LRU",
 	 {{.policy = PLAIN, .sources = SPOOFED}, {"lru_limiter", .sources = SPOOFED}}},
+	{"spoofed, spent cap / LRU",
+	 {{.policy = CAPPED, .sources = SPOOFED, .fate = FATE_LIMITED},
+	  {"lru_limiter", .sources = SPOOFED}}},
+	{"legitimate in / LRU",
+	 {{.policy = REPLIES, .fate = FATE_PASSED, LEGITIMATE}, {"lru_generous", LEGITIMATE}}},
+	{"legitimate in, quiet / LRU",
+	 {{.policy = REPLIES, .fate = FATE_PASSED, .quiet = true, LEGITIMATE},
+	  {"lru_generous", .quiet = true, LEGITIMATE}}},
 	{"list of 1M, spoofed / LPM trie",
 	 {{.make_policy = listed_policy}, {"lpm_list", .prepare = listed_fill_trie}}},
 };
@@ -25,7 +43,7 @@ static const struct contender {
 	const char *name;
 	const char *keys;
 	const char *action;
-	bool syns;
+	enum packet_kind kind;
 } contenders[] = {
 	{"warm-up", "rate: 100/100ms, warm-up: 1s", "drop"},
 	{"fixed-window", "rate: 100/100ms, algorithm: fixed-window", "drop"},
@@ -33,7 +51,7 @@ static const struct contender {
 	{"sliding-log", "rate: 100/100ms, algorithm: sliding-log", "drop"},
 	/* With any other action, XDP would leave the work to tc. */
 	{"leaky-bucket, dry", "rate: 100/100ms, algorithm: leaky-bucket", "count"},
-	{"connections", "limit: 100, algorithm: connections", "drop", .syns = true},
+	{"connections", "limit: 100, algorithm: connections", "drop", KIND_SYN},
 };
 
 static const struct {
@@ -41,10 +59,41 @@ static const struct {
 	uint32_t sources;
 } loads[] = {{"one source", 1}, {"65,536 sources", 65536}, {"spoofed", SPOOFED}};
 
+/* Each is measured with every exemption, against the default one. */
+static const struct passage {
+	const char *name;
+	bool outbound;
+	bool host_is_client;
+	bool quiet;
+} passages[] = {
+	{"in to a server"},
+	{"in to a server, quiet", .quiet = true},
+	{"in to a client", .host_is_client = true},
+	{"out of a server", .outbound = true},
+	{"out of a server, quiet", .outbound = true, .quiet = true},
+	{"out of a client", .outbound = true, .host_is_client = true},
+};
+
 struct options {
 	const char *rivals_path;
 	const char *only;
+	FILE *figures; /* may be NULL */
 };
+
+/* In the format of tests/bench/figures.py. */
+static void record(FILE *file, const char *row, int cores, const struct figures of[2])
+{
+	for (int i = 0; i < 2; i++) {
+		AUTO_FREE char *start =
+			memory_format("%s\t%s\t%s", row, cores == 1 ? "1 core" : "2 cores",
+				      i ? "second" : "first");
+
+		fprintf(file, "%s\t%.1f\tns\n", start, of[i].cost_ns);
+		if (of[i].table_bytes)
+			fprintf(file, "%s\t%.0f\tbytes\n", start, of[i].table_bytes);
+	}
+	fflush(file);
+}
 
 static void measure(const struct options *options, const struct row *row)
 {
@@ -52,12 +101,14 @@ static void measure(const struct options *options, const struct row *row)
 		struct figures of[2];
 
 		harness_compare(options->rivals_path, row->subjects, cores, of);
-		printf("%-48s %5d %9.1f %9.1f %6.2fx %6.2fx", row->name, cores, of[0].cost_ns,
+		printf("%-64s %5d %9.1f %9.1f %6.2fx %6.2fx", row->name, cores, of[0].cost_ns,
 		       of[1].cost_ns, of[1].cost_ns / of[0].cost_ns, of[0].cost_ns / of[1].cost_ns);
 		if (of[0].key_bytes)
-			printf(" %11.0f", of[0].key_bytes);
+			printf(" %11.0f %8.1f", of[0].key_bytes, of[0].table_bytes / 1e6);
 		putchar('\n');
 		fflush(stdout);
+		if (options->figures)
+			record(options->figures, row->name, cores, of);
 	}
 }
 
@@ -71,8 +122,9 @@ static void measure_contender(const struct options *options, const struct conten
 	for (size_t i = 0; i < ARRAY_SIZE(loads); i++) {
 		AUTO_FREE char *name =
 			memory_format("%s, %s / token-bucket", contender->name, loads[i].name);
-		struct subject first = {
-			.policy = policy, .sources = loads[i].sources, .syns = contender->syns};
+		struct subject first = {.policy = policy,
+					.sources = loads[i].sources,
+					.shape.kind = contender->kind};
 		struct row row = {name, {first, first}};
 
 		row.subjects[1].policy = bucket;
@@ -80,15 +132,51 @@ static void measure_contender(const struct options *options, const struct conten
 	}
 }
 
-static void measure_matches(const struct options *options)
+/* Measures `variant` against the plain rule and IPv4, under each load. */
+static void measure_variant(const struct options *options, const char *what, const char *against,
+			    struct subject variant)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(loads); i++) {
-		AUTO_FREE char *name = memory_format("every match, %s / plain", loads[i].name);
-		struct subject plain = {
-			.policy = PLAIN, .sources = loads[i].sources, .must_match = true};
-		struct row row = {name, {plain, plain}};
+		AUTO_FREE char *name = memory_format("%s, %s / %s", what, loads[i].name, against);
+		struct row row = {name, {variant, {.policy = PLAIN}}};
 
-		row.subjects[0].make_policy = matches_policy;
+		row.subjects[0].sources = row.subjects[1].sources = loads[i].sources;
+		row.subjects[0].fate = row.subjects[1].fate = FATE_MATCHED;
+		measure(options, &row);
+	}
+}
+
+static void measure_passage(const struct options *options, const struct passage *passage)
+{
+	AUTO_FREE char *name = memory_format("legitimate %s: established / replies", passage->name);
+	struct subject first = {.policy = ESTABLISHED,
+				.fate = passage->outbound ? FATE_ANY : FATE_EXEMPT,
+				.quiet = passage->quiet,
+				.shape.outbound = passage->outbound,
+				.shape.host_is_client = passage->host_is_client,
+				LEGITIMATE};
+	struct row row = {name, {first, first}};
+
+	row.subjects[1].policy = REPLIES;
+	if (!passage->outbound && !passage->host_is_client)
+		row.subjects[1].fate = FATE_PASSED;
+	measure(options, &row);
+}
+
+static void measure_growth(const struct options *options, uint32_t times)
+{
+	AUTO_FREE char *policy =
+		memory_format("rules: {name: client, rate: 1000/s, burst: 100, max-sources: %u}",
+			      times * DEFAULT_MAX_SOURCES);
+
+	for (int spoofed = 0; spoofed <= 1; spoofed++) {
+		AUTO_FREE char *name = memory_format("%u times max-sources, %s / default", times,
+						     spoofed ? "spoofed" : "as many sources");
+		uint32_t sources = spoofed ? SPOOFED : DEFAULT_MAX_SOURCES;
+		struct row row = {name,
+				  {{.policy = policy, .sources = times * sources},
+				   {.policy = PLAIN, .sources = sources}}};
+
 		measure(options, &row);
 	}
 }
@@ -98,13 +186,24 @@ int main(int argc, char **argv)
 	struct options options = {argv[1], argc > 2 ? argv[2] : ""};
 
 	if (argc < 2)
-		harness_die("usage: packets RIVALS.bpf.o [PART-OF-A-ROW'S-NAME]");
-	printf("%-48s %5s %9s %9s %7s %7s %11s\n", "first / second", "cores", "first ns",
-	       "second ns", "speed", "cost", "bytes a key");
+		harness_die("usage: packets RIVALS.bpf.o [PART-OF-A-ROW'S-NAME [FIGURES.tsv]]");
+	if (argc > 3 && !(options.figures = fopen(argv[3], "a")))
+		harness_die("cannot open the file of figures");
+	printf("%-64s %5s %9s %9s %7s %7s %11s %8s\n", "first / second", "cores", "first ns",
+	       "second ns", "speed", "cost", "bytes a key", "table MB");
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
 		measure(&options, &rows[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(contenders); i++)
 		measure_contender(&options, &contenders[i]);
-	measure_matches(&options);
+	measure_variant(&options, "every match", "plain",
+			(struct subject){.make_policy = matches_policy});
+	measure_variant(&options, "IPv6", "IPv4",
+			(struct subject){.policy = PLAIN, .shape.ipv6 = true});
+	measure_variant(&options, "256 port rules", "one rule",
+			(struct subject){.make_policy = ports_policy});
+	for (size_t i = 0; i < ARRAY_SIZE(passages); i++)
+		measure_passage(&options, &passages[i]);
+	measure_growth(&options, 10);
+	measure_growth(&options, 100);
 	return 0;
 }

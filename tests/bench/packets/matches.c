@@ -22,3 +22,17 @@ char *matches_policy(void)
 			     "length: 0-100, fragment: false, payload: {offset: 4, hex: 00000000}}",
 			     file_of("0.0.0.0/1\n"), file_of("198.51.100.0/24\n203.0.113.7\n"));
 }
+
+char *ports_policy(void)
+{
+	char *text = NULL;
+	size_t size;
+	FILE *file = open_memstream(&text, &size);
+
+	fputs("rules:\n", file);
+	for (int port = SERVER_PORT - MAX_RULES + 1; port <= SERVER_PORT; port++)
+		fprintf(file, "- {name: port-%d, proto: udp, port: %d, rate: 1000/s, burst: 100}\n",
+			port, port);
+	fclose(file);
+	return text;
+}

@@ -2,25 +2,26 @@
 #include <linux/bpf.h>
 #include <linux/if_ether.h>
 #include <linux/ip.h>
+#include <linux/pkt_cls.h>
 
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
 #include "load.h"
 
-#define INTERVAL_NS 1000000ull /* 1000/s */
-#define BURST	    100
-
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 struct load load;
 
-struct {
+struct callee {
 	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, __u32);
-} measured SEC(".maps");
+};
+
+struct callee xdp_measured SEC(".maps");
+struct callee tc_measured SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
@@ -37,26 +38,48 @@ struct {
 	__type(value, __u8);
 } listed SEC(".maps");
 
-SEC("xdp.frags")
-int driver(struct xdp_md *context)
+static __always_inline int rewrite(void *start, const void *end)
 {
-	__u32 *source = (void *)(long)context->data + (load.source_offset & 0xff);
-	__u32 number = load.cores[bpf_get_smp_processor_id() % MAX_BENCH_CORES].next++;
+	typeof(load.cores[0]) *core = &load.cores[bpf_get_smp_processor_id() % MAX_BENCH_CORES];
+	__u32 *remote = start + (load.remote_offset & 0xff);
+	__u32 number = core->next;
 
-	if ((void *)(source + 1) > (void *)(long)context->data_end)
-		return XDP_ABORTED;
+	if ((void *)(remote + 3) > end)
+		return -1;
+	core->next = number + 1 == load.sources ? 0 : number + 1;
 	/* An odd multiplier scatters the numbers over all addresses, and repeats none. */
-	*source = ((number & load.source_mask) + 1) * 0x9e3779b1;
-	if (load.new_ports && (void *)(source + 3) <= (void *)(long)context->data_end)
-		*(__u16 *)(source + 2) = (__u16)(number * 0x9e3779b1 >> 16);
-	bpf_tail_call_static(context, &measured, 0);
-	return XDP_ABORTED;
+	*remote = (core->first + number + 1) * 0x9e3779b1;
+	if (load.new_ports)
+		*(__u16 *)(remote + 2) = (__u16)(core->packets++ * 0x9e3779b1 >> 16);
+	return 0;
 }
 
 SEC("xdp.frags")
-int drop_all(struct xdp_md *context __attribute__((unused)))
+int xdp_driver(struct xdp_md *context)
+{
+	if (!rewrite((void *)(long)context->data, (void *)(long)context->data_end))
+		bpf_tail_call_static(context, &xdp_measured, 0);
+	return DRIVER_FAILED;
+}
+
+SEC("tc")
+int tc_driver(struct __sk_buff *context)
+{
+	if (!rewrite((void *)(long)context->data, (void *)(long)context->data_end))
+		bpf_tail_call_static(context, &tc_measured, 0);
+	return DRIVER_FAILED;
+}
+
+SEC("xdp.frags")
+int xdp_drop(struct xdp_md *context __attribute__((unused)))
 {
 	return XDP_DROP;
+}
+
+SEC("tc")
+int tc_drop(struct __sk_buff *context __attribute__((unused)))
+{
+	return TC_ACT_SHOT;
 }
 
 static __always_inline const struct iphdr *ipv4_of(const struct xdp_md *context)
@@ -70,8 +93,7 @@ static __always_inline const struct iphdr *ipv4_of(const struct xdp_md *context)
 }
 
 /* The usual design at its leanest: IPv4 only, no counters, and no care for races. */
-SEC("xdp.frags")
-int lru_limiter(struct xdp_md *context)
+static __always_inline int lru_judge(struct xdp_md *context, __u64 interval_ns, __u64 burst)
 {
 	const struct iphdr *ip = ipv4_of(context);
 	__u64 now_ns = bpf_ktime_get_ns(), *full_ns;
@@ -82,14 +104,28 @@ int lru_limiter(struct xdp_md *context)
 	source = ip->saddr;
 	full_ns = bpf_map_lookup_elem(&sources, &source);
 	if (!full_ns) {
-		now_ns += INTERVAL_NS;
+		now_ns += interval_ns;
 		bpf_map_update_elem(&sources, &source, &now_ns, BPF_ANY);
 		return XDP_PASS;
 	}
-	if (*full_ns > now_ns + (BURST - 1) * INTERVAL_NS)
+	if (*full_ns > now_ns + (burst - 1) * interval_ns)
 		return XDP_DROP;
-	*full_ns = (*full_ns > now_ns ? *full_ns : now_ns) + INTERVAL_NS;
+	*full_ns = (*full_ns > now_ns ? *full_ns : now_ns) + interval_ns;
 	return XDP_PASS;
+}
+
+/* 1000/s, burst 100 */
+SEC("xdp.frags")
+int lru_limiter(struct xdp_md *context)
+{
+	return lru_judge(context, 1000000, 100);
+}
+
+/* 1000000/s, with a second's burst */
+SEC("xdp.frags")
+int lru_generous(struct xdp_md *context)
+{
+	return lru_judge(context, 1000, 1000000);
 }
 
 SEC("xdp.frags")

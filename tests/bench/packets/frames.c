@@ -1,0 +1,67 @@
+#include "frames.h"
+
+#include <arpa/inet.h>
+#include <net/ethernet.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/tcp.h>
+#include <netinet/udp.h>
+#include <stddef.h>
+#include <string.h>
+
+/* From the transport header on. */
+#define SEGMENT_BYTES 30
+
+static void append(struct test_frame *frame, const void *header, uint32_t size)
+{
+	memcpy(frame->bytes + frame->size, header, size);
+	frame->size += size;
+}
+
+static void append_ipv4(struct test_frame *frame, bool outbound, uint8_t proto, uint16_t bytes)
+{
+	struct iphdr ip = {.version = 4, .ihl = 5, .ttl = 64, .protocol = proto};
+
+	ip.tot_len = htons((uint16_t)(sizeof(ip) + bytes));
+	ip.saddr = ip.daddr = inet_addr("198.18.0.1");
+	frame->remote_offset = frame->size + offsetof(struct iphdr, saddr) + (outbound ? 4 : 0);
+	append(frame, &ip, sizeof(ip));
+}
+
+static void append_ipv6(struct test_frame *frame, bool outbound, uint8_t proto, uint16_t bytes)
+{
+	struct ip6_hdr ip = {0};
+
+	ip.ip6_vfc = 6 << 4;
+	ip.ip6_plen = htons(bytes);
+	ip.ip6_nxt = proto;
+	ip.ip6_hlim = 64;
+	inet_pton(AF_INET6, "2001:db8::1", &ip.ip6_src);
+	ip.ip6_dst = ip.ip6_src;
+	frame->remote_offset =
+		frame->size + offsetof(struct ip6_hdr, ip6_src) + 4 + (outbound ? 16 : 0);
+	append(frame, &ip, sizeof(ip));
+}
+
+struct test_frame frame_make(struct shape shape)
+{
+	struct ether_header ethernet = {.ether_type = htons(shape.ipv6 ? ETH_P_IPV6 : ETH_P_IP)};
+	bool from_client = shape.outbound == shape.host_is_client;
+	uint16_t source = htons(from_client ? CLIENT_PORT : SERVER_PORT);
+	uint16_t dest = htons(from_client ? SERVER_PORT : CLIENT_PORT);
+	struct udphdr udp = {.source = source, .dest = dest, .len = htons(SEGMENT_BYTES)};
+	struct tcphdr tcp = {.source = source, .dest = dest, .doff = 5};
+	bool is_udp = shape.kind == KIND_UDP, is_syn = shape.kind == KIND_SYN;
+	struct test_frame frame = {0};
+
+	tcp.syn = is_syn;
+	tcp.ack = !is_syn;
+	append(&frame, &ethernet, sizeof(ethernet));
+	(shape.ipv6 ? append_ipv6 : append_ipv4)(&frame, shape.outbound,
+						 is_udp ? IPPROTO_UDP : IPPROTO_TCP,
+						 is_syn ? sizeof(tcp) : SEGMENT_BYTES);
+	memcpy(frame.bytes + frame.size, is_udp ? (void *)&udp : &tcp,
+	       is_udp ? sizeof(udp) : sizeof(tcp));
+	frame.size += SEGMENT_BYTES;
+	return frame;
+}
