@@ -147,8 +147,9 @@ struct link {
 	__u32 name_hash;
 	__u32 mtu;
 	__u8 ingress;
-	__u8 raw_ip; /* no Ethernet header */
-	__u16 reserved;
+	__u8 raw_ip;	/* no Ethernet header */
+	__u8 stands_in; /* a copy of its bond's entry, for a member that weir is not attached to */
+	__u8 reserved;
 	char name[16];
 };
 

@@ -81,7 +81,8 @@ static void adopt(struct hooks *hooks, bool claim)
 		if (!hooks_attachment(hooks, found.items[i].ifindex))
 			discard(found.items[i]);
 	for (size_t i = 0; claim && i < LINK_SLOTS; i++)
-		if (!hooks_attachment(hooks, hooks->shared->links[i].ifindex))
+		if (!hooks->shared->links[i].stands_in &&
+		    !hooks_attachment(hooks, hooks->shared->links[i].ifindex))
 			hooks->shared->links[i].ifindex = 0;
 	free(found.items);
 }
@@ -296,6 +297,7 @@ int hooks_add(struct hooks *hooks, const struct duty *duty, struct error *err)
 			error_wrap(err, code, "cannot attach to %s (mode: %s)", name,
 				   attach_mode_name(duty->policy->mode));
 	}
+	links_follow_bonds(hooks->shared);
 	if (!code)
 		code = pacing_add(hooks, &chosen, duty, err);
 	free(chosen.items);
@@ -332,6 +334,7 @@ void hooks_follow(struct hooks *hooks, const struct duty *duty)
 			log_line("%s: skipped: %s", skipped.items[i].name, skipped.items[i].reason);
 	free(hooks->skipped.items);
 	hooks->skipped = skipped;
+	links_follow_bonds(hooks->shared);
 	pacing_follow(hooks, duty);
 	free(chosen.items);
 }

@@ -11,5 +11,11 @@ struct link *links_find(struct shared *shared, uint32_t ifindex);
 int links_describe(struct shared *shared, const struct interface *interface, struct link **link,
 		   struct error *err);
 
+/*
+ * A bond's native XDP program runs on its members, and sees their indexes. So the members of a bond
+ * that has an entry get a copy of it. Call when interfaces or entries have changed.
+ */
+void links_follow_bonds(struct shared *shared);
+
 /* Call when an entry's MTU or hook has changed. */
 void links_note_least_mtu(struct shared *shared);
