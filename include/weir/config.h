@@ -297,8 +297,8 @@ struct rule_label {
 	__u32 shape; /* buckets mean the same for as long as this stays */
 };
 
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): fields are grouped by what reads them
- */
+/* Fields are grouped by what reads them. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct config {
 	struct seed seed;
 	struct table_ref notes[NOTE_TABLES];
