@@ -18,7 +18,7 @@ CFLAGS     ?= -O2 -g
 # A newer compiler's new warning should not stop a user's build; scripts/lint sets WERROR.
 WARNINGS  := -Wall -Wextra -Wconversion -Wshadow $(WERROR)
 LIBRARIES := libbpf yaml-0.1 jansson libevent_core libevent_extra libevent_openssl openssl hiredis libpcap libmnl
-LIBRARIES += libsystemd
+LIBRARIES += libsystemd ncursesw
 
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DWEIR_VERSION='"$(VERSION)"' -Iinclude -Iuser \
 	-isystem $(BUILD)/generated $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
@@ -35,10 +35,12 @@ OBJECTS   := $(call objects_of,user/base/*.c user/policy/*.c user/datapath/*.c u
 	user/daemon/*.c user/suggest/*.c)
 C_TESTS   := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/datapath/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+FUZZERS   := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 PACKET_BENCH := $(BUILD)/tests/bench/packets/packets
 RIVALS    := $(BUILD)/tests/bench/packets/rivals.bpf.o
 
-.PHONY: all install uninstall test test-programs bench soak pictures clean help print-%
+.PHONY: all install uninstall test test-programs fuzz fuzzers sanitize bench soak pictures clean help print-%
+.PHONY: bench-programs bench-chart
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -83,6 +85,12 @@ $(BUILD)/tests/datapath/test_%: $(BUILD)/tests/datapath/test_%.o \
 $(BUILD)/tests/tools/%: $(BUILD)/tests/tools/%.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -pthread
 
+$(BUILD)/tests/fuzz/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(call objects_of,tests/fuzz/support/*.c) \
+		$(BUILD)/user/cli/capture.o $(LIBRARY)
+	$(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(USER_LIBS)
+
+fuzzers: $(FUZZERS)
+
 $(PACKET_BENCH): $(filter-out %.bpf.o,$(call objects_of,tests/bench/packets/*.c)) $(LIBRARY)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS)
 
@@ -91,9 +99,19 @@ test-programs: all $(C_TESTS) $(TEST_TOOLS) $(patsubst %.c,$(BUILD)/%.o,$(wildca
 test: ## run every test (needs root)
 	scripts/test
 
-bench: test-programs $(PACKET_BENCH) $(RIVALS) ## measure (needs root); ONLY=text picks rows
-	$(PACKET_BENCH) $(RIVALS) '$(ONLY)'
-	/usr/bin/python3 -B tests/bench/live.py $(BUILD) '$(ONLY)'
+sanitize: ## run every test under ASan and UBSan (needs root)
+	scripts/sanitize
+
+fuzz: ## fuzz every parser for 10 minutes
+	scripts/fuzz 600
+
+bench-programs: all $(TEST_TOOLS) $(PACKET_BENCH) $(RIVALS)
+
+bench: ## measure (needs root); ONLY=text picks rows
+	WEIR_BUILD=$(BUILD) scripts/bench '$(ONLY)'
+
+bench-chart: ## redraw docs/performance.svg from the last make bench
+	scripts/draw_performance.py $(BUILD)/bench.tsv docs/performance.svg
 
 soak: all $(TEST_TOOLS) ## flood, change and kill at once (needs root); MINUTES=20 SEED=1
 	/usr/bin/python3 -B tests/soak/soak.py $(BUILD) '$(or $(MINUTES),20)' '$(or $(SEED),1)'
@@ -133,7 +151,7 @@ clean: ## remove build/
 	$(RM) -r $(BUILD)
 
 help: ## list these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(firstword $(MAKEFILE_LIST))
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(firstword $(MAKEFILE_LIST))
 
 print-%:
 	@: $(info $($*))

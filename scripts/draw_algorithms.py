@@ -1,4 +1,4 @@
-#!/usr/bin/python3
+#!/usr/bin/python3 -B
 """Draws what each algorithm makes of one input, by `weir replay`. Needs root, as replay does.
 
 usage: draw_algorithms.py WEIR PICTURE.svg
@@ -9,6 +9,8 @@ import struct
 import subprocess
 import sys
 import tempfile
+
+from svg import BLUE, BOLD, GREY, ORANGE, SMALL, TO_THE_LEFT, document, text
 
 START_SECONDS = 1_700_000_000
 SECONDS = 6
@@ -28,9 +30,6 @@ RULES = [
 
 LEFT, SECOND_WIDTH, ROW_HEIGHT, TOP = 190, 95, 42, 24
 RIGHT = LEFT + SECONDS * SECOND_WIDTH
-
-# Middle tones, which show on white and on black.
-GREY, BLUE, ORANGE = "#7d8590", "#2f81f7", "#d9730d"
 
 
 def syn_frame(source_port):
@@ -71,10 +70,6 @@ def x_of(time):
     return round(LEFT + time * SECOND_WIDTH, 1)
 
 
-def text(x, y, words, style=""):
-    return f'<text x="{x:g}" y="{y:g}"{style}>{words}</text>'
-
-
 def ticks(times, y, height, style):
     path = "".join(f"M{x_of(time):g} {y}v{height}" for time in times)
     return f'<path d="{path}" {style}/>'
@@ -83,24 +78,21 @@ def ticks(times, y, height, style):
 def row(index, title, detail, passed, dropped, colour):
     y = TOP + index * ROW_HEIGHT + 24
     return [
-        text(4, y - 8, title, ' font-weight="bold"'),
-        text(4, y + 6, detail, ' font-size="11"'),
+        text(4, y - 8, title, BOLD),
+        text(4, y + 6, detail, SMALL),
         ticks(passed, y, -18, f'stroke="{colour}" stroke-width="1.3"'),
         ticks(dropped, y + 2, 5, f'stroke="{ORANGE}"'),
-        text(RIGHT + 46, y - 4, len(passed), ' text-anchor="end"'),
+        text(RIGHT + 46, y - 4, len(passed), TO_THE_LEFT),
     ]
 
 
 def picture(weir):
     bottom = TOP + (len(RULES) + 1) * ROW_HEIGHT
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{RIGHT + 50}" height="{bottom + 24}" '
-        f'font-family="sans-serif" font-size="13" fill="{GREY}">',
-        "<title>What each algorithm passes of one input</title>",
         ticks(range(SECONDS + 1), TOP - 4, bottom - TOP, f'stroke="{GREY}" opacity=".3"'),
         text(LEFT, 12, "passed, when it leaves", f' fill="{BLUE}"'),
         text(LEFT + 170, 12, "dropped", f' fill="{ORANGE}"'),
-        text(RIGHT + 46, 12, "packets", ' text-anchor="end"'),
+        text(RIGHT + 46, 12, "packets", TO_THE_LEFT),
     ]
     parts += [text(x_of(time), bottom + 14, f"{time} s", ' text-anchor="middle"')
               for time in range(SECONDS + 1)]
@@ -110,7 +102,7 @@ def picture(weir):
                            for key, value in keys.items())
         parts += row(index, algorithm, detail, *replay(weir, {"algorithm": algorithm, **keys}),
                      BLUE)
-    return "\n".join(parts) + "\n</svg>\n"
+    return document("What each algorithm passes of one input", RIGHT + 50, bottom + 24, parts)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@
 import contextlib
 import time
 
+from figures import side_by_side
 from lab.fleet import Fleet
 from lab.redis import Redis
 from shared_counter import CounterHost
@@ -65,10 +66,6 @@ class Contest:
 
 def loading(rates):
     return lambda fleet: fleet.load(*rates)
-
-
-def side_by_side(figures):
-    return "; ".join(f"{name} {figure}" for name, figure in figures.items())
 
 
 def part_of_limit(first, last):

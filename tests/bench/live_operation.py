@@ -87,7 +87,7 @@ def syn_flood(lab):
                              f"{quiet_bytes / quiet_s / 1e6:.0f} MB/s with no flood")
 
 
-def usage(pid, seconds=5):
+def usage(pid, seconds=3):
     watch, before = Stopwatch(), cpu_seconds(pid)
     time.sleep(seconds)
     share = (cpu_seconds(pid) - before) / watch.seconds

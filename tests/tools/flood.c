@@ -1,7 +1,7 @@
 /*
  * Sends a bounded flood of IPv4 packets out of one interface, for the tests and the demo, and
- * prints how many left as JSON. It refuses any target outside 198.18.0.0/15, the range that is
- * reserved for benchmarks.
+ * prints as JSON how many left, and in what time. It refuses any target outside 198.18.0.0/15, the
+ * range that is reserved for benchmarks.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -73,6 +73,7 @@ struct sender {
 	pthread_t thread;
 	uint32_t index;
 	uint32_t sent;
+	double seconds;
 };
 
 static double now_s(void)
@@ -202,10 +203,11 @@ static void *send_flood(void *argument)
 			break;
 		if (sent < due)
 			sent += send_batch(fd, plan, sent, due);
-		if (sent == due)
+		if (sent == due && sent < plan->count)
 			usleep(PAUSE_US);
 	}
 	sender->sent = sent;
+	sender->seconds = now_s() - start_s;
 	close(fd);
 	return NULL;
 }
@@ -326,7 +328,7 @@ static void stop(int signal_number)
 int main(int argc, char **argv)
 {
 	struct plan plan = parse_plan(argc, argv);
-	struct sender senders[MAX_THREADS];
+	struct sender senders[MAX_THREADS] = {0};
 	unsigned long long sent = 0;
 	pthread_barrier_t start;
 
@@ -342,6 +344,6 @@ int main(int argc, char **argv)
 		pthread_join(senders[i].thread, NULL);
 		sent += senders[i].sent;
 	}
-	printf("{\"sent\": %llu}\n", sent);
+	printf("{\"sent\": %llu, \"seconds\": %f}\n", sent, senders[0].seconds);
 	return 0;
 }

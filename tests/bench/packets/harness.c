@@ -10,7 +10,11 @@
 #include "load.h"
 
 #define ROUNDS 9
-#define RUN_NS 20000000.0
+
+/* Each run first wins the caches back from the others, which takes long with many sources. */
+#define SHORT_RUN_NS 5000000.0
+#define LONG_RUN_NS  40000000.0
+#define FEW_SOURCES  1024
 
 /* Fewer than BUSY_PACKETS of bpf/clock.h. */
 #define QUIET_PACKETS 200
@@ -141,7 +145,11 @@ static void rig_open(struct rig *rig, const char *rivals_path, struct subject su
 
 static uint32_t packets_a_run(const struct rig *rig)
 {
-	return rig->subject.quiet ? QUIET_PACKETS : (uint32_t)(RUN_NS / rig->last_ns);
+	bool few = rig->subject.sources != SPOOFED && rig->subject.sources <= FEW_SOURCES;
+
+	if (rig->subject.quiet)
+		return QUIET_PACKETS;
+	return (uint32_t)((few ? SHORT_RUN_NS : LONG_RUN_NS) / rig->last_ns);
 }
 
 static void sleep_a_jiffy(void)

@@ -95,11 +95,22 @@ static void record(FILE *file, const char *row, int cores, const struct figures 
 	fflush(file);
 }
 
+static void print_heading_once(void)
+{
+	static bool printed;
+
+	if (!printed)
+		printf("%-64s %5s %9s %9s %7s %7s %11s %8s\n", "first / second", "cores",
+		       "first ns", "second ns", "speed", "cost", "bytes a key", "table MB");
+	printed = true;
+}
+
 static void measure(const struct options *options, const struct row *row)
 {
 	for (int cores = 1; cores <= 2 && strstr(row->name, options->only); cores++) {
 		struct figures of[2];
 
+		print_heading_once();
 		harness_compare(options->rivals_path, row->subjects, cores, of);
 		printf("%-64s %5d %9.1f %9.1f %6.2fx %6.2fx", row->name, cores, of[0].cost_ns,
 		       of[1].cost_ns, of[1].cost_ns / of[0].cost_ns, of[0].cost_ns / of[1].cost_ns);
@@ -189,8 +200,6 @@ int main(int argc, char **argv)
 		harness_die("usage: packets RIVALS.bpf.o [PART-OF-A-ROW'S-NAME [FIGURES.tsv]]");
 	if (argc > 3 && !(options.figures = fopen(argv[3], "a")))
 		harness_die("cannot open the file of figures");
-	printf("%-64s %5s %9s %9s %7s %7s %11s %8s\n", "first / second", "cores", "first ns",
-	       "second ns", "speed", "cost", "bytes a key", "table MB");
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
 		measure(&options, &rows[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(contenders); i++)

@@ -11,7 +11,7 @@ SPOOFED = {"from": "10.0.0.0", "sources": 1_000_000}
 
 
 class Flood:
-    """Starts at once. Leaving a `with` block stops it, and sets `sent`."""
+    """Starts at once. Leaving a `with` block stops it, and sets `sent` and `seconds`."""
 
     def __init__(self, build, link, options):
         options = {"interface": link.device, "mac": DESTINATION_MAC, "from": link.client_ip[4],
@@ -19,12 +19,13 @@ class Flood:
         words = [f"--{name}={value}" for name, value in options.items()]
         self.process = subprocess.Popen(link.client.command(build / "tests/tools/flood", *words),
                                         stdout=subprocess.PIPE)
-        self.sent = None
+        self.sent = self.seconds = None
 
     def wait(self):
         output, _ = self.process.communicate()
         assert self.process.returncode == 0
-        self.sent = json.loads(output)["sent"]
+        report = json.loads(output)
+        self.sent, self.seconds = report["sent"], report["seconds"]
         return self.sent
 
     def __enter__(self):

@@ -74,9 +74,12 @@ class Host:
 
     def unheard_datagrams(self):
         """How many IPv4 datagrams have come for ports with no socket, as a flood's do."""
+        return self.udp_counter("NoPorts")
+
+    def udp_counter(self, name):
         with self.inside(), open("/proc/thread-self/net/snmp") as file:
             names, values = (line.split() for line in file if line.startswith("Udp:"))
-        return int(values[names.index("NoPorts")])
+        return int(values[names.index(name)])
 
     def socket(self, family, kind, protocol=0):
         """A socket on this host, which times out and has room for all that a test sends it."""

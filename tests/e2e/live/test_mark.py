@@ -3,11 +3,11 @@
 import http.client
 import json
 import socket
-import subprocess
 import time
 
 import pytest
 
+from lab.nginx import start_nginx
 from lab.peers import connects, introduce, udp_socket
 from lab.probe import PORT, TEN
 from lab.wait import Stopwatch, wait_for
@@ -109,19 +109,10 @@ def test_rule_comes_and_goes_under_traffic_with_no_loss(lab, weir, link, mode):
 
 
 @pytest.fixture
-def recipe(lab, link, source_tree, tmp_path):
+def recipe(lab, link, source_tree):
     """The folder of the nginx recipe, whose nftables and nginx files are in force beside a site."""
     folder = source_tree / "examples/nginx-429"
-    paths = "".join(f"{kind}_temp_path {tmp_path}/{kind};"
-                    for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    main = tmp_path / "nginx.conf"
-    main.write_text(f"daemon off; master_process off; pid {tmp_path}/nginx.pid; events {{}} "
-                    f"http {{ {paths} access_log off; include {folder}/nginx.conf; "
-                    "server { listen 80; listen [::]:80; return 200; } }")
-    nginx = lab.enter_context(subprocess.Popen(
-        link.server.command("nginx", "-e", "stderr", "-c", main)))
-    lab.callback(nginx.terminate)
-    wait_for(lambda: connects(link.client, (link.server_ip[6], 80)), "nginx to listen")
+    start_nginx(lab, link, f"include {folder}/nginx.conf;")
     link.server.run(*[f"nft -f {folder}/nftables.conf"] * 2)
     return folder
 
