@@ -178,7 +178,8 @@ int store_read_bans(const char *folder, const struct stamp *now, earned_ban_list
 						 (enum family)take_below(&reader, FAMILY_COUNT)};
 
 		ban.prefix.address = take_address(&reader, ban.prefix.family, (struct address){0});
-		ban.prefix.length = (unsigned int)take_below(&reader, 129);
+		ban.prefix.length =
+			(unsigned int)take_below(&reader, family_bits(ban.prefix.family) + 1);
 		take_text(&reader, ban.rule, sizeof(ban.rule));
 		ban.scope = (enum ban_scope)take_below(&reader, BAN_ALL + 1);
 		ban.until_ns = stamp_translate(&then, now, reader_number(&reader));
