@@ -20,6 +20,7 @@ struct frame {
 };
 
 /* A context field must be loaded through the bare context pointer, which clang does not know. */
+#ifndef CONTEXT_POINTER /* tests/fuzz has its own */
 #define CONTEXT_POINTER(context, type, field)                                                      \
 	({                                                                                         \
 		__u8 *pointer;                                                                     \
@@ -28,6 +29,7 @@ struct frame {
 			     : "r"(context), "i"(__builtin_offsetof(type, field)));                \
 		pointer;                                                                           \
 	})
+#endif
 
 static __always_inline __u8 *frame_start(struct frame frame)
 {

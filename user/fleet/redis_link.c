@@ -27,7 +27,6 @@ struct redis_link {
 	bool awaits_auth, awaits_select;
 
 	redisReader *reader;
-	redisReplyObjectFunctions builders;
 	size_t reply_bytes;
 
 	struct event *timer;
@@ -239,9 +238,9 @@ static void on_dialled(void *context, struct bufferevent *stream, const char *fa
 
 /* hiredis allocates for whatever length an array claims, before any item has come. */
 #if HIREDIS_MAJOR
-static void bound_arrays(struct redis_link *link)
+static void bound_arrays(redisReader *reader)
 {
-	link->reader->maxelements = REDIS_MAX_REPLY_ITEMS;
+	reader->maxelements = REDIS_MAX_REPLY_ITEMS;
 }
 #else
 static void *(*create_any_array)(const redisReadTask *task, int count);
@@ -251,14 +250,26 @@ static void *create_bounded_array(const redisReadTask *task, int count)
 	return count > REDIS_MAX_REPLY_ITEMS ? NULL : create_any_array(task, count);
 }
 
-static void bound_arrays(struct redis_link *link)
+static void bound_arrays(redisReader *reader)
 {
-	link->builders = *link->reader->fn;
-	create_any_array = link->builders.createArray;
-	link->builders.createArray = create_bounded_array;
-	link->reader->fn = &link->builders;
+	static redisReplyObjectFunctions builders;
+
+	builders = *reader->fn;
+	create_any_array = builders.createArray;
+	builders.createArray = create_bounded_array;
+	reader->fn = &builders;
 }
 #endif
+
+redisReader *redis_reader_new(void)
+{
+	redisReader *reader = redisReaderCreate();
+
+	if (!reader)
+		abort();
+	bound_arrays(reader);
+	return reader;
+}
 
 struct redis_link *redis_link_open(struct redis_dialer *dialer, const struct redis_link_plan *plan)
 {
@@ -267,8 +278,7 @@ struct redis_link *redis_link_open(struct redis_dialer *dialer, const struct red
 	link->plan = *plan;
 	link->held = evbuffer_new();
 	link->awaited = evbuffer_new();
-	link->reader = redisReaderCreate();
-	bound_arrays(link);
+	link->reader = redis_reader_new();
 	link->timer = evtimer_new(dialer->base, on_tick, link);
 	link->dial = redis_dial_start(dialer, &plan->address, on_dialled, link);
 	return link;

@@ -33,6 +33,9 @@ void redis_link_send(struct redis_link *link, const char **words, size_t count,
 	redis_link_send(link, (const char *[]){__VA_ARGS__},                                       \
 			ARRAY_SIZE(((const char *[]){__VA_ARGS__})), handler, context)
 
+/* One that refuses longer arrays than REDIS_MAX_REPLY_ITEMS. redisReaderFree() releases it. */
+redisReader *redis_reader_new(void);
+
 /* Whether it is an error with this first word. */
 bool redis_reply_is(const redisReply *reply, const char *code);
 

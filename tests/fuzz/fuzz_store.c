@@ -1,0 +1,127 @@
+/*
+ * A file of the state folder. The first byte says which. In lower case, the rest gets a true
+ * header and checksum; in upper case it is the whole file.
+ */
+#include "support/fuzz.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "datapath/tree.h"
+
+static int read_state(struct error *err)
+{
+	CLEANUP(history_free) struct history history = {0};
+	CLEANUP(strings_free) string_list changes = {0};
+	int code = store_read_history(fuzz_folder(), &fuzz_now, &history, err);
+
+	if (code)
+		return code;
+	changes = history_live_changes(&history);
+	history_match_ledger(&history);
+	for (size_t i = 0; history.ledger && i < history.ledger->holdings.count; i++) {
+		CLEANUP(ledger_release) struct ledger *held = ledger_hold(history.ledger);
+
+		fuzz_enact(&history, &held->holdings.items[i].item, 1);
+	}
+	if (history_is_pending(&history))
+		fuzz_step(&history, &(struct change){.kind = CHANGE_REVERT});
+	fuzz_step(&history, &(struct change){.kind = CHANGE_UNDO});
+	return store_stage_history(fuzz_folder(), &history, &fuzz_now, err);
+}
+
+static int read_list(struct error *err)
+{
+	CLEANUP(list_unload)
+	struct list list = {.paths = {.items = (char *[]){"/a", "/b"}, .count = 2}, .digest = 1};
+	int code = store_read_list(fuzz_folder(), &list, err);
+	struct book book = {0};
+
+	for (enum family family = 0; !code && family < FAMILY_COUNT; family++) {
+		const char *path;
+
+		tree_build(&book, family, &list.steps[family]);
+		list_covers(&list, &(struct prefix){.family = family, .length = 8}, &path);
+	}
+	free(book.pages.items);
+	return code;
+}
+
+static int read_bans(struct error *err)
+{
+	earned_ban_list bans = {0};
+	int code = store_read_bans(fuzz_folder(), &fuzz_now, &bans, err);
+
+	for (size_t i = 0; !code && i < bans.count; i++) {
+		const struct prefix *prefix = &bans.items[i].prefix;
+
+		require(prefix->length <= family_bits(prefix->family), prefix_format(prefix).text);
+	}
+	free(bans.items);
+	return code;
+}
+
+static int read_known(struct error *err)
+{
+	struct known_sources known = {0};
+	int code = store_read_known(fuzz_folder(), &fuzz_now, &known, err);
+
+	free(known.sources.items);
+	return code;
+}
+
+static int read_shares(struct error *err)
+{
+	json_auto_t *json = NULL;
+
+	return store_read_shares(fuzz_folder(), &json, err);
+}
+
+static void seal_text(const char *name, const uint8_t *data, size_t size)
+{
+	CLEANUP(bytes_free) bytes contents = {0};
+
+	bytes_format(&contents, "{\"version\":%d,\"checksum\":\"%016" PRIx64 "\",\n", STORE_VERSION,
+		     checksum_of(data, size));
+	bytes_add(&contents, data, size);
+	free(fuzz_write(name, contents.items, contents.count));
+}
+
+static void seal_binary(const char *name, const uint8_t *data, size_t size)
+{
+	CLEANUP(bytes_free) bytes contents = store_begin();
+	struct error err;
+
+	bytes_add(&contents, data, size);
+	require(!store_write(fuzz_folder(), name, &contents, &err), err.text);
+}
+
+static const struct file {
+	char letter;
+	const char *name;
+	void (*seal)(const char *name, const uint8_t *data, size_t size);
+	int (*read)(struct error *err);
+} files[] = {
+	{'s', STATE_NAME, seal_text, read_state},
+	{'l', "list-0000000000000001", seal_binary, read_list},
+	{'b', "earned-bans", seal_binary, read_bans},
+	{'k', "known-sources", seal_binary, read_known},
+	{'f', "fleet-shares", seal_binary, read_shares},
+};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	for (const struct file *file = files; size && file < files + ARRAY_SIZE(files); file++) {
+		struct error err = {""};
+
+		if (tolower(*data) != file->letter)
+			continue;
+		if (islower(*data))
+			file->seal(file->name, data + 1, size - 1);
+		else
+			free(fuzz_write(file->name, data + 1, size - 1));
+		fuzz_check_error(file->read(&err), &err);
+	}
+	return 0;
+}

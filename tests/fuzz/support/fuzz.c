@@ -1,0 +1,164 @@
+#include "fuzz.h"
+
+#include <ftw.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "daemon/enact.h"
+#include "datapath/classify.h"
+#include "policy/edit.h"
+
+#define FIRST_POLICY                                                                               \
+	"{interfaces: eth0, allow: 192.0.2.0/28, redis: {url: 'redis://127.0.0.1'}, rules: ["      \
+	"{name: a, proto: tcp, port: 22, rate: 10/s}, {name: b, rate: 1MB/s, per: total}]}"
+
+const struct stamp fuzz_now = {"boot", 100 * NS_PER_SECOND, 5000 * NS_PER_SECOND};
+
+void fuzz_fail(const char *condition, const char *detail)
+{
+	fprintf(stderr, "does not hold: %s\n%s\n", condition, detail);
+	abort();
+}
+
+string_list fuzz_lines(const uint8_t *data, size_t size)
+{
+	AUTO_FREE char *text = strndup((const char *)data, size);
+	string_list lines = {0};
+
+	for (char *rest = text; rest && *rest;)
+		lines_add(&lines, "%s", strsep(&rest, "\n"));
+	return lines;
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
+{
+	return remove(path);
+}
+
+static void remove_folder(void)
+{
+	nftw(fuzz_folder(), remove_entry, 1, FTW_DEPTH | FTW_PHYS);
+}
+
+/* In memory, since the store waits for the disk. */
+const char *fuzz_folder(void)
+{
+	static char folder[] = "/dev/shm/weir-fuzz-XXXXXX";
+	static bool is_made;
+
+	if (!is_made) {
+		require(mkdtemp(folder), folder);
+		atexit(remove_folder);
+		is_made = true;
+	}
+	return folder;
+}
+
+char *fuzz_write(const char *name, const void *data, size_t size)
+{
+	char *path = memory_format("%s/%s", fuzz_folder(), name);
+	AUTO_FCLOSE FILE *file = fopen(path, "we");
+
+	require(file && fwrite(data, 1, size, file) == size, path);
+	return path;
+}
+
+int fuzz_check_error(int code, const struct error *err)
+{
+	if (code >= 0)
+		return code;
+	require(*err->text, "an error with no text");
+	for (const char *at = err->text; *at; at++)
+		require((unsigned char)*at >= ' ' && *at != '\x7f', err->text);
+	return code;
+}
+
+static void check_reads_back(const char *text, const char *shown, const struct policy *policy)
+{
+	CLEANUP(policy_free) struct policy read = {0};
+	CLEANUP(strings_free) string_list differences = {0};
+	AUTO_FREE char *again = NULL;
+	struct error err;
+
+	require(!policy_parse(text, strlen(text), "/shown.yaml", &read, &err), err.text);
+	again = policy_to_yaml(&read);
+	require(!strcmp(shown, again), shown);
+	differences = policy_diff(policy, &read);
+	require(!differences.count, differences.items[0]);
+}
+
+void fuzz_check_policy(const struct policy *policy)
+{
+	json_auto_t *json = policy_to_json(policy);
+	AUTO_FREE char *dumped = json_dumps(json, JSON_COMPACT);
+	AUTO_FREE char *yaml = policy_to_yaml(policy);
+	struct error err;
+
+	require(dumped, yaml);
+	check_reads_back(yaml, yaml, policy);
+	check_reads_back(dumped, yaml, policy);
+	for (size_t i = 0; i < policy->rules.count; i++)
+		free(rule_describe_limit(&policy->rules.items[i]));
+	/* No input is long enough to reach the limits of the tables. */
+	require(!classify_check(policy, &err), err.text);
+}
+
+struct history fuzz_history(void)
+{
+	static struct history first;
+	struct state *now = &first.states[STATE_NOW];
+	struct policy policy;
+	struct plan *plan;
+	struct error err;
+
+	if (!now->plan) {
+		require(!policy_parse(FIRST_POLICY, strlen(FIRST_POLICY), "/p", &policy, &err) &&
+				!plan_make(&policy, &(list_set){0}, &plan, &err),
+			err.text);
+		*now = state_empty();
+		state_set_plan(now, plan);
+		state_assign(&first.states[STATE_FILE], now);
+		history_match_ledger(&first);
+	}
+	return history_copy(&first);
+}
+
+void fuzz_check_history(const struct history *history)
+{
+	CLEANUP(history_free) struct history read = {0};
+	struct error err;
+
+	require(!store_stage_history(fuzz_folder(), history, &fuzz_now, &err) &&
+			!store_publish(fuzz_folder(), STATE_NAME, &err) &&
+			!store_read_history(fuzz_folder(), &fuzz_now, &read, &err),
+		err.text);
+	require(history_same(history, &read), history->states[STATE_NOW].plan->text);
+}
+
+static void take_over(struct history *history, const struct history *next)
+{
+	history_free(history);
+	*history = history_copy(next);
+	history_match_ledger(history);
+}
+
+void fuzz_step(struct history *history, const struct change *change)
+{
+	CLEANUP(history_free) struct history next = history_copy(history);
+	CLEANUP(outcome_free) struct outcome outcome = {0};
+	struct error err = {""};
+
+	if (!fuzz_check_error(history_step(&next, change, fuzz_now.boot_ns, &outcome, &err), &err))
+		take_over(history, &next);
+}
+
+void fuzz_enact(struct history *history, const struct standing_item *items, size_t count)
+{
+	CLEANUP(history_free) struct history next = history_copy(history);
+	CLEANUP(enactment_free) struct enactment enactment = {.items = items, .count = count};
+	struct error err = {""};
+
+	if (!fuzz_check_error(enact(&next, &enactment, fuzz_now.boot_ns, &err), &err))
+		take_over(history, &next);
+}

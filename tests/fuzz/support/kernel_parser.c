@@ -1,0 +1,68 @@
+/* Stands in for the kernel under bpf/parse.h: a context, its buffers, and three helpers. */
+#include "arrival.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "../../../bpf/base.h"
+
+#define IFINDEX 7
+
+static const struct arrival *current;
+static struct {
+	__u8 *data;
+	__u8 *data_end;
+} buffer;
+
+static long load_bytes(const void *context, __u32 offset, void *to, __u32 size)
+{
+	if ((__u64)offset + size > current->length)
+		return -1;
+	memcpy(to, current->data + offset, size);
+	return 0;
+}
+
+#undef HAS
+#define HAS(feature)			      ((feature) & ~(__u64)FEATURE_REPLAY)
+#define CONTEXT_POINTER(context, type, field) buffer.field
+#define bpf_xdp_get_buff_len(context)	      current->length
+#define bpf_xdp_load_bytes		      load_bytes
+#define bpf_skb_load_bytes		      load_bytes
+
+/* BPF reads headers wherever they lie. */
+#pragma clang attribute push(__attribute__((no_sanitize("alignment"))), apply_to = function)
+#include "../../../bpf/parse.h"
+#pragma clang attribute pop
+
+enum reading kernel_parse(const struct arrival *arrival, struct packet *pkt)
+{
+	static struct core core;
+	struct xdp_md xdp = {.ingress_ifindex = IFINDEX};
+	struct __sk_buff skb = {.ifindex = IFINDEX,
+				.len = arrival->length,
+				.vlan_present = arrival->has_lifted_tag,
+				.protocol = bpf_htons(arrival->bare_type),
+				.gso_size = arrival->segment_size};
+	enum parsed parsed;
+
+	current = arrival;
+	buffer.data = memcpy(malloc(arrival->linear), arrival->data, arrival->linear);
+	buffer.data_end = buffer.data + arrival->linear;
+	shared.least_generic_mtu = arrival->is_generic ? arrival->segment_size : ~0U;
+	shared.links[IFINDEX] = (struct link){
+		.ifindex = IFINDEX,
+		.mtu = arrival->segment_size,
+		.ingress = arrival->is_generic ? INGRESS_GENERIC : INGRESS_NATIVE,
+		.raw_ip = arrival->bare_type != 0,
+	};
+	/* A core still holds the packet before, which must not show in this one. */
+	memset(&core.packet, 0xa5, sizeof(core.packet));
+	parsed = parse(arrival->at_tc ? (struct frame){&skb, HOOK_TC_INGRESS}
+				      : (struct frame){&xdp, HOOK_XDP},
+		       &core);
+	free(buffer.data);
+	*pkt = core.packet;
+	if (parsed == PARSED_IP)
+		return READ_IP;
+	return parsed == PARSED_NOT_IP ? READ_NOT_IP : READ_MALFORMED;
+}
