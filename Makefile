@@ -39,7 +39,7 @@ FUZZERS   := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 PACKET_BENCH := $(BUILD)/tests/bench/packets/packets
 RIVALS    := $(BUILD)/tests/bench/packets/rivals.bpf.o
 
-.PHONY: all install uninstall test test-programs fuzz fuzzers sanitize bench soak pictures clean help print-%
+.PHONY: all install uninstall test test-programs fuzz fuzzers sanitize bench soak pictures picture-of-top clean help print-%
 .PHONY: bench-programs bench-chart
 .SECONDARY:
 .DELETE_ON_ERROR:
@@ -118,6 +118,9 @@ soak: all $(TEST_TOOLS) ## flood, change and kill at once (needs root); MINUTES=
 
 pictures: all ## redraw docs/algorithms.svg from weir replay (needs root)
 	scripts/draw_algorithms.py $(BUILD)/weir docs/algorithms.svg
+
+picture-of-top: all $(BUILD)/tests/tools/flood ## redraw docs/top.svg from a real run (needs root)
+	scripts/draw_top.py $(BUILD) docs/top.svg
 
 POLICY = $(DESTDIR)$(SYSCONFDIR)/weir/weir.yaml
 

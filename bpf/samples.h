@@ -36,16 +36,23 @@ GLOBAL int sampler_step(struct core *core)
 
 static __always_inline void sample_start(struct core *core)
 {
-	/* The countdown would take long to end on an idle core that has just come to be watched. */
-	bool newly_watched = core->clock.exact && !core->sampler.weight &&
-			     core->clock.now_ns < READ_ONCE(shared.watched_until_ns);
+	/*
+	 * The countdown would take long to end on a quiet core that has just come to be watched, or
+	 * whose flood has stopped; and then a bystander's packet would get the flood's weight.
+	 */
+	bool afresh = core->clock.exact &&
+		      core->clock.now_ns < READ_ONCE(shared.watched_until_ns) &&
+		      (!core->sampler.weight ||
+		       (core->clock.packets == 1 && core->sampler.pace < core->sampler.weight));
 
-	core->sampler.due = newly_watched;
+	core->sampler.due = afresh;
 	core->sampler.rule = 0;
 	core->sample.other = 0;
-	if (newly_watched)
+	if (afresh) {
 		core->sampler.weight = 1;
-	if (newly_watched || core->clock.countdown <= 0)
+		core->sampler.wait = 0;
+	}
+	if (afresh || core->clock.countdown <= 0)
 		sampler_step(core);
 }
 

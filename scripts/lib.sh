@@ -6,13 +6,15 @@ PATH=$PATH:/usr/sbin:/sbin
 export WEIR_BUILD=${WEIR_BUILD:-build}
 
 BUILD_PACKAGES=(make gcc libc6-dev clang llvm bpftool pkg-config libbpf-dev libyaml-dev
-	libjansson-dev libevent-dev libssl-dev libhiredis-dev libpcap-dev libmnl-dev libncurses-dev libsystemd-dev)
+	libjansson-dev libevent-dev libssl-dev libhiredis-dev libpcap-dev libmnl-dev libsystemd-dev
+	libncurses-dev)
 # shellcheck disable=SC2034 # each script takes the lists that it needs
 {
 	TEST_PACKAGES=(libcmocka-dev python3-pytest iproute2 ethtool curl sudo redis-server
-		openssl libfaketime python3-pytest-xdist tmux tcpdump nftables iptables ufw nginx prometheus)
+		openssl libfaketime python3-pytest-xdist nftables iptables ufw nginx prometheus)
 	TEST_PACKAGES+=(git build-essential debhelper lintian systemd man-db zsh bash-completion)
 	BENCH_PACKAGES=(python3 iproute2 redis-server nftables iptables nginx wrk)
+	TEST_PACKAGES+=(tmux tcpdump)
 	VM_PACKAGES=(qemu-system-x86 kmod wireguard-tools)
 	LINT_PACKAGES=(libcmocka-dev clang-format clang-tidy shellcheck flake8)
 	SANITIZER_FLAGS="-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"

@@ -1,5 +1,6 @@
 #include "base/process.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -51,4 +52,12 @@ char *process_inherited_variable(const char *name)
 				return memory_format("%s", all.items + at + strlen(start));
 	}
 	return NULL;
+}
+
+void process_on_ending(void (*handler)(int number))
+{
+	static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM};
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		sigaction(numbers[i], &(struct sigaction){.sa_handler = handler}, NULL);
 }

@@ -14,3 +14,6 @@ char *process_describe_user(pid_t pid, uid_t uid);
  * has it. The caller frees it. NULL if there is none.
  */
 char *process_inherited_variable(const char *name);
+
+/* For SIGINT, SIGTERM, SIGHUP, SIGQUIT and SIGALRM. They interrupt a call that waits. */
+void process_on_ending(void (*handler)(int number));

@@ -36,12 +36,10 @@ static json_t *arguments_from(const struct invocation *call, size_t first)
 	return array;
 }
 
-static int submit(const struct invocation *call, json_t *request, const bytes *text,
-		  struct error *err)
+int change_send(const struct invocation *call, json_t *request, const bytes *text, json_t **outcome,
+		struct error *err)
 {
-	json_auto_t *outcome = NULL;
 	struct prefix peer;
-	int code;
 
 	put_text(request, "source", call->source);
 	put_text(request, "for", call->duration);
@@ -52,7 +50,16 @@ static int submit(const struct invocation *call, json_t *request, const bytes *t
 		json_object_set_new(request, "force", json_true());
 	else if (call->can_force && caller_ssh_peer(&peer))
 		put_text(request, "peer", prefix_format(&peer).text);
-	if ((code = client_send(call, request, text, &outcome, err)))
+	return client_send(call, request, text, outcome, err);
+}
+
+static int submit(const struct invocation *call, json_t *request, const bytes *text,
+		  struct error *err)
+{
+	json_auto_t *outcome = NULL;
+	int code = change_send(call, request, text, &outcome, err);
+
+	if (code)
 		return code;
 	if (call->json)
 		print_json(outcome);

@@ -8,10 +8,12 @@
 #include "daemon/control.h"
 #include "daemon/instance.h"
 
-static const struct timeval patience = {.tv_sec = 120};
+#define PATIENCE_S 120
 
-static int connect_to(const char *instance, struct error *err)
+static int connect_to(const struct invocation *call, struct error *err)
 {
+	const struct timeval patience = {.tv_sec = call->patience_s ?: PATIENCE_S};
+	const char *instance = call->instance;
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	struct sockaddr_un address = instance_socket(instance);
 
@@ -66,13 +68,12 @@ static void send_all(int fd, const bytes *data)
 		sent = send(fd, data->items + done, data->count - done, MSG_NOSIGNAL);
 }
 
-int client_send(const struct invocation *call, json_t *request, const bytes *text, json_t **result,
-		struct error *err)
+static int send_request(const struct invocation *call, json_t *request, const bytes *text,
+			FILE **stream, struct error *err)
 {
 	CLEANUP(bytes_free) bytes line = {0};
 	json_auto_t *owned = request;
 	AUTO_FREE char *json = NULL;
-	AUTO_FCLOSE FILE *stream = NULL;
 	int fd;
 
 	if (json_object_set_new(owned, "command", json_string(call->command)))
@@ -84,13 +85,34 @@ int client_send(const struct invocation *call, json_t *request, const bytes *tex
 	if (line.count > CONTROL_MAX_REQUEST_BYTES)
 		return error_set(err, -E2BIG,
 				 "the request is over 4 MiB; use a file and `weir apply`");
-	if ((fd = connect_to(call->instance, err)) < 0)
+	if ((fd = connect_to(call, err)) < 0)
 		return fd;
-	stream = fdopen(fd, "r");
+	*stream = fdopen(fd, "r");
 	send_all(fd, &line);
 	if (text)
 		send_all(fd, text);
-	return read_answer(stream, result, err);
+	return 0;
+}
+
+int client_send(const struct invocation *call, json_t *request, const bytes *text, json_t **result,
+		struct error *err)
+{
+	AUTO_FCLOSE FILE *stream = NULL;
+	int code = send_request(call, request, text, &stream, err);
+
+	return code ? code : read_answer(stream, result, err);
+}
+
+int client_follow(const struct invocation *call, json_t *request, FILE **stream, struct error *err)
+{
+	json_auto_t *result = NULL;
+	int code = send_request(call, request, NULL, stream, err);
+
+	if (code || (code = read_answer(*stream, &result, err)))
+		return code;
+	setsockopt(fileno(*stream), SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0},
+		   sizeof(struct timeval));
+	return 0;
 }
 
 int client_ask(const struct invocation *call, json_t *request, json_t **result, struct error *err)

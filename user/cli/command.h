@@ -25,6 +25,9 @@ struct invocation {
 	const char *source_port;
 	const char *interface;
 	const char *live; /* --live, or NULL */
+	const char *rate;
+	const char *pcap;
+	unsigned int patience_s; /* with the controller; 0 is the default */
 	bool force;
 	bool fleet;
 	bool can_force; /* the command is one that can lock its caller out */
@@ -41,6 +44,8 @@ int command_replay(const struct invocation *call, struct error *err);
 int command_suggest(const struct invocation *call, struct error *err);
 int command_detach(const struct invocation *call, struct error *err);
 int command_explain(const struct invocation *call, struct error *err);
+int command_top(const struct invocation *call, struct error *err);
+int command_monitor(const struct invocation *call, struct error *err);
 int command_bans(const struct invocation *call, struct error *err);
 
 /* The commands that change something, by what their arguments are. */
@@ -52,6 +57,9 @@ int command_apply(const struct invocation *call, struct error *err);
 
 /* Where the caller's SSH session comes from, under sudo too. False if there is none. */
 bool caller_ssh_peer(struct prefix *peer);
+
+/* How long to watch. Leaves `duration_ns` as it is if there is no --for. */
+int read_for(const struct invocation *call, uint64_t *duration_ns, struct error *err);
 
 /* lists_load(), with progress on a terminal. */
 int read_lists(const struct policy *policy, list_set *lists, struct error *err);

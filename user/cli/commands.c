@@ -23,6 +23,8 @@ const struct option_kind option_kinds[OPTION_COUNT] = {
 	[OPTION_PORT] = {"port", 0, "PORT", "the packet's destination port"},
 	[OPTION_SOURCE_PORT] = {"source-port", 0, "PORT", "the packet's source port"},
 	[OPTION_INTERFACE] = {"interface", 0, "NAME", "the interface that it goes through"},
+	[OPTION_RATE] = {"rate", 0, "N", "the most drops to show in a second (10)"},
+	[OPTION_PCAP] = {"pcap", 0, "FILE", "keep the sampled packets in this capture file"},
 };
 
 const struct command commands[] = {
@@ -59,6 +61,11 @@ const struct command commands[] = {
 	 command_pause, 0, 1, TAKES(FOR) | CHANGES, false},
 	{"resume", "[RULE]", "end one rule's pause, or all pauses", command_on_rule, 0, 1, CHANGES,
 	 false},
+	{"top", "[--for DURATION]", "watch the rules and the heaviest traffic, live", command_top,
+	 0, 0, TAKES(FOR), false},
+	{"monitor", "[--rate N] [--pcap FILE] [--for DURATION]",
+	 "print a sample of the drops, and every ban", command_monitor, 0, 0,
+	 TAKES(RATE) | TAKES(PCAP) | TAKES(FOR), false},
 	{"explain", "ADDRESS", "say whether an address is limited, by what, and for how long",
 	 command_explain, 1, 1, TAKES(TO) | TAKES(PORT) | TAKES(SOURCE_PORT) | TAKES(INTERFACE),
 	 false},

@@ -52,6 +52,10 @@ static int take_option(enum option_id id, const char *value, struct invocation *
 		return take_once(id, value, &call->source_port, err);
 	case OPTION_INTERFACE:
 		return take_once(id, value, &call->interface, err);
+	case OPTION_RATE:
+		return take_once(id, value, &call->rate, err);
+	case OPTION_PCAP:
+		return take_once(id, value, &call->pcap, err);
 	case OPTION_FORCE:
 		call->force = true;
 		return 0;

@@ -32,6 +32,11 @@ uint64_t number_at(const json_t *object, const char *key)
 	return (uint64_t)json_integer_value(json_object_get(object, key));
 }
 
+double real_at(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
 static void add_counter(struct grid *grid, const json_t *counter)
 {
 	grid_add(grid, "%s", figure_count(number_at(counter, "packets")).text);

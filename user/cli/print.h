@@ -23,6 +23,7 @@ void print_lists(const json_t *lists);
 /* A member of a JSON object; "" or 0 if it is missing. */
 const char *text_at(const json_t *object, const char *key);
 uint64_t number_at(const json_t *object, const char *key);
+double real_at(const json_t *object, const char *key);
 
 /* print_fleet.c: the "fleet" of a status, and its "standing". */
 void print_fleet(const json_t *fleet);

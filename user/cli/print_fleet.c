@@ -8,11 +8,6 @@
 
 #define MAX_MEMBERS_SHOWN 20
 
-static double real_at(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
-}
-
 static struct figure amount(const json_t *rule, const char *key)
 {
 	double value = real_at(rule, key) + 0.5;

@@ -152,6 +152,10 @@ static void set_timer(struct controller *controller, uint64_t at_ns)
 
 static void adopt(struct controller *controller, struct history *next)
 {
+	if (controller->watch)
+		watch_bans(controller->watch,
+			   &controller->history.states[STATE_NOW].measures->orders.bans,
+			   &next->states[STATE_NOW].measures->orders.bans);
 	history_free(&controller->history);
 	controller->history = *next;
 	*next = (struct history){0};

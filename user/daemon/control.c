@@ -125,6 +125,14 @@ void client_fail(struct client *client, const struct error *err)
 	finish(client, json_pack("{so}", "error", json_text(err->text)));
 }
 
+struct bufferevent *client_take_stream(struct client *client)
+{
+	struct bufferevent *stream = TAKE(client->stream);
+
+	client_free(client);
+	return stream;
+}
+
 void client_progress(struct client *client, uint64_t entries, double fraction)
 {
 	if (client->stream && !evbuffer_get_length(bufferevent_get_output(client->stream)))

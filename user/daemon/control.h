@@ -17,6 +17,7 @@
 
 #define CONTROL_MAX_REQUEST_BYTES (4u << 20) /* of the line */
 
+struct bufferevent;
 struct control;
 
 /* One request that is waiting for its answer. */
@@ -34,6 +35,9 @@ void control_close(struct control *control);
 /* Takes the reference to `result`. */
 void client_answer(struct client *client, json_t *result);
 void client_fail(struct client *client, const struct error *err);
+
+/* In place of an answer, and only from within the handler. Ends the client, and its request. */
+struct bufferevent *client_take_stream(struct client *client);
 
 /* Sends {"progress": ...}, unless the client is behind with its reading. */
 void client_progress(struct client *client, uint64_t entries, double fraction);

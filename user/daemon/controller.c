@@ -103,14 +103,6 @@ static void on_deadline(evutil_socket_t fd, short what, void *data)
 	commit_deadline(data);
 }
 
-static void on_events(evutil_socket_t fd, short what, void *data)
-{
-	struct controller *controller = data;
-
-	(void)fd, (void)what;
-	record_events(&controller->record, controller->datapath);
-}
-
 /* The messages only say that it is time to look; lost ones, which are ENOBUFS, say that too. */
 static void on_interfaces(evutil_socket_t fd, short what, void *data)
 {
@@ -148,7 +140,7 @@ static int start(struct controller *controller, struct load *load, struct error 
 static int serve(struct controller *controller, struct load *load, struct error *err)
 {
 	AUTO_CLOSE int watch = netlink_watch();
-	struct event *events[ARRAY_SIZE(signals) + 4];
+	struct event *events[ARRAY_SIZE(signals) + 3];
 	struct event_base *base = controller->base;
 	size_t count = 0;
 	int code;
@@ -167,12 +159,10 @@ static int serve(struct controller *controller, struct load *load, struct error 
 	courier_open(controller);
 
 	if (!(code = start(controller, load, err))) {
-		event_add(events[count++] = event_new(base, events_fd(controller->datapath),
-						      EV_READ | EV_PERSIST, on_events, controller),
-			  NULL);
+		controller->watch = watch_open(base, controller->datapath);
 		event_base_dispatch(base);
 		queue_close(controller);
-		record_events(&controller->record, controller->datapath);
+		watch_close(TAKE(controller->watch));
 		learnt_store(controller, false);
 	}
 	while (count)
@@ -208,7 +198,6 @@ static void controller_free(struct controller *controller)
 	for (enum trouble trouble = 0; trouble < TROUBLE_COUNT; trouble++)
 		free(controller->troubles[trouble]);
 	history_free(&controller->history);
-	free(controller->record.paces.items);
 	free(controller->service.status);
 	free(controller->folder);
 	free(controller->pins);

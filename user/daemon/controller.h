@@ -7,8 +7,8 @@
 #include "daemon/courier.h"
 #include "daemon/loader.h"
 #include "daemon/metrics.h"
-#include "daemon/record.h"
 #include "daemon/service.h"
+#include "daemon/watch.h"
 #include "datapath/datapath.h"
 #include "fleet/fleet.h"
 
@@ -44,7 +44,6 @@ struct controller {
 	uint64_t chores_due_ns;
 	bool untidy;
 	struct learnt learnt;
-	struct record record;
 	struct courier courier;
 	struct service service;
 	char *troubles[TROUBLE_COUNT];
@@ -59,6 +58,7 @@ struct controller {
 	struct event_base *base;
 	struct event *deadline;
 	struct control *control;
+	struct watch *watch;	 /* NULL until the loop runs */
 	struct metrics *metrics; /* NULL while it listens nowhere */
 	bool detach_at_exit;
 };

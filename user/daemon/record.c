@@ -38,7 +38,7 @@ static char *describe_traffic(const struct packet_event *event)
 				: memory_format("proto %s", proto);
 }
 
-static void on_event(void *context, const struct packet_event *event)
+void record_event(struct record *record, const struct packet_event *event)
 {
 	AUTO_FREE char *traffic = describe_traffic(event);
 	uint64_t now_ns = boot_ns(), left_s = seconds_until(event->until_ns, now_ns);
@@ -51,7 +51,7 @@ static void on_event(void *context, const struct packet_event *event)
 			 left_s ? duration_format(left_s * NS_PER_SECOND).text : "");
 		return;
 	}
-	pace = pace_of(context, event->rule, now_ns);
+	pace = pace_of(record, event->rule, now_ns);
 	if (now_ns < pace->due_ns)
 		return;
 	pace->due_ns = now_ns + pace->gap_ns;
@@ -61,10 +61,8 @@ static void on_event(void *context, const struct packet_event *event)
 		 prefix_format(&event->remote).text, traffic);
 }
 
-void record_events(struct record *record, struct datapath *datapath)
+void record_missed_bans(uint64_t missed)
 {
-	uint64_t missed = events_read(datapath, on_event, record);
-
 	if (missed)
 		log_line("%" PRIu64
 			 " more automatic bans came too fast to log; `weir bans` lists them",

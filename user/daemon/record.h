@@ -15,4 +15,5 @@ struct record {
 	VECTOR(struct sample_pace) paces;
 };
 
-void record_events(struct record *record, struct datapath *datapath);
+void record_event(struct record *record, const struct packet_event *event);
+void record_missed_bans(uint64_t missed);

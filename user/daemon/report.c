@@ -129,7 +129,7 @@ json_t *report_lists(const list_set *lists)
 	return array;
 }
 
-static json_t *seconds_left(uint64_t until_ns, uint64_t now_ns)
+json_t *report_seconds_left(uint64_t until_ns, uint64_t now_ns)
 {
 	return until_ns == FOREVER_NS ? json_null()
 				      : json_integer((json_int_t)seconds_until(until_ns, now_ns));
@@ -137,8 +137,8 @@ static json_t *seconds_left(uint64_t until_ns, uint64_t now_ns)
 
 json_t *report_deadline(const struct history *history)
 {
-	return seconds_left(history_is_pending(history) ? history->deadline_ns : FOREVER_NS,
-			    boot_ns());
+	return report_seconds_left(history_is_pending(history) ? history->deadline_ns : FOREVER_NS,
+				   boot_ns());
 }
 
 void report_history(json_t *status, const struct history *history, const struct datapath *datapath)
@@ -159,9 +159,9 @@ void report_history(json_t *status, const struct history *history, const struct 
 
 		if (pause->until_ns > now_ns)
 			json_array_append_new(
-				paused,
-				json_pack("{ss?so}", "rule", *pause->rule ? pause->rule : NULL,
-					  "expires_in", seconds_left(pause->until_ns, now_ns)));
+				paused, json_pack("{ss?so}", "rule",
+						  *pause->rule ? pause->rule : NULL, "expires_in",
+						  report_seconds_left(pause->until_ns, now_ns)));
 	}
 	json_object_update_new(status,
 			       json_pack("{so so so so sI}", "live_changes", report_lines(&live),
@@ -174,13 +174,13 @@ static void add_ban(json_t *bans, const struct earned_ban *ban, const struct pre
 		    uint64_t now_ns)
 {
 	if (ban->until_ns > now_ns && (!address || prefix_contains(&ban->prefix, address)))
-		json_array_append_new(bans,
-				      json_pack("{ss ss ss? ss so}", "prefix",
-						prefix_format(&ban->prefix).text, "kind",
-						*ban->rule ? "automatic" : "manual", "rule",
-						*ban->rule ? ban->rule : NULL, "scope",
-						ban->scope == BAN_ALL ? "all" : "rule",
-						"expires_in", seconds_left(ban->until_ns, now_ns)));
+		json_array_append_new(bans, json_pack("{ss ss ss? ss so}", "prefix",
+						      prefix_format(&ban->prefix).text, "kind",
+						      *ban->rule ? "automatic" : "manual", "rule",
+						      *ban->rule ? ban->rule : NULL, "scope",
+						      ban->scope == BAN_ALL ? "all" : "rule",
+						      "expires_in",
+						      report_seconds_left(ban->until_ns, now_ns)));
 }
 
 json_t *report_bans(const struct orders *orders, const struct datapath *datapath,
@@ -205,9 +205,9 @@ json_t *report_bans(const struct orders *orders, const struct datapath *datapath
 		if (allow->until_ns > now_ns &&
 		    (!address || prefix_contains(&allow->prefix, address)))
 			json_array_append_new(
-				allows,
-				json_pack("{ss so}", "prefix", prefix_format(&allow->prefix).text,
-					  "expires_in", seconds_left(allow->until_ns, now_ns)));
+				allows, json_pack("{ss so}", "prefix",
+						  prefix_format(&allow->prefix).text, "expires_in",
+						  report_seconds_left(allow->until_ns, now_ns)));
 	}
 	return json_pack("{soso}", "bans", bans, "allows", allows);
 }

@@ -24,6 +24,9 @@ void report_history(json_t *status, const struct history *history, const struct 
 json_t *report_bans(const struct orders *orders, const struct datapath *datapath,
 		    const struct prefix *address);
 
+/* A whole number, or null for FOREVER_NS. */
+json_t *report_seconds_left(uint64_t until_ns, uint64_t now_ns);
+
 /* The seconds that are left to confirm in, or null. */
 json_t *report_deadline(const struct history *history);
 

@@ -83,6 +83,20 @@ static void handle_reload(struct controller *controller, struct client *client,
 	client_fail(client, &err);
 }
 
+static void handle_top(struct controller *controller, struct client *client, const json_t *request)
+{
+	json_t *answer = watch_top(controller->watch, request);
+
+	json_object_update_new(answer, requests_status(controller));
+	client_answer(client, answer);
+}
+
+static void handle_monitor(struct controller *controller, struct client *client,
+			   const json_t *request)
+{
+	watch_monitor(controller->watch, client, request);
+}
+
 /* The client knows that all is gone when its connection closes. */
 static void handle_detach(struct controller *controller, struct client *client,
 			  const json_t *request)
@@ -95,8 +109,9 @@ static const struct {
 	const char *command;
 	void (*handle)(struct controller *controller, struct client *client, const json_t *request);
 } handlers[] = {
-	{"status", handle_status},   {"show", handle_show},	{"bans", handle_bans},
-	{"explain", handle_explain}, {"reload", handle_reload}, {"detach", handle_detach},
+	{"status", handle_status},   {"show", handle_show},	  {"bans", handle_bans},
+	{"explain", handle_explain}, {"reload", handle_reload},	  {"detach", handle_detach},
+	{"top", handle_top},	     {"monitor", handle_monitor},
 };
 
 void requests_handle(void *context, struct client *client, const json_t *request)

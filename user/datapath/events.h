@@ -16,8 +16,23 @@ struct packet_event {
 
 typedef void event_handler(void *context, const struct packet_event *event);
 
-/* Readable when events wait. The datapath owns it. */
+/* The record is good until the handler returns. */
+typedef void sample_handler(void *context, const struct sample_record *sample);
+
+/* Readable when events wait; samples must be polled for. The datapath owns it. */
 int events_fd(const struct datapath *datapath);
 
 /* Hands over a bounded number. Returns how many bans were not reported since the last call. */
-uint64_t events_read(struct datapath *datapath, event_handler *handler, void *context);
+uint64_t events_read(struct datapath *datapath, event_handler *on_event, sample_handler *on_sample,
+		     void *context);
+
+/* Has each core sample about that many packets in a jiffy, until a time on the boot clock. */
+void events_sample(struct datapath *datapath, uint64_t until_ns, uint32_t a_jiffy, bool frames);
+double events_jiffy_seconds(void);
+
+/* How many samples found the ring full since the last call. */
+uint64_t events_samples_lost(struct datapath *datapath);
+
+/* What refused a sample: "denied", "banned", "malformed", a rule's name, or NULL if that is gone.
+ */
+const char *events_cause(const struct datapath *datapath, uint32_t rule, uint8_t other);

@@ -7,6 +7,8 @@
 
 #include <bpf/bpf.h>
 
+#include "daemon/watch.h"
+#include "datapath/events.h"
 #include "load.h"
 
 #define ROUNDS 9
@@ -24,6 +26,7 @@ struct rig {
 	struct bpf_object *rivals;
 	struct datapath *datapath;
 	double last_ns;
+	bool was_watched;
 	uint64_t packets;
 };
 
@@ -176,6 +179,28 @@ static void *run(void *data)
 	return NULL;
 }
 
+static void skip_event(void *context, const struct packet_event *event)
+{
+}
+
+static void count_sample(void *count, const struct sample_record *sample)
+{
+	++*(size_t *)count;
+}
+
+/* A run's samples fit in the ring, so it is drained between runs, and no reader takes a core. */
+static void rig_watch(struct rig *rig, int cores)
+{
+	size_t samples = 0;
+
+	events_read(rig->datapath, skip_event, count_sample, &samples);
+	if (rig->was_watched && !samples)
+		harness_die("a watched run made no samples");
+	rig->was_watched = true;
+	events_sample(rig->datapath, FOREVER_NS,
+		      WATCH_SAMPLES_A_SECOND * events_jiffy_seconds() / cores, true);
+}
+
 static double rig_time(struct rig *rig, int cores)
 {
 	struct runner runners[MAX_BENCH_CORES];
@@ -183,6 +208,8 @@ static double rig_time(struct rig *rig, int cores)
 	pthread_barrier_t start;
 	double sum_ns = 0;
 
+	if (rig->subject.watched)
+		rig_watch(rig, cores);
 	pthread_barrier_init(&start, NULL, cores);
 	for (int core = 0; core < cores; core++) {
 		runners[core] = (struct runner){rig, &start, core};

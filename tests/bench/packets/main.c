@@ -34,6 +34,11 @@ static const struct row {
 	{"legitimate in, quiet / LRU",
 	 {{.policy = REPLIES, .fate = FATE_PASSED, .quiet = true, LEGITIMATE},
 	  {"lru_generous", .quiet = true, LEGITIMATE}}},
+	{"watched, one source / unwatched",
+	 {{.policy = PLAIN, .sources = 1, .watched = true}, {.policy = PLAIN, .sources = 1}}},
+	{"watched, spoofed / unwatched",
+	 {{.policy = PLAIN, .sources = SPOOFED, .watched = true},
+	  {.policy = PLAIN, .sources = SPOOFED}}},
 	{"list of 1M, spoofed / LPM trie",
 	 {{.make_policy = listed_policy}, {"lpm_list", .prepare = listed_fill_trie}}},
 };
