@@ -61,6 +61,20 @@ def family(request):
     return request.param
 
 
+def pytest_runtest_setup(item):
+    mark = item.get_closest_marker("unsanitized")
+    if mark and "WEIR_SANITIZED" in os.environ:
+        pytest.skip(f"under the sanitizers, {mark.args[0]}")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """The Debian package is built once, so its tests stay with one worker."""
+    for item in items:
+        if "clone" in item.fixturenames and config.pluginmanager.hasplugin("xdist"):
+            item.add_marker(pytest.mark.xdist_group("package"))
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item):
     """scripts/vm-test is there to run the tests that other machines skip."""

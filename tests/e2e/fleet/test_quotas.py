@@ -126,6 +126,7 @@ def test_usage_counts_once_when_replies_are_lost(lab, make_fleet, redis):
     exhaust(fleet, b)
 
 
+@pytest.mark.unsanitized("the clock cannot be replaced by a preload")
 def test_clocks_a_minute_apart_change_nothing(make_fleet):
     fleet = _, ahead = make_fleet(2)
     ahead.weir.environment.update(LD_PRELOAD=FAKETIME, FAKETIME="+60", DONT_FAKE_MONOTONIC="1",

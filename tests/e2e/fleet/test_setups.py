@@ -145,6 +145,7 @@ def test_prefixes_and_databases_keep_fleets_apart(lab, make_fleet, redis):
     assert "db5" in redis.info()
 
 
+@pytest.mark.unsanitized("memory use says nothing")
 def test_tls_with_a_client_certificate_leaves_the_controller_small(lab, member, serve):
     authority = Authority(lab)
     serve(tls=authority, config=["tls-auth-clients yes"])

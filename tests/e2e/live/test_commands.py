@@ -191,6 +191,7 @@ def test_run_on_too_old_a_kernel_says_so_in_one_line(weir, build, error):
     assert_nothing_is_left(weir)
 
 
+@pytest.mark.unsanitized("memory use says nothing")
 def test_controller_stays_small_and_idle_under_a_flood(lab, link, weir):
     weir.start({"rate": "1000/s"})
     watch, cpu_before = Stopwatch(), cpu_seconds(weir.process.pid)

@@ -8,6 +8,8 @@ import subprocess
 import urllib.parse
 from pathlib import Path
 
+import pytest
+
 from lab.probe import NEIGHBOUR, STRANGER, TEN
 from lab.redis import Redis
 from lab.wait import wait_for
@@ -118,6 +120,7 @@ def test_a_port_in_use_refuses_a_change_but_not_a_start(weir, link, probe):
     assert get(link.server, port=9474)
 
 
+@pytest.mark.unsanitized("memory use says nothing")
 def test_slow_oversized_and_many_requests_take_bounded_room(weir, link):
     host = link.server
     weir.start(TEN, metrics=PORT)

@@ -259,6 +259,7 @@ def crowd(count):
                     (0x0A000000 + n).to_bytes(4, "big"), frame[30:]) for n in range(count))
 
 
+@pytest.mark.unsanitized("the address space is far over any limit")
 def test_crowd_passes_takes_bounded_memory_and_shows_progress(weir_binary, replay, tmp_path):
     (tmp_path / "crowd").write_bytes(crowd(400_000))
     terminal, its_end = pty.openpty()
