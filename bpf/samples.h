@@ -58,10 +58,12 @@ static __always_inline void sample_start(struct core *core)
 
 static __always_inline __u32 sample_capture(struct frame frame, struct sample_record *sample)
 {
-	__u32 size = bounded_size(sample->frame_length, SAMPLE_FRAME_BYTES);
+	__u32 length = sample->frame_length;
+	__u32 size = bounded_size(length < SAMPLE_FRAME_BYTES ? length : SAMPLE_FRAME_BYTES,
+				  SAMPLE_FRAME_BYTES);
 	long failed;
 
-	if (!sample->frame_length)
+	if (!length)
 		return 0;
 	if (frame.hook == HOOK_XDP)
 		failed = bpf_xdp_load_bytes(frame.context, 0, sample->frame, size);

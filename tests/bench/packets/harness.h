@@ -31,6 +31,7 @@ struct subject {
 	struct shape shape; /* outbound is for tc, all else for XDP; each SYN has a new port */
 	bool connected; /* each core has its own sources, as a NIC gives it, and TCP is open to them
 			 */
+	bool watched;	/* sampled with frames, as for `top` and `monitor --pcap` */
 	bool quiet;	/* too few packets in a jiffy for the core to count as busy */
 };
 
