@@ -44,7 +44,7 @@ def socket_bars(figures, load):
     for name in LIMITERS:
         time_ns = figures.get(f"veth, {load}", "a packet", name, "ns")
         passed = figures.get(f"veth, {load}", "passed", name, "%")
-        yield name, time_ns, f"{time_ns:,.0f} ({passed:g}% pass)"
+        yield name, time_ns, f"{time_ns:,.0f} ({round(passed, 1):g}% pass)"
 
 
 def nginx_bars(figures, load):
