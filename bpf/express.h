@@ -118,24 +118,24 @@ static __always_inline bool express_may_be_special(struct frame frame, const str
 			     now_ns));
 }
 
+static __always_inline bool express_may_be_answer(const struct packet *pkt)
+{
+	return port_is_in(shared.opened_ports, pkt->ends.port) || may_be_own(&pkt->ends);
+}
+
 /* Drops a packet like the last that was refused. VERDICT_PASS leaves it to express_judge(). */
 static __always_inline enum verdict express_screen(struct frame frame, struct core *core,
 						   const struct packet *pkt, __u64 generation)
 {
-	const struct config *config = config_of(generation);
-	__u64 now_ns = READ_ONCE(shared.cached_ns);
+	const struct last_refusal *last = &core->refusal;
 
-	if (port_is_in(shared.opened_ports, pkt->ends.port) || may_be_own(&pkt->ends))
-		return VERDICT_UNDECIDED;
-	if (refusal_repeats(&core->refusal, pkt, now_ns + generation) &&
-	    (!HAS(FEATURE_PAYLOADS) || !core->refusal.payload_test ||
-	     core->refusal.payload_test ==
-		     express_payload_test(frame, config, pkt, (__u8)core->refusal.payload_test))) {
-		count_packet(&core->rules[bounded(core->refusal.counters, COUNTER_IDS)].limited,
-			     pkt);
-		return VERDICT_DROP;
-	}
-	return VERDICT_PASS;
+	if (!refusal_repeats(last, pkt) || express_may_be_answer(pkt) ||
+	    (HAS(FEATURE_PAYLOADS) && last->payload_test &&
+	     last->payload_test != express_payload_test(frame, config_of(generation), pkt,
+							(__u8)last->payload_test)))
+		return VERDICT_PASS;
+	count_packet(&core->rules[bounded(last->counters, COUNTER_IDS)].limited, pkt);
+	return VERDICT_DROP;
 }
 
 static __always_inline enum verdict express_judge(struct frame frame, struct core *core,
@@ -148,9 +148,11 @@ static __always_inline enum verdict express_judge(struct frame frame, struct cor
 	const struct rule_config *rule = &config->rules[0];
 	struct charge *charge = &core->charges[0];
 	struct rule_set matching;
-	__u32 payload_test = 0, index = 0;
+	__u32 payload_test = 0;
 	enum outcome outcome;
 
+	if (express_may_be_answer(pkt))
+		return VERDICT_UNDECIDED;
 	if (HAS(FEATURES_OF_LISTS | FEATURE_KNOWN | FEATURE_ONGOING)) {
 		enum verdict verdict = HAS(FEATURES_OF_LISTS)
 					       ? express_by_lists(core, config, pkt, clock.now_ns)
@@ -174,7 +176,9 @@ static __always_inline enum verdict express_judge(struct frame frame, struct cor
 	if (rule_set_is_empty(&matching))
 		return charge ? VERDICT_PASS : VERDICT_UNDECIDED;
 	if (HAS(FEATURE_SEVERAL_RULES)) {
-		index = rule_set_pop(&matching);
+		__u32 index = rule_set_pop(&matching);
+
+		core->charges[0].rule = (__u16)index;
 		rule = &config->rules[index];
 		if (!rule_set_is_empty(&matching))
 			charge = NULL;
@@ -201,7 +205,6 @@ static __always_inline enum verdict express_judge(struct frame frame, struct cor
 		return VERDICT_DROP;
 	}
 	if (outcome == OUTCOME_HOMELESS) {
-		core->charges[0].rule = (__u16)index;
 		core->packet.bytes = pkt->bytes;
 		return VERDICT_HOMELESS;
 	}
@@ -261,7 +264,8 @@ GLOBAL int express_afresh(struct xdp_md *context, struct core *core, __u64 gener
 /* For a key that express_judge() found no free slot for. */
 static __always_inline enum verdict express_lodge(struct core *core, const struct config *config)
 {
-	const struct rule_config *rule = &config->rules[bounded(core->charges[0].rule, MAX_RULES)];
+	__u64 index = HAS(FEATURE_SEVERAL_RULES) ? core->charges[0].rule : 0;
+	const struct rule_config *rule = &config->rules[bounded(index, MAX_RULES)];
 	struct rule_counters *counters = rule_counters(core, rule);
 	int outcome = newcomer_admit(rule, &core->newcomer, counters);
 
@@ -276,10 +280,11 @@ static __always_inline enum verdict express_lodge(struct core *core, const struc
 static __always_inline enum verdict express(struct frame frame, struct core *core)
 {
 	__u64 generation = READ_ONCE(shared.generation);
-	enum verdict verdict = express_run(frame, core, generation, express_screen);
+	enum verdict verdict;
 
-	if (verdict != VERDICT_PASS)
-		return verdict;
+	if (core->refusal.stamp == READ_ONCE(shared.cached_ns) + generation &&
+	    express_run(frame, core, generation, express_screen) == VERDICT_DROP)
+		return VERDICT_DROP;
 	verdict = (enum verdict)express_afresh(frame.context, core, generation);
 	return verdict == VERDICT_HOMELESS ? express_lodge(core, config_of(generation)) : verdict;
 }

@@ -27,10 +27,10 @@ static __always_inline __u32 tied_lists_of(const struct config *config,
 				       : 0;
 }
 
-GLOBAL int tied_lists_have(const struct config *config, __u32 family, const struct address *address,
-			   __u32 tied_lists)
+static __always_inline bool tied_lists_have(const struct config *config, __u32 family,
+					    const struct address *address, __u32 tied_lists)
 {
-	for (__u32 i = 0; config && address && i < MAX_TIED_LISTS && tied_lists >> i; i++)
+	for (__u32 i = 0; i < MAX_TIED_LISTS && tied_lists >> i; i++)
 		if (tied_lists >> i & 1 &&
 		    tree_lookup(config, config->files[FILES_TIED + i].trees, family, address))
 			return true;

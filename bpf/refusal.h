@@ -17,13 +17,13 @@ static __always_inline __u64 refusal_details(const struct packet *pkt)
 		       : details;
 }
 
-/* Until the cached clock moves, a packet like the last that was refused has the same answer. */
+/* While its stamp is current, a packet like the last that was refused has the same answer. */
 static __always_inline bool refusal_repeats(const struct last_refusal *last,
-					    const struct packet *pkt, __u64 stamp)
+					    const struct packet *pkt)
 {
 	const struct endpoints *ends = &pkt->ends;
 
-	return last->source.high == ends->source.high && last->stamp == stamp &&
+	return last->source.high == ends->source.high &&
 	       (!links_matter() || last->link_name == ends->link_name) &&
 	       last->details == refusal_details(pkt) &&
 	       last->destination.high == ends->destination.high &&
