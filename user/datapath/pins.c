@@ -6,6 +6,7 @@
 #include <linux/magic.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -57,6 +58,8 @@ static int mount_bpffs(pid_t owner)
 	if (!child) {
 		if (!own && setns(mounts, CLONE_NEWNS))
 			_exit(errno);
+		/* Else two instances that start at once would hide each other's pins. */
+		flock(open(BPFFS, O_RDONLY), LOCK_EX);
 		_exit(is_bpffs(BPFFS) || !mount("bpf", BPFFS, "bpf", 0, "mode=0700") ? 0 : errno);
 	}
 	if (child < 0 || waitpid(child, &status, 0) < 0)
