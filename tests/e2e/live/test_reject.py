@@ -133,7 +133,6 @@ FRAMINGS = {
 }
 
 
-@pytest.mark.vm
 def test_answers_are_exact_in_every_framing(weir, link, probe, mode):
     link.server.run("ethtool -K eth0 tx off")
     weir.start(REJECT, mode=mode)
@@ -152,7 +151,6 @@ def test_answers_are_exact_in_every_framing(weir, link, probe, mode):
     assert weir.counts(unit="bytes") == (0, sum(len(packet) for _, _, packet, _ in cases))
 
 
-@pytest.mark.vm
 @pytest.mark.parametrize("mode", ["generic", "tc"])
 def test_checksum_left_to_the_device_spoils_no_answer(weir, link, mode, family):
     link.server.run("ethtool -K eth0 tx off")
@@ -247,7 +245,6 @@ def serve(host):
     udp_socket(host, "::", PORT)
 
 
-@pytest.mark.vm
 def test_rejected_sockets_fail_at_once(weir, link, mode):
     link.server.run("ethtool -K eth0 tx off")
     serve(link.server)
@@ -260,7 +257,6 @@ def test_rejected_sockets_fail_at_once(weir, link, mode):
     assert weir.counts("out") == (0, 0)
 
 
-@pytest.mark.vm
 def test_outbound_rule_answers_local_and_forwarded_senders(lab, weir, link, mode):
     behind = lab.router(link)
     introduce(behind)
@@ -307,7 +303,6 @@ def test_answer_frees_no_place_of_a_connection(weir, link, mode, direction):
     wait_for(lambda: weir.counts()[1], "the second connection to be refused")
 
 
-@pytest.mark.vm
 def test_device_with_no_ethernet_header(weir, link, family):
     tunnel = link.server.tun("tun0")
     local, remote = {4: ("198.18.7.1", "198.18.7.2"), 6: ("2001:db8:7::1", "2001:db8:7::2")}[family]
