@@ -64,8 +64,7 @@ GLOBAL int connection_write(const struct core *core, const struct config *config
 	facts = NOTE_EARNED | link_mark(core);
 	if (seen & NOTE_CLOSING && (direction == INBOUND || ends->tcp_flags & TCP_RST))
 		return 0;
-	/* An inbound RST may be forged, so it only shortens the life until the next packet leaves.
-	 */
+	/* An inbound RST may be forged, so it only shortens the life until a packet leaves. */
 	if (direction == OUTBOUND && ends->tcp_flags & (TCP_FIN | TCP_RST))
 		facts |= NOTE_CLOSING;
 	facts |= seen & NOTE_CLOSING;

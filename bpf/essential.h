@@ -46,8 +46,7 @@ static __always_inline bool is_dhcp_client(const struct endpoints *ends, enum di
 	return local == DHCPV6_CLIENT_PORT && remote == DHCPV6_SERVER_PORT;
 }
 
-/* Anyone can forge the ports, so only an answer with a number that we sent has its own allowance.
- */
+/* Anyone can forge the ports, so only an answer with a number we sent has its own allowance. */
 static __always_inline enum built_in_rule dhcp_rule(struct frame frame, struct core *core)
 {
 	bool ipv4 = core->packet.ends.family == FAMILY_IPV4;

@@ -109,8 +109,7 @@ static __always_inline void heavy_report(const struct rule_config *rule,
 		__sync_fetch_and_add(sum, used);
 }
 
-/* What a key may use in a step, in a bucket's tokens. The meter of a window or log is only a clock.
- */
+/* What a key may use in a step, in a bucket's tokens. A window's or log's meter is only a clock. */
 static __always_inline __u64 tally_step_tokens(const struct rule_config *rule,
 					       const struct limit *limit, __u64 shift)
 {

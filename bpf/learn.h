@@ -68,8 +68,7 @@ static __always_inline int learn_tcp(const struct core *core, const struct confi
 			   (flow->note & (NOTE_EARNED | FLOW_EXEMPTIONS)) |
 				   (closing ? FLOW_CLOSING : 0));
 	} else if (client_port && origin & ORIGIN_ESTABLISHED) {
-		/* It was open before weir started, and is ours if nothing could have accepted it.
-		 */
+		/* It was open before weir ran, and is ours if nothing could have accepted it. */
 		if (!(origin & (ORIGIN_NO_LISTENER | ORIGIN_LISTENER)))
 			return LEARN_ASKS_FOR_LISTENER;
 		if (origin & ORIGIN_NO_LISTENER)

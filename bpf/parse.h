@@ -1,5 +1,4 @@
-/* Frame to struct packet: link headers, IP, extension headers, ports and the size of an aggregate.
- */
+/* Frame to struct packet: link headers, IP, extension headers, ports and an aggregate's size. */
 #pragma once
 
 #include <linux/if_ether.h>
@@ -193,8 +192,7 @@ static __always_inline bool skip_extensions(struct frame frame, struct core *cor
 
 			pkt->transport_offset = offset + 8;
 			if (fragment & (IPV6_FRAGMENT_OFFSET | IPV6_MORE_FRAGMENTS)) {
-				/* A second one would hide the ports in a later piece of the first.
-				 */
+				/* A second would hide the ports in a later piece of the first. */
 				if (READ_ONCE(pkt->flags))
 					return false;
 				pkt->fragment_id = header->fragment_id;

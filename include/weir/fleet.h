@@ -6,8 +6,7 @@
 #define MAX_HEAVY_KEYS 8192
 #define MAX_OWN_FLOWS  16
 
-/* The key of the hash map of heavy keys. Its value is what the key has used, in packets or bytes.
- */
+/* The key of the map of heavy keys. Its value is what the key has used, in packets or bytes. */
 struct heavy_id {
 	struct endpoints ends; /* only the parts that are the rule's key */
 	__u32 rule;	       /* rule_config.identity */

@@ -1,5 +1,4 @@
-/* What the packet path writes, besides the tables. It outlives policies, programs and controllers.
- */
+/* What the packet path writes besides tables. It outlives policies, programs and controllers. */
 #pragma once
 
 #include "weir/ban.h"
@@ -31,8 +30,7 @@ enum other_traffic {
 	OTHER_COUNT,
 };
 
-/* A policy and the one that it replaces are both live for a moment. The last is for built-in rules.
- */
+/* A policy and its predecessor are both live for a moment. The last is for built-in rules. */
 #define COUNTER_IDS (2 * MAX_RULES + 1)
 
 struct core_clock {

@@ -120,8 +120,7 @@ static void compare_packet(struct side *busy, struct side *idle, const struct sk
 					   !memcmp(&last, &busy->core->refusal, sizeof(last));
 		}
 	}
-	/* Until the cached clock moves, a repeat is blamed on one rule even if another now refuses.
-	 */
+	/* Until the cached clock moves, a repeat is blamed on one rule though another refuses. */
 	if (passed || bans != shared->bans_version)
 		shared->cached_ns++;
 }

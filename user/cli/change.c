@@ -103,8 +103,7 @@ int command_undo(const struct invocation *call, struct error *err)
 	return command_on_rule(call, err);
 }
 
-/* What the controller calls the file. Relative paths in a piped policy start where the caller is.
- */
+/* What the controller calls the file. A piped policy's relative paths start where the caller is. */
 static char *absolute_name(const char *path)
 {
 	AUTO_FREE char *folder = get_current_dir_name();

@@ -22,8 +22,7 @@ int client_ask(const struct invocation *call, json_t *request, json_t **result, 
 int client_send(const struct invocation *call, json_t *request, const bytes *text, json_t **result,
 		struct error *err);
 
-/* Asks, and leaves `stream` at what follows the answer. The caller closes it, after an error too.
- */
+/* Asks, and leaves `stream` at what follows the answer. The caller closes it, even on error. */
 int client_follow(const struct invocation *call, json_t *request, FILE **stream, struct error *err);
 
 /* change.c: client_send(), with the invocation's options and the caller's SSH client. */

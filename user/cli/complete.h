@@ -1,5 +1,4 @@
-/* Shell completion, from the tables of commands, options and keys. packaging/ has the shells' part.
- */
+/* Shell completion, from the tables of commands, options and keys. packaging/ has the rest. */
 #pragma once
 
 #include <stddef.h>

@@ -203,8 +203,7 @@ int enact(struct history *history, struct enactment *enactment, uint64_t now_ns,
 	return code;
 }
 
-/* What has failed before stays out, lest the kernel refuse the whole plan; it is tried afterwards.
- */
+/* What has failed before stays out, lest the kernel refuse the whole plan; it is tried later. */
 int enact_over_plan(struct history *history, struct plan *plan, uint64_t now_ns,
 		    struct plan **result, struct error *err)
 {

@@ -1,5 +1,4 @@
-/* What the packet path has done, as the JSON that `status` and `replay` print. The caller owns it.
- */
+/* What the packet path has done, as the JSON of `status` and `replay`. The caller owns it. */
 #pragma once
 
 #include <jansson.h>

@@ -1,5 +1,4 @@
-/* What a new controller makes of the stored state, the policy file and what the kernel still has.
- */
+/* What a new controller makes of the stored state, the policy file and what the kernel has. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>

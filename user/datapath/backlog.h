@@ -1,5 +1,4 @@
-/* How much the leaky-bucket rules of a policy can make wait, and the fq that holds it. No kernel.
- */
+/* How much a policy's leaky-bucket rules can make wait, and the fq that holds it. No kernel. */
 #pragma once
 
 #include "datapath/qdisc.h"

@@ -1,5 +1,4 @@
-/* The bans that sources earn through `ban-after`. The packet path makes them, and they end there.
- */
+/* The bans that sources earn through `ban-after`. The packet path makes and ends them. */
 #pragma once
 
 #include "datapath/datapath.h"

@@ -33,6 +33,5 @@ double events_jiffy_seconds(void);
 /* How many samples found the ring full since the last call. */
 uint64_t events_samples_lost(struct datapath *datapath);
 
-/* What refused a sample: "denied", "banned", "malformed", a rule's name, or NULL if that is gone.
- */
+/* What refused a sample: "denied", "banned", "malformed", a rule's name, or NULL if it went. */
 const char *events_cause(const struct datapath *datapath, uint32_t rule, uint8_t other);

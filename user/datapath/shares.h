@@ -58,8 +58,7 @@ struct share_reading {
 	uint64_t refused;
 	uint64_t refused_packets;
 
-	/* What is left of `used` in a sliding window or log, after each step of a period from now.
-	 */
+	/* What is left of `used` in a sliding window or log, at each step of the next period. */
 	uint64_t fading[SHARE_FADING_STEPS];
 };
 

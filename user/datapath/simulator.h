@@ -1,5 +1,4 @@
-/* Runs frames through the real BPF programs, attached to nothing, on a clock that the caller sets.
- */
+/* Runs frames through the real BPF programs, attached to nothing, on the caller's clock. */
 #pragma once
 
 #include "datapath/datapath.h"

@@ -24,8 +24,7 @@ void fleet_close(struct fleet *fleet, bool leaving);
 /* Call right after each datapath_apply() that succeeded. It copies what it needs. */
 void fleet_follow(struct fleet *fleet, const struct policy *policy);
 
-/* NULL while there is no Redis that can be opened. fleet_follow() closes it if the settings change.
- */
+/* NULL while no Redis can be opened. fleet_follow() closes it if the settings change. */
 struct redis *fleet_redis(const struct fleet *fleet);
 
 /* What is worth keeping across a reboot. The caller owns the reference. */

@@ -24,8 +24,7 @@ extern const struct value_type value_overrides;
  */
 int override_read(struct override *override, const struct node *value, struct fault *fault);
 
-/* Fills in what each takes from its group or the rule, whose own keys are settled, and checks all.
- */
+/* Fills in what each has from its group or the rule, whose keys are settled, and checks all. */
 int overrides_settle(struct rule *rule, struct fault *fault);
 
 /* What was given, as a policy file has it. The caller owns the reference. */

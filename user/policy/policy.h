@@ -254,8 +254,7 @@ int policy_load(const char *path, struct policy *policy, struct error *err);
 int policy_parse(const char *text, size_t size, const char *path, struct policy *policy,
 		 struct error *err);
 
-/* The policy of `weir run IFACE KEY=VALUE...`: one rule named "default". Takes top-level keys too.
- */
+/* The policy of `weir run IFACE KEY=VALUE...`: one rule named "default". Top-level keys work. */
 int policy_from_arguments(const char *interface, char *const *arguments, size_t count,
 			  struct policy *policy, struct error *err);
 

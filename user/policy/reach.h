@@ -1,5 +1,4 @@
-/* Whether any packet could match a rule. Each check is named for the key that its error is about.
- */
+/* Whether any packet could match a rule. Each check is named for the key that it blames. */
 #pragma once
 
 #include "policy/policy.h"

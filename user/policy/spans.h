@@ -14,8 +14,7 @@ struct spans {
 
 void spans_add(struct spans *spans, const struct span *span, uint8_t tag);
 
-/* Takes linear time. A value is 1 + the tag of a span that has the address. The caller frees them.
- */
+/* Linear time. A value is 1 + the tag of a span that has the address. The caller frees them. */
 step_list spans_to_steps(struct spans *spans);
 
 void spans_free(struct spans *spans);

@@ -27,8 +27,7 @@ struct advice {
 	string_list warnings;
 };
 
-/* Fills in the rest of an advice that has its first three members. Fails if nothing can be sized.
- */
+/* Fills in the rest of an advice from its first three members. Fails if nothing can be sized. */
 int advice_make(struct advice *advice, struct error *err);
 void advice_free(struct advice *advice);
 

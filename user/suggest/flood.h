@@ -16,8 +16,7 @@ struct flood_signs {
 	uint64_t second;
 	uint64_t in_second;
 	uint64_t busiest_second;
-	uint64_t seconds[FLOOD_MAGNITUDES]; /* how many had 2^n packets or more, but not twice that
-					     */
+	uint64_t seconds[FLOOD_MAGNITUDES]; /* how many had 2^n to 2^(n+1) - 1 packets */
 };
 
 /* For each inbound packet that is no reply. A `stray` looks like an answer all the same. */

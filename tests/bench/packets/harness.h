@@ -29,8 +29,7 @@ struct subject {
 	uint32_t sources; /* how many, or SPOOFED */
 	enum fate fate;
 	struct shape shape; /* outbound is for tc, all else for XDP; each SYN has a new port */
-	bool connected; /* each core has its own sources, as a NIC gives it, and TCP is open to them
-			 */
+	bool connected; /* each core has its own sources, as from a NIC, with TCP open to them */
 	bool watched;	/* sampled with frames, as for `top` and `monitor --pcap` */
 	bool quiet;	/* too few packets in a jiffy for the core to count as busy */
 };
