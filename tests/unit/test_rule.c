@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "policy/keys.h"
 #include "policy/rule.h"
 #include "support/check.h"
 
@@ -215,20 +216,20 @@ static void bad_values_name_their_cause(void **state)
 	assert_rules_refused(cases, ARRAY_SIZE(cases));
 }
 
-static void help_lists_only_supported_keys(void **state)
+static void help_lists_keys_with_their_defaults(void **state)
 {
 	AUTO_FREE char *help = NULL;
 	size_t size;
 	FILE *out = open_memstream(&help, &size);
 
 	rule_print_keys(out);
-	policy_print_keys(out);
+	keys_print(&policy_keys, out);
 	assert_int_equal(fclose(out), 0);
 	assert_non_null(strstr(help, "(default: one period's worth)"));
 	assert_non_null(strstr(help, "max-flows"));
 	assert_non_null(strstr(help, "(required with action: mark)"));
 	assert_non_null(strstr(help, "payload"));
-	assert_null(strstr(help, "metrics"));
+	assert_non_null(strstr(help, "metrics"));
 	assert_null(strstr(help, "(null)"));
 }
 
@@ -242,7 +243,7 @@ int main(void)
 		cmocka_unit_test(keys_as_people_type_them),
 		cmocka_unit_test(rule_that_cannot_work_is_refused),
 		cmocka_unit_test(bad_values_name_their_cause),
-		cmocka_unit_test(help_lists_only_supported_keys),
+		cmocka_unit_test(help_lists_keys_with_their_defaults),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

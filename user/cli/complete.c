@@ -111,7 +111,7 @@ static void offer_keys(const char *typed, const struct key_table *table)
 	for (const struct key *key = table->keys; key < table->keys + table->count; key++) {
 		AUTO_FREE char *word = memory_format("%s=", key->name);
 
-		if (!key->type || !strcmp(key->name, "name") || !strcmp(key->name, "rules"))
+		if (!strcmp(key->name, "name") || !strcmp(key->name, "rules"))
 			continue;
 		if (starts_with(typed, word))
 			offer_values(typed + strlen(word), key);

@@ -56,8 +56,6 @@ static void put_options(FILE *out)
 static void put_keys(FILE *out, const struct key_table *table)
 {
 	for (const struct key *key = table->keys; key < table->keys + table->count; key++) {
-		if (!key->type)
-			continue;
 		put(out, ".TP\n\\fB%s\\fR\n", key->name);
 		if (key->help)
 			put(out, "%s\n", key->help);

@@ -21,7 +21,7 @@ static int check_argument(const char *argument, struct error *err)
 	if (!key)
 		return error_set(err, -EINVAL, "%s sets no key of a rule",
 				 text_quote(argument).text);
-	if (!key->type || key->type->is_path)
+	if (key->type->is_path)
 		return error_set(err, -EINVAL, "%s cannot be set with --fleet", key->name);
 	if (!strcmp(key->name, "overrides"))
 		return error_set(err, -EINVAL, "with --fleet, set each override with --source");

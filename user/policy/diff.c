@@ -160,7 +160,7 @@ static void diff_key(struct diff *diff, const char *lead, const struct key *key,
 /* Rules and overrides, which are more than text, are compared one by one elsewhere. */
 static bool is_simple(const struct key *key)
 {
-	return key->type && (!key->type->parse_node || key->type->is_small);
+	return !key->type->parse_node || key->type->is_small;
 }
 
 static void diff_keys(struct diff *diff, const char *lead, const struct key_table *table,

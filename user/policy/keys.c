@@ -61,7 +61,7 @@ int keys_settle(const struct key_table *table, void *owner, const struct key_lin
 	const struct key *end = table->keys + table->count;
 
 	for (const struct key *key = table->keys; key < end; key++) {
-		if (!key->type || keys_given(table, owner, key))
+		if (keys_given(table, owner, key))
 			continue;
 		if (set_default(key, owner, &fault->error))
 			return -EINVAL;
@@ -69,7 +69,7 @@ int keys_settle(const struct key_table *table, void *owner, const struct key_lin
 	for (const struct key *key = table->keys; key < end; key++) {
 		const char *why = why_pointless(key, owner);
 
-		if (!key->type || !why || !keys_given(table, owner, key))
+		if (!why || !keys_given(table, owner, key))
 			continue;
 		if (lines->written & keys_bit(table, key))
 			return fault_set(fault, keys_line(table, lines, key->name),
@@ -90,7 +90,7 @@ json_t *keys_value(const struct key_table *table, const void *owner, const struc
 {
 	json_t *value;
 
-	if (!key->type || why_pointless(key, owner))
+	if (why_pointless(key, owner))
 		return NULL;
 	value = key->type->format(key, owner);
 	if (!value && key->type->clear && (key->derive || keys_given(table, owner, key)))
@@ -118,15 +118,13 @@ json_t *keys_to_json(const struct key_table *table, const void *owner, unsigned 
 void keys_clear(const struct key_table *table, void *owner)
 {
 	for (const struct key *key = table->keys; key < table->keys + table->count; key++)
-		if (key->type && key->type->clear)
+		if (key->type->clear)
 			key->type->clear(key, owner);
 }
 
 void keys_print(const struct key_table *table, FILE *out)
 {
 	for (const struct key *key = table->keys; key < table->keys + table->count; key++) {
-		if (!key->type)
-			continue;
 		fprintf(out, "  %-12s %s", key->name, key->help);
 		if (key->needed_by)
 			fprintf(out, " (required with %s)\n", key->needed_by);

@@ -13,7 +13,6 @@
 #include "policy/policy.h"
 
 #define KEYS_MAX 64 /* the bits of `given` */
-#define NOT_YET	 "is not supported by this version of weir"
 
 /* A list of these ends with a NULL name. A value's first name is the one that is written. */
 struct word {
@@ -43,14 +42,13 @@ struct value_type {
 
 struct key {
 	const char *name;
-	const struct value_type *type; /* NULL if this version does not support the key */
-	size_t offset;		       /* of its field in the owner */
+	const struct value_type *type;
+	size_t offset; /* of its field in the owner */
 	const struct word *words;
 	uint64_t least, most;
-	bool required; /* unless it is pointless */
-	const char
-		*needed_by; /* what makes it required, for messages; NULL if most owners need it */
-	const char *if_empty; /* why its list must not be empty; NULL if it may be */
+	bool required;	       /* unless it is pointless */
+	const char *needed_by; /* what makes it required, for messages; NULL if most need it */
+	const char *if_empty;  /* why its list must not be empty; NULL if it may be */
 
 	const char *help;
 	const char *default_text;    /* parsed, for a single value with no derive() */

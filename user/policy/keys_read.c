@@ -21,8 +21,7 @@ struct reading {
 static void consider_keys(struct guess *guess, const struct key_table *table)
 {
 	for (size_t i = 0; i < table->count; i++)
-		if (table->keys[i].type)
-			guess_consider(guess, table->keys[i].name);
+		guess_consider(guess, table->keys[i].name);
 }
 
 static int refuse_unknown(const struct reading *in, const struct node *name,
@@ -225,9 +224,6 @@ static int read_mapping(struct reading *in, const struct node *mapping)
 		}
 		if (!key)
 			return refuse_unknown(in, name, items[i + 1]);
-		if (!key->type)
-			return fault_set(in->fault, name->line, "the key \"%s\" " NOT_YET,
-					 key->name);
 		seen |= keys_bit(in->table, key);
 		extra = count_extra_items(in->table, key, items + i, items + count);
 		/* The cut-off half of {rate: 1,000/s} explains more than the "1" before it does. */

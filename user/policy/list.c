@@ -18,7 +18,7 @@ static void add_list(list_set *lists, const string_list *paths)
 static void add_lists(list_set *lists, const struct key_table *table, const void *owner)
 {
 	for (const struct key *key = table->keys; key < table->keys + table->count; key++)
-		if (key->type && key->type->is_path)
+		if (key->type->is_path)
 			add_list(lists, field_of(key, owner));
 }
 

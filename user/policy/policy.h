@@ -282,7 +282,4 @@ char *rule_describe_limit(const struct rule *rule);
 /* Lists the rule keys with their values and defaults, for --help. */
 void rule_print_keys(FILE *out);
 
-/* The same for the top-level keys. */
-void policy_print_keys(FILE *out);
-
 const char *attach_mode_name(enum attach_mode mode);

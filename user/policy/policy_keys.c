@@ -183,11 +183,6 @@ _Static_assert(ARRAY_SIZE(keys) <= KEYS_MAX, "each key needs a bit of policy.giv
 
 const struct key_table policy_keys = {keys, ARRAY_SIZE(keys), FIELD(given), "at the top level"};
 
-void policy_print_keys(FILE *out)
-{
-	keys_print(&policy_keys, out);
-}
-
 const char *attach_mode_name(enum attach_mode mode)
 {
 	return word_name(modes, mode);
