@@ -17,6 +17,7 @@ BUILD_PACKAGES=(make gcc libc6-dev clang llvm bpftool pkg-config libbpf-dev liby
 	TEST_PACKAGES+=(tmux tcpdump)
 	VM_PACKAGES=(qemu-system-x86 kmod wireguard-tools)
 	LINT_PACKAGES=(libcmocka-dev clang-format clang-tidy shellcheck flake8)
+	SANITIZER_PACKAGES=(libclang-rt-dev)
 	SANITIZER_FLAGS="-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
 	SANITIZER_FLAGS+=" -fno-omit-frame-pointer"
 }

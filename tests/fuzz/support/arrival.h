@@ -27,4 +27,4 @@ enum reading {
 enum reading kernel_parse(const struct arrival *arrival, struct packet *pkt);
 
 /* model_parser.c shares no code with it. */
-enum reading model_parse(const struct arrival *arrival, struct packet *pkt);
+enum reading model_parse(const struct arrival *in, struct packet *pkt);
