@@ -280,6 +280,11 @@ static void draw_kinds(const struct top *top, struct canvas *canvas, int rows)
 		canvas->row = top_row;
 		canvas->column = kind * KIND_WIDTH;
 		canvas_put(canvas, STYLE_HEADING, " %s", kinds[kind][0]);
+		if (!json_array_size(ranking)) {
+			canvas->row++;
+			canvas->column = kind * KIND_WIDTH;
+			canvas_put(canvas, STYLE_FAINT, " none stands out");
+		}
 		for (size_t i = 0; i < MIN((size_t)rows, json_array_size(ranking)); i++) {
 			const json_t *row = json_array_get(ranking, i);
 			const json_t *value = json_object_get(row, kinds[kind][2]);
