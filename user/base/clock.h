@@ -6,6 +6,7 @@
 
 #define NS_PER_MS     1000000ull
 #define NS_PER_SECOND 1000000000ull
+#define NS_PER_DAY    (86400 * NS_PER_SECOND)
 
 static inline uint64_t clock_ns(clockid_t clock)
 {
@@ -20,13 +21,18 @@ static inline uint64_t boot_ns(void)
 	return clock_ns(CLOCK_BOOTTIME);
 }
 
+static inline uint64_t utc_ns(void)
+{
+	return clock_ns(CLOCK_REALTIME);
+}
+
 /* The seconds from one time to a later one, rounded up; 0 if it is not later. */
 static inline uint64_t seconds_until(uint64_t until_ns, uint64_t now_ns)
 {
 	return until_ns > now_ns ? (until_ns - now_ns - 1) / NS_PER_SECOND + 1 : 0;
 }
 
-static inline uint64_t utc_ns(void)
+static inline double seconds_of(uint64_t duration_ns)
 {
-	return clock_ns(CLOCK_REALTIME);
+	return (double)duration_ns / NS_PER_SECOND;
 }

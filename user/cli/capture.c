@@ -12,11 +12,11 @@
 #include <pcap/pcap.h>
 #include <pcap/sll.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/progress.h"
 #include "suggest/headers.h"
 
-#define NS_PER_SECOND	  1000000000ull
 #define LAST_SECOND	  9000000000ll /* in the year 2255; nanoseconds still fit 63 bits */
 #define ETHERTYPE_OFFSET  offsetof(struct ethhdr, h_proto)
 #define ETHERTYPE_NONE	  0

@@ -3,14 +3,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/progress.h"
 #include "cli/capture.h"
 #include "cli/command.h"
 #include "cli/print.h"
 #include "daemon/report.h"
 #include "datapath/simulator.h"
-
-#define NS_PER_SECOND UINT64_C(1000000000)
 
 struct replay {
 	const struct invocation *call;
@@ -63,7 +62,8 @@ static const char *verdict_name(bool passed)
 
 static void print_seconds(const char *lead, uint64_t time_ns)
 {
-	printf("%s%" PRIu64 ".%09" PRIu64, lead, time_ns / NS_PER_SECOND, time_ns % NS_PER_SECOND);
+	printf("%s%" PRIu64 ".%09" PRIu64, lead, (uint64_t)(time_ns / NS_PER_SECOND),
+	       (uint64_t)(time_ns % NS_PER_SECOND));
 }
 
 static void print_effects(struct effects effects)
@@ -168,9 +168,8 @@ static json_t *report_verdicts(const struct replay *replay)
 static void print_totals(const struct replay *replay)
 {
 	printf("%" PRIu64 " packet%s in %.3f s: %" PRIu64 " passed, %" PRIu64 " dropped",
-	       replay->packets, replay->packets == 1 ? "" : "s",
-	       (double)replay->elapsed_ns / NS_PER_SECOND, replay->packets - replay->dropped,
-	       replay->dropped);
+	       replay->packets, replay->packets == 1 ? "" : "s", seconds_of(replay->elapsed_ns),
+	       replay->packets - replay->dropped, replay->dropped);
 	if (replay->dropped > 0)
 		printf(" (%.1f%%)", 100 * (double)replay->dropped / (double)replay->packets);
 	printf("\n\n");

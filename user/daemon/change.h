@@ -9,7 +9,7 @@
 
 #include "daemon/state.h"
 
-#define CHANGE_MAX_NS (3660 * 86400 * 1000000000ull) /* of --for and --confirm */
+#define CHANGE_MAX_NS (3660 * NS_PER_DAY) /* of --for and --confirm */
 
 enum change_kind {
 	CHANGE_ADD,

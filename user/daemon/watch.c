@@ -32,11 +32,6 @@ struct watch {
 	double a_jiffy;
 };
 
-static double seconds_of(uint64_t duration_ns)
-{
-	return (double)duration_ns / NS_PER_SECOND;
-}
-
 static void on_event(void *context, const struct packet_event *event)
 {
 	struct watch *watch = context;

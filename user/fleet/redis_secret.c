@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#include "policy/text.h"
 
 static int read_file(const char *path, char *text, struct error *err)
 {

@@ -8,10 +8,9 @@
 
 #include "policy/text.h"
 
-#define NO_BREAK_SPACE	"\u00a0"
-#define EN_DASH		"\u2013"
-#define BYTE_ORDER_MARK "\ufeff"
-#define QUOTES		"\"'"
+#define NO_BREAK_SPACE "\u00a0"
+#define EN_DASH	       "\u2013"
+#define QUOTES	       "\"'"
 
 /* Long enough for any address, and for a message to show what was there instead. */
 struct word {

@@ -11,6 +11,7 @@
 
 #include <jansson.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "policy/prefix.h"
@@ -27,9 +28,9 @@
 #define RULE_MAX_CONNECTIONS  10000000
 #define RULE_MAX_TABLE_BYTES  (4ull << 30)
 #define BAN_MAX_STRIKES	      10000000
-#define BAN_MAX_NS	      (366 * 86400 * 1000000000ull)
-#define KNOWN_MAX_NS	      (90 * 86400 * 1000000000ull)
-#define RATE_MAX_PERIOD_NS    (366 * 86400 * 1000000000ull)
+#define BAN_MAX_NS	      (366 * NS_PER_DAY)
+#define KNOWN_MAX_NS	      (90 * NS_PER_DAY)
+#define RATE_MAX_PERIOD_NS    (366 * NS_PER_DAY)
 #define RATE_MIN_PERIOD_NS    1000000ull
 #define RATE_MAX_PACKETS      4000000000ull	/* in a period, a second or a burst */
 #define RATE_MAX_BYTES	      16000000000000ull /* likewise */

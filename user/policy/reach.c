@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "policy/proto.h"
 #include "policy/rule.h"
 #include "policy/steps.h"
 #include "policy/values.h"
@@ -18,12 +19,6 @@
 #define IPV4_HEADER_BYTES     20
 #define IPV6_HEADER_BYTES     40
 #define FRAGMENT_HEADER_BYTES 8U
-
-static bool has_ports(unsigned int proto)
-{
-	return proto == IPPROTO_TCP || proto == IPPROTO_UDP || proto == IPPROTO_SCTP ||
-	       proto == IPPROTO_DCCP || proto == IPPROTO_UDPLITE;
-}
 
 static bool is_udp(unsigned int proto)
 {
@@ -71,12 +66,13 @@ static int check_not_connections(const struct rule *rule, struct error *err)
 
 int reach_check_port(const struct rule *rule, struct error *err)
 {
-	return rule->ports.count ? check_protos(rule, has_ports, "has no ports", err) : 0;
+	return rule->ports.count ? check_protos(rule, proto_has_ports, "has no ports", err) : 0;
 }
 
 int reach_check_source_port(const struct rule *rule, struct error *err)
 {
-	return rule->source_ports.count ? check_protos(rule, has_ports, "has no ports", err) : 0;
+	return rule->source_ports.count ? check_protos(rule, proto_has_ports, "has no ports", err)
+					: 0;
 }
 
 static bool needs_ports(const struct rule *rule)
@@ -85,7 +81,7 @@ static bool needs_ports(const struct rule *rule)
 
 	return rule->source_ports.count || rule->syn || rule->payload.size ||
 	       rule->algorithm == ALGORITHM_CONNECTIONS ||
-	       (rule->protos.count && !check_protos(rule, has_ports, "", &ignored));
+	       (rule->protos.count && !check_protos(rule, proto_has_ports, "", &ignored));
 }
 
 static void add_depths(int *depths, const range_list *ranges)
@@ -287,7 +283,7 @@ static unsigned int header_bytes(unsigned int proto)
 		return 20;
 	if (proto == IPPROTO_SCTP || proto == IPPROTO_DCCP)
 		return 12;
-	return has_ports(proto) || is_icmp(proto) ? 8 : 0;
+	return proto_has_ports(proto) || is_icmp(proto) ? 8 : 0;
 }
 
 /* The least that follows the IP header. A first fragment may end before the payload's pattern. */

@@ -82,15 +82,10 @@ static json_t *format_servers(const struct key *key, const void *owner)
 				   : value_paths.format(key, owner);
 }
 
-static void clear_servers(const struct key *key, void *owner)
-{
-	strings_free(field_of(key, owner));
-}
-
 static const struct value_type value_urls = {
-	.parse = parse_url, .format = format_servers, .clear = clear_servers};
+	.parse = parse_url, .format = format_servers, .clear = value_clear_strings};
 static const struct value_type value_sentinels = {
-	.parse = parse_sentinel, .format = format_servers, .clear = clear_servers};
+	.parse = parse_sentinel, .format = format_servers, .clear = value_clear_strings};
 
 /* Of checked settings: the URL at `index`, or that sentinel as one. */
 static struct redis_url server_at(const struct redis_settings *settings, size_t index)

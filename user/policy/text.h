@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 struct shown {
 	char text[280];
 };

@@ -53,7 +53,9 @@ static int refuse_word(const struct word *words, const char *text, struct error 
 			 text_quote(text).text, known);
 }
 
-int word_parse(const struct word *words, const char *text, unsigned int *value, struct error *err)
+/* Case does not matter. An unknown word gets a suggestion, or the list of those that there are. */
+static int word_parse(const struct word *words, const char *text, unsigned int *value,
+		      struct error *err)
 {
 	for (const struct word *word = words; word->name; word++) {
 		if (strcasecmp(word->name, text) != 0)

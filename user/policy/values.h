@@ -25,7 +25,8 @@ extern const struct value_type value_redis;	      /* policy.redis */
 /* Appends a copy, unless the list has it already or is full. */
 int strings_add_new(string_list *list, const char *text, size_t most, struct error *err);
 
-#define NS_PER_DAY (86400 * NS_PER_SECOND)
+/* For value_type.clear, where the field is a string_list. */
+void value_clear_strings(const struct key *key, void *owner);
 
 static inline void *field_of(const struct key *key, const void *owner)
 {
@@ -38,9 +39,6 @@ json_t *burst_to_json(enum rate_unit unit, uint64_t burst);
 json_t *rate_to_json(const struct rate *rate);
 
 int boolean_parse(const char *text, bool *value, struct error *err);
-
-/* Case does not matter. An unknown word gets a suggestion, or the list of those that there are. */
-int word_parse(const struct word *words, const char *text, unsigned int *value, struct error *err);
 
 /* For value_type.word. */
 const char *boolean_word(size_t index);

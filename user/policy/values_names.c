@@ -91,16 +91,18 @@ static json_t *format_strings(const struct key *key, const void *owner)
 	return list;
 }
 
-static void clear_strings(const struct key *key, void *owner)
+void value_clear_strings(const struct key *key, void *owner)
 {
 	strings_free(field_of(key, owner));
 }
 
 const struct value_type value_interfaces = {
-	.parse = parse_interface, .format = format_strings, .clear = clear_strings};
+	.parse = parse_interface, .format = format_strings, .clear = value_clear_strings};
 
 const struct value_type value_interface_names = {
-	.parse = parse_interface_name, .format = format_strings, .clear = clear_strings};
+	.parse = parse_interface_name, .format = format_strings, .clear = value_clear_strings};
 
-const struct value_type value_paths = {
-	.parse = parse_path, .format = format_strings, .clear = clear_strings, .is_path = true};
+const struct value_type value_paths = {.parse = parse_path,
+				       .format = format_strings,
+				       .clear = value_clear_strings,
+				       .is_path = true};

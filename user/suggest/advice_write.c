@@ -41,7 +41,7 @@ static void write_heading(bytes *out, const struct advice *advice)
 		"Suggested from %" PRIu64 " packets in %.1f s. The limits are sized by %" PRIu64
 		" inbound ones, from about %" PRIu64 " sources. Left out are %" PRIu64
 		" that the host sent, and %" PRIu64 " replies to it.",
-		survey->packets, (double)survey->duration_ns / NS_PER_SECOND, survey->counted,
+		survey->packets, seconds_of(survey->duration_ns), survey->counted,
 		distinct_count(&survey->signs.sources), survey->outbound,
 		survey->replies + survey->established);
 	comment(out, "",

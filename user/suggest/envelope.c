@@ -25,11 +25,6 @@ static const double rates[RUNGS] = {
 
 static const uint64_t periods_ns[PERIOD_COUNT] = {NS_PER_SECOND, 60 * NS_PER_SECOND};
 
-static double seconds_of(uint64_t time_ns)
-{
-	return (double)time_ns / NS_PER_SECOND;
-}
-
 /* The fastest that is no faster than `rate`, or else the slowest. */
 static int rung_below(double rate)
 {

@@ -8,6 +8,8 @@
 #include <netinet/ip6.h>
 #include <netinet/tcp.h>
 
+#include "policy/proto.h"
+
 #define MAX_VLAN_TAGS	      4
 #define MAX_EXTENSION_HEADERS 8
 #define VLAN_TAG_SIZE	      4
@@ -154,19 +156,13 @@ bool endpoints_are_icmp(const struct endpoints *ends)
 	return ends->proto == (ends->family == FAMILY_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6);
 }
 
-static bool has_ports(uint8_t proto)
-{
-	return proto == IPPROTO_TCP || proto == IPPROTO_UDP || proto == IPPROTO_SCTP ||
-	       proto == IPPROTO_DCCP || proto == IPPROTO_UDPLITE;
-}
-
 static bool parse_transport(const struct recorded *frame, struct packet *pkt)
 {
 	struct endpoints *ends = &pkt->ends;
 	uint32_t start = pkt->transport_offset;
 
 	if (pkt->flags & PACKET_LATER_FRAGMENT ||
-	    !(has_ports(ends->proto) || endpoints_are_icmp(ends)))
+	    !(proto_has_ports(ends->proto) || endpoints_are_icmp(ends)))
 		return start <= pkt->end_offset;
 
 	pkt->payload_offset = start + SHORT_HEADER_SIZE;
