@@ -6,17 +6,9 @@
 #include <string.h>
 
 #include "policy/text.h"
+#include "policy/units_private.h"
 
-#define SECOND_NS  1000000000ULL
-#define DAY_NS	   (86400 * SECOND_NS)
 #define MAX_DIGITS 20 /* times the largest unit, this still fits a wide */
-
-__extension__ typedef unsigned __int128 wide;
-
-struct fraction {
-	wide top;
-	wide bottom;
-};
 
 enum measure {
 	MEASURE_NUMBER,
@@ -44,22 +36,6 @@ struct token {
 	char text[24];
 };
 
-static const struct multiple {
-	const char *name;
-	const char *for_bytes;
-	uint64_t factor;
-} multiples[] = {
-	{"", "", 1},
-	{"k", "K", 1000},
-	{"m", "M", 1000000},
-	{"g", "G", 1000000000},
-	{"t", "T", 1000000000000},
-	{"ki", "Ki", 1ULL << 10},
-	{"mi", "Mi", 1ULL << 20},
-	{"gi", "Gi", 1ULL << 30},
-	{"ti", "Ti", 1ULL << 40},
-};
-
 static const struct {
 	const char *names[6];
 	enum measure measure;
@@ -69,21 +45,6 @@ static const struct {
 	{{"pps"}, MEASURE_PACKETS_A_SECOND},
 	{{"bit", "bits"}, MEASURE_BITS},
 	{{"B", "byte", "bytes"}, MEASURE_BYTES},
-};
-
-/* Longest first. The first name of each is the one that is written. */
-static const struct {
-	const char *names[6];
-	uint64_t length_ns;
-} time_units[] = {
-	{{"week", "w", "weeks"}, 7 * DAY_NS},
-	{{"day", "d", "days"}, DAY_NS},
-	{{"hour", "h", "hr", "hrs", "hours"}, 3600 * SECOND_NS},
-	{{"min", "m", "mins", "minute", "minutes"}, 60 * SECOND_NS},
-	{{"s", "sec", "secs", "second", "seconds"}, SECOND_NS},
-	{{"ms", "msec", "millisecond", "milliseconds"}, 1000000},
-	{{"us", "usec"}, 1000},
-	{{"ns", "nsec"}, 1},
 };
 
 static bool is_among(const char *name, const char *const *names)
@@ -343,7 +304,7 @@ int duration_parse(const char *text, uint64_t *duration_ns, struct error *err)
 
 static int read_period(struct scanner *in, const struct amount *amount, uint64_t *period_ns)
 {
-	*period_ns = SECOND_NS;
+	*period_ns = NS_PER_SECOND;
 	if (amount->measure != MEASURE_PACKETS_A_SECOND && read_per(in))
 		return read_time(in, period_ns);
 	if (read_end(in))
@@ -375,24 +336,20 @@ int rate_parse(const char *text, struct rate *rate, struct error *err)
 		return refuse(&in, "is slower than the limit of 1 in 366 days");
 	if (count > most_of(unit) || span_ns > RATE_MAX_PERIOD_NS)
 		return refuse(&in, "has too many decimals to be kept exactly; round it");
-	if (count * SECOND_NS > most_of(unit) * span_ns)
+	if (count * NS_PER_SECOND > most_of(unit) * span_ns)
 		return refuse_excess(&in, unit, " a second");
 	*rate = (struct rate){
 		.unit = unit,
 		.count = (uint64_t)count,
-		.period_ns = count ? (uint64_t)span_ns : SECOND_NS,
+		.period_ns = count ? (uint64_t)span_ns : NS_PER_SECOND,
 		.stretch = (uint64_t)amount.value.bottom,
 		.in_bits = amount.measure == MEASURE_BITS,
 	};
 	return 0;
 }
 
-static uint64_t stretch_of(const struct rate *rate)
-{
-	return rate->stretch ? rate->stretch : 1;
-}
-
-uint64_t rate_per_period(const struct rate *rate)
+/* The whole packets or bytes in one period as it was written: 2 for 2.5/s. */
+static uint64_t rate_per_period(const struct rate *rate)
 {
 	return rate->count / stretch_of(rate);
 }
@@ -408,73 +365,4 @@ bool rate_equal(const struct rate *a, const struct rate *b)
 		return a->count == b->count;
 	return a->unit == b->unit && a->count == b->count && a->period_ns == b->period_ns &&
 	       stretch_of(a) == stretch_of(b);
-}
-
-/* Every stretch and multiple is made of twos and fives, so the decimals come to an end. */
-static struct unit_text decimal(struct fraction value, const char *multiple, const char *measure)
-{
-	struct unit_text out;
-	char *at = out.text, *last = out.text + sizeof(out.text) - sizeof(".Kibit");
-	wide rest = value.top % value.bottom;
-
-	at += snprintf(at, sizeof(out.text), "%" PRIu64, (uint64_t)(value.top / value.bottom));
-	if (rest)
-		*at++ = '.';
-	for (; rest && at < last; rest = rest * 10 % value.bottom)
-		*at++ = (char)('0' + (int)(rest * 10 / value.bottom));
-	stpcpy(stpcpy(at, multiple), measure);
-	return out;
-}
-
-/* With the last multiple that takes the fewest characters. */
-static struct unit_text bytes_text(struct fraction bytes, bool in_bits)
-{
-	const char *measure = in_bits ? "bit" : "B";
-	wide top = bytes.top * (in_bits ? 8 : 1);
-	struct unit_text best = decimal((struct fraction){top, bytes.bottom}, "", measure);
-
-	for (size_t i = 1; i < ARRAY_SIZE(multiples); i++) {
-		const struct multiple *multiple = &multiples[i];
-		struct fraction value = {top, bytes.bottom * multiple->factor};
-		struct unit_text next =
-			decimal(value, in_bits ? multiple->name : multiple->for_bytes, measure);
-
-		if (value.top >= value.bottom && strlen(next.text) <= strlen(best.text))
-			best = next;
-	}
-	return best;
-}
-
-struct unit_text size_format(enum rate_unit unit, uint64_t size)
-{
-	struct fraction value = {size, 1};
-
-	return unit == UNIT_BYTES ? bytes_text(value, false) : decimal(value, "", "");
-}
-
-struct unit_text duration_format(uint64_t duration_ns)
-{
-	size_t i = 0;
-
-	if (!duration_ns)
-		return (struct unit_text){"0s"};
-	while (duration_ns % time_units[i].length_ns)
-		i++;
-	return decimal((struct fraction){duration_ns, time_units[i].length_ns}, "",
-		       time_units[i].names[0]);
-}
-
-struct unit_text rate_format(const struct rate *rate)
-{
-	struct fraction value = {rate->count, stretch_of(rate)};
-	uint64_t period_ns = rate->period_ns / stretch_of(rate);
-	struct unit_text period = duration_format(period_ns);
-	bool is_one = period.text[0] == '1' && isalpha((unsigned char)period.text[1]);
-	struct unit_text out = rate->unit == UNIT_BYTES ? bytes_text(value, rate->in_bits)
-							: decimal(value, "", "");
-	size_t used = strlen(out.text);
-
-	if (rate->count && !(rate->in_bits && period_ns == SECOND_NS))
-		snprintf(out.text + used, sizeof(out.text) - used, "/%.24s", period.text + is_one);
-	return out;
 }

@@ -27,9 +27,6 @@ struct unit_text size_format(enum rate_unit unit, uint64_t size);
 struct unit_text duration_format(uint64_t duration_ns);
 struct unit_text rate_format(const struct rate *rate);
 
-/* The whole packets or bytes in one period as it was written: 2 for 2.5/s. */
-uint64_t rate_per_period(const struct rate *rate);
-
 /* One period's worth, and at least 1 unless the rate is 0. */
 uint64_t rate_default_burst(const struct rate *rate);
 
