@@ -38,6 +38,13 @@ bool lease_slides(const struct lease *lease)
 	       lease->algorithm == ALGORITHM_SLIDING_LOG;
 }
 
+bool lease_is_stranded(const struct lease *lease, const struct round *round)
+{
+	const uint64_t *memo = lease->share.memo;
+
+	return round->now_ns >= memo[MEMO_EXPIRES_NS] && (round->is_cut_off || !memo[MEMO_EPOCH]);
+}
+
 uint64_t claim_draw(void)
 {
 	uint64_t claim;

@@ -67,7 +67,7 @@ struct round {
 	uint64_t sent_ns;
 	uint64_t delay_ns; /* until the next sync; a lease may shorten it */
 	uint64_t interval_ns;
-	uint32_t expected_hosts;
+	uint32_t expected_hosts; /* or those of the last sync, if they were more */
 	size_t keyed_leases;
 	bool is_leaving;
 	bool is_cut_off;
@@ -124,8 +124,10 @@ double lease_packet(const struct lease *lease);
 double rate_a_second(const struct rate *rate);
 bool lease_slides(const struct lease *lease);
 
-/* Names what the kernel counts from 0, so that Redis can tell it from what this host used before.
- */
+/* Whether it has waited for Redis in vain. If it holds nothing, it then makes up a share. */
+bool lease_is_stranded(const struct lease *lease, const struct round *round);
+
+/* Names what the kernel counts from 0, so Redis can tell it from what this host used before. */
 uint64_t claim_draw(void);
 void round_hurry(struct round *round, uint64_t delay_ns);
 

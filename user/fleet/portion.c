@@ -1,5 +1,4 @@
-/* A total of a sliding window, a log or connections: the host holds whole units. See portions.lua.
- */
+/* A total of a sliding window, log or connections: a host holds whole units. See portions.lua. */
 #include <inttypes.h>
 #include <math.h>
 #include <sys/param.h>
@@ -9,7 +8,7 @@
 
 enum {
 	MEMO_CLAIM = MEMO_OWN,
-	MEMO_STORED, /* the allowance from before a reboot, or 0 */
+	MEMO_STORED, /* the allowance from before a reboot, until Redis answers; or 0 */
 };
 
 /* A host asks for this part of a period's demand more than it needs, and for a second's at most. */
@@ -21,8 +20,7 @@ enum {
 /* For so long after a refusal, a host may ask for more than twice what it has used. */
 #define PRESSED_NS NS_PER_SECOND
 
-/* And for so long it keeps a place for the sender's next try, as TCP's are 1, 2, 4 and 8 s apart.
- */
+/* So long it keeps a place for the sender's next try, as TCP's are 1, 2, 4 and 8 s apart. */
 #define AWAITED_NS (10 * NS_PER_SECOND)
 
 static void portion_start(struct lease *lease, const json_t *memory)
@@ -54,13 +52,12 @@ static uint64_t portion_count(struct lease *lease, const struct share_reading *b
 	return lease->admitted + now->refused;
 }
 
-/* Only a host that has never had an answer makes up a portion. */
 static void portion_tend(struct lease *lease, struct round *round)
 {
 	struct share *share = &lease->share;
 	const uint64_t *memo = share->memo;
 
-	if (!memo[MEMO_EPOCH] && round->now_ns >= memo[MEMO_EXPIRES_NS])
+	if (!share->allowance && lease_is_stranded(lease, round))
 		share->allowance =
 			memo[MEMO_STORED] ?: howmany(share->rate.count, round->expected_hosts);
 	share->allowance = MIN(share->allowance, share->rate.count);
@@ -108,6 +105,7 @@ static void portion_take(struct lease *lease, const struct rule_answer *answer, 
 	if (answer->allowance < lease->share.allowance)
 		round_hurry(round, 0);
 	lease->share.allowance = MIN(answer->allowance, lease->share.rate.count);
+	lease->share.memo[MEMO_STORED] = 0;
 	lease->is_granted |= !answer->is_short;
 }
 

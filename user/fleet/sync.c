@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -23,7 +24,8 @@ struct round round_begin(const struct fleet *fleet)
 		.sent_ns = fleet->sent_ns,
 		.delay_ns = fleet->interval_ns,
 		.interval_ns = fleet->interval_ns,
-		.expected_hosts = fleet->settings ? fleet->settings->expected_hosts : 1,
+		.expected_hosts = MAX(fleet->settings ? fleet->settings->expected_hosts : 1,
+				      (uint32_t)fleet->hosts),
 		.is_cut_off = fleet->failure.text[0],
 	};
 

@@ -93,14 +93,12 @@ static void total_start(struct lease *lease, const json_t *memory)
 		(uint64_t)parts_of(json_number_value(json_object_get(memory, "share")));
 }
 
-/* Only a host that has never had an answer makes up a share. */
 static void total_tend(struct lease *lease, struct round *round)
 {
 	const uint64_t *memo = lease->share.memo;
 	uint64_t parts = memo[MEMO_STORED_PARTS] ?: SHARE_WHOLE / round->expected_hosts;
 
-	if (!memo[MEMO_EPOCH] && lease->share.rate_part == 0 &&
-	    round->now_ns >= memo[MEMO_EXPIRES_NS])
+	if (lease->share.rate_part == 0 && lease_is_stranded(lease, round))
 		hold(lease, parts, parts);
 	if (lease->share.burst_part < lease->share.rate_part)
 		save_overflow(lease, round->now_ns);

@@ -7,7 +7,7 @@ import pytest
 
 from lab.fleet import LEASE_S, TOTAL, Fleet
 from lab.peers import connects
-from lab.probe import Probe
+from lab.probe import PORT, Probe
 from lab.redis import Redis
 from lab.wait import Stopwatch, wait_for
 
@@ -63,6 +63,22 @@ def test_first_start_without_redis_divides_by_the_expected_hosts(make_fleet, red
         host.load(2000)
         fleet.wait_for_rates(rate)
     assert host.degraded
+
+
+def test_host_with_a_portion_of_0_takes_an_even_part_until_redis_is_back(make_fleet, redis):
+    fleet = busy, idle = make_fleet(2)
+    fleet.start({"port": PORT, "per": "total", "algorithm": "sliding-log", "rate": "10/hour"})
+    probe = Probe(busy.link)
+    wait_for(lambda: probe.passed() == 0 and busy.rule()["used"] == 10, "one host to use all")
+    assert idle.rule()["allowance"] == 0
+
+    redis.pause()
+    wait_for(lambda: idle.rule()["allowance"], "the lease to end")
+    assert (probe.passed(), Probe(idle.link).passed()) == (0, 5)
+
+    redis.resume()
+    wait_for(lambda: busy.rule()["allowance"] + idle.rule()["allowance"] <= 10,
+             "the portions to fit the count again")
 
 
 def test_on_outage_needs_no_controller(make_fleet):
