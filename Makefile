@@ -21,6 +21,7 @@ LIBRARIES := libbpf yaml-0.1 jansson libevent_core libevent_extra libevent_opens
 LIBRARIES += libsystemd ncursesw
 
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DWEIR_VERSION='"$(VERSION)"' -Iinclude -Iuser \
+	-DDEFAULT_POLICY='"$(SYSCONFDIR)/weir/weir.yaml"' \
 	-isystem $(BUILD)/generated $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
 USER_LIBS  = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm -pthread
 BPF_FLAGS  = -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Iinclude -Ibpf -ffile-prefix-map=$(CURDIR)=. \
@@ -40,7 +41,7 @@ PACKET_BENCH := $(BUILD)/tests/bench/packets/packets
 RIVALS    := $(BUILD)/tests/bench/packets/rivals.bpf.o
 
 .PHONY: all install uninstall test test-programs fuzz fuzzers sanitize bench soak pictures picture-of-top clean help print-%
-.PHONY: bench-programs bench-chart
+.PHONY: bench-programs bench-chart FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -57,6 +58,12 @@ $(BUILD)/user/%.o: user/%.c
 	$(CC) $(USER_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/user/datapath/program.o: $(SKELETON)
+
+# So that `make install` with another SYSCONFDIR than the build's installs a program that knows it.
+$(call objects_of,user/cli/*.c): $(BUILD)/sysconfdir
+$(BUILD)/sysconfdir: FORCE
+	@mkdir -p $(@D)
+	@echo '$(SYSCONFDIR)' | cmp -s - $@ || echo '$(SYSCONFDIR)' > $@
 
 # user/fleet/script.h embeds these.
 $(call objects_of,user/fleet/*.c): $(wildcard user/fleet/*.lua)

@@ -29,10 +29,10 @@ const struct option_kind option_kinds[OPTION_COUNT] = {
 
 const struct command commands[] = {
 	{"run", "[-c FILE] | IFACE KEY=VALUE...",
-	 "enforce a policy (default /etc/weir/weir.yaml), or try one rule", command_run, 0, ANY,
+	 "enforce a policy (default " DEFAULT_POLICY "), or try one rule", command_run, 0, ANY,
 	 TAKES(CONFIG) | TAKES(FORCE), true},
-	{"check", "FILE", "validate a policy and its list files; needs no privilege", command_check,
-	 0, 1, TAKES(CONFIG), false},
+	{"check", "[FILE]", "validate a policy and its list files; needs no privilege",
+	 command_check, 0, 1, TAKES(CONFIG), false},
 	{"status", "", "show interfaces, rules and counters", command_status, 0, 0, 0, false},
 	{"show", "", "print the policy in force, as a policy file", command_show, 0, 0, 0, false},
 	{"add", "RULE KEY=VALUE...", "add a rule", command_on_rule, 2, ANY, CHANGES, true},

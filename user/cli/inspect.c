@@ -24,8 +24,7 @@ int command_check(const struct invocation *call, struct error *err)
 	json_auto_t *result = NULL;
 	int code;
 
-	if (!path)
-		return error_set(err, ERROR_USAGE, "check needs a policy file");
+	path = path ?: DEFAULT_POLICY;
 	if (!(code = policy_load(path, &policy, err)) && (code = classify_check(&policy, err)))
 		error_wrap(err, code, "%s", path);
 	if (!code)

@@ -11,8 +11,6 @@
 #include "daemon/instance.h"
 #include "datapath/pins.h"
 
-#define DEFAULT_POLICY "/etc/weir/weir.yaml"
-
 static int trial_policy(const struct invocation *call, struct policy *policy, struct error *err)
 {
 	const char *interface = call->arguments[0];

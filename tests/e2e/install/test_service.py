@@ -35,6 +35,7 @@ def test_unit_and_man_pages_are_valid(machine, service):
 
 
 def test_default_policy_limits_nothing_until_it_is_edited(link, service):
+    assert service.command("check").stdout == "valid: 0 rules\n"
     assert service.start_unit() == "STATUS=nothing to limit"
     assert service.logged("nothing to limit")
     assert [service.status()[key] for key in ("interfaces", "rules", "degraded")] == [[], [], []]

@@ -36,7 +36,7 @@ def test_version(as_nobody):
     (["--frobnicate", "status"], "--frobnicate"),
     (["status", "--frobnicate"], "--frobnicate"),
     (["status", "surplus"], "status"),
-    (["check"], "check"),
+    (["check", "a.yaml", "b.yaml"], "check"),
     (["set"], "set"),
     (["ban"], "ban"),
     (["apply"], "apply"),
