@@ -13,6 +13,9 @@
 #define PROGRESS_LINES 65536
 #define READING_SHARE  0.9 /* of the progress; sorting is the rest */
 
+/* A title, column names and units. More rows of words would be entries, such as host names. */
+#define MAX_HEADER_ROWS 3
+
 struct list_file {
 	struct list_reading *reading;
 	FILE *stream;
@@ -23,7 +26,8 @@ struct list_file {
 	bool has_entry;
 	bool has_comment;
 	uint64_t records; /* since the last metadata */
-	uint64_t header_line;
+	unsigned int header_rows;
+	uint64_t header_line; /* the last of them */
 	struct error header_error;
 };
 
@@ -139,7 +143,7 @@ static int use_line(struct list_file *file, struct error *err)
 		file->has_comment = true;
 		break;
 	case LINE_WORDS:
-		if (file->has_entry || file->header_line)
+		if (file->has_entry || ++file->header_rows > MAX_HEADER_ROWS)
 			return -EINVAL;
 		file->header_line = file->line;
 		file->header_error = *err;
