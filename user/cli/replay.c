@@ -172,6 +172,9 @@ static void print_totals(const struct replay *replay)
 	       replay->packets - replay->dropped, replay->dropped);
 	if (replay->dropped > 0)
 		printf(" (%.1f%%)", 100 * (double)replay->dropped / (double)replay->packets);
+	if (replay->dropped > 0 && !replay->call->hosts.count)
+		printf("\nEvery packet was taken as inbound; give --host if some are the host's "
+		       "own.");
 	printf("\n\n");
 }
 

@@ -147,6 +147,8 @@ def test_the_summary_has_totals_and_rules(replay):
     limits, capture = policy(rule("1/s", name="resolver")), replay.save(pcap(RECORDS))
     text = replay.run(limits, capture).stdout
     assert "4 packets in 1.500 s: 2 passed, 2 dropped (50.0%)" in text and "resolver" in text
+    assert "give --host" in text
+    assert "give --host" not in replay.run(limits, capture, "--host", "2001:db8::99").stdout
 
     report = json.loads(replay.run(limits, capture, "--json").stdout)
     assert report["totals"] == {"packets": 4, "passed": 2, "dropped": 2, "duration_ns": 1500 * MS}
