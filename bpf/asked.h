@@ -9,11 +9,9 @@
 #pragma once
 
 #include "sockets.h"
+#include "weir/stamp.h"
 
-/* A word is the epoch, the filter of that epoch, and the filter of the one before. */
-#define ASKED_EPOCH_SHIFT 36 /* 69 s */
-#define ASKED_BITS	  24
-#define ASKED_FILTER	  ((1ull << ASKED_BITS) - 1)
+#define ASKED_FILTER ((1ull << ASKED_BITS) - 1)
 
 enum asked_of {
 	ASKED_LOCAL,

@@ -1,13 +1,10 @@
-/* A later fragment has no ports of its own. It takes those of a first fragment of the last second.
- */
+/* A later fragment has no ports. It takes those of a first fragment of the last second. */
 #pragma once
 
 #include "parse.h"
 #include "table.h"
+#include "weir/stamp.h"
 
-/* A value is the time in ticks of about 1 ms, then the protocol and the two ports. */
-#define FRAGMENT_TICK_SHIFT 20
-#define FRAGMENT_TIME_SHIFT 40
 #define FRAGMENT_LIFE_TICKS (NS_PER_SECOND >> FRAGMENT_TICK_SHIFT)
 
 #define NO_ICMP_TYPE 255

@@ -18,7 +18,17 @@ static __always_inline bool cell_holds(const struct rule_config *rule, __u32 cel
 	       (cell & CELL_OPEN ? OPEN_CELLS : OPENING_CELLS);
 }
 
-GLOBAL int cell_add(const struct rule_config *rule, const struct turn *turn, __u32 cell, int change)
+/* By the whole tick, since the ring's length does not divide a turn of the bits that are kept. */
+static __always_inline __u32 open_cell_word(const struct rule_config *rule, __u32 cell,
+					    __u64 now_ns)
+{
+	__u64 newest = now_ns / open_tick_ns(rule) + OPEN_CELLS - 1;
+
+	return OPENING_CELLS + (newest + 1 - cell_age(cell, (__u32)newest)) % OPEN_CELLS;
+}
+
+GLOBAL int cell_add(const struct rule_config *rule, const struct turn *turn, __u32 cell, int change,
+		    __u64 now_ns)
 {
 	__u32 tick = cell & CELL_TICKS;
 	__u64 *word, name;
@@ -26,7 +36,7 @@ GLOBAL int cell_add(const struct rule_config *rule, const struct turn *turn, __u
 	if (!HAS(FEATURE_CONNECTIONS) || !rule || !turn || !cell)
 		return 0;
 	word = ledger_at(&rule->store, turn->slot,
-			 cell & CELL_OPEN ? OPENING_CELLS + tick % OPEN_CELLS
+			 cell & CELL_OPEN ? open_cell_word(rule, cell, now_ns)
 					  : tick % OPENING_CELLS);
 	name = (__u64)turn->tag << CELL_TAG_SHIFT | (__u64)tick << CELL_TICK_SHIFT;
 	for (int i = 0; word && i < MAX_TRIES; i++) {
@@ -111,12 +121,12 @@ GLOBAL int connections_take(struct core *core, const struct rule_config *rule,
 	if (!charge)
 		return OUTCOME_ADMITTED;
 	charge->before = charge->after = 0;
-	cell_add(rule, turn, turn->to, 1);
+	cell_add(rule, turn, turn->to, 1, core->clock.now_ns);
 	if (opening && connections_exceed(core, rule, limit, 0)) {
-		cell_add(rule, turn, turn->to, -1);
+		cell_add(rule, turn, turn->to, -1, core->clock.now_ns);
 		return OUTCOME_REFUSED;
 	}
-	cell_add(rule, turn, turn->from, -1);
+	cell_add(rule, turn, turn->from, -1, core->clock.now_ns);
 
 	meter = limit_meter(limit, core->clock.now_ns);
 	if (turn->to)

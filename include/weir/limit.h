@@ -34,10 +34,13 @@ enum limit_flag {
 };
 
 struct limit {
-	__u64 since_ns;	 /* on the boot clock */
-	__u64 base;	 /* the meter at since_ns */
-	__u64 whole;	 /* tokens a nanosecond, or tokens a window */
-	__u64 fraction;	 /* and 2^-64 tokens a nanosecond */
+	__u64 since_ns; /* on the boot clock */
+	__u64 base;	/* the meter at since_ns */
+	__u64 whole;	/* tokens a nanosecond, or tokens a window */
+	union {
+		__u64 fraction;	    /* and 2^-64 tokens a nanosecond */
+		__u64 stretched_ns; /* how much longer the first window is, after UTC has stepped */
+	};
 	__u64 window_ns; /* 0 for a meter that runs evenly */
 	__u64 burst;
 	__u64 horizon;

@@ -1,5 +1,4 @@
-/* Takes the controller from one history to the next: on the disk and in the kernel, or in neither.
- */
+/* Takes the controller from one history to the next: on disk and in the kernel, or in neither. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -197,7 +196,6 @@ static int advance(struct controller *controller, struct history *next, struct s
 	if (unstored && !needed && !(differs && enforce(controller, old, stock, err)))
 		return error_set(err, unstored, "%s; nothing was changed", disk.text);
 	controller_trouble(controller, TROUBLE_DISK, unstored ? disk.text : NULL);
-	controller->stored_offset_ns = now.utc_ns - now.boot_ns;
 	adopt(controller, next);
 	return 0;
 }

@@ -37,8 +37,7 @@ void controller_trouble(struct controller *controller, enum trouble trouble, con
 	*held = text ? memory_format("%s", text) : NULL;
 }
 
-/* The loader may be writing copies, and a state that is not stored may have fewer than the disk's.
- */
+/* The loader may be writing copies, and an unstored state may have fewer than the disk's. */
 void controller_tidy(struct controller *controller)
 {
 	if (controller->loader)
@@ -60,18 +59,29 @@ static void on_signal(evutil_socket_t number, short what, void *data)
 		controller_stop(controller, number != SIGUSR2);
 }
 
-/* Whether measures have ended, or the disk lacks the state or has it by a clock that has stepped.
- */
+/* Whether measures have ended, or the disk lacks the state. */
 static bool is_stale(const struct controller *controller)
 {
 	const struct state *now = &controller->history.states[STATE_NOW];
 	CLEANUP(state_release) struct state pruned = {0};
-	uint64_t step_ns = utc_ns() - boot_ns() - controller->stored_offset_ns;
 
 	state_assign(&pruned, now);
 	state_prune(&pruned, boot_ns());
-	return !state_same(now, &pruned) || controller->troubles[TROUBLE_DISK] ||
-	       step_ns + CLOCK_STEP_NS > 2 * CLOCK_STEP_NS;
+	return !state_same(now, &pruned) || controller->troubles[TROUBLE_DISK];
+}
+
+/* After a reboot only UTC tells how old the files are, so a step has them all written again. */
+static void follow_clock(struct controller *controller)
+{
+	uint64_t offset_ns = utc_ns() - boot_ns();
+	struct error err;
+
+	if (offset_ns - controller->stored_offset_ns + CLOCK_STEP_NS <= 2 * CLOCK_STEP_NS)
+		return;
+	controller->stored_offset_ns = offset_ns;
+	learnt_outdate(controller);
+	if (commit_current(controller, &err))
+		log_line("%s", err.text);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *data)
@@ -85,6 +95,7 @@ static void on_tick(evutil_socket_t fd, short what, void *data)
 	/* The loop's timers stand still while the machine sleeps. */
 	if (!controller->troubles[TROUBLE_REVERT])
 		commit_deadline(controller);
+	follow_clock(controller);
 	learnt_store(controller, true);
 	metrics_follow(controller);
 	if (boot_ns() >= controller->chores_due_ns) {
@@ -115,11 +126,28 @@ static void on_interfaces(evutil_socket_t fd, short what, void *data)
 	datapath_follow_interfaces(controller->datapath);
 }
 
+/* BPF programs read the machine's boot clock, whatever time namespace the controller is in. */
+static int check_clock(struct error *err)
+{
+	AUTO_FCLOSE FILE *file = fopen("/proc/self/timens_offsets", "re");
+	char clock[16], seconds[24], nanoseconds[24];
+
+	while (file && fscanf(file, "%15s %23s %23s", clock, seconds, nanoseconds) == 3)
+		if (!strcmp(clock, "boottime") &&
+		    (strcmp(seconds, "0") != 0 || strcmp(nanoseconds, "0") != 0))
+			return error_set(err, -EINVAL,
+					 "this time namespace shifts the boot clock, which weir "
+					 "shares with the kernel; run it outside of that");
+	return 0;
+}
+
 static int start(struct controller *controller, struct load *load, struct error *err)
 {
-	int code = start_enforcing(controller, load, err);
+	int code = check_clock(err);
 	size_t rules;
 
+	if (!code)
+		code = start_enforcing(controller, load, err);
 	load_free(load);
 	if (!code)
 		code = control_open(controller->base, controller->instance, requests_handle,
@@ -163,6 +191,7 @@ static int serve(struct controller *controller, struct load *load, struct error 
 		event_base_dispatch(base);
 		queue_close(controller);
 		watch_close(TAKE(controller->watch));
+		follow_clock(controller);
 		learnt_store(controller, false);
 	}
 	while (count)
@@ -210,6 +239,7 @@ int controller_run(const char *instance, struct change *first, struct error *err
 		.instance = instance,
 		.path = first->path,
 		.folder = first->path ? instance_state_folder(instance) : NULL,
+		.stored_offset_ns = utc_ns() - boot_ns(),
 	};
 	CLEANUP(load_free) struct load load = {.change = *first};
 	AUTO_CLOSE int lock = instance_lock(instance, err);

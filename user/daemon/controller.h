@@ -117,5 +117,7 @@ void commit_deadline(struct controller *controller);
 void learnt_open_fleet(struct controller *controller);
 void learnt_restore_known(struct controller *controller);
 void learnt_restore_bans(struct controller *controller);
+/* Has the next learnt_store() write bans and known sources, changed or not. */
+void learnt_outdate(struct controller *controller);
 void learnt_store_bans(struct controller *controller);
 void learnt_store(struct controller *controller, bool only_if_due);

@@ -126,6 +126,14 @@ static void store_shares(struct controller *controller)
 		controller->learnt.shares_checksum = checksum;
 }
 
+void learnt_outdate(struct controller *controller)
+{
+	struct learnt *learnt = &controller->learnt;
+
+	learnt->bans_version = UINT64_MAX;
+	learnt->known_checksum = learnt->known_due_ns = learnt->bans_due_ns = 0;
+}
+
 void learnt_store(struct controller *controller, bool only_if_due)
 {
 	uint64_t now_ns = only_if_due ? boot_ns() : FOREVER_NS;

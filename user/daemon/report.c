@@ -14,10 +14,11 @@ static const char *const other_names[OTHER_COUNT] = {
 	[OTHER_ESSENTIAL] = "essential", [OTHER_BANNED] = "banned",
 };
 
+/* JSON's integers are signed, so a counter starts again at 2^63. */
 static json_t *counter_json(struct counter counter)
 {
-	return json_pack("{sIsI}", "packets", (json_int_t)counter.packets, "bytes",
-			 (json_int_t)counter.bytes);
+	return json_pack("{sIsI}", "packets", (json_int_t)(counter.packets & INT64_MAX), "bytes",
+			 (json_int_t)(counter.bytes & INT64_MAX));
 }
 
 static json_t *rule_json(const struct datapath *datapath, size_t position)

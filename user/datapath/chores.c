@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "datapath/meter.h"
+#include "datapath/stamps.h"
 
 /* A run holds off softirqs on its core, so runs are short. */
 #define LINES_A_RUN   1024u
@@ -62,6 +63,8 @@ static int tidy(struct datapath *datapath, struct rule_config *rule, struct erro
 	if (code || (rule->limit_count && (code = view_table(&datapath->maps, &rule->limits,
 							     rule->limit_count, &limits, err))))
 		return code;
+	if (rule->method == METHOD_CONNECTIONS && (code = stamps_sweep_cells(datapath, rule, err)))
+		return code;
 	if (limit_needs_trimming(&rule->limit))
 		meter_trimmed(&rule->limit);
 	for (uint32_t id = 1; id < rule->limit_count; id++)
@@ -90,6 +93,15 @@ int chores_finish(struct datapath *datapath, struct error *err)
 	if (!code)
 		config->features &= ~FEATURE_MOVING;
 	return code;
+}
+
+int chores_sweep_built_in(struct datapath *datapath, struct error *err)
+{
+	int code;
+
+	datapath->maps.shared->chore.rule = RULE_ESSENTIAL_IN;
+	code = tidy(datapath, &datapath->config->rules[RULE_ESSENTIAL_IN], err);
+	return code ? code : stamps_sweep(datapath, err);
 }
 
 int chores_move_notes(struct datapath *datapath, const struct table_ref *from,

@@ -9,6 +9,9 @@
  */
 int chores_finish(struct datapath *datapath, struct error *err);
 
+/* The levels of essential traffic, and the stamps that belong to no rule. */
+int chores_sweep_built_in(struct datapath *datapath, struct error *err);
+
 int chores_move_notes(struct datapath *datapath, const struct table_ref *from,
 		      const struct table_ref *to, struct error *err);
 

@@ -10,6 +10,7 @@
 #include "datapath/classify.h"
 #include "datapath/method.h"
 #include "datapath/ports.h"
+#include "datapath/stamps.h"
 #include "weir/note.h"
 
 #define FRAGMENT_KEYS 8192
@@ -383,6 +384,8 @@ void compile_limits(struct compilation *work, struct moment now)
 		target->limit = meter_plan(&(struct allowance){rule->rate, rule->burst, rule},
 					   work->kept[i] ? &work->kept[i]->limit : NULL, now);
 		target->sweep_period_ns = meter_sweep_period_ns(&target->limit);
+		if (target->method == METHOD_CONNECTIONS)
+			target->sweep_period_ns = STAMPS_OF_CELLS_PERIOD_NS;
 		if (target->extras & EXTRA_SHARE && !rule->per)
 			target->limit = work->kept[i] ? work->kept[i]->limit
 						      : (struct limit){.horizon = HORIZON_MARGIN,

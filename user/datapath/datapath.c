@@ -15,6 +15,7 @@
 #include "datapath/owner.h"
 #include "datapath/pins.h"
 #include "datapath/ports.h"
+#include "datapath/stamps.h"
 
 #define PORT_CHECK_PERIOD_NS (10 * NS_PER_SECOND)
 
@@ -352,6 +353,8 @@ int datapath_maintain(struct datapath *datapath, struct error *err)
 	}
 	if (datapath->programs.features != config->features)
 		return use_features(datapath, config->features, err);
+	if (now.boot_ns - datapath->stamps_swept_ns > STAMPS_PERIOD_NS)
+		return chores_sweep_built_in(datapath, err);
 	return chores_finish(datapath, err);
 }
 

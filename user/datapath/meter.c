@@ -110,14 +110,19 @@ static uint64_t window_start_ns(const struct limit *limit, uint64_t now_ns)
 	return (int64_t)elapsed_ns <= 0 ? limit->since_ns : now_ns - elapsed_ns % limit->window_ns;
 }
 
-/* How much to lengthen the open window. A small step is not worth a window of twice the length. */
+/* A small step is not worth a window of twice the length. */
+static uint64_t tolerance_ns(const struct limit *limit)
+{
+	return MAX(limit->window_ns / 1000, 5 * NS_PER_MS);
+}
+
+/* How much to lengthen the open window. */
 static uint64_t stretch_ns(const struct limit *limit, struct moment now)
 {
 	uint64_t start_utc_ns = window_start_ns(limit, now.boot_ns) - now.boot_ns + now.utc_ns;
 	uint64_t late_ns = start_utc_ns % limit->window_ns;
-	uint64_t tolerance_ns = MAX(limit->window_ns / 1000, 5 * NS_PER_MS);
 
-	if (late_ns <= tolerance_ns || limit->window_ns - late_ns <= tolerance_ns)
+	if (late_ns <= tolerance_ns(limit) || limit->window_ns - late_ns <= tolerance_ns(limit))
 		return 0;
 	return limit->window_ns - late_ns;
 }
@@ -125,6 +130,17 @@ static uint64_t stretch_ns(const struct limit *limit, struct moment now)
 bool meter_is_misaligned(const struct limit *limit, struct moment now)
 {
 	return limit->window_ns && stretch_ns(limit, now);
+}
+
+/* The open window ends at the first edge from its true end on, however often UTC steps. */
+static void keep_window(struct limit *limit, const struct limit *previous, struct moment now)
+{
+	uint64_t start_ns = window_start_ns(previous, now.boot_ns);
+	uint64_t stretched_ns = start_ns == previous->since_ns ? previous->stretched_ns : 0;
+	uint64_t all_ns = (stretched_ns + stretch_ns(previous, now)) % limit->window_ns;
+
+	limit->stretched_ns = limit->window_ns - all_ns <= tolerance_ns(limit) ? 0 : all_ns;
+	limit->since_ns = start_ns - stretched_ns + limit->stretched_ns;
 }
 
 struct limit meter_plan(const struct allowance *allowance, const struct limit *previous,
@@ -135,14 +151,15 @@ struct limit meter_plan(const struct allowance *allowance, const struct limit *p
 	if (!previous)
 		return limit;
 
-	bool same = limit.whole == previous->whole && limit.fraction == previous->fraction &&
-		    limit.window_ns == previous->window_ns && limit.burst == previous->burst;
+	bool same = limit.whole == previous->whole && limit.window_ns == previous->window_ns &&
+		    (limit.window_ns || limit.fraction == previous->fraction) &&
+		    limit.burst == previous->burst;
 
 	if (same && !meter_is_misaligned(previous, now))
 		return *previous;
 	limit.base = limit_meter(previous, now.boot_ns);
 	if (limit.window_ns && limit.window_ns == previous->window_ns)
-		limit.since_ns = window_start_ns(previous, now.boot_ns) + stretch_ns(previous, now);
+		keep_window(&limit, previous, now);
 	if (!(limit.flags & LIMIT_LEDGERED))
 		limit.horizon =
 			same ? previous->horizon : MAX(limit.horizon + 1, previous->horizon);

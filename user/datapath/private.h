@@ -25,6 +25,7 @@ struct datapath {
 
 	bool has_unused_tables;
 	uint64_t swept_ns[COUNTER_IDS];
+	uint64_t stamps_swept_ns;
 	note_list imported; /* known sources, until there is a table for them */
 	bool own_flow_is_open[MAX_OWN_FLOWS];
 	size_t own_flow_count;

@@ -9,6 +9,7 @@
 #include <bpf/bpf.h>
 
 #include "datapath/chores.h"
+#include "datapath/stamps.h"
 
 /* A test run takes a little under a page. The kernel wants whole headers, so short frames grow. */
 #define LONGEST_RUN  3072u
@@ -84,6 +85,17 @@ static int sweep(struct simulator *simulator, uint64_t now_ns, struct error *err
 	return chores_finish(datapath, err);
 }
 
+/* Likewise. */
+static int sweep_stamps(struct datapath *datapath, uint64_t now_ns, struct error *err)
+{
+	__u64 *clock_ns = &datapath->maps.shared->replay_ns;
+
+	if (now_ns - datapath->stamps_swept_ns <= STAMPS_PERIOD_NS)
+		return 0;
+	*clock_ns = MAX(*clock_ns, now_ns - STAMPS_PERIOD_NS / 4);
+	return stamps_sweep(datapath, err);
+}
+
 int simulator_judge(struct simulator *simulator, const struct simulated_frame *frame, bool *passed,
 		    struct error *err)
 {
@@ -101,9 +113,10 @@ int simulator_judge(struct simulator *simulator, const struct simulated_frame *f
 	if (!simulator->started && start_meters(datapath, frame->utc_ns, err))
 		return -ENOMEM;
 	if (!simulator->started)
-		simulator->swept_ns = frame->utc_ns;
+		simulator->swept_ns = datapath->stamps_swept_ns = frame->utc_ns;
 	simulator->started = true;
-	if ((code = sweep(simulator, frame->utc_ns, err)))
+	if ((code = sweep(simulator, frame->utc_ns, err)) ||
+	    (code = sweep_stamps(datapath, frame->utc_ns, err)))
 		return code;
 
 	memcpy(simulator->frame, frame->data, known);

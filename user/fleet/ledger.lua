@@ -91,6 +91,8 @@ function ledger.open(key, layout, id, round)
 	if book.is_new then
 		book.pool.epoch = math.floor(round.now)
 	end
+	-- A clock that has stepped back must not make a freeze last for the whole step.
+	book.pool.frozen_until = math.min(book.pool.frozen_until, round.now + LEASE_MS)
 	if not stored[2] then
 		book.pool.claims = book.pool.claims + 1
 	elseif book.claim.expires > round.now and book.claim.sequence >= round.sequence then

@@ -2,11 +2,11 @@
 
 import signal
 import subprocess
-import sysconfig
 import time
 
 import pytest
 
+from lab.clock import WallClock
 from lab.fleet import PACKET_BYTES, TOTAL
 from lab.probe import PORT, Probe
 from lab.proxy import LossyProxy
@@ -14,7 +14,6 @@ from lab.wait import wait_for
 
 SIZE = 5000
 QUOTA = {"per": "total", "algorithm": "fixed-window", "rate": f"{SIZE}/day"}
-FAKETIME = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/faketime/libfaketime.so.1"
 
 pytestmark = pytest.mark.usefixtures("not_at_midnight")
 
@@ -127,10 +126,9 @@ def test_usage_counts_once_when_replies_are_lost(lab, make_fleet, redis):
 
 
 @pytest.mark.unsanitized("the clock cannot be replaced by a preload")
-def test_clocks_a_minute_apart_change_nothing(make_fleet):
+def test_clocks_a_minute_apart_change_nothing(make_fleet, tmp_path):
     fleet = _, ahead = make_fleet(2)
-    ahead.weir.environment.update(LD_PRELOAD=FAKETIME, FAKETIME="+60", DONT_FAKE_MONOTONIC="1",
-                                  ASAN_OPTIONS="verify_asan_link_order=0")
+    WallClock(ahead.weir, tmp_path, ahead_s=60)
     assert int(subprocess.check_output(["date", "+%s"], env=ahead.weir.environment)) \
         > time.time() + 50
     fleet.start(TOTAL, {**QUOTA, "name": "quota", "port": PORT, "rate": "500/min"})

@@ -1,0 +1,215 @@
+/* Counters that are moved to just before a wrap, and windows under a wall clock that steps. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include <unistd.h>
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "base/clock.h"
+#include "daemon/report.h"
+#include "datapath/tables.h"
+#include "support/random.h"
+#include "support/rig.h"
+#include "weir/stamp.h"
+
+#define HOUR_NS (3600 * NS_PER_SECOND)
+#define DAY_NS	(24 * HOUR_NS)
+#define BURST	10
+#define PACKETS 15
+#define POLICY	"rules: {name: r, rate: 1/day, burst: 10, max-sources: 1024}"
+
+static int passed_from(const struct rig *rig, uint32_t source)
+{
+	uint8_t frame[RIG_FRAME_BYTES];
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = sizeof(frame));
+	uint64_t before = datapath_rule_counters(rig->datapath, 0).passed.packets;
+
+	rig_frame(frame, source, 0);
+	for (int i = 0; i < PACKETS; i++)
+		assert_int_equal(bpf_prog_test_run_opts(rig->program_fd, &run), 0);
+	return (int)(datapath_rule_counters(rig->datapath, 0).passed.packets - before);
+}
+
+static struct view view_of(const struct datapath *datapath, const struct rule_config *rule)
+{
+	const struct table_ref *table = &rule->store.table;
+	struct view view = {0};
+	struct error err;
+
+	if (view_table(&datapath->maps, table, TABLE_LINES(table->sets), &view, &err))
+		fail_msg("%s", err.text);
+	return view;
+}
+
+static void age_meter(struct datapath *datapath)
+{
+	datapath->config->rules[0].limit.base = -(5ull << PACKET_SHIFT);
+}
+
+static void age_doors(struct datapath *datapath)
+{
+	const struct rule_config *rule = datapath_rule_at(datapath, 0);
+	CLEANUP(view_close) struct view view = view_of(datapath, rule);
+
+	for (uint32_t line = 0; line < rule->store.table.sets; line++)
+		((struct set *)view.data)[line].door = (1u << 30) - 1;
+}
+
+static void age_generation(struct datapath *datapath)
+{
+	datapath->maps.shared->generation |= UINT32_MAX - 1;
+}
+
+static void age_cores(struct datapath *datapath)
+{
+	for (int i = 0; i < libbpf_num_possible_cpus(); i++) {
+		struct core *core = &datapath->maps.cores[i];
+		struct rule_counters *counters = &core->rules[datapath->config->rules[0].counters];
+
+		core->clock = (struct core_clock){.jiffy = UINT32_MAX, .packets = UINT32_MAX};
+		counters->passed = counters->limited = (struct counter){UINT64_MAX, UINT64_MAX};
+	}
+}
+
+static void each_source_gets_its_burst_once_across_a_wrap(void **state)
+{
+	static void (*const agings[])(struct datapath *) = {age_meter, age_doors, age_generation,
+							    age_cores};
+	struct rig rig;
+
+	rig_open(&rig, POLICY, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(agings); i++) {
+		rig_apply(&rig, "rules: {name: other, rate: 1/day}");
+		rig_apply(&rig, POLICY);
+		agings[i](rig.datapath);
+		for (int round = 0; round < 2; round++) {
+			for (uint32_t source = 0; source < 200; source++)
+				assert_int_equal(passed_from(&rig, source), round ? 0 : BURST);
+			rig_apply(&rig, POLICY);
+			rig_apply(&rig, POLICY);
+		}
+	}
+	close(rig.program_fd);
+	datapath_close(rig.datapath);
+}
+
+static void counter_in_json_is_exact_and_never_negative(void **state)
+{
+	static const uint64_t starts[] = {UINT32_MAX, 1ull << 53, INT64_MAX, UINT64_MAX};
+	struct rig rig;
+
+	rig_open(&rig, POLICY, 0);
+	for (uint32_t i = 0; i < ARRAY_SIZE(starts); i++) {
+		uint64_t now = datapath_rule_counters(rig.datapath, 0).passed.packets;
+		json_auto_t *report = NULL;
+		json_int_t packets = -1;
+
+		rig.datapath->maps.cores->rules[datapath_rule_at(rig.datapath, 0)->counters]
+			.passed.packets += starts[i] - now;
+		assert_int_equal(passed_from(&rig, i), BURST);
+		report = report_counters(rig.datapath);
+		json_unpack(report, "{s[{s{sI}}]}", "rules", "passed", "packets", &packets);
+		assert_int_equal(packets, (starts[i] + BURST) & INT64_MAX);
+	}
+	close(rig.program_fd);
+	datapath_close(rig.datapath);
+}
+
+/* Ticks of the controller, at which every sweep is due. */
+static void maintain(struct datapath *datapath)
+{
+	struct error err;
+
+	datapath->config->rules[0].sweep_period_ns = 0;
+	datapath->stamps_swept_ns = boot_ns() - 30 * DAY_NS;
+	for (int tick = 0; tick < 3; tick++)
+		if (datapath_maintain(datapath, &err))
+			fail_msg("%s", err.text);
+}
+
+static void controller_keeps_idle_levels_ahead_of_a_turning_meter(void **state)
+{
+	static const size_t turning[] = {0, RULE_ESSENTIAL_IN, RULE_REJECTIONS};
+	struct rule_config *rules;
+	struct shared *shared;
+	struct set *essential;
+	struct view view;
+	struct rig rig;
+
+	rig_open(&rig, POLICY, 0);
+	shared = rig.datapath->maps.shared;
+	rules = rig.datapath->config->rules;
+	view = view_of(rig.datapath, &rules[RULE_ESSENTIAL_IN]);
+	essential = view.data;
+	*essential = (struct set){.tags = {1}, .values = {1ull << 46}};
+	shared->rejections = 1ull << 46;
+	shared->asked[0][0] = ((boot_ns() >> ASKED_EPOCH_SHIFT) + 100) << 2 * ASKED_BITS | 1;
+	assert_int_equal(passed_from(&rig, 1), BURST);
+
+	for (int quarter = 0; quarter < 4; quarter++) {
+		for (size_t i = 0; i < ARRAY_SIZE(turning); i++)
+			rules[turning[i]].limit.base += 1ull << 62;
+		if (quarter < 3)
+			maintain(rig.datapath);
+	}
+	assert_int_equal(passed_from(&rig, 1), BURST);
+	for (size_t i = 1; i < ARRAY_SIZE(turning); i++) {
+		const struct limit *limit = &rules[turning[i]].limit;
+
+		assert_int_equal(level_debt(limit,
+					    i == 1 ? essential->values[0] : shared->rejections,
+					    limit_meter(limit, boot_ns())),
+				 0);
+	}
+	assert_in_range((uint16_t)((boot_ns() >> ASKED_EPOCH_SHIFT) -
+				   (shared->asked[0][0] >> 2 * ASKED_BITS)),
+			2, 100);
+	view_close(&view);
+	close(rig.program_fd);
+	datapath_close(rig.datapath);
+}
+
+/* A year of uptime, in which UTC steps several times a window, and the controller follows it. */
+static void stepping_clock_neither_adds_windows_nor_holds_one_open(void **state)
+{
+	const struct rule rule = {.algorithm = ALGORITHM_FIXED_WINDOW};
+	const struct allowance daily = {{.count = 10, .period_ns = DAY_NS}, 10, &rule};
+	struct moment now = {365 * DAY_NS, 20000 * DAY_NS};
+	struct limit limit = meter_plan(&daily, NULL, now);
+	uint64_t seed = 1, opened = 0, opened_at_hour = 0;
+
+	for (uint64_t hour = 1; hour <= 365 * 24ull; hour++) {
+		uint64_t windows;
+
+		now.boot_ns += HOUR_NS;
+		now.utc_ns += HOUR_NS;
+		if (!random_below(&seed, 4))
+			now.utc_ns += (random_below(&seed, 200000) - 100000) * NS_PER_SECOND;
+		limit = meter_plan(&daily, &limit, now);
+		assert_false(meter_is_misaligned(&limit, now));
+
+		windows = limit_meter(&limit, now.boot_ns) / limit.whole;
+		assert_in_range(windows, opened, hour / 24);
+		opened_at_hour = windows > opened ? hour : opened_at_hour;
+		opened = windows;
+		assert_in_range(hour - opened_at_hour, 0, 48);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(each_source_gets_its_burst_once_across_a_wrap),
+		cmocka_unit_test(counter_in_json_is_exact_and_never_negative),
+		cmocka_unit_test(controller_keeps_idle_levels_ahead_of_a_turning_meter),
+		cmocka_unit_test(stepping_clock_neither_adds_windows_nor_holds_one_open),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
