@@ -41,9 +41,9 @@ class Bound:
 class Arrivals:
     """Counts at sockets and in the IP stack. weir is not asked."""
 
-    def __init__(self, sites):
+    def __init__(self, sites, leases):
         sources = [str(ipaddress.ip_address(HEAVY["from"]) + n) for n in range(HEAVY_SOURCES)]
-        self.sites, self.counts = sites, collections.Counter()
+        self.sites, self.leases, self.counts = sites, leases, collections.Counter()
         self.sockets = {(site.name, limit.port): udp_socket(site.server, "0.0.0.0", limit.port)
                         for site in sites for limit in (*SOURCE_LIMITS, SHARED)}
         for receiver in self.sockets.values():
@@ -55,8 +55,6 @@ class Arrivals:
                        for limit in SOURCE_LIMITS for site in sites for source in sources]
         self.bounds += [Bound(CAP, site.name, [(site.name, CAP.port, None)], IN_FLIGHT)
                         for site in sites] + [self.shared]
-        # A host that has outstayed its lease may add its share to the fleet's limit.
-        self.lease_is_doubtful = lambda: False
 
     def sample(self):
         before_s = time.monotonic()
@@ -67,7 +65,7 @@ class Arrivals:
         for site in self.sites:
             self.counts[site.name, CAP.port, None] = site.passed
         after_s = time.monotonic()
-        if self.lease_is_doubtful():
+        if self.leases.are_doubtful():
             self.shared.lowest = math.inf
         for bound in self.bounds:
             bound.note(before_s, self.counts, after_s)

@@ -1,6 +1,5 @@
 """What goes wrong around weir. Each step takes a random.Random, and returns what to count it as."""
 
-import math
 import signal
 import time
 
@@ -10,28 +9,18 @@ from lab.wait import wait_for
 from stage import SECOND_FLOOD, Floods
 
 
-class Killer:
-    def __init__(self, site):
-        self.site, self.doubtful = site, (math.inf, math.inf)
-
-    def lease_is_doubtful(self):
-        return self.doubtful[0] <= time.monotonic() <= self.doubtful[1]
-
-    def step(self, chance):
-        site, weir = self.site, self.site.weir
-        with site.replacing:
-            site.lives += 1
-            self.doubtful = time.monotonic() + LEASE_S - 1, math.inf
-            assert weir.stop(signal.SIGKILL) == -signal.SIGKILL, "the controller had ended"
-            if chance.random() < 0.3:
-                weir.spawn("-c", weir.policy_file)
-                time.sleep(chance.uniform(0, 0.3))
-                assert weir.stop(signal.SIGKILL) == -signal.SIGKILL, "the controller did not start"
-            weir.run("-c", weir.policy_file)
-            site.lives += 1
-            was_long = self.lease_is_doubtful()
-            self.doubtful = self.doubtful[0], time.monotonic() + LEASE_S * was_long
-        return "kills that neared a lease" if was_long else "kills"
+def kill(site, chance):
+    weir = site.weir
+    with site.replacing:
+        site.lives += 1
+        assert weir.stop(signal.SIGKILL) == -signal.SIGKILL, "the controller had ended"
+        if chance.random() < 0.3:
+            weir.spawn("-c", weir.policy_file)
+            time.sleep(chance.uniform(0, 0.3))
+            assert weir.stop(signal.SIGKILL) == -signal.SIGKILL, "the controller did not start"
+        weir.run("-c", weir.policy_file)
+        site.lives += 1
+    return "kills"
 
 
 def flap(site, chance):

@@ -31,7 +31,8 @@ from lab.wait import Stopwatch, wait_for  # noqa: E402
 
 from bounds import Arrivals  # noqa: E402
 from changes import Changer, FleetChanger  # noqa: E402
-from mishaps import Killer, Remaker, flap, restart_redis  # noqa: E402
+from leases import Leases  # noqa: E402
+from mishaps import Remaker, flap, kill, restart_redis  # noqa: E402
 from stage import RULES, STEADY_FLOODS, Floods, Site  # noqa: E402
 from usage import Usage  # noqa: E402
 
@@ -81,11 +82,10 @@ class Soak:
         redis = Redis(lab)
         self.sites = sites = Fleet(lab, redis.url, 2, Site)
         sites.start(*RULES)
-        killer, remakers = Killer(sites[0]), [Remaker(lab, site) for site in sites]
+        self.leases, remakers = Leases(redis, sites), [Remaker(lab, site) for site in sites]
         self.changers, self.fleet_changer = [Changer(site) for site in sites], FleetChanger(sites)
         self.usages = [Usage(site) for site in sites]
-        self.arrivals = Arrivals(sites)
-        self.arrivals.lease_is_doubtful = killer.lease_is_doubtful
+        self.arrivals = Arrivals(sites, self.leases)
         steady = [Floods(lab, site.link, STEADY_FLOODS) for site in sites]
         self.floods = steady + [remaker.floods for remaker in remakers]
         for floods in self.floods:
@@ -94,8 +94,8 @@ class Soak:
 
         self.always = [(lambda _: self.arrivals.sample(), 0.05)]
         self.always += [(lambda _, each=each: each.renew(), 0.2) for each in steady]
-        self.steps = [(killer.step, 5), (functools.partial(restart_redis, redis), 12),
-                      (self.fleet_changer.step, 2)]
+        self.steps = [(functools.partial(kill, sites[0]), 5),
+                      (functools.partial(restart_redis, redis), 12), (self.fleet_changer.step, 2)]
         for site, changer, remaker in zip(sites, self.changers, remakers):
             self.steps += [(changer.step, 0.4), (functools.partial(flap, site), 10),
                            (remaker.step, 10)]
@@ -134,7 +134,8 @@ class Soak:
         self.say(f"\n{sum(floods.sent for floods in self.floods)} packets sent in {seconds:.0f} s")
         self.say(", ".join(f"{count} {what}" for what, count in self.crew.tally.most_common()
                            if what))
-        for lines in self.arrivals.summary(seconds), *(usage.summary() for usage in self.usages):
+        for lines in (self.arrivals.summary(seconds), self.leases.summary(),
+                      *(usage.summary() for usage in self.usages)):
             self.say("\n" + "\n".join(lines))
         self.say("\nNo bound was exceeded, no acknowledged change was lost, and nothing grew.")
 
