@@ -36,6 +36,7 @@ void compilation_free(struct compilation *work);
 
 /* The parts of compile() that have files of their own. */
 int compile_orders(struct compilation *work, struct error *err);
+int compile_rules(struct compilation *work, struct error *err);
 int compile_overrides(struct compilation *work, size_t position, struct error *err);
 
 /* When the pause of a rule, or with "" of everything, ends; 0 if there is none. */
