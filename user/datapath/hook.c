@@ -70,10 +70,11 @@ bool hook_is_clsact(struct hook hook)
 	return filter_priority(hook) != 0;
 }
 
+/* The size leaves out the padding, which a compiler need not zero and libbpf would refuse. */
 static struct bpf_tc_hook filter_place(struct hook hook)
 {
 	return (struct bpf_tc_hook){
-		.sz = sizeof(struct bpf_tc_hook),
+		.sz = offsetof(struct bpf_tc_hook, parent) + sizeof(__u32),
 		.ifindex = (int)hook.ifindex,
 		.attach_point = hook.kind == HOOK_EGRESS ? BPF_TC_EGRESS : BPF_TC_INGRESS,
 	};
