@@ -58,16 +58,17 @@ static int finish_move(struct datapath *datapath, struct rule_config *rule, stru
 static int tidy(struct datapath *datapath, struct rule_config *rule, struct error *err)
 {
 	CLEANUP(view_close) struct view limits = {0};
+	uint32_t limit_count = rule->limit_count;
 	int code = run(datapath, CHORE_TIDY_LEVELS, TABLE_LINES(rule->store.table.sets), err);
 
-	if (code || (rule->limit_count && (code = view_table(&datapath->maps, &rule->limits,
-							     rule->limit_count, &limits, err))))
+	if (code || (limit_count && (code = view_table(&datapath->maps, &rule->limits, limit_count,
+						       &limits, err))))
 		return code;
 	if (rule->method == METHOD_CONNECTIONS && (code = stamps_sweep_cells(datapath, rule, err)))
 		return code;
 	if (limit_needs_trimming(&rule->limit))
 		meter_trimmed(&rule->limit);
-	for (uint32_t id = 1; id < rule->limit_count; id++)
+	for (uint32_t id = 1; id < limit_count; id++)
 		if (limit_needs_trimming((struct limit *)limits.data + id))
 			meter_trimmed((struct limit *)limits.data + id);
 	rule->untidy = false;

@@ -218,7 +218,8 @@ static void classify_interfaces(struct classifier *classifier)
 	for (size_t i = 0; i < policy->tied_deny_files.count; i++) {
 		const string_list *names = &policy->tied_deny_files.items[i].interfaces;
 
-		config->named_links[0].tied_lists |= (uint16_t)(replay << i);
+		if (replay)
+			config->named_links[0].tied_lists |= (uint16_t)(1u << i);
 		for (size_t j = 0; !replay && j < names->count &&
 				   (link = named_link(classifier, names->items[j]));
 		     j++)
