@@ -80,6 +80,7 @@ class Bond:
         """How many of the frames arrive through one member, and then through the other."""
         counts = []
         for probe in self.probes:
+            drain(probe.markers)  # it has heard the other probe's too
             probe.deliver(frames)
             counts.append(len(drain(receiver)))
         return counts
