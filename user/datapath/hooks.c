@@ -280,18 +280,26 @@ static bool was_skipped(const struct hooks *hooks, const char *name, const char 
 	return false;
 }
 
+static bool has_gone(uint32_t ifindex)
+{
+	char name[IF_NAMESIZE];
+
+	return !if_indextoname(ifindex, name) && errno == ENXIO;
+}
+
 int hooks_add(struct hooks *hooks, const struct duty *duty, struct error *err)
 {
 	interface_list chosen = {0};
 	skipped_list skipped = {0};
 	int code = choose(duty->policy, &chosen, &skipped, err);
 
-	/* An interface that was refusing already must not block every other change. */
+	/* An interface that was refusing already, or has just gone, must not block a change. */
 	for (size_t i = 0; i < chosen.count && !code; i++) {
 		const char *name = chosen.items[i].name;
 
 		code = attach(hooks, &chosen.items[i], duty, err);
-		if (code && was_skipped(hooks, name, err->text))
+		if (code &&
+		    (was_skipped(hooks, name, err->text) || has_gone(chosen.items[i].index)))
 			code = 0;
 		else if (code)
 			error_wrap(err, code, "cannot attach to %s (mode: %s)", name,

@@ -31,6 +31,20 @@ def test_next_run_takes_over_with_no_gap(lab, link, weir, mode):
     wait_for(lambda: Footprint(weir).counts == before.counts, "no more objects than before")
 
 
+def test_interfaces_that_come_and_go_fail_no_change(link, weir):
+    def churn():
+        for _ in range(8):
+            link.server.ip(*(f"link add x{n} group 7 type veth peer y{n}" for n in range(10)),
+                           "link delete group 7")
+
+    weir.start(TEN, interfaces=["eth0", "x*"])
+    with ThreadPoolExecutor(1) as pool:
+        churning, bursts = pool.submit(churn), itertools.count(1)
+        while not churning.done():
+            weir.command("set", "r", f"burst={next(bursts)}")
+        churning.result()
+
+
 def keep_changing(weir, stopping):
     """Returns the addresses whose ban, and those whose override, was acknowledged."""
     def acknowledged(*words):
