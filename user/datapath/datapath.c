@@ -310,6 +310,9 @@ int datapath_apply(struct datapath *datapath, const struct policy *policy,
 		code = put_in_force(datapath, &work, err);
 	if (!code)
 		remember(datapath, &work);
+	/* New maps have nothing to sweep. */
+	if (!code && !work.previous)
+		datapath->stamps_swept_ns = work.now_ns;
 	/* Until the chores are done keys only owe more than they should, so they can wait. */
 	if (!code && work.previous)
 		chores_finish(datapath, &ignored);
