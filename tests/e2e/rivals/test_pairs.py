@@ -97,6 +97,8 @@ def test_both_pass_the_same_count_of_each_volley(lab, name):
 def test_both_have_the_same_burst_and_refill(lab, name):
     burst, rate, (early, late), other = FAST[name]
     for who, target in both_halves(lab, name):
+        if (who, name) == ("tc", "police-packets"):
+            time.sleep(burst / rate)  # its bucket starts empty
         watch = Stopwatch()
         first = target.passed(early)
         assert int(burst) <= first <= burst + rate * (watch.seconds + TICK_S), who
