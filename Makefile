@@ -109,7 +109,7 @@ test: ## run every test (needs root)
 sanitize: ## run every test under ASan and UBSan (needs root)
 	scripts/sanitize
 
-fuzz: ## fuzz every parser for 10 minutes
+fuzz: ## fuzz every parser for 10 minutes (needs root)
 	scripts/fuzz 600
 
 bench-programs: all $(TEST_TOOLS) $(PACKET_BENCH) $(RIVALS)

@@ -1,7 +1,32 @@
-/* Requests to the control socket, one on each line. Whatever they lead to can be stored. */
+/*
+ * What clients send to the control socket: from each line on, the input goes to a new connection.
+ * Changes are made to a history alone, and whatever they lead to can be stored. Other requests go
+ * to a controller with a real datapath, on no interface.
+ */
 #include "support/fuzz.h"
 
 #include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/controller.h"
+#include "daemon/instance.h"
+
+#define PINS		"/run/pins"
+#define MAX_CONNECTIONS 16
+
+#define POLICY                                                                                     \
+	"{allow: 192.0.2.0/28, deny: '2001:db8::/32', rules: ["                                    \
+	"{name: a, proto: tcp, port: 22, rate: 10/s, max-sources: 1000},"                          \
+	"{name: b, rate: 1MB/s, per: total, direction: out}]}"
+
+static struct controller controller = {.instance = "fuzz"};
+static struct history history;
 
 /* As the loader does, but the list files that the text names are not opened. */
 static int read_plan(struct change *change, struct error *err)
@@ -12,27 +37,115 @@ static int read_plan(struct change *change, struct error *err)
 	return code ? code : plan_make(&policy, &(list_set){0}, &change->plan, err);
 }
 
-static void handle(struct history *history, const char *line)
+static void on_request(void *context, struct client *client, const json_t *request)
 {
-	json_auto_t *request = json_loads(line, JSON_REJECT_DUPLICATES, NULL);
 	CLEANUP(change_free) struct change change = {0};
 	struct error err = {""};
 	int code = change_read(request, &change, &err);
 
-	if (!code && change.kind == CHANGE_APPLY)
+	if (code) {
+		requests_handle(context, client, request);
+		return;
+	}
+	if (change.kind == CHANGE_APPLY)
 		code = read_plan(&change, &err);
-	if (code != -ENOENT && !fuzz_check_error(code, &err) && !change.fleet)
-		fuzz_step(history, &change);
+	if (!fuzz_check_error(code, &err) && !change.fleet)
+		fuzz_step(&history, &change);
+	client_answer(client, json_object());
+}
+
+/* The socket and the pins are in mounts of this process's own, and end with it. */
+static void start_controller(void)
+{
+	const struct state *now = &controller.history.states[STATE_NOW];
+	struct error err;
+
+	require(!unshare(CLONE_NEWNS | CLONE_NEWNET) &&
+			!mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
+			!mount("none", "/run", "tmpfs", 0, NULL) && !mkdir(PINS, 0700) &&
+			!mount("none", PINS, "bpf", 0, NULL),
+		strerror(errno));
+	signal(SIGPIPE, SIG_IGN);
+	controller.base = event_base_new();
+	controller.history = fuzz_history_of(POLICY);
+	require(instance_lock(controller.instance, &err) >= 0 &&
+			!datapath_open(PINS, &controller.datapath, &err) &&
+			!datapath_apply(controller.datapath, &now->plan->policy,
+					&now->measures->orders, &err) &&
+			!control_open(controller.base, controller.instance, on_request, &controller,
+				      &controller.control, &err),
+		err.text);
+	controller.fleet =
+		fleet_open(controller.base, controller.datapath, controller.instance, NULL);
+	controller.watch = watch_open(controller.base, controller.datapath);
+}
+
+static void check_answer(const bytes *received)
+{
+	json_auto_t *answer =
+		json_loadb(received->items, received->count, JSON_DISABLE_EOF_CHECK, NULL);
+	const char *failure = json_string_value(json_object_get(answer, "error"));
+	struct error err;
+
+	require(failure || json_object_get(answer, "result"), "an answer with neither");
+	if (failure) {
+		snprintf(err.text, sizeof(err.text), "%s", failure);
+		fuzz_check_error(-1, &err);
+	}
+}
+
+/* The request comes in two parts, the first of `cut` bytes. */
+static void converse(const uint8_t *data, size_t size, size_t cut)
+{
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+	struct sockaddr_un address = instance_socket(controller.instance);
+	CLEANUP(bytes_free) bytes received = {0};
+	char part[4096];
+	ssize_t count;
+
+	require(!connect(fd, (struct sockaddr *)&address, sizeof(address)), strerror(errno));
+	send(fd, data, cut, 0);
+	event_base_loop(controller.base, EVLOOP_NONBLOCK);
+	send(fd, data + cut, size - cut, 0);
+	shutdown(fd, SHUT_WR);
+	do {
+		event_base_loop(controller.base, EVLOOP_NONBLOCK);
+		if ((count = recv(fd, part, sizeof(part), 0)) > 0)
+			bytes_add(&received, part, (size_t)count);
+	} while (count > 0 || (count < 0 && errno == EAGAIN && !controller.detach_at_exit));
+	if (received.count)
+		check_answer(&received);
+	/* `detach` is answered by the end of the socket. */
+	if (controller.detach_at_exit) {
+		struct error err;
+
+		controller.detach_at_exit = false;
+		control_close(controller.control);
+		require(!control_open(controller.base, controller.instance, on_request, &controller,
+				      &controller.control, &err),
+			err.text);
+	}
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	CLEANUP(strings_free) string_list lines = fuzz_lines(data, size);
 	CLEANUP(history_free) struct history first = fuzz_history();
-	CLEANUP(history_free) struct history history = fuzz_history();
+	CLEANUP(bytes_free) bytes input = {0};
+	size_t at = 0;
 
-	for (size_t i = 0; i < lines.count; i++)
-		handle(&history, lines.items[i]);
+	if (!controller.base)
+		start_controller();
+	history_free(&history);
+	history = fuzz_history();
+	bytes_add(&input, data, size);
+	bytes_add(&input, "\n", 1);
+	for (int i = 0; i < MAX_CONNECTIONS && at < size; i++) {
+		const char *rest = input.items + at;
+		size_t left = input.count - at;
+
+		converse((const uint8_t *)rest, left, checksum_of(rest, left) % left);
+		at += (size_t)((const char *)memchr(rest, '\n', left) - rest) + 1;
+	}
 	if (history_same(&history, &first))
 		return 0;
 	if (history.states[STATE_NOW].plan != first.states[STATE_NOW].plan)

@@ -9,6 +9,13 @@
 #include <stdlib.h>
 
 #include "datapath/tree.h"
+#include "fleet/lease.h"
+
+#define FLEET_POLICY                                                                               \
+	"{redis: {url: 'redis://127.0.0.1'}, rules: ["                                             \
+	"{name: t, scope: fleet, per: total, rate: 100/s},"                                        \
+	"{name: q, scope: fleet, per: total, rate: 100/s, algorithm: fixed-window},"               \
+	"{name: p, scope: fleet, per: total, rate: 100/s, algorithm: sliding-window}]}"
 
 static int read_state(struct error *err)
 {
@@ -71,11 +78,45 @@ static int read_known(struct error *err)
 	return code;
 }
 
+/* As after a reboot, with no share in the kernel and no Redis. */
+static void resume_lease(const struct rule *rule, const json_t *memory, struct datapath *datapath)
+{
+	struct round round = {.datapath = datapath, .expected_hosts = 2, .is_cut_off = true};
+	CLEANUP(lease_close) struct lease lease;
+	struct share share;
+
+	lease_open(&lease, rule, memory, &round);
+	lease_tend(&lease, &round);
+	share = lease_share(&lease);
+	require(share.rate_part >= 0 && share.rate_part <= 1 && share.burst_part <= 1 &&
+			share.credit <= (double)rule->burst && share.allowance <= rule->rate.count,
+		rule->name);
+	json_decref(lease_ask(&lease, &round));
+	json_decref(lease_describe(&lease, true));
+	json_decref(lease_remember(&lease));
+	strings_free(&round.keys);
+}
+
 static int read_shares(struct error *err)
 {
+	static struct datapath *datapath;
+	static struct history history;
+	const struct policy *policy;
 	json_auto_t *json = NULL;
+	int code = store_read_shares(fuzz_folder(), &json, err);
 
-	return store_read_shares(fuzz_folder(), &json, err);
+	if (!datapath) {
+		require(!datapath_open(NULL, &datapath, &(struct error){""}), "BPF needs root");
+		history = fuzz_history_of(FLEET_POLICY);
+	}
+	policy = &history.states[STATE_NOW].plan->policy;
+	for (size_t i = 0; !code && i < policy->rules.count; i++) {
+		const struct rule *rule = &policy->rules.items[i];
+
+		resume_lease(rule, json_object_get(json_object_get(json, "rules"), rule->name),
+			     datapath);
+	}
+	return code;
 }
 
 static void seal_text(const char *name, const uint8_t *data, size_t size)

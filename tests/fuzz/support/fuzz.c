@@ -104,23 +104,28 @@ void fuzz_check_policy(const struct policy *policy)
 	require(!classify_check(policy, &err), err.text);
 }
 
-struct history fuzz_history(void)
+struct history fuzz_history_of(const char *text)
 {
-	static struct history first;
-	struct state *now = &first.states[STATE_NOW];
+	struct history history = {.states[STATE_NOW] = state_empty()};
 	struct policy policy;
 	struct plan *plan;
 	struct error err;
 
-	if (!now->plan) {
-		require(!policy_parse(FIRST_POLICY, strlen(FIRST_POLICY), "/p", &policy, &err) &&
-				!plan_make(&policy, &(list_set){0}, &plan, &err),
-			err.text);
-		*now = state_empty();
-		state_set_plan(now, plan);
-		state_assign(&first.states[STATE_FILE], now);
-		history_match_ledger(&first);
-	}
+	require(!policy_parse(text, strlen(text), "/p", &policy, &err) &&
+			!plan_make(&policy, &(list_set){0}, &plan, &err),
+		err.text);
+	state_set_plan(&history.states[STATE_NOW], plan);
+	state_assign(&history.states[STATE_FILE], &history.states[STATE_NOW]);
+	history_match_ledger(&history);
+	return history;
+}
+
+struct history fuzz_history(void)
+{
+	static struct history first;
+
+	if (!first.states[STATE_NOW].plan)
+		first = fuzz_history_of(FIRST_POLICY);
 	return history_copy(&first);
 }
 

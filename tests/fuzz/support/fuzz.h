@@ -27,7 +27,10 @@ int fuzz_check_error(int code, const struct error *err);
 /* What `weir show` prints, in either form, reads back the same; and the matches compile. */
 void fuzz_check_policy(const struct policy *policy);
 
-/* That of a controller which has just started in a fleet, with the rules "a" and "b". */
+/* That of a controller which has just started with this policy. */
+struct history fuzz_history_of(const char *text);
+
+/* The same, in a fleet, with the rules "a" and "b". */
 struct history fuzz_history(void);
 
 /* It reads back from the state folder as it is. */
