@@ -5,7 +5,10 @@
 
 #define A "192.0.2.1"
 #define B "192.0.2.2"
-#define R "rules: [{name: r, "
+
+#define GROUP_LIMIT	     "{rate: 2/s, burst: 7, group: g}"
+#define GROUP_WITH_ONE_GIVER "rate: 1/s, overrides: {" A ": " GROUP_LIMIT ", " B ": {group: g}}"
+#define R		     "rules: [{name: r, "
 
 /* `command` is "VERB RULE [@SOURCE] ARGUMENT...". */
 static int run(struct policy *policy, const char *command, struct error *err)
@@ -78,6 +81,12 @@ static void edited_rule_equals_one_written_so(void **state)
 		 "rate: 1/s, overrides: {" A ": {burst: 5}}"},
 		{"rate: 1/s, overrides: {" A ": {rate: 2/s, group: g}}",
 		 "set r @" A " group=", "rate: 1/s, overrides: {" A ": 2/s}"},
+		{GROUP_WITH_ONE_GIVER, "unset r @" A,
+		 "rate: 1/s, overrides: {" B ": " GROUP_LIMIT "}"},
+		{GROUP_WITH_ONE_GIVER, "set r @" A " unlimited",
+		 "rate: 1/s, overrides: {" A ": unlimited, " B ": " GROUP_LIMIT "}"},
+		{GROUP_WITH_ONE_GIVER, "set r @" A " group= rate=9/s",
+		 "rate: 1/s, overrides: {" A ": {rate: 9/s, burst: 7}, " B ": " GROUP_LIMIT "}"},
 		{"rate: 1/s, overrides: {" A ": &g {rate: 2/s, group: g}, " B ": *g}",
 		 "set r @" B " rate=3/s",
 		 "rate: 1/s, overrides: {" A ": &g {rate: 3/s, group: g}, " B ": *g}"},

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "policy/edit.h"
 #include "policy/override.h"
 #include "policy/rule.h"
@@ -41,14 +42,6 @@ static void add_line(struct diff *diff, char *line)
 	free(line);
 }
 
-/* Frees `*text`, which may be NULL, and puts the longer text in its place. */
-static void append(char **text, const char *separator, const char *more)
-{
-	AUTO_FREE char *old = *text;
-
-	*text = old ? memory_format("%s%s%s", old, separator, more) : memory_format("%s", more);
-}
-
 static char *scalar_text(const json_t *value)
 {
 	if (json_is_string(value))
@@ -59,21 +52,18 @@ static char *scalar_text(const json_t *value)
 static char *value_text(const json_t *value)
 {
 	size_t count = json_array_size(value);
-	char *text = NULL;
+	bytes text = {0};
 
 	if (!count)
 		return scalar_text(value);
 	for (size_t i = 0; i < count && i < ITEMS_MAX; i++) {
 		AUTO_FREE char *item = scalar_text(json_array_get(value, i));
 
-		append(&text, ",", text_show(item).text);
+		bytes_format(&text, "%s%s", i ? "," : "", text_show(item).text);
 	}
-	if (count > ITEMS_MAX) {
-		AUTO_FREE char *rest = memory_format("%zu more", count - ITEMS_MAX);
-
-		append(&text, " and ", rest);
-	}
-	return text;
+	if (count > ITEMS_MAX)
+		bytes_format(&text, " and %zu more", count - ITEMS_MAX);
+	return text.items;
 }
 
 /* The items of the list `a` that are not in `b`. Either may be NULL. */
@@ -180,7 +170,7 @@ static void diff_keys(struct diff *diff, const char *lead, const struct key_tabl
 static char *override_text(const struct diff *diff, const struct rule *rule,
 			   const struct override *override)
 {
-	char *text;
+	AUTO_FREE char *rate = NULL;
 
 	if (diff->as_written) {
 		json_auto_t *given = override_to_json(override);
@@ -189,10 +179,8 @@ static char *override_text(const struct diff *diff, const struct rule *rule,
 	}
 	if (override->unlimited)
 		return memory_format("unlimited");
-	text = rule_describe_rate(rule, &override->rate, override->burst);
-	if (override->group[0])
-		append(&text, ", group ", override->group);
-	return text;
+	rate = rule_describe_rate(rule, &override->rate, override->burst);
+	return memory_format("%s%s%s", rate, override->group[0] ? ", group " : "", override->group);
 }
 
 static bool overrides_equal(const struct diff *diff, const struct override *a,
@@ -227,7 +215,7 @@ static void diff_overrides(struct diff *diff, const struct rule *before, const s
 		const struct override *old = &before->overrides.items[i];
 		const struct override *new = override_find(after, &old->prefix);
 
-		if (new &&overrides_equal(diff, old, new))
+		if (new != NULL && overrides_equal(diff, old, new))
 			continue;
 		if (shown++ < OVERRIDES_MAX)
 			add_line(diff, override_line(diff, before, old, after, new));
@@ -254,9 +242,10 @@ static void diff_overrides(struct diff *diff, const struct rule *before, const s
 /* With its keys as `add` takes them. */
 static void add_whole_rule(struct diff *diff, const struct rule *rule, const char *verb)
 {
-	char *line = memory_format("rule %s: %s:", rule->name, verb);
 	size_t overrides = rule->overrides.count;
+	bytes line = {0};
 
+	bytes_format(&line, "rule %s: %s:", rule->name, verb);
 	for (const struct key *key = rule_keys.keys; key < rule_keys.keys + rule_keys.count;
 	     key++) {
 		json_auto_t *value = NULL;
@@ -267,16 +256,11 @@ static void add_whole_rule(struct diff *diff, const struct rule *rule, const cha
 			continue;
 		value = keys_value(&rule_keys, rule, key);
 		text = value_text(value);
-		append(&line, " ", key->name);
-		append(&line, "=", text);
+		bytes_format(&line, " %s=%s", key->name, text);
 	}
-	if (overrides) {
-		AUTO_FREE char *count =
-			memory_format("%zu override%s", overrides, overrides > 1 ? "s" : "");
-
-		append(&line, ", with ", count);
-	}
-	add_line(diff, line);
+	if (overrides)
+		bytes_format(&line, ", with %zu override%s", overrides, overrides > 1 ? "s" : "");
+	add_line(diff, line.items);
 }
 
 /* Of policies that have the same rules. */

@@ -333,7 +333,7 @@ int document_read(struct document *document, const char *text, size_t size,
 	if (size > POLICY_MAX_BYTES)
 		return fault_set(fault, 1, "the policy is larger than the limit of %u MiB",
 				 POLICY_MAX_BYTES >> 20);
-	/* libyaml takes quadratic time over these, before it gives any event. */
+	/* libyaml takes quadratic time over many of these, before it gives any event. */
 	if (directive)
 		return fault_set(fault, line_at(text, (size_t)(directive - text) + 1),
 				 "a policy has no use for %%TAG; remove it");

@@ -39,13 +39,11 @@ static size_t count_arguments(const struct edit *edit)
 
 static int refuse_key(const char *name, struct fault *fault)
 {
-	const struct key *top = keys_find(&policy_keys, name);
-
 	if (!strcmp(name, "name"))
 		return fault_set(fault, 0,
 				 "name cannot be set; a rule is known by its name, so add a new "
 				 "one and unset the old");
-	if (top && top->type)
+	if (keys_find(&policy_keys, name))
 		return fault_set(fault, 0,
 				 "%s is a top-level key, not a rule's; change it in the policy "
 				 "file, then use \"weir apply\"",
@@ -169,6 +167,24 @@ static void change_group(struct rule *rule, const struct override *changed)
 	}
 }
 
+/* A group keeps its limit when the member that gave it leaves: another gives it from then on. */
+static void hand_over_group(struct rule *rule, const struct override *leaver)
+{
+	struct override *heir = NULL;
+	uint64_t lost = leaver->given;
+
+	for (size_t i = 0; leaver->group[0] && i < rule->overrides.count; i++) {
+		struct override *member = &rule->overrides.items[i];
+
+		if (strcmp(member->group, leaver->group) != 0)
+			continue;
+		heir = heir ?: member;
+		lost &= ~member->given;
+	}
+	if (heir)
+		heir->given |= lost;
+}
+
 static int set_override(struct editing *in)
 {
 	struct override *override = override_find(&in->rule, in->edit->source);
@@ -176,14 +192,18 @@ static int set_override(struct editing *in)
 	bool is_word = count_arguments(in->edit) == 1 && !strchr(first, '=');
 	struct node *value = document_add(&in->document, is_word ? NODE_TEXT : NODE_MAPPING,
 					  is_word ? first : "");
+	struct override before;
 
 	if (!override && in->rule.overrides.count == RULE_MAX_OVERRIDES)
 		return fault_set(&in->fault, 0, "rule \"%s\" already has the limit of %d overrides",
 				 in->rule.name, RULE_MAX_OVERRIDES);
 	if (!override)
 		override = insert_override(&in->rule, in->edit->source);
+	before = *override;
 	if ((!is_word && read_arguments(in, value)) || override_read(override, value, &in->fault))
 		return -EINVAL;
+	if (strcmp(before.group, override->group) != 0)
+		hand_over_group(&in->rule, &before);
 	change_group(&in->rule, override);
 	return 0;
 }
@@ -244,5 +264,6 @@ int policy_unset(struct policy *policy, const struct edit *edit, struct error *e
 	if (!override)
 		return refuse_missing(rule, edit->source, err);
 	vector_remove(&in.rule.overrides, override);
+	hand_over_group(&in.rule, override_find(rule, edit->source));
 	return finish(&in, policy, rule, err);
 }

@@ -3,17 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "policy/keys.h"
 
 #define INLINE_ITEMS_MAX  6
 #define DEFAULTS_PER_LINE 4
 
-typedef VECTOR(char) buffer;
-
-static void put(buffer *out, const char *text)
+static void put(bytes *out, const char *text)
 {
-	while (*text)
-		*vector_add(out) = *text++;
+	bytes_add(out, text, strlen(text));
 }
 
 /* Whether every YAML reader takes it for this very string, without quotes. */
@@ -35,7 +33,7 @@ static bool is_plain(const char *text)
 	       text[strlen(text) - 1] != ':';
 }
 
-static void put_scalar(buffer *out, const json_t *value)
+static void put_scalar(bytes *out, const json_t *value)
 {
 	AUTO_FREE char *quoted = NULL;
 
@@ -47,7 +45,7 @@ static void put_scalar(buffer *out, const json_t *value)
 	put(out, quoted);
 }
 
-static void put_string(buffer *out, const char *text)
+static void put_string(bytes *out, const char *text)
 {
 	json_auto_t *string = json_string(text);
 
@@ -55,7 +53,7 @@ static void put_string(buffer *out, const char *text)
 }
 
 /* A scalar, or a mapping of scalars in braces. */
-static void put_inline(buffer *out, json_t *value)
+static void put_inline(bytes *out, json_t *value)
 {
 	const char *lead = "{", *name;
 	json_t *item;
@@ -65,23 +63,20 @@ static void put_inline(buffer *out, json_t *value)
 		return;
 	}
 	json_object_foreach(value, name, item) {
-		put(out, lead);
-		put(out, name);
-		put(out, ": ");
+		bytes_format(out, "%s%s: ", lead, name);
 		put_scalar(out, item);
 		lead = ", ";
 	}
 	put(out, "}");
 }
 
-static void put_mapping(buffer *out, json_t *mapping, const char *indent)
+static void put_mapping(bytes *out, json_t *mapping, const char *indent)
 {
 	const char *name;
 	json_t *value;
 
 	json_object_foreach(mapping, name, value) {
-		put(out, "\n  ");
-		put(out, indent);
+		bytes_format(out, "\n  %s", indent);
 		put_string(out, name);
 		put(out, ": ");
 		put_inline(out, value);
@@ -89,7 +84,7 @@ static void put_mapping(buffer *out, json_t *mapping, const char *indent)
 }
 
 /* Writes "name: value", with no line break after it. */
-static void put_pair(buffer *out, const char *name, json_t *value, const char *indent)
+static void put_pair(bytes *out, const char *name, json_t *value, const char *indent)
 {
 	size_t count = json_array_size(value);
 
@@ -100,9 +95,7 @@ static void put_pair(buffer *out, const char *name, json_t *value, const char *i
 	} else if (count > INLINE_ITEMS_MAX) {
 		put(out, ":");
 		for (size_t i = 0; i < count; i++) {
-			put(out, "\n");
-			put(out, indent);
-			put(out, "- ");
+			bytes_format(out, "\n%s- ", indent);
 			put_scalar(out, json_array_get(value, i));
 		}
 	} else if (count) {
@@ -117,7 +110,7 @@ static void put_pair(buffer *out, const char *name, json_t *value, const char *i
 	}
 }
 
-static void put_defaults(buffer *out, const struct key_table *table, const void *owner,
+static void put_defaults(bytes *out, const struct key_table *table, const void *owner,
 			 const char *indent)
 {
 	json_auto_t *defaults = keys_to_json(table, owner, KEYS_DEFAULTED);
@@ -126,20 +119,17 @@ static void put_defaults(buffer *out, const struct key_table *table, const void 
 	json_t *value;
 
 	json_object_foreach(defaults, name, value) {
-		if (count % DEFAULTS_PER_LINE) {
+		if (count % DEFAULTS_PER_LINE)
 			put(out, ", ");
-		} else {
-			put(out, count ? ",\n" : "");
-			put(out, indent);
-			put(out, count ? "#   " : "# by default ");
-		}
+		else
+			bytes_format(out, count ? ",\n%s#   " : "%s# by default ", indent);
 		put_pair(out, name, value, indent);
 		count++;
 	}
 	put(out, count ? "\n" : "");
 }
 
-static void put_rule(buffer *out, const struct rule *rule)
+static void put_rule(bytes *out, const struct rule *rule)
 {
 	json_auto_t *given = keys_to_json(&rule_keys, rule, KEYS_GIVEN);
 	const char *lead = "  - ", *name;
@@ -166,7 +156,7 @@ json_t *policy_to_json(const struct policy *policy)
 char *policy_to_yaml(const struct policy *policy)
 {
 	json_auto_t *given = keys_to_json(&policy_keys, policy, KEYS_GIVEN);
-	buffer out = {0};
+	bytes out = {0};
 	const char *name;
 	json_t *value;
 
@@ -181,6 +171,5 @@ char *policy_to_yaml(const struct policy *policy)
 	put(&out, policy->rules.count ? "rules:\n" : "rules: []\n");
 	for (size_t i = 0; i < policy->rules.count; i++)
 		put_rule(&out, &policy->rules.items[i]);
-	*vector_add(&out) = '\0';
 	return out.items;
 }

@@ -64,7 +64,7 @@ struct key_table {
 	const char *place; /* where its keys belong, for messages */
 };
 
-extern const struct key_table rule_keys, policy_keys, override_keys, redis_keys;
+extern const struct key_table rule_keys, policy_keys, redis_keys;
 
 /* The lines on which a mapping, and each key of its table, were written. */
 struct key_lines {

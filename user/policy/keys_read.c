@@ -43,7 +43,7 @@ static int refuse_unknown(const struct reading *in, const struct node *name,
 		return fault_set(in->fault, name->line,
 				 "%s needs a colon and a space between key and value", quoted.text);
 	consider_keys(&guess, in->table);
-	if (misplaced && misplaced->type && !guess.best)
+	if (misplaced && !guess.best)
 		return fault_set(in->fault, name->line, "the key %s belongs %s, not %s",
 				 quoted.text, other->place, in->table->place);
 	if (guess.best)

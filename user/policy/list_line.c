@@ -10,6 +10,7 @@
 
 #define NO_BREAK_SPACE "\u00a0"
 #define EN_DASH	       "\u2013"
+#define EM_DASH	       "\u2014"
 #define QUOTES	       "\"'"
 
 /* Long enough for any address, and for a message to show what was there instead. */
@@ -39,7 +40,7 @@ static const char *after_space(const char *at)
 
 static bool take_dash(const char **at)
 {
-	return take(at, "-") || take(at, EN_DASH);
+	return take(at, "-") || take(at, EN_DASH) || take(at, EM_DASH);
 }
 
 static bool ends_word(const char *at)
@@ -49,7 +50,7 @@ static bool ends_word(const char *at)
 
 	if ((unsigned char)*at < 0x80)
 		return ends[(unsigned char)*at];
-	return take(&at, NO_BREAK_SPACE) || take(&at, EN_DASH);
+	return take(&at, NO_BREAK_SPACE) || take_dash(&at);
 }
 
 /* Spaces round a slash are passed over: to stop there would turn a prefix into one address. */
@@ -146,15 +147,41 @@ static int read_range_end(const char *text, const char **at, bool spaced,
 	return 0;
 }
 
-/* A second address may be a mask, the end of a range or another entry: none can be left out. */
+/* Reads the next column that is not empty. A ";" after a space starts a comment instead. */
+static const char *read_field(const char *at, struct word *word)
+{
+	at += strspn(at, QUOTES);
+	at += strspn(at, ";");
+	for (const char *last = NULL; at != last;) {
+		last = at;
+		at = after_space(at + strspn(at, ",|" QUOTES));
+	}
+	return read_word(at, word);
+}
+
+static bool joins_addresses(const char *word)
+{
+	static const char *const joiners[] = {"to", "through", "mask", "netmask", "~", "..", "..."};
+
+	for (size_t i = 0; i < ARRAY_SIZE(joiners); i++)
+		if (!strcasecmp(word, joiners[i]))
+			return true;
+	return false;
+}
+
+/* What follows an entry is a note, unless leaving it out would change what the line means. */
 static int check_next_field(const char *text, const char *at, struct error *err)
 {
 	struct word word;
 
-	at += strspn(at, QUOTES);
-	at = after_space(at + (*at == ';'));
-	at = after_space(at + strspn(at, ",|"));
-	read_word(at + strspn(at, QUOTES), &word);
+	at = read_field(at, &word);
+	if (word.text[0] == '/' && isdigit((unsigned char)word.text[1]))
+		return error_set(err, -EINVAL,
+				 "%s has its prefix length in a column of its own; join it to the "
+				 "address",
+				 text_quote(text).text);
+	if (joins_addresses(word.text))
+		read_field(at, &word);
 	if (!is_address(word.text))
 		return 0;
 	return error_set(err, -EINVAL,
@@ -172,13 +199,15 @@ static int parse_entry(const char *text, const char *start, struct list_line *li
 	struct prefix prefix;
 
 	if (prefix_parse(word.text, &prefix, err)) {
-		if (resembles_address(word.text))
-			return -EINVAL;
-		if (holds_address(at))
+		bool is_number = !word.text[strspn(word.text, "0123456789")];
+
+		if ((is_number || !resembles_address(word.text)) && holds_address(at))
 			return error_set(err, -EINVAL,
 					 "%s does not start with its address, which must be the "
 					 "first column",
 					 text_quote(text).text);
+		if (resembles_address(word.text))
+			return -EINVAL;
 		line->kind = LINE_WORDS;
 		error_set(err, -EINVAL, "%s is not an IP address, prefix or range",
 			  text_quote(text).text);

@@ -3,7 +3,7 @@
 
 #include "policy/keys.h"
 
-/* The rows of override_keys. */
+/* The keys of an override, as bits of override.given. */
 enum override_key {
 	OVERRIDE_RATE,
 	OVERRIDE_LIMIT,
@@ -19,9 +19,7 @@ enum override_key {
 /* rule.overrides */
 extern const struct value_type value_overrides;
 
-/* Sets what `value` gives: "unlimited", a rate, a limit, or a mapping of keys. Its rule must then
- * be read.
- */
+/* Sets what `value` gives: "unlimited", a rate, a limit, or keys. rule_read() must follow. */
 int override_read(struct override *override, const struct node *value, struct fault *fault);
 
 /* Fills in what each has from its group or the rule, whose keys are settled, and checks all. */

@@ -85,7 +85,8 @@ static const struct key keys[] = {
 	[OVERRIDE_GROUP] = {.name = "group", .type = &value_name, .offset = FIELD(group)},
 };
 
-const struct key_table override_keys = {keys, ARRAY_SIZE(keys), FIELD(given), "in an override"};
+static const struct key_table override_keys = {keys, ARRAY_SIZE(keys), FIELD(given),
+					       "in an override"};
 
 static int read_word(struct override *override, const struct node *value, struct fault *fault)
 {

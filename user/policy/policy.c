@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "policy/keys.h"
 #include "policy/redis.h"
 #include "policy/rule.h"
@@ -59,16 +60,14 @@ int policy_parse(const char *text, size_t size, const char *path, struct policy 
 
 int policy_load(const char *path, struct policy *policy, struct error *err)
 {
-	/* One byte more than the limit shows that a file is past it. Unread pages cost nothing. */
-	AUTO_FREE char *text = memory_zeroed(POLICY_MAX_BYTES + 1, 1);
-	AUTO_FCLOSE FILE *file = fopen(path, "re");
-	size_t size = file ? fread(text, 1, POLICY_MAX_BYTES + 1, file) : 0;
-	int code = -errno;
+	CLEANUP(bytes_free) bytes text = {0};
+	/* One byte more than the limit shows that a file is past it. */
+	int code = bytes_read_file(&text, path, POLICY_MAX_BYTES + 1);
 
 	*policy = (struct policy){0};
-	if (!file || ferror(file))
+	if (code)
 		return error_system(err, code, "%s", text_show(path).text);
-	return policy_parse(text, size, path, policy, err);
+	return policy_parse(text.items, text.count, path, policy, err);
 }
 
 static int add_argument(struct document *document, const char *argument, struct node *top,
@@ -138,37 +137,4 @@ struct rule *policy_find_rule(const struct policy *policy, const char *name)
 		if (!strcmp(policy->rules.items[i].name, name))
 			return &policy->rules.items[i];
 	return NULL;
-}
-
-string_list strings_copy(const string_list *strings)
-{
-	string_list copy = {0};
-
-	for (size_t i = 0; i < strings->count; i++)
-		*vector_add(&copy) = memory_format("%s", strings->items[i]);
-	return copy;
-}
-
-bool strings_have(const string_list *strings, const char *text)
-{
-	for (size_t i = 0; i < strings->count; i++)
-		if (!strcmp(strings->items[i], text))
-			return true;
-	return false;
-}
-
-bool strings_have_all(const string_list *strings, const string_list *wanted)
-{
-	for (size_t i = 0; i < wanted->count; i++)
-		if (!strings_have(strings, wanted->items[i]))
-			return false;
-	return true;
-}
-
-void strings_free(string_list *strings)
-{
-	while (strings->count)
-		free(strings->items[--strings->count]);
-	free(strings->items);
-	*strings = (string_list){0};
 }

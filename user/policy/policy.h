@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "policy/prefix.h"
+#include "policy/string_list.h"
 
 #define POLICY_MAX_BYTES      (16u << 20)
 #define POLICY_MAX_DEPTH      32
@@ -119,12 +120,6 @@ struct range {
 };
 
 typedef VECTOR(struct range) range_list;
-typedef VECTOR(char *) string_list;
-
-string_list strings_copy(const string_list *strings);
-bool strings_have(const string_list *strings, const char *text);
-bool strings_have_all(const string_list *strings, const string_list *wanted);
-void strings_free(string_list *strings);
 
 enum fragment_match {
 	FRAGMENT_ANY,
@@ -199,8 +194,7 @@ struct rule {
 	enum rate_unit written_unit; /* of the rate; one of 0 takes the unit of the overrides */
 	uint64_t burst;		     /* in the rate's unit; for a window or log, its count */
 	enum rate_unit burst_unit;   /* as written; a checked rule has the rate's */
-	uint32_t limit; /* of connections; a checked rule has it as its burst, and a second as its
-			   rate */
+	uint32_t limit; /* of connections; a checked rule has it in burst and rate too */
 	uint32_t slots;
 	uint64_t warm_up_ns; /* 0 for none */
 	uint64_t max_delay_ns;

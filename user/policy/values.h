@@ -22,9 +22,6 @@ extern const struct value_type value_duration;	      /* uint64_t, in ns; least a
 extern const struct value_type value_listen;	      /* struct listen_address */
 extern const struct value_type value_redis;	      /* policy.redis */
 
-/* Appends a copy, unless the list has it already or is full. */
-int strings_add_new(string_list *list, const char *text, size_t most, struct error *err);
-
 /* For value_type.clear, where the field is a string_list. */
 void value_clear_strings(const struct key *key, void *owner);
 

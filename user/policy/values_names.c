@@ -28,16 +28,6 @@ static json_t *format_name(const struct key *key, const void *owner)
 
 const struct value_type value_name = {.parse = parse_name, .format = format_name};
 
-int strings_add_new(string_list *list, const char *text, size_t most, struct error *err)
-{
-	if (strings_have(list, text))
-		return error_set(err, -EINVAL, "\"%s\" is listed twice", text_show(text).text);
-	if (list->count == most)
-		return error_set(err, -EINVAL, "there are more than the limit of %zu", most);
-	*vector_add(list) = memory_format("%s", text);
-	return 0;
-}
-
 /* The kernel's rules are in its dev_valid_name(). */
 static const char *interface_flaw(const char *name)
 {

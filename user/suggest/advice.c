@@ -9,13 +9,12 @@
 
 #include "base/clock.h"
 
-#define MAIN_SERVICES	  12
-#define LEAST_PACKETS	  10 /* of a main service, unless it has a tenth of all */
-#define SHORT_CAPTURE_S	  60
-#define SMALL_CAPTURE	  1000
-#define USUAL_MAX_FLOWS	  65536
-#define LARGEST_MAX_FLOWS 10000000
-#define ROOM_FOR_A_FLOW	  6 /* it takes up to three notes, and a half-full table loses none */
+#define MAIN_SERVICES	12
+#define LEAST_PACKETS	10 /* of a main service, unless it has a tenth of all */
+#define SHORT_CAPTURE_S 60
+#define SMALL_CAPTURE	1000
+#define USUAL_MAX_FLOWS 65536
+#define ROOM_FOR_A_FLOW 6 /* it takes up to three notes, and a half-full table loses none */
 
 static const struct {
 	uint8_t proto;
@@ -194,7 +193,7 @@ int advice_make(struct advice *advice, struct error *err)
 	if (code)
 		return code;
 	if (room > USUAL_MAX_FLOWS)
-		advice->max_flows = round_number((double)MIN(room, LARGEST_MAX_FLOWS));
+		advice->max_flows = round_number((double)MIN(room, POLICY_MAX_KEYS));
 	advice->flood = flood_sign(&survey->signs, survey->outbound);
 	add_services(advice);
 	add_catch_all(advice);
