@@ -1,25 +1,11 @@
 /* The commands that change something. Each becomes a request, which the controller checks. */
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "base/process.h"
 #include "cli/client.h"
+#include "cli/inputs.h"
 #include "cli/print.h"
 #include "daemon/control.h"
-#include "policy/text.h"
-
-bool caller_ssh_peer(struct prefix *peer)
-{
-	AUTO_FREE char *connection = process_inherited_variable("SSH_CONNECTION");
-	struct error ignored;
-
-	if (!connection)
-		return false;
-	/* It reads "ADDRESS PORT ADDRESS PORT", and a link-local address ends in %INTERFACE. */
-	connection[strcspn(connection, " %")] = '\0';
-	return !prefix_parse(connection, peer, &ignored);
-}
 
 static void put_text(json_t *request, const char *name, const char *text)
 {
@@ -103,29 +89,16 @@ int command_undo(const struct invocation *call, struct error *err)
 	return command_on_rule(call, err);
 }
 
-/* What the controller calls the file. A piped policy's relative paths start where the caller is. */
-static char *absolute_name(const char *path)
-{
-	AUTO_FREE char *folder = get_current_dir_name();
-
-	if (!strcmp(path, "/dev/stdin") || !strncmp(path, "/dev/fd/", strlen("/dev/fd/")))
-		path = "(standard input)";
-	if (*path == '/')
-		return memory_format("%s", path);
-	return memory_format("%s/%s", folder ? folder : "", path);
-}
-
 int command_apply(const struct invocation *call, struct error *err)
 {
-	const char *path = strcmp(call->arguments[0], "-") ? call->arguments[0] : "/dev/stdin";
-	AUTO_FREE char *name = absolute_name(path);
+	AUTO_FREE char *folder = get_current_dir_name(), *absolute = NULL;
 	CLEANUP(bytes_free) bytes text = {0};
-	int code = bytes_read_file(&text, path, POLICY_MAX_BYTES + 1);
+	const char *name;
+	int code = read_policy_text(call->arguments[0], &text, &name, err);
 
 	if (code)
-		return error_system(err, code, "%s", text_show(path).text);
-	if (text.count > POLICY_MAX_BYTES)
-		return error_set(err, -E2BIG, "%s: a policy is at most 16 MiB",
-				 text_show(path).text);
+		return code;
+	if (*name != '/')
+		name = absolute = memory_format("%s/%s", folder ? folder : "", name);
 	return submit(call, json_pack("{so}", "path", json_text(name)), &text, err);
 }

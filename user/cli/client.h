@@ -14,8 +14,7 @@
 /* The connection closed with no answer. */
 #define ERROR_NO_ANSWER (-ECONNRESET)
 
-/* Sends the invocation's command with `request`, whose reference it takes. The caller owns
- * `result`. */
+/* Sends the invocation's command. Takes the reference to `request`; the caller owns `result`. */
 int client_ask(const struct invocation *call, json_t *request, json_t **result, struct error *err);
 
 /* The same, with `text` as the request's "text" unless it is NULL. */

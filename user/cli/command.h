@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-#include "policy/list.h"
+#include "policy/policy.h"
 
 /* A command returns this for bad usage (exit 2); any other -errno is a failure (exit 1). */
 #define ERROR_USAGE (-1000)
@@ -15,24 +15,29 @@ struct invocation {
 	char **arguments; /* those that are not options */
 	size_t argument_count;
 
-	const char *config; /* -c, or NULL */
-	prefix_list hosts;  /* --host */
-	const char *source; /* these three go to the controller as they were written */
-	const char *duration;
+	prefix_list hosts; /* --host */
+
+	/* Each option as it was written, or NULL. */
+	const char *config;
+	const char *source;
+	const char *duration; /* --for */
 	const char *confirm;
-	const char *to; /* and these four */
+	const char *to;
 	const char *port;
 	const char *source_port;
 	const char *interface;
-	const char *live; /* --live, or NULL */
+	const char *live;
 	const char *rate;
 	const char *pcap;
+
 	unsigned int patience_s; /* with the controller; 0 is the default */
 	bool force;
 	bool fleet;
 	bool can_force; /* the command is one that can lock its caller out */
 	bool json;
 	bool verdicts;
+	bool help;
+	bool version;
 };
 
 /* Each returns 0, or a negative code with `err` set. An empty `err` exits 1 in silence. */
@@ -54,12 +59,3 @@ int command_on_prefixes(const struct invocation *call, struct error *err);
 int command_pause(const struct invocation *call, struct error *err);
 int command_undo(const struct invocation *call, struct error *err);
 int command_apply(const struct invocation *call, struct error *err);
-
-/* Where the caller's SSH session comes from, under sudo too. False if there is none. */
-bool caller_ssh_peer(struct prefix *peer);
-
-/* How long to watch. Leaves `duration_ns` as it is if there is no --for. */
-int read_for(const struct invocation *call, uint64_t *duration_ns, struct error *err);
-
-/* lists_load(), with progress on a terminal. */
-int read_lists(const struct policy *policy, list_set *lists, struct error *err);

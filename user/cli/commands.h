@@ -34,6 +34,7 @@ struct option_kind {
 	char letter;
 	const char *value; /* what it takes, or NULL */
 	const char *help;
+	size_t offset; /* in struct invocation: of the value's text or, with no value, of a bool */
 };
 
 extern const struct option_kind option_kinds[OPTION_COUNT];

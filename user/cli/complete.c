@@ -2,7 +2,6 @@
 
 #include <net/if.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cli/client.h"
 #include "cli/commands.h"
@@ -53,15 +52,15 @@ static void offer_interfaces(const char *typed)
 
 static void offer_rules(const char *typed, const char *instance)
 {
-	struct invocation call = {.command = "status", .instance = instance};
+	/* A controller that is stuck must not hang the shell. */
+	struct invocation call = {
+		.command = "status", .instance = instance, .patience_s = PATIENCE_S};
 	json_auto_t *status = NULL;
 	struct error ignored;
 	const char *name;
 	json_t *rule;
 	size_t i;
 
-	/* A controller that is stuck must not hang the shell. */
-	alarm(PATIENCE_S);
 	if (instance_check_name(instance, &ignored) ||
 	    client_ask(&call, json_object(), &status, &ignored))
 		return;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/client.h"
+#include "cli/grid.h"
 #include "cli/print.h"
 #include "daemon/control.h"
 #include "policy/text.h"

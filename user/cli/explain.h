@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "cli/grid.h"
+#include "cli/figure.h"
 
 /* Adds "verdict" and "summary": what decides, in the order in which the packet path asks. */
 void explain_conclude(json_t *answer);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "cli/print.h"
 #include "daemon/control.h"
 #include "policy/text.h"

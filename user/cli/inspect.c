@@ -1,20 +1,13 @@
 /* The commands that change nothing: check, status, show and bans. */
 #include <errno.h>
 
-#include "base/progress.h"
 #include "cli/client.h"
+#include "cli/inputs.h"
 #include "cli/print.h"
 #include "daemon/control.h"
 #include "daemon/report.h"
 #include "datapath/classify.h"
 #include "datapath/pins.h"
-
-int read_lists(const struct policy *policy, list_set *lists, struct error *err)
-{
-	CLEANUP(progress_finish) struct progress progress = progress_start("list entries");
-
-	return lists_load(policy, lists, progress_update, &progress, err);
-}
 
 int command_check(const struct invocation *call, struct error *err)
 {
@@ -24,8 +17,10 @@ int command_check(const struct invocation *call, struct error *err)
 	json_auto_t *result = NULL;
 	int code;
 
+	if (call->argument_count && call->config)
+		return error_set(err, ERROR_USAGE, "check takes one file, with or without -c");
 	path = path ?: DEFAULT_POLICY;
-	if (!(code = policy_load(path, &policy, err)) && (code = classify_check(&policy, err)))
+	if (!(code = read_policy(path, &policy, err)) && (code = classify_check(&policy, err)))
 		error_wrap(err, code, "%s", path);
 	if (!code)
 		code = read_lists(&policy, &lists, err);

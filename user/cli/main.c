@@ -14,63 +14,48 @@
 /* What getopt_long() returns for a long option, less its id. */
 #define LONG_OPTION 256
 
-static int take_once(enum option_id id, const char *value, const char **field, struct error *err)
-{
-	if (*field)
-		return error_set(err, ERROR_USAGE, "--%s is given twice", option_kinds[id].name);
-	*field = value;
-	return 0;
-}
-
 static int take_option(enum option_id id, const char *value, struct invocation *call,
 		       struct error *err)
 {
-	switch (id) {
-	case OPTION_INSTANCE:
+	const struct option_kind *kind = &option_kinds[id];
+	void *field = (char *)call + kind->offset;
+
+	/* The last one holds, so that it can follow an alias that has one. */
+	if (id == OPTION_INSTANCE) {
 		call->instance = value;
 		return instance_check_name(value, err) ? ERROR_USAGE : 0;
-	case OPTION_CONFIG:
-		call->config = value;
-		return 0;
-	case OPTION_HOST:
+	}
+	if (id == OPTION_HOST)
 		return prefix_parse(value, vector_add(&call->hosts), err)
 			       ? error_wrap(err, -EINVAL, "--host")
 			       : 0;
-	case OPTION_SOURCE:
-		return take_once(id, value, &call->source, err);
-	case OPTION_LIVE:
-		return take_once(id, value, &call->live, err);
-	case OPTION_FOR:
-		return take_once(id, value, &call->duration, err);
-	case OPTION_CONFIRM:
-		return take_once(id, value, &call->confirm, err);
-	case OPTION_TO:
-		return take_once(id, value, &call->to, err);
-	case OPTION_PORT:
-		return take_once(id, value, &call->port, err);
-	case OPTION_SOURCE_PORT:
-		return take_once(id, value, &call->source_port, err);
-	case OPTION_INTERFACE:
-		return take_once(id, value, &call->interface, err);
-	case OPTION_RATE:
-		return take_once(id, value, &call->rate, err);
-	case OPTION_PCAP:
-		return take_once(id, value, &call->pcap, err);
-	case OPTION_FORCE:
-		call->force = true;
-		return 0;
-	case OPTION_FLEET:
-		call->fleet = true;
-		return 0;
-	case OPTION_JSON:
-		call->json = true;
-		return 0;
-	case OPTION_VERDICTS:
-		call->verdicts = true;
-		return 0;
-	default:
-		return 0;
-	}
+	if (!kind->value)
+		*(bool *)field = true;
+	else if (*(const char **)field)
+		return error_set(err, ERROR_USAGE, "--%s is given twice", kind->name);
+	else
+		*(const char **)field = value;
+	return 0;
+}
+
+/* `word` is the last that getopt_long() has finished, which for a letter may be an earlier one. */
+static int refuse_option(const char *word, struct error *err)
+{
+	AUTO_FREE char *name = memory_format("%.*s", (int)strcspn(word, "="), word);
+	struct guess guess = {.typed = name + strspn(name, "-")};
+
+	if (optopt >= LONG_OPTION)
+		return error_set(err, ERROR_USAGE, "--%s takes no value",
+				 option_kinds[optopt - LONG_OPTION].name);
+	if (optopt)
+		return error_set(err, ERROR_USAGE, "unknown option -%s",
+				 text_show((char[]){(char)optopt, '\0'}).text);
+	for (int id = 0; id < OPTION_COUNT; id++)
+		guess_consider(&guess, option_kinds[id].name);
+	if (guess.best)
+		return error_set(err, ERROR_USAGE, "unknown option %s; did you mean --%s?",
+				 text_show(name).text, guess.best);
+	return error_set(err, ERROR_USAGE, "unknown option %s", text_show(name).text);
 }
 
 /* Options may stand before and after the command. `given` gets a bit for each. */
@@ -84,10 +69,10 @@ static int read_options(int argc, char **argv, struct invocation *call, unsigned
 		options[id] = (struct option){option_kinds[id].name, option_kinds[id].value != NULL,
 					      NULL, LONG_OPTION + id};
 	while (!code && (found = getopt_long(argc, argv, ":c:h", options, NULL)) != -1) {
-		if (found == '?' || found == ':')
-			return error_set(err, ERROR_USAGE,
-					 found == ':' ? "%s needs a value" : "unknown option %s",
-					 argv[optind - 1]);
+		if (found == ':')
+			return error_set(err, ERROR_USAGE, "%s needs a value", argv[optind - 1]);
+		if (found == '?')
+			return refuse_option(argv[optind - 1], err);
 		for (unsigned int id = 0; id < OPTION_COUNT; id++) {
 			if (found == option_kinds[id].letter || found == LONG_OPTION + (int)id) {
 				*given |= 1u << id;
@@ -137,17 +122,17 @@ static int dispatch(int argc, char **argv, struct invocation *call, struct error
 	int code = read_options(argc, argv, call, &given, err);
 
 	if (!code && call->argument_count && !strcmp(call->arguments[0], "help")) {
-		given |= 1u << OPTION_HELP;
+		call->help = true;
 		call->arguments++, call->argument_count--;
 	}
 	if (code ||
 	    (call->argument_count && (code = find_command(call->arguments[0], &command, err))))
 		return code;
-	if (given & 1u << OPTION_VERSION) {
+	if (call->version) {
 		puts("weir " WEIR_VERSION);
 		return 0;
 	}
-	if (given & 1u << OPTION_HELP) {
+	if (call->help) {
 		help_print(command, stdout);
 		return 0;
 	}

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "cli/figure.h"
 #include "cli/grid.h"
 
 static const char *const other_labels[][2] = {

@@ -3,6 +3,7 @@
 
 #include "base/bytes.h"
 #include "base/log.h"
+#include "cli/figure.h"
 #include "cli/grid.h"
 #include "cli/print.h"
 

@@ -7,6 +7,7 @@
 #include "base/progress.h"
 #include "cli/capture.h"
 #include "cli/command.h"
+#include "cli/inputs.h"
 #include "cli/print.h"
 #include "daemon/report.h"
 #include "datapath/simulator.h"
@@ -37,7 +38,7 @@ static void replay_close(struct replay *replay)
 static int replay_open(struct replay *replay, struct error *err)
 {
 	CLEANUP(orders_free) struct orders orders = {0};
-	int code = policy_load(replay->call->config, &replay->policy, err);
+	int code = read_policy(replay->call->config, &replay->policy, err);
 
 	if (code < 0)
 		return code;
@@ -200,7 +201,7 @@ int command_replay(const struct invocation *call, struct error *err)
 	CLEANUP(replay_close) struct replay replay = {.call = call, .effects = json_array()};
 	int code;
 
-	if (!call->config || call->argument_count != 1)
+	if (!call->config)
 		return error_set(
 			err, ERROR_USAGE,
 			"replay needs a policy and one capture: weir replay -c FILE CAPTURE");

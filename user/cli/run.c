@@ -6,10 +6,14 @@
 #include <unistd.h>
 
 #include "cli/client.h"
+#include "cli/inputs.h"
 #include "cli/print.h"
 #include "daemon/controller.h"
 #include "daemon/instance.h"
 #include "datapath/pins.h"
+
+#define DETACH_RETRY_US 100000
+#define DETACH_TRIES	600 /* a minute */
 
 static int trial_policy(const struct invocation *call, struct policy *policy, struct error *err)
 {
@@ -57,13 +61,13 @@ int command_detach(const struct invocation *call, struct error *err)
 	int code;
 
 	/* A controller that is starting has the lock, and does not listen yet. */
-	for (int tries = 0; lock == -EBUSY && tries < 600; tries++) {
+	for (int tries = 0; lock == -EBUSY && tries < DETACH_TRIES; tries++) {
 		code = client_ask(call, json_object(), &result, err);
 		if (code != ERROR_NO_ANSWER && code != ERROR_NO_CONTROLLER)
 			return code;
 		found |= code == ERROR_NO_ANSWER;
 		if ((lock = instance_lock(call->instance, err)) == -EBUSY)
-			usleep(100000);
+			usleep(DETACH_RETRY_US);
 	}
 	if (lock < 0)
 		return lock;

@@ -16,7 +16,7 @@ static void suggestion_free(struct suggestion *suggestion)
 
 static int check_arguments(const struct invocation *call, struct error *err)
 {
-	if (call->argument_count == (call->live != NULL))
+	if (call->live ? call->argument_count > 0 : !call->argument_count)
 		return error_set(err, ERROR_USAGE,
 				 "suggest needs either a capture or --live IFACE");
 	if (call->duration && !call->live)

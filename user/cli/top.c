@@ -11,10 +11,9 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "cli/client.h"
+#include "cli/inputs.h"
 #include "cli/print.h"
 #include "daemon/watch_offer.h"
-#include "policy/units.h"
-#include "policy/values.h"
 
 #define MEASURE_NS    (2 * NS_PER_SECOND)
 #define PATIENCE_S    2
@@ -199,17 +198,6 @@ static int print_snapshot(struct top *top, uint64_t duration_ns, struct error *e
 	canvas = canvas_make(PRINTED_WIDTH, PRINTED_ROWS + (int)rules);
 	top_draw(top, &canvas);
 	canvas_print(&canvas);
-	return 0;
-}
-
-int read_for(const struct invocation *call, uint64_t *duration_ns, struct error *err)
-{
-	if (!call->duration)
-		return 0;
-	if (duration_parse(call->duration, duration_ns, err))
-		return error_wrap(err, ERROR_USAGE, "--for");
-	if (*duration_ns < 100 * NS_PER_MS || *duration_ns > NS_PER_DAY)
-		return error_set(err, ERROR_USAGE, "--for is from 100ms to a day");
 	return 0;
 }
 

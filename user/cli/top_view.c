@@ -3,7 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "cli/grid.h"
+#include "base/memory.h"
+#include "cli/figure.h"
 #include "cli/print.h"
 #include "cli/top.h"
 
@@ -29,19 +30,6 @@ static const char *const help[][2] = {
 	{"sources", "estimated from samples of the last five seconds; IPv6 by /64"},
 	{"CAUSE", "the rule that limited it, or banned or denied"},
 };
-
-static struct figure figure_rate(double rate)
-{
-	static const char *const units[] = {"", "k", "M", "G", "T"};
-	struct figure figure;
-	size_t unit = 0;
-
-	for (; rate >= 999.5 && unit + 1 < ARRAY_SIZE(units); unit++)
-		rate /= 1000;
-	snprintf(figure.text, sizeof(figure.text), "%.*f%s",
-		 rate > 0 && rate < (unit ? 99.95 : 0.95), rate, units[unit]);
-	return figure;
-}
 
 /* A terminal cuts a long name; a pipe has room for it. */
 static int name_width(const struct top *top)

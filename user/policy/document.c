@@ -301,6 +301,9 @@ static int refuse_syntax(const struct reader *reader)
 		snprintf(context, sizeof(context), " %s from line %zu", parser->context, began + 1);
 	if (!*hint && parser->error == YAML_SCANNER_ERROR)
 		hint = hint_for_line(reader, began);
+	/* To YAML such a first line starts a text, and the trouble shows only further down. */
+	if (!*hint && reader->size > 1 && !memcmp(reader->text, "//", 2))
+		hint = hint_for_line(reader, 0);
 	return fault_set(reader->fault, (unsigned int)line + 1, "bad YAML: %s%s%s", problem,
 			 context, hint);
 }

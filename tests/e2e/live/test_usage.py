@@ -35,6 +35,11 @@ def test_version(as_nobody):
     (["stauts"], "stauts"),
     (["--frobnicate", "status"], "--frobnicate"),
     (["status", "--frobnicate"], "--frobnicate"),
+    (["status", "-vv"], "unknown option -v\n"),
+    (["status", "--jsno=secret"], "unknown option --jsno; did you mean --json?"),
+    (["status", "--json=1"], "--json takes no value"),
+    (["run", "-c", "a.yaml", "-c", "b.yaml"], "--config is given twice"),
+    (["check", "a.yaml", "-c", "b.yaml"], "one file"),
     (["status", "surplus"], "status"),
     (["check", "a.yaml", "b.yaml"], "check"),
     (["set"], "set"),
@@ -60,7 +65,16 @@ def test_check_accepts_a_good_policy(as_nobody, public_folder):
     assert done.returncode == 0 and isinstance(json.loads(done.stdout), dict)
 
 
+@pytest.mark.parametrize("name", ["-", "/dev/stdin", "/proc/self/fd/0"])
+def test_paths_of_a_piped_policy_start_where_the_caller_is(weir_binary, tmp_path, name):
+    (tmp_path / "drop.txt").write_text("192.0.2.1\n")
+    report = subprocess.check_output([weir_binary, "check", name, "--json"], cwd=tmp_path,
+                                     input=b"deny-files: drop.txt")
+    assert json.loads(report)["lists"][0]["paths"] == [str(tmp_path / "drop.txt")]
+
+
 @pytest.mark.parametrize("text, parts", [
+    ('// exported\n{\n "rules": []\n}\n', ['comments start with "#"']),
     (GOOD + "  - {name: web, rate: 5/s, brust: 5}\n", ["weir.yaml:4", "brust", "burst"]),
     (GOOD + "  - {name: web, rate: 5mbps}\n", ["weir.yaml:4", "mbit", "MB/s"]),
     (GOOD + "interfaces: [eth1]\n", ["weir.yaml:4", "interfaces"]),

@@ -1,0 +1,24 @@
+/* What several commands read: a policy, its lists, --for, and the caller's SSH session. */
+#pragma once
+
+#include "base/bytes.h"
+#include "cli/command.h"
+#include "policy/list.h"
+
+/*
+ * A `path` of "-" is standard input. `name` is for messages, and relative paths in the policy start
+ * at it; a pipe's has no folder, so they start where the caller is. The caller frees `text`.
+ */
+int read_policy_text(const char *path, bytes *text, const char **name, struct error *err);
+
+/* The same, parsed. */
+int read_policy(const char *path, struct policy *policy, struct error *err);
+
+/* lists_load(), with progress on a terminal. */
+int read_lists(const struct policy *policy, list_set *lists, struct error *err);
+
+/* How long to watch. Leaves `duration_ns` as it is if there is no --for. */
+int read_for(const struct invocation *call, uint64_t *duration_ns, struct error *err);
+
+/* Where the caller's SSH session comes from, under sudo too. False if there is none. */
+bool caller_ssh_peer(struct prefix *peer);
