@@ -34,7 +34,7 @@ static int read_plan(struct change *change, struct error *err)
 	CLEANUP(policy_free) struct policy policy = {0};
 	int code = policy_parse(change->text, change->text_bytes, change->path, &policy, err);
 
-	return code ? code : plan_make(&policy, &(list_set){0}, &change->plan, err);
+	return code ? code : plan_make(&policy, NULL, &change->plan, err);
 }
 
 static void on_request(void *context, struct client *client, const json_t *request)

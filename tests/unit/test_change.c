@@ -43,7 +43,7 @@ static int read_request(const char *members, struct change *change, struct error
 		change->is_own_file = true;
 	}
 	policy = policy_of(change->text);
-	return plan_make(&policy, &(list_set){0}, &change->plan, err);
+	return plan_make(&policy, NULL, &change->plan, err);
 }
 
 static const struct list *no_contents(void *context, const struct list *list)
@@ -175,6 +175,30 @@ static void waiting_changes_have_the_earlier_deadline(void **state)
 	assert_int_equal(history.deadline_ns, now_ns + 3 * SECOND_NS);
 }
 
+static void text_of_a_plan_follows_edits_of_rules_with_overrides(void **state)
+{
+	static const char *const requests[] = {
+		APPLY("{interfaces: x, rules: [{name: a, rate: 1/s, overrides: {10.0.0.1: 2/s}}, "
+		      "{name: b, rate: 1/s, overrides: {10.0.0.2: 3/s, 10.0.0.3: unlimited}}]}"),
+		SET("a", "1000/min"),
+		SET("b", "7/s") ",'source':'10.0.0.2'",
+		DO("unset") ",'rule':'a'",
+		DO("unset") ",'rule':'b','source':'10.0.0.2'",
+		DO("unset") ",'rule':'b','source':'10.0.0.3'",
+	};
+	AUTO_HISTORY history = history_after((const char *[]){NULL});
+	struct error err;
+
+	for (size_t i = 0; i < ARRAY_SIZE(requests); i++) {
+		json_auto_t *written = NULL, *wanted = NULL;
+
+		assert_int_equal(step(&history, requests[i], &err), 0);
+		written = json_loads(history.states[STATE_NOW].plan->text, 0, NULL);
+		wanted = policy_to_json(&history.states[STATE_NOW].plan->policy);
+		assert_true(json_equal(written, wanted));
+	}
+}
+
 static void bad_requests_name_their_cause(void **state)
 {
 	static const struct {
@@ -220,6 +244,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sequences_end_in_the_right_state),
 		cmocka_unit_test(waiting_changes_have_the_earlier_deadline),
+		cmocka_unit_test(text_of_a_plan_follows_edits_of_rules_with_overrides),
 		cmocka_unit_test(bad_requests_name_their_cause),
 	};
 

@@ -51,7 +51,7 @@ static struct history store_example(const char *folder)
 	*vector_add(&orders.bans) = (struct timed_prefix){prefix_of("10.0.0.0/8"), 160 * SECOND_NS};
 	*vector_add(&orders.allows) = (struct timed_prefix){prefix_of("2001:db8::1"), FOREVER_NS};
 	*vector_add(&orders.pauses) = (struct pause){"", 200 * SECOND_NS};
-	assert_int_equal(plan_make(&policy, &(list_set){0}, &states[STATE_NOW].plan, &err), 0);
+	assert_int_equal(plan_make(&policy, NULL, &states[STATE_NOW].plan, &err), 0);
 	states[STATE_NOW].plan->lists.items[0].digest = 0xfedcba9876543210;
 	state_set_orders(&states[STATE_NOW], &orders);
 	states[STATE_FALLBACK] = state_empty();

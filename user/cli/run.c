@@ -45,7 +45,7 @@ int command_run(const struct invocation *call, struct error *err)
 	if (!call->argument_count)
 		first.path = call->config ? call->config : DEFAULT_POLICY;
 	else if ((code = trial_policy(call, &policy, err)) ||
-		 (code = plan_make(&policy, &(list_set){0}, &first.plan, err)))
+		 (code = plan_make(&policy, NULL, &first.plan, err)))
 		return code;
 	if (caller_ssh_peer(&peer))
 		*vector_add(&first.peer) = peer;

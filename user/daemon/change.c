@@ -13,7 +13,7 @@ static int edit_rules(const struct change *change, struct state *state, struct e
 		   : change->kind == CHANGE_SET ? policy_set(&policy, &edit, err)
 						: policy_unset(&policy, &edit, err);
 
-	if (!code && !(code = plan_make(&policy, &state->plan->lists, &plan, err)))
+	if (!code && !(code = plan_make(&policy, state->plan, &plan, err)))
 		state_set_plan(state, plan);
 	return code;
 }

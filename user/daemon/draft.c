@@ -137,7 +137,7 @@ int draft_finish(struct draft *draft, uint64_t now_ns, struct error *err)
 	int code;
 
 	if (draft->policy_changed) {
-		if ((code = plan_make(&draft->policy, &state->plan->lists, &plan, err)))
+		if ((code = plan_make(&draft->policy, state->plan, &plan, err)))
 			return code;
 		state_set_plan(state, plan);
 	}

@@ -93,7 +93,7 @@ static int refresh_lists(struct state *state, const struct plan *old, const list
 {
 	struct policy policy = policy_copy(&state->plan->policy);
 	struct plan *plan;
-	int code = plan_make(&policy, &state->plan->lists, &plan, err);
+	int code = plan_make(&policy, state->plan, &plan, err);
 
 	if (code)
 		return code;

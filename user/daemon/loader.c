@@ -52,7 +52,7 @@ static int read_plan(struct change *change, struct error *err)
 		return error_set(err, -EINVAL,
 				 "%s:1: \"interfaces\" is missing: say where to limit",
 				 text_show(change->path).text);
-	return plan_make(&policy, &(list_set){0}, &change->plan, err);
+	return plan_make(&policy, NULL, &change->plan, err);
 }
 
 void load_run(struct load *load, list_progress *progress, void *context)

@@ -1,72 +1,7 @@
 #include "daemon/state.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-int plan_make(struct policy *policy, const list_set *known, struct plan **result, struct error *err)
-{
-	CLEANUP(plan_release) struct plan *plan = memory_zeroed(1, sizeof(*plan));
-	json_auto_t *json = policy_to_json(policy);
-
-	*plan = (struct plan){1, *policy, lists_of_policy(policy), json_dumps(json, JSON_COMPACT)};
-	*policy = (struct policy){0};
-	if (!plan->text || strlen(plan->text) > POLICY_MAX_BYTES)
-		return error_set(err, -E2BIG,
-				 "written out in full, the policy is over 16 MiB; move addresses "
-				 "into list files");
-	plan_identify_lists(plan, known);
-	*result = TAKE(plan);
-	return 0;
-}
-
-void plan_identify_lists(struct plan *plan, const list_set *known)
-{
-	for (size_t i = 0; i < plan->lists.count; i++) {
-		struct list *list = &plan->lists.items[i];
-		const struct list *same = lists_find(known, &list->paths);
-
-		if (same) {
-			list->digest = same->digest;
-			list->entries = same->entries;
-		}
-	}
-}
-
-struct plan *plan_hold(struct plan *plan)
-{
-	if (plan)
-		plan->references++;
-	return plan;
-}
-
-void plan_release(struct plan **held)
-{
-	struct plan *plan = TAKE(*held);
-
-	if (!plan || --plan->references)
-		return;
-	policy_free(&plan->policy);
-	lists_free(&plan->lists);
-	free(plan->text);
-	free(plan);
-}
-
-bool plan_same_policy(const struct plan *a, const struct plan *b)
-{
-	return a == b || (a && b && !strcmp(a->text, b->text));
-}
-
-static bool plan_same(const struct plan *a, const struct plan *b)
-{
-	if (!plan_same_policy(a, b))
-		return false;
-	for (size_t i = 0; a != b && i < a->lists.count; i++)
-		if (a->lists.items[i].digest != b->lists.items[i].digest ||
-		    a->lists.items[i].entries != b->lists.items[i].entries)
-			return false;
-	return true;
-}
 
 static void measures_release(struct measures *measures)
 {

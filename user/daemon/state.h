@@ -6,15 +6,8 @@
  */
 #pragma once
 
+#include "daemon/plan.h"
 #include "datapath/orders.h"
-
-/* A policy, and which contents of its list files go with it. */
-struct plan {
-	unsigned int references;
-	struct policy policy;
-	list_set lists; /* never loaded; a digest of 0 is a list that has not been read */
-	char *text;	/* the policy as JSON */
-};
 
 /* Bans, allows and pauses. Prefixes are in the order of prefix_compare(), none twice. */
 struct measures {
@@ -28,17 +21,6 @@ struct state {
 	struct plan *plan;
 	struct measures *measures;
 };
-
-/* Takes the policy. Its lists are those in `known` that have the same paths. */
-int plan_make(struct policy *policy, const list_set *known, struct plan **result,
-	      struct error *err);
-
-/* Gives each of the plan's lists the digest of the one in `known` that has the same paths. */
-void plan_identify_lists(struct plan *plan, const list_set *known);
-
-struct plan *plan_hold(struct plan *plan);
-void plan_release(struct plan **held);
-bool plan_same_policy(const struct plan *a, const struct plan *b);
 
 /* Each takes its second argument. A half that equals the one in place is dropped. */
 void state_set_plan(struct state *state, struct plan *plan);

@@ -174,7 +174,7 @@ static int take_plan(const struct reading *reading, const json_t *json, struct s
 	struct policy policy;
 
 	if (!text || policy_parse(text, strlen(text), "its policy", &policy, reading->err) ||
-	    plan_make(&policy, &(list_set){0}, &state->plan, reading->err))
+	    plan_make(&policy, NULL, &state->plan, reading->err))
 		return -EBADMSG;
 	for (size_t i = 0; i < state->plan->lists.count; i++) {
 		struct list *list = &state->plan->lists.items[i];

@@ -112,7 +112,7 @@ struct history fuzz_history_of(const char *text)
 	struct error err;
 
 	require(!policy_parse(text, strlen(text), "/p", &policy, &err) &&
-			!plan_make(&policy, &(list_set){0}, &plan, &err),
+			!plan_make(&policy, NULL, &plan, &err),
 		err.text);
 	state_set_plan(&history.states[STATE_NOW], plan);
 	state_assign(&history.states[STATE_FILE], &history.states[STATE_NOW]);
