@@ -5,16 +5,6 @@
 
 #define CLEAN "interfaces: [eth0]\nrules:\n  - name: a\n    port: [22, 80]\n    rate: 10/s\n"
 
-static void assert_text_refused(const char *text, const char *message)
-{
-	struct policy policy;
-	struct error err;
-
-	assert_refused(&(struct refusal){text, message},
-		       policy_parse(text, strlen(text), "p.yaml", &policy, &err), &err);
-	assert_int_equal(policy.rules.count + policy.interfaces.count + policy.allow.count, 0);
-}
-
 /* `item` is written `count` times, with any "#" in it replaced by the item's number. */
 static char *repeated(const char *head, const char *item, size_t count, const char *tail)
 {
@@ -147,6 +137,10 @@ static void errors_give_file_line_and_cause(void **state)
 		{"```yaml\n" CLEAN "```\n", "Markdown fence"},
 		{CLEAN "mode:\u00a0tc\nallow: []\n", "no-break space"},
 		{"# a\n%TAG !a! b\n---\n" CLEAN, "p.yaml:2: a policy has no use for %TAG"},
+		{"# a\r%TAG !a! b\r---\r" CLEAN, "p.yaml:2: a policy has no use for %TAG"},
+		{"mode: tc\r\nallow: []\r# caf\xe9 noir\r", "p.yaml:3: this is not UTF-8 text"},
+		{"mode: tc\rallow: []\rdeny: [::1]\r", "in quotes"},
+		{"metrics: -18446744073709551536", "is no address and port"},
 		{"interface: eth0", "did you mean \"interfaces\"?"},
 		{"rules:\n  ssh:\n    rate: 1/s\n", "p.yaml:2: rules is a list"},
 		{"- name: a\n", "put \"rules:\" above"},
@@ -168,7 +162,7 @@ static void errors_give_file_line_and_cause(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		assert_text_refused(cases[i].input, cases[i].message);
+		assert_policy_refused(cases[i].input, cases[i].message);
 }
 
 static void input_past_a_limit_is_refused(void **state)
@@ -194,7 +188,7 @@ static void input_past_a_limit_is_refused(void **state)
 		AUTO_FREE char *text =
 			repeated(cases[i].head, cases[i].item, cases[i].count, cases[i].tail);
 
-		assert_text_refused(text, cases[i].message);
+		assert_policy_refused(text, cases[i].message);
 	}
 }
 
@@ -235,8 +229,8 @@ static void aliases_count_against_size_and_depth(void **state)
 	AUTO_FREE char *bomb = alias_tower(20, 10);
 	AUTO_FREE char *chain = alias_tower(40, 1);
 
-	assert_text_refused(bomb, "aliases expand the policy past the limit");
-	assert_text_refused(chain, "limit of 32 levels");
+	assert_policy_refused(bomb, "aliases expand the policy past the limit");
+	assert_policy_refused(chain, "limit of 32 levels");
 }
 
 static void unreadable_file_is_named(void **state)

@@ -176,15 +176,6 @@ static void files_tied_to_the_same_interfaces_make_one_list(void **state)
 	assert_reads_back(&policy);
 }
 
-static void assert_policy_refused(const char *text, const char *message)
-{
-	struct policy policy;
-	struct error err;
-
-	assert_refused(&(struct refusal){text, message},
-		       policy_parse(text, strlen(text), "p", &policy, &err), &err);
-}
-
 static void interfaces_must_be_limited_and_few(void **state)
 {
 	char ties[1024] = "deny-files:",

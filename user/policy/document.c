@@ -12,8 +12,7 @@
 #include "policy/policy.h"
 #include "policy/text.h"
 
-#define CORE_TAGS     "tag:yaml.org,2002:"
-#define TAG_DIRECTIVE "\n%TAG"
+#define CORE_TAGS "tag:yaml.org,2002:"
 
 struct anchor {
 	char *name;
@@ -252,6 +251,15 @@ static int on_event(struct reader *reader, const yaml_event_t *event)
 	}
 }
 
+/* A line ends with LF, CRLF or CR. */
+static bool ends_line(const struct reader *reader, size_t at)
+{
+	const char *text = reader->text;
+
+	return text[at] == '\n' ||
+	       (text[at] == '\r' && (at + 1 == reader->size || text[at + 1] != '\n'));
+}
+
 /* libyaml says what its grammar missed; the line often shows what the writer did. */
 static const char *hint_for_line(const struct reader *reader, size_t line)
 {
@@ -263,24 +271,24 @@ static const char *hint_for_line(const struct reader *reader, size_t line)
 		{"*", "; put a pattern in quotes"},
 		{"\t", "; indent with spaces, not tabs"},
 	};
-	const char *at = reader->text, *end = at + reader->size, *stop;
+	size_t start = 0, end;
 
-	for (; line && at < end; at++)
-		line -= *at == '\n';
-	stop = memchr(at, '\n', (size_t)(end - at));
-	stop = stop ? stop : end;
+	while (line && start < reader->size)
+		line -= ends_line(reader, start++);
+	for (end = start; end < reader->size && !ends_line(reader, end);)
+		end++;
 	for (size_t i = 0; i < ARRAY_SIZE(hints); i++)
-		if (memmem(at, (size_t)(stop - at), hints[i][0], strlen(hints[i][0])))
+		if (memmem(reader->text + start, end - start, hints[i][0], strlen(hints[i][0])))
 			return hints[i][1];
 	return "";
 }
 
-static unsigned int line_at(const char *text, size_t offset)
+static unsigned int line_at(const struct reader *reader, size_t offset)
 {
 	unsigned int line = 1;
 
 	for (size_t i = 0; i < offset; i++)
-		line += text[i] == '\n';
+		line += ends_line(reader, i);
 	return line;
 }
 
@@ -295,7 +303,7 @@ static int refuse_syntax(const struct reader *reader)
 
 	if (parser->error == YAML_READER_ERROR)
 		return fault_set(reader->fault,
-				 line_at(reader->text, MIN(parser->problem_offset, reader->size)),
+				 line_at(reader, MIN(parser->problem_offset, reader->size)),
 				 "this is not UTF-8 text: %s", problem);
 	if (parser->context && began != line)
 		snprintf(context, sizeof(context), " %s from line %zu", parser->context, began + 1);
@@ -330,7 +338,7 @@ int document_read(struct document *document, const char *text, size_t size,
 		  const struct node **root, struct fault *fault)
 {
 	struct reader reader = {.text = text, .size = size, .document = document, .fault = fault};
-	const char *directive = memmem(text, size, TAG_DIRECTIVE, strlen(TAG_DIRECTIVE));
+	const char *directive = memmem(text, size, "\n%TAG", 5) ?: memmem(text, size, "\r%TAG", 5);
 	int result;
 
 	if (size > POLICY_MAX_BYTES)
@@ -338,7 +346,7 @@ int document_read(struct document *document, const char *text, size_t size,
 				 POLICY_MAX_BYTES >> 20);
 	/* libyaml takes quadratic time over many of these, before it gives any event. */
 	if (directive)
-		return fault_set(fault, line_at(text, (size_t)(directive - text) + 1),
+		return fault_set(fault, line_at(&reader, (size_t)(directive - text) + 1),
 				 "a policy has no use for %%TAG; remove it");
 	if (!yaml_parser_initialize(&reader.parser))
 		return fault_set(fault, 1, "out of memory");

@@ -1,4 +1,5 @@
 /* An address and port to listen on. */
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,7 +51,8 @@ static int parse_listen(const struct key *key, void *owner, const char *text, st
 	}
 	*digits++ = '\0';
 	port = strtoul(digits, &end, 10);
-	if (*end || !port || port > UINT16_MAX || parse_host(copy, &address.host, err))
+	if (!isdigit((unsigned char)*digits) || *end || !port || port > UINT16_MAX ||
+	    parse_host(copy, &address.host, err))
 		return error_set(err, -EINVAL,
 				 "%s is no address and port; write 9473 for loopback, "
 				 "0.0.0.0:9473, \"[::1]:9473\" or off",

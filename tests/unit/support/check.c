@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "policy/redis.h"
+
 void assert_refused(const struct refusal *refusal, int result, const struct error *err)
 {
 	if (result >= 0)
@@ -107,6 +109,8 @@ static void assert_same_rule(const struct rule *a, const struct rule *b)
 	assert_int_equal(a->action, b->action);
 	assert_int_equal(a->mark, b->mark);
 	assert_int_equal(a->mark_mask, b->mark_mask);
+	assert_int_equal(a->scope, b->scope);
+	assert_int_equal(a->on_outage, b->on_outage);
 	assert_same_rate(&a->ban_after, &b->ban_after);
 	assert_int_equal(a->ban_for_ns, b->ban_for_ns);
 	assert_int_equal(a->ban_scope, b->ban_scope);
@@ -133,9 +137,21 @@ void assert_same_policy(const struct policy *a, const struct policy *b)
 	assert_same_prefixes(&a->allow, &b->allow);
 	assert_same_prefixes(&a->deny, &b->deny);
 	assert_int_equal(a->max_flows, b->max_flows);
+	assert_true(listen_equal(&a->metrics, &b->metrics));
+	assert_true(redis_settings_equal(a->redis, b->redis));
 	assert_int_equal(a->rules.count, b->rules.count);
 	for (size_t i = 0; i < a->rules.count; i++)
 		assert_same_rule(&a->rules.items[i], &b->rules.items[i]);
+}
+
+void assert_policy_refused(const char *text, const char *message)
+{
+	struct policy policy;
+	struct error err;
+
+	assert_refused(&(struct refusal){text, message},
+		       policy_parse(text, strlen(text), "p.yaml", &policy, &err), &err);
+	assert_int_equal(policy.rules.count + policy.interfaces.count + policy.allow.count, 0);
 }
 
 void assert_rules_refused(const struct refusal *cases, size_t count)

@@ -36,6 +36,9 @@ struct policy policy_of_rule(const char *keys);
 /* Compares field by field, so that it does not depend on the writer. */
 void assert_same_policy(const struct policy *a, const struct policy *b);
 
+/* The text is named p.yaml, and must leave the policy empty. */
+void assert_policy_refused(const char *text, const char *message);
+
 /* Each input holds the keys of a rule, in flow style. */
 void assert_rules_refused(const struct refusal *cases, size_t count);
 
