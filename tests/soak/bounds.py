@@ -4,32 +4,58 @@ import collections
 import contextlib
 import ipaddress
 import math
+import os
 import time
 
-from lab.fleet import IN_FLIGHT
 from lab.peers import udp_socket
 
-from stage import CAP, HEAVY, HEAVY_SOURCES, SHARED, SOURCE_LIMITS
+import journal
+from stage import CAP, HEAVY, HEAVY_SOURCES, LEAKY, SHARED, SOURCE_LIMITS, TUNED, Terms
 
-# One source has only a few of the packets that were admitted, and have yet to reach their socket.
-IN_FLIGHT_OF_A_SOURCE = 4
+# A sample as the start of a stretch. `base` is its count, less all that was granted, plus a burst.
+Start = collections.namedtuple("Start", "base time_s count")
+
+
+def flush_cores():
+    """Returns once all that was admitted has been counted, so that a bound needs no slack.
+
+    A packet goes from weir to its socket within one softirq, and no thread runs in between.
+    """
+    cores = os.sched_getaffinity(0)
+    for core in cores:
+        os.sched_setaffinity(0, {core})
+    os.sched_setaffinity(0, cores)
 
 
 class Bound:
-    """`counters` are the (host, port, source) whose arrivals the limit covers together."""
+    """One key of a limit. `counters` are the (host, port, source) that it covers together."""
 
-    def __init__(self, limit, what, counters, in_flight):
-        self.limit, self.what, self.counters, self.in_flight = limit, what, counters, in_flight
-        self.lowest, self.largest, self.count, self.count_before = math.inf, 0, 0, 0
+    def __init__(self, limit, what, counters=()):
+        self.limit, self.what, self.counters = limit, what, counters
+        self.terms = Terms(limit.rate, limit.burst)
+        self.count, self.count_before, self.closest = 0, 0, math.inf
+        self.forget()
 
-    def note(self, before_s, counts, after_s):
-        rate, burst = self.limit.rate, self.limit.burst
-        self.count = sum(counts[counter] for counter in self.counters)
-        excess = self.count - rate * after_s - self.lowest
-        assert excess <= burst + self.in_flight, \
-            f"rule {self.limit.name}, {self.what}: {excess:.0f} beyond {rate:.0f}/s, not {burst}"
-        self.largest = max(self.largest, excess)
-        self.lowest = min(self.lowest, self.count - rate * before_s)
+    def forget(self):
+        self.tightest, self.recent = Start(math.inf, 0, 0), collections.deque()
+
+    def note(self, before_s, count, after_s, terms=None):
+        """`count` has all that passed before one time, and nothing that passed after the other."""
+        terms, self.count = terms or self.terms, count
+        self._hold(self.tightest, after_s, self.tightest.base + terms.granted(after_s))
+        while self.recent and self.recent[0].time_s <= after_s - self.limit.window_s:
+            self.recent.popleft()
+        if self.recent:
+            self._hold(self.recent[0], after_s, self.recent[0].count + terms.burst)
+        start = Start(count - terms.granted(before_s) + terms.burst, before_s, count)
+        self.tightest = min(self.tightest, start)
+        self.recent.append(start)
+
+    def _hold(self, start, end_s, most):
+        assert self.count <= most, (
+            f"rule {self.limit.name}, {self.what}: {self.count - start.count} passed from "
+            f"{start.time_s:.3f} to {end_s:.3f}, and the bound is {most - start.count:.1f}")
+        self.closest = min(self.closest, most - self.count)
 
     def check_served(self, seconds):
         """A limiter that drops all would keep every bound."""
@@ -39,36 +65,73 @@ class Bound:
 
 
 class Arrivals:
-    """Counts at sockets and in the IP stack. weir is not asked."""
+    """Counts at sockets and in the IP stack. weir is asked only about its dry run."""
 
     def __init__(self, sites, leases):
         sources = [str(ipaddress.ip_address(HEAVY["from"]) + n) for n in range(HEAVY_SOURCES)]
         self.sites, self.leases, self.counts = sites, leases, collections.Counter()
         self.sockets = {(site.name, limit.port): udp_socket(site.server, "0.0.0.0", limit.port)
-                        for site in sites for limit in (*SOURCE_LIMITS, SHARED)}
+                        for site in sites for limit in (*SOURCE_LIMITS, SHARED, LEAKY)}
         for receiver in self.sockets.values():
             receiver.setblocking(False)
-        self.shared = Bound(SHARED, "all hosts", [(site.name, SHARED.port, source) for site in sites
-                                                  for source in sources], IN_FLIGHT / 4)
-        self.bounds = [Bound(limit, f"{source} at {site.name}", [(site.name, limit.port, source)],
-                             IN_FLIGHT_OF_A_SOURCE)
-                       for limit in SOURCE_LIMITS for site in sites for source in sources]
-        self.bounds += [Bound(CAP, site.name, [(site.name, CAP.port, None)], IN_FLIGHT)
-                        for site in sites] + [self.shared]
+        self.local = [(site, Bound(limit, f"{source} at {site.name}",
+                                   [(site.name, limit.port, source)]))
+                      for limit in SOURCE_LIMITS for site in sites for source in sources]
+        self.local += [(site, Bound(CAP, site.name, [(site.name, CAP.port, None)]))
+                       for site in sites]
+        self.leaky = {site: Bound(LEAKY, site.name) for site in sites}
 
-    def sample(self):
-        before_s = time.monotonic()
+        everywhere = [(site.name, SHARED.port, source) for site in sites for source in sources]
+        # A host whose part of the burst is less than a packet still serves one.
+        burst = SHARED.burst + len(sites)
+        self.shared = Bound(SHARED._replace(burst=burst), "all hosts", everywhere)
+        # A host that has outstayed its lease adds its share, which may be the whole.
+        self.lapsed = Bound(SHARED._replace(name="lapsed", rate=SHARED.rate * len(sites),
+                                            burst=burst * len(sites)), "all hosts", everywhere)
+        self.bounds = [*(bound for _, bound in self.local), *self.leaky.values(), self.shared]
+
+    def _count(self):
+        flush_cores()
         for place, receiver in self.sockets.items():
             with contextlib.suppress(BlockingIOError):
                 while True:
                     self.counts[(*place, receiver.recvfrom(64)[1][0])] += 1
         for site in self.sites:
             self.counts[site.name, CAP.port, None] = site.passed
+
+    def sample(self):
+        tunings = {site: site.tuning for site in self.sites}
+        before_s = time.monotonic()
+        self._count()
         after_s = time.monotonic()
-        if self.leases.are_doubtful():
-            self.shared.lowest = math.inf
-        for bound in self.bounds:
-            bound.note(before_s, self.counts, after_s)
+        is_doubtful = self.leases.are_doubtful()
+        journal.note(journal.SAMPLE, f"{before_s:.3f} to {after_s:.3f}:", *(
+            f"{site.name}:{limit.name}={self._passed(site, limit)}"
+            for site in self.sites for limit in (*SOURCE_LIMITS, CAP, SHARED)), self.leases.ledger)
+
+        def note(bound, terms=None):
+            bound.note(before_s, sum(self.counts[each] for each in bound.counters), after_s, terms)
+
+        for site, bound in self.local:
+            if bound.limit is not TUNED:
+                note(bound)
+            elif tunings[site] and tunings[site] is site.tuning:
+                note(bound, tunings[site])
+        note(self.lapsed)
+        if is_doubtful:
+            self.shared.forget()
+        note(self.shared)
+
+    def _passed(self, site, limit):
+        return sum(count for counter, count in self.counts.items()
+                   if counter[:2] == (site.name, limit.port))
+
+    def sample_leaky(self, site, _):
+        with site.replacing:
+            before_s = time.monotonic()
+            flush_cores()
+            passed, _ = site.weir.counts(LEAKY.name)
+            self.leaky[site].note(before_s, passed, time.monotonic())
 
     @property
     def total(self):
@@ -76,8 +139,8 @@ class Arrivals:
 
     def summary(self, seconds):
         """A line for each rule."""
-        for limit in *SOURCE_LIMITS, CAP, SHARED:
-            own = [bound for bound in self.bounds if bound.limit is limit]
+        for limit in *SOURCE_LIMITS, LEAKY, CAP, SHARED:
+            own = [bound for bound in self.bounds if bound.limit.name == limit.name]
             rate = max(bound.count for bound in own) / seconds
-            yield (f"{limit.name:<8} passed {rate:6.1f}/s of {limit.rate:6.1f}/s; largest burst "
-                   f"{max(bound.largest for bound in own):3.0f} of {limit.burst}")
+            yield (f"{limit.name:<8} passed {rate:6.1f}/s of {limit.rate:6.1f}/s, and came within "
+                   f"{min(bound.closest for bound in own):.1f} packets of its bound")

@@ -2,22 +2,26 @@
 
 import ipaddress
 import signal
+import time
 from collections import namedtuple
 
 from lab.wait import wait_for
 
-from stage import DENIED, MAX_SOURCES
+import journal
+from stage import DENIED, MAX_SOURCES, TUNED, Terms
 
 ADDRESSES_OF_A_KIND = 6
 LIST_ENTRIES = 2000
 
-# In a command, {0} is the address and {1} is its number.
-Kind = namedtuple("Kind", "first shut open shut_at_first", defaults=[False])
+# In a command, {0} is the address and {1} is its number. A round ends with a kind at rest.
+Kind = namedtuple("Kind", "first shut open shut_at_first shut_at_rest", defaults=[False, True])
 LOCAL = {
     "bans": Kind("10.102.0.1", "ban {0} --for 1d", "unban {0}"),
-    "allows": Kind(DENIED.replace("0/24", "1"), "unallow {0}", "allow {0}", shut_at_first=True),
+    "allows": Kind(DENIED.replace("0/24", "1"), "unallow {0}", "allow {0}", shut_at_first=True,
+                   shut_at_rest=False),
     "overrides": Kind("10.103.0.1", "set probed rate=0 --source {0}", "unset probed --source {0}"),
-    "rules": Kind("10.104.0.1", "add shut-{1} from={0} rate=0", "unset shut-{1}"),
+    "rules": Kind("10.104.0.1", "add shut-{1} from={0} rate=0", "unset shut-{1}",
+                  shut_at_rest=False),
 }
 FLEET = {"fleet bans": Kind("10.105.0.1", "ban {0} --fleet", "unban {0} --fleet")}
 LISTED = [f"10.106.0.{number + 1}" for number in range(ADDRESSES_OF_A_KIND)]
@@ -49,6 +53,12 @@ class Switches:
         self.shut[address] = not was_shut
         return name
 
+    def reset(self, site):
+        for address, (_, kind, _) in self.kinds.items():
+            wait_for(lambda: self.shut[address] == kind.shut_at_rest or self.flip(site, address)
+                     and self.shut[address] == kind.shut_at_rest,
+                     f"{site.name} to acknowledge a change of {address}", timeout_s=60)
+
     def lost(self, site):
         """The addresses that the kernel does not treat as it was told to."""
         shut = shut_among(site, self.shut)
@@ -67,8 +77,7 @@ class Changer:
         done = change(chance)
         if not done:
             # The next controller decides what becomes of a change that was cut short.
-            with self.site.replacing:
-                pass
+            self.site.wait_for_controller()
         self.check()
         return done
 
@@ -81,9 +90,23 @@ class Changer:
         return self.switches.flip(self.site, chance.choice(list(self.switches.shut)))
 
     def retune(self, chance):
-        key = chance.choice([f"rate={chance.randint(30, 40)}/s", f"burst={chance.randint(20, 40)}",
-                             f"max-sources={MAX_SOURCES << chance.randrange(4)}"])
-        return self.site.attempt("set", "bucket", key) and "limits"
+        """Repeats its command until that is acknowledged, and then moves the rule's bound."""
+        site, old = self.site, self.site.tuning
+        key, value = chance.choice([("rate", chance.randint(30, 40)),
+                                    ("burst", chance.randint(20, 40)),
+                                    ("max-sources", MAX_SOURCES << chance.randrange(4))])
+        new = old._replace(**{key: value}) if key in old._fields else old
+        site.tuning, start_s = None, time.monotonic()
+        # A key keeps what it has used, so a larger burst gives it the difference. A change that
+        # is cut short may have been in force and gone back.
+        given = max(new.burst - old.burst, 0)
+        while not site.attempt("set", TUNED.name, f"{key}={value}{'/s' * (key == 'rate')}"):
+            given += abs(new.burst - old.burst)
+            site.wait_for_controller()
+        end_s = time.monotonic()
+        given += max(old.rate, new.rate) * (end_s - start_s)
+        site.tuning = Terms(new.rate, new.burst, end_s, old.granted(start_s) + given)
+        return "limits"
 
     def reload(self, chance):
         self.listed = set(chance.sample(LISTED, len(LISTED) // 2))
@@ -93,17 +116,20 @@ class Changer:
         draft.write_text("\n".join([*self.listed, *filling, ""]))
         draft.rename(self.site.list_file)
         with self.site.replacing:
+            journal.note(self.site.name, "is to reload, and then deny", *sorted(self.listed))
             self.site.weir.process.send_signal(signal.SIGHUP)
         wait_for(lambda: shut_among(self.site, LISTED) == self.listed,
                  f"{self.site.name} to read its list", timeout_s=60)
         return "list reloads"
 
-    def settle(self):
-        """Takes back what decides how large the maps are."""
-        self.site.weir.command("set", "bucket", f"max-sources={MAX_SOURCES}")
-        for address, (name, _, _) in self.switches.kinds.items():
-            while name == "rules" and self.switches.shut[address] is not False:
-                self.switches.flip(self.site, address)
+    def settle(self, chance):
+        """Comes back to one state, so that what the host holds can be compared between rounds."""
+        self.check()
+        # A controller loads the program that moves keys at its first resize.
+        for size in 2 * MAX_SOURCES, MAX_SOURCES:
+            self.site.attempt("set", TUNED.name, f"max-sources={size}")
+        self.switches.reset(self.site)
+        self.reload(chance)
         self.check()
 
 
@@ -118,6 +144,11 @@ class FleetChanger:
         done = self.switches.flip(chance.choice(self.sites), address)
         self.check()
         return done
+
+    def settle(self):
+        self.check()
+        self.switches.reset(self.sites[0])
+        self.check()
 
     def check(self):
         for site in self.sites:

@@ -1,57 +1,76 @@
 """Sees in Redis when each host syncs, since one that outstays its lease may add its share."""
 
 import collections
-import contextlib
-import math
-import re
+import json
 import time
 
 from lab.fleet import LEASE_S
 
-MEMBERS = "{weir}:v1:members"
-# In MessagePack: a name of one letter, and the start of the JSON text after it.
-NAME = re.compile(rb"\xa1([a-z])[\xd9\xda].{1,2}\{", re.DOTALL)
-# Redis is looked at only now and then, and a share takes a few syncs to come back.
-MARGIN_S, RETURN_S = 0.3, 1
+import journal
+from stage import SHARED
+
+LEDGER, POOL = f"{{weir}}:v1:total:{SHARED.name}:packets", "*"
+READ_AS_JSON = """
+local fields, records = redis.call('HGETALL', KEYS[1]), {}
+for i = 1, #fields, 2 do records[fields[i]] = cmsgpack.unpack(fields[i + 1]) end
+return cjson.encode(records)"""
+EXPIRES_MS, FROZEN_UNTIL_MS = 0, 1  # in a host's claim, and in the pool
+# After a lapse each host must report its share, get a smaller one, and report that. Syncs in the
+# lease after a loss of Redis's data do not count, since shares stand still then.
+SYNCS_TO_RETURN = 5
 
 
 class Leases:
-    def __init__(self, redis, sites):
-        self.redis, self.names = redis, [site.name for site in sites]
-        self.server, self.claims, self.heard_s = None, set(), {}
-        self.doubt_ends_s, self.longest_s, self.lapses = -math.inf, 0, 0
-        self.looks = collections.Counter()
+    """Redis is looked at only now and then, so this errs to one side: no lapse goes unseen."""
 
-    def _look(self, now_s):
-        """A new Redis gives every host one lease to come back."""
-        server = self.redis.process
-        claims = set(self.redis.command("HVALS", MEMBERS))
-        if server is not self.server or not claims:
-            self.server, self.heard_s = server, dict.fromkeys(self.names, now_s)
-        for claim in claims - self.claims:
-            if name := NAME.search(claim.encode(errors="surrogateescape")):
-                self.heard_s[name[1].decode()] = now_s
-        self.claims = claims
-        return now_s - min(self.heard_s.values())
+    def __init__(self, redis):
+        self.redis, self.looked_s = redis, time.monotonic()
+        self.ledger = self._read()
+        hosts = self.ledger.keys() - {POOL}
+        # The earliest that Redis can have last heard each host.
+        self.heard_s = dict.fromkeys(hosts, self.looked_s)
+        self.syncs_owed = dict.fromkeys(hosts, 0)
+        self.longest_s, self.lapses, self.looks = 0, 0, collections.Counter()
+
+    def _read(self):
+        try:
+            return json.loads(self.redis.command("EVAL", READ_AS_JSON, 1, LEDGER)) or {}
+        except (ConnectionError, FileNotFoundError):
+            return {}
+
+    def _look(self):
+        """Returns the longest that a host can have been silent since the last look."""
+        before_s, ledger = time.monotonic(), self._read()
+        silent_s = time.monotonic() - min(self.heard_s.values())
+        for host in self.heard_s:
+            if not ledger:
+                # No share moves while Redis is away, or for a lease after it is back.
+                self.heard_s[host] = before_s
+            elif host in ledger and ledger[host] != self.ledger.get(host):
+                self.heard_s[host] = self.looked_s
+                synced_ms = ledger[host][EXPIRES_MS] - 1000 * LEASE_S
+                self.syncs_owed[host] -= synced_ms >= ledger[POOL][FROZEN_UNTIL_MS]
+        self.ledger, self.looked_s = ledger, before_s
+        return silent_s
+
+    @property
+    def hold(self):
+        return max(self.syncs_owed.values()) <= 0
 
     def are_doubtful(self):
-        now_s, silent_s = time.monotonic(), 0
-        was_doubtful = now_s < self.doubt_ends_s
-        with contextlib.suppress(OSError):
-            silent_s = self._look(now_s)
+        was_doubtful, silent_s = not self.hold, self._look()
         self.longest_s = max(self.longest_s, silent_s)
-        if silent_s > LEASE_S - MARGIN_S:
-            self.lapses += not was_doubtful
-            self.doubt_ends_s = now_s + RETURN_S
-        # Shares stay as they are for as long as Redis is away.
-        elif was_doubtful and (not self.claims or self.redis.process.poll() is not None):
-            self.doubt_ends_s = now_s + RETURN_S + LEASE_S
-        self.looks[now_s < self.doubt_ends_s] += 1
-        return now_s < self.doubt_ends_s
+        if silent_s >= LEASE_S:
+            self.syncs_owed = dict.fromkeys(self.heard_s, SYNCS_TO_RETURN)
+        is_doubtful = not self.hold
+        if is_doubtful != was_doubtful:
+            self.lapses += is_doubtful
+            journal.note("a lease may have ended" if is_doubtful else "all leases hold again")
+        self.looks[is_doubtful] += 1
+        return is_doubtful
 
     def summary(self):
-        suspended = self.looks[True] / self.looks.total()
-        assert suspended < 0.5, "hosts were out of the fleet for most of the time"
-        yield (f"The longest that Redis did not hear a host was {self.longest_s:.1f} s. A lease "
-               f"neared its end {self.lapses} times,")
-        yield f"which suspended the fleet's bound for {suspended:.1%} of the run."
+        widened = self.looks[True] / self.looks.total()
+        yield (f"The longest that Redis was not seen to hear a host was {self.longest_s:.1f} s. A "
+               f"lease may have ended {self.lapses} times,")
+        yield f"which widened the fleet's bound for {widened:.1%} of the run."

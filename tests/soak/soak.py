@@ -5,6 +5,8 @@
 No bound may be exceeded, no acknowledged change lost, and nothing may grow. Only the controller of
 host a is killed, so that a leak has the whole run to show in that of host b. The seed decides what
 is done and the pauses between; how the steps interleave is up to the machine.
+
+A failure leaves a folder with a journal of all steps and samples, the logs, and each host's state.
 """
 
 import collections
@@ -29,7 +31,9 @@ from lab.lab import Lab  # noqa: E402
 from lab.redis import Redis  # noqa: E402
 from lab.wait import Stopwatch, wait_for  # noqa: E402
 
+import journal  # noqa: E402
 from bounds import Arrivals  # noqa: E402
+from callers import Caller  # noqa: E402
 from changes import Changer, FleetChanger  # noqa: E402
 from leases import Leases  # noqa: E402
 from mishaps import Remaker, flap, kill, restart_redis  # noqa: E402
@@ -47,6 +51,7 @@ class Crew:
         self.tally, self.failure = collections.Counter(), None
 
     def fail(self):
+        journal.note("FAILURE:", sys.exc_info()[1])
         # Ctrl-C reaches the controllers and floods too, so what fails after it means nothing.
         if not self.ending.wait(0.2):
             self.failure = traceback.format_exc()
@@ -79,10 +84,10 @@ class Crew:
 class Soak:
     def __init__(self, lab, crew, say):
         self.crew, self.say = crew, say
-        redis = Redis(lab)
+        self.redis = redis = Redis(lab)
         self.sites = sites = Fleet(lab, redis.url, 2, Site)
         sites.start(*RULES)
-        self.leases, remakers = Leases(redis, sites), [Remaker(lab, site) for site in sites]
+        self.leases, remakers = Leases(redis), [Remaker(lab, site) for site in sites]
         self.changers, self.fleet_changer = [Changer(site) for site in sites], FleetChanger(sites)
         self.usages = [Usage(site) for site in sites]
         self.arrivals = Arrivals(sites, self.leases)
@@ -98,9 +103,16 @@ class Soak:
                       (functools.partial(restart_redis, redis), 12), (self.fleet_changer.step, 2)]
         for site, changer, remaker in zip(sites, self.changers, remakers):
             self.steps += [(changer.step, 0.4), (functools.partial(flap, site), 10),
-                           (remaker.step, 10)]
+                           (remaker.step, 10), (Caller(site).step, 1),
+                           (functools.partial(self.arrivals.sample_leaky, site), 0.5)]
 
     def run(self, seconds):
+        try:
+            self._run_rounds(seconds)
+        except Exception:
+            self.crew.fail()
+
+    def _run_rounds(self, seconds):
         watch, rounds = Stopwatch(), max(round(seconds / ROUND_S), 1)
         with self.crew.repeating("always", self.always):
             for number in range(1, rounds + 1):
@@ -110,14 +122,16 @@ class Soak:
                 if self.crew.ending.is_set():
                     return
                 self.take_stock(watch, this_round)
-        self.summarize(watch.seconds)
+        if not self.crew.ending.is_set():
+            self.summarize(watch.seconds)
 
     def take_stock(self, watch, this_round):
         """Only the floods go on meanwhile."""
+        self.fleet_changer.settle()
         for changer in self.changers:
-            changer.settle()
-        self.fleet_changer.check()
+            changer.settle(random.Random(f"{self.crew.seed} {watch.seconds // ROUND_S}"))
         self.sites.wait_until_joined()
+        wait_for(lambda: self.leases.hold, "all hosts to keep their leases", timeout_s=60)
         for site in self.sites:
             wait_for(lambda: not site.degraded, f"{site.name} not to be degraded", timeout_s=30)
         for bound in self.arrivals.bounds:
@@ -127,6 +141,16 @@ class Soak:
         steps = sum(count for what, count in list(self.crew.tally.items()) if what)
         self.say(f"{time.strftime('%H:%M:%S', time.gmtime(watch.seconds))} {steps} events, "
                  f"{self.arrivals.total} passed; {held}")
+
+    def keep_evidence(self, folder):
+        """Saves what the end of the lab would take with it."""
+        shutil.copy(self.redis.folder / "log", folder / "redis.log")
+        for site in self.sites:
+            site.weir.log_file.rename(folder / f"{site.name}.log")
+            for command in "status", "show", "bans":
+                done = site.weir.command(command, "--json", expect=None)
+                (folder / f"{site.name}.{command}").write_text(done.stdout + done.stderr)
+            shutil.copytree(site.weir.state, folder / f"{site.name}.state")
 
     def summarize(self, seconds):
         for floods in self.floods:
@@ -152,13 +176,18 @@ def main(build="", minutes="", seed="1", *surplus):
 
     # A Lab ends by printing its controllers' logs, which stay in the folder after a failure.
     folder = Path(tempfile.mkdtemp(prefix="weir-soak-"))
+    journal.start(folder / "journal")
     try:
         with contextlib.redirect_stdout(io.StringIO()), Lab(Path(build).resolve(), folder) as lab:
-            Soak(lab, crew, say).run(60 * int(minutes))
+            soak = Soak(lab, crew, say)
+            soak.run(60 * int(minutes))
+            if crew.failure:
+                soak.keep_evidence(folder)
     except Exception:
         crew.fail()
     if crew.failure:
-        sys.exit(f"{crew.failure}\nThe soak failed. The controllers' logs are in {folder}.")
+        sys.exit(f"{journal.last_events(folder / 'journal', 40)}\n\n{crew.failure}\n"
+                 f"The soak failed. Its journal, logs and state are in {folder}.")
     shutil.rmtree(folder)
     if crew.ending.is_set():
         sys.exit("The soak was interrupted.")

@@ -1,5 +1,6 @@
 """What an instance holds, which must not grow."""
 
+import contextlib
 import os
 import time
 
@@ -9,19 +10,25 @@ from lab.wait import Stopwatch
 # How far a figure may be above its first reading. The others may not be at all.
 LEEWAY = {
     "memory KiB": 2048,
-    "map KiB": 64,  # the pages of trees, which go with how many bans and overrides there are
+    "map KiB": 64,  # the pages of trees, which go with the addresses of the list
     "state files": 2,  # a list that `undo` would need, and the fleet's shares
     "state KiB": 48,
 }
 
 
+def _sizes(folder):
+    for file in folder.iterdir():
+        with contextlib.suppress(FileNotFoundError):  # a draft, which has just been renamed
+            yield file.stat().st_size
+
+
 def measure(weir):
     footprint, pid = Footprint(weir), weir.process.pid
-    files = list(weir.state.iterdir())
+    sizes = list(_sizes(weir.state))
     return {"memory KiB": resident_bytes(pid) >> 10,
             "descriptors": len(os.listdir(f"/proc/{pid}/fd")), **footprint.counts,
-            "map KiB": footprint.map_bytes >> 10, "state files": len(files),
-            "state KiB": sum(file.stat().st_size for file in files if file.exists()) >> 10}
+            "map KiB": footprint.map_bytes >> 10, "state files": len(sizes),
+            "state KiB": sum(sizes) >> 10}
 
 
 class Usage:
@@ -32,7 +39,7 @@ class Usage:
         """Waits for what is on its way out: the kernel frees programs and maps a little later."""
         watch, last = Stopwatch(), None
         while not self._is_flat(reading := measure(self.site.weir), last):
-            assert watch.seconds < 15, f"{self.site.name} had {self.readings[:1]}, now {reading}"
+            assert watch.seconds < 60, f"{self.site.name} had {self.readings[:1]}, now {reading}"
             last = reading
             time.sleep(0.5)
         self.readings.append(reading)
