@@ -2,6 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <linux/if_ether.h>
+
 #include "base/progress.h"
 #include "cli/capture.h"
 #include "cli/suggest.h"
@@ -36,6 +38,8 @@ static int read_next(struct reading *reading, struct held_packet *next, struct e
 	if (code <= 0)
 		return code;
 	next->headers = headers_parse(packet.frame, packet.captured, packet.length);
+	/* A file does not tell the MTU. On a link of jumbo frames this errs to looser limits. */
+	headers_count_segments(&next->headers, ETH_DATA_LEN);
 	next->time_ns = packet.time_ns;
 	if (progress_due(&reading->progress))
 		progress_draw(&reading->progress, packet.number,

@@ -102,13 +102,15 @@ static void add_catch_all(struct advice *advice)
 	const struct tally *all = &survey->everything;
 	struct advised_rule rule = {
 		.name = "all",
-		.about = "The catch-all: every packet, of the services above or of any other.",
+		.match = "except-port: 22, ",
+		.about = "The catch-all, for the services above and any other. It spares SSH: if "
+			 "yours is on another port, name that here and below.",
 		.packets = all->packets,
 		.sizing = envelope_size(&all->each_source, survey->duration_ns, 0),
 	};
 
 	if (survey->established) {
-		snprintf(rule.match, sizeof(rule.match), "except-port: %d-65535, ",
+		snprintf(rule.match, sizeof(rule.match), "except-port: [%d, %d-65535], ", SSH_PORT,
 			 FIRST_CLIENT_PORT);
 		*vector_add(&advice->rules) = rule;
 		snprintf(rule.name, sizeof(rule.name), "all-client-ports");
@@ -122,8 +124,6 @@ static void add_catch_all(struct advice *advice)
 		*vector_add(&advice->rules) = (struct advised_rule){
 			.name = "all-total",
 			.match = "except-port: 22, ",
-			.about = "SSH stays out of this cap. If yours is on another port, name "
-				 "that.",
 			.exempt = "replies, established, known, ongoing",
 			.packets = all->packets,
 			.total = true,
@@ -150,11 +150,6 @@ static void add_warnings(struct advice *advice)
 		     "packets that are malformed or hide their ports, which any policy drops: "
 		     "%" PRIu64 "; a snap length too short for the headers does this too",
 		     survey->malformed);
-	if (survey->oversized && !advice->interface)
-		warn(advice,
-		     "packets over 1500 bytes, counted as one each: %" PRIu64 "; unless they are "
-		     "jumbo frames the limits are too tight, so record with GRO off or use --live",
-		     survey->oversized);
 	if (10 * survey->strays >= survey->counted)
 		warn(advice,
 		     "packets that look like answers, counted since no request was seen: %" PRIu64

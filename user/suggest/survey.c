@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include <linux/if_ether.h>
 #include <netinet/in.h>
 
 #define SOURCES_BYTES	   (80u << 20)
@@ -129,7 +128,6 @@ static void add_counted(struct survey *survey, const struct packet *pkt, enum po
 
 	survey->counted++;
 	survey->strays += stray;
-	survey->oversized += pkt->bytes > ETH_DATA_LEN && pkt->segments == 1;
 	flood_add(&survey->signs, pkt, survey->duration_ns, stray);
 	tally_add_source(&survey->everything, pkt, survey->duration_ns, &survey->spare_bytes);
 	if (known != PORTS_SURE || !(pkt->flags & PACKET_HAS_PORTS) || pkt->ends.port != SSH_PORT)

@@ -31,8 +31,7 @@ struct survey {
 	uint64_t counted;
 
 	uint64_t to_host;
-	uint64_t oversized; /* counted as one, though they may be aggregates */
-	uint64_t strays;    /* counted, though they look like answers */
+	uint64_t strays; /* counted, though they look like answers */
 
 	struct tally everything; /* its total leaves out SSH */
 	struct service services[SURVEY_PLACES];

@@ -154,6 +154,19 @@ def test_each_service_has_its_own_limits_and_every_cap_a_way_in(suggest):
     assert report["flood"] is None
 
 
+def test_ssh_that_was_idle_during_the_capture_is_not_held_to_its_limits(suggest, replay):
+    login = steady(100, 1, segment(ACK, OTHER, dport=22))
+
+    assert "-" not in replay(suggest(steady(0.1, 600))["policy"], login, HOSTS).verdicts
+
+
+def test_aggregate_in_a_file_counts_as_its_segments(suggest):
+    aggregate = ether(ip(PEER, HOST, TCP, tcp(4000, 443, ACK, bytes(40 * 1460))))
+    rule = suggest(steady(10, 2, aggregate))["rules"]["https"]
+
+    assert rule["packets"] == 20 * 40 and rule["rate"] > 10 * 40
+
+
 @pytest.mark.parametrize("start", [SYN, ACK], ids=["whole", "begun before the capture"])
 def test_download_is_no_service_and_raises_no_limit(suggest, start):
     report = suggest(sorted(steady(20, 3) + download(OTHER, 45000, 2000, start),
