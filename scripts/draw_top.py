@@ -4,10 +4,12 @@
     draw_top.py BUILD_FOLDER PICTURE.svg
 """
 
+import ctypes
 import html
 import itertools
 import os
 import re
+import subprocess
 import sys
 import tempfile
 import time
@@ -18,7 +20,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/e2e"))
 from lab.flood import SPOOFED  # noqa: E402 (the path must be set first)
 from lab.lab import Lab  # noqa: E402
 from lab.terminal import Terminal  # noqa: E402
+from lab.weir import Weir  # noqa: E402
 
+CLONE_NEWNS = 0x20000
 COLUMNS, ROWS = 80, 24
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 9, 19, 14
 PAPER, INK = "#14181f", "#d5dae2"
@@ -44,10 +48,20 @@ FLOODS = [
 ]
 
 
+def hide_other_instances():
+    """Gives this process folders of its own, so that it can use the instance that a user has."""
+    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS) != 0:
+        raise OSError(ctypes.get_errno(), "unshare")
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+    for kind, folder in ("tmpfs", "/run"), ("tmpfs", "/var/lib"), ("bpf", "/sys/fs/bpf"):
+        subprocess.run(["mount", "-t", kind, kind, folder], check=True)
+
+
 def run_top(lab):
     link = lab.link()
     link.route_strangers()
-    weir = lab.weir(link.server)
+    weir = Weir(lab.build / "weir", link.server, "default", lab.folder)
+    lab.callback(weir.close)
     weir.start(*RULES)
     weir.command("ban", "203.0.113.66")
     terminal = Terminal(lab, weir.argv("top"), (COLUMNS, ROWS))
@@ -109,6 +123,7 @@ def main(build=None, path=None, *surplus):
     if not path or surplus or os.geteuid() != 0:
         sys.exit(__doc__)
     os.environ["PATH"] += ":/usr/sbin:/sbin"
+    hide_other_instances()
     with tempfile.TemporaryDirectory() as folder, Lab(Path(build).resolve(), Path(folder)) as lab:
         screen = run_top(lab)
     Path(path).write_text(picture_of(screen))
