@@ -193,8 +193,3 @@ def pcapng(records, link=LINK_ETHERNET, snap=262144):
 def write_pcap(path, records, **options):
     with open(path, "wb") as file:
         file.write(pcap(records, **options))
-
-
-def write_pcapng(path, records, **options):
-    with open(path, "wb") as file:
-        file.write(pcapng(records, **options))
