@@ -7,9 +7,21 @@
 /* Far more than the cached clock lags. */
 #define LAPSE_MARGIN_NS 50000000
 
+static __always_inline bool share_has_ended(const struct rule_config *rule, __u64 now_ns)
+{
+	return rule->share.lapse != LAPSE_NEVER && now_ns >= rule->share.ends_ns;
+}
+
+/* A time of 0 wraps, and so never comes. */
+static __always_inline bool share_has_rolled(const struct rule_config *rule, __u64 now_ns)
+{
+	return now_ns > rule->share.rolls_ns - 1;
+}
+
 static __always_inline bool share_may_have_lapsed(const struct rule_config *rule, __u64 now_ns)
 {
-	return rule->share.lapse != LAPSE_NEVER && now_ns + LAPSE_MARGIN_NS >= rule->share.ends_ns;
+	return share_has_ended(rule, now_ns + LAPSE_MARGIN_NS) ||
+	       share_has_rolled(rule, now_ns + LAPSE_MARGIN_NS);
 }
 
 static __always_inline enum lapse share_lapse(const struct rule_config *rule,
@@ -17,9 +29,11 @@ static __always_inline enum lapse share_lapse(const struct rule_config *rule,
 {
 	if (likely(!share_may_have_lapsed(rule, clock->now_ns)))
 		return LAPSE_NEVER;
-	if (clock->now_ns < rule->share.ends_ns)
+	if (!clock->exact && !share_has_ended(rule, clock->now_ns))
 		clock_read(clock);
-	return clock->now_ns < rule->share.ends_ns ? LAPSE_NEVER : rule->share.lapse;
+	if (share_has_ended(rule, clock->now_ns))
+		return rule->share.lapse;
+	return share_has_rolled(rule, clock->now_ns) ? LAPSE_ROLL : LAPSE_NEVER;
 }
 
 /*

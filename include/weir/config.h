@@ -156,16 +156,17 @@ enum lapse {
 	LAPSE_NEVER,
 	LAPSE_OPEN,
 	LAPSE_CLOSED,
-	LAPSE_ROLL,
+	LAPSE_ROLL, /* only as share_lapse() tells it: `rolls_ns` has come, and `ends_ns` has not */
 };
 
 struct share_config {
 	struct limit next;
+	__u64 rolls_ns; /* from when `next` is the limit, or 0 */
 	__u64 ends_ns;
 	__u32 lapse;
 	__u32 hosts;
 	struct table_ref tallies; /* for a rule with keys */
-	__u64 record[24];	  /* the controller's */
+	__u64 record[28];	  /* the controller's */
 };
 
 /* The 16 bytes that end at `end` in a UDP payload. Those before the pattern are masked out. */

@@ -6,7 +6,7 @@
 
 #include "fleet/answer.h"
 
-#define FLEET		 "'hosts':2,'interval_ms':100,'lease_ms':3000"
+#define FLEET		 "'hosts':2,'interval_ms':100,'lease_ms':3000,'origin':5,'time_ms':6"
 #define TERMS		 "'terms':{'count':10,'burst':5,'period_ns':'1000000000'}"
 #define RULE(kind, rest) "{'kind':'" kind "'," TERMS "," rest "}"
 #define RULES(rules)	 "{" FLEET ",'rules':[" rules "]}"
@@ -73,6 +73,8 @@ static void junk_is_refused_by_name(void **state)
 		{{"{'hosts':'2'}", "hosts"}},
 		{{"{'hosts':2,'interval_ms':0}", "interval_ms"}},
 		{{"{'hosts':2,'interval_ms':100,'lease_ms':1e300}", "lease_ms"}},
+		{{"{'hosts':2,'interval_ms':100,'lease_ms':3000,'origin':5,'time_ms':-1}",
+		  "time_ms"}},
 		{{"{" FLEET ",'rules':{}}", "rules"}},
 		{{RULES("7"), "kind"}},
 		{{RULES("{'kind':'total'}"), "count"}},

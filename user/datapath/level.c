@@ -48,7 +48,7 @@ static void copy_slot(const struct store_view *view, size_t slot, struct snapsho
 
 bool level_has_rolled(const struct rule_config *rule, uint64_t now_ns)
 {
-	return rule->share.lapse == LAPSE_ROLL && now_ns >= rule->share.ends_ns;
+	return rule->share.rolls_ns && now_ns >= rule->share.rolls_ns;
 }
 
 /* Until the meter has handed out that many more. A quota's stands still until its window ends. */
@@ -62,9 +62,8 @@ static uint64_t wait_ns(const struct snapshot *seen, uint64_t tokens)
 	if (!tokens)
 		return 0;
 	if (!limit->whole && !limit->fraction)
-		return share->lapse == LAPSE_ROLL && seen->now_ns < share->ends_ns
-			       ? share->ends_ns - seen->now_ns
-			       : LEVEL_NEVER;
+		return seen->now_ns < share->rolls_ns ? share->rolls_ns - seen->now_ns
+						      : LEVEL_NEVER;
 	if (limit->window_ns)
 		ns = ceill((long double)tokens / limit->whole) * limit->window_ns -
 		     (elapsed_ns > 0 ? elapsed_ns % (int64_t)limit->window_ns : elapsed_ns);

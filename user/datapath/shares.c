@@ -19,7 +19,6 @@ static const enum lapse lapses[] = {
 	[SHARE_STAYS] = LAPSE_NEVER,
 	[SHARE_OPENS] = LAPSE_OPEN,
 	[SHARE_CLOSES] = LAPSE_CLOSED,
-	[SHARE_ROLLS] = LAPSE_ROLL,
 };
 
 /* One share on its way into the kernel. */
@@ -122,20 +121,30 @@ static struct allowance whole_allowance(const struct update *update)
 	return (struct allowance){update->share->rate, update->share->burst, update->rule};
 }
 
+/* A part of the whole rate and burst, whose meter goes on from that of `old` at `now`. */
+static struct limit part_limit(const struct update *update, const struct limit *old,
+			       double rate_part, double burst_part, struct moment now)
+{
+	const struct allowance whole = whole_allowance(update);
+	struct limit limit = meter_plan(&whole, NULL, now);
+
+	limit.horizon = MAX(limit.horizon, old->horizon);
+	meter_scale(&limit, rate_part, burst_part);
+	limit.flags |= LIMIT_SHARED;
+	limit.base = limit_meter(old, now.boot_ns);
+	return limit;
+}
+
 /* Debt is added before a larger burst is in force, and forgiven after a smaller one is. */
 static void plan_rate(struct update *update, const struct rule_config *old, struct moment now)
 {
-	const struct allowance whole = whole_allowance(update);
 	const struct share *share = update->share;
 	struct limit *limit = &update->limit;
 	int64_t change, least = INT64_MIN;
 
-	*limit = meter_plan(&whole, NULL, now);
-	limit->horizon = MAX(limit->horizon, old->limit.horizon);
-	meter_scale(limit, share->rate_part,
-		    old->method == METHOD_LEAKY ? share->rate_part : share->burst_part);
-	limit->flags |= LIMIT_SHARED;
-	limit->base = limit_meter(&old->limit, now.boot_ns);
+	*limit =
+		part_limit(update, &old->limit, share->rate_part,
+			   old->method == METHOD_LEAKY ? share->rate_part : share->burst_part, now);
 	change = (int64_t)(limit->burst - old->limit.burst) -
 		 (int64_t)ldexp(share->credit, old->cost_shift);
 	if (same_limit(limit, &old->limit)) {
@@ -154,17 +163,34 @@ static void plan_rate(struct update *update, const struct rule_config *old, stru
 		update->forgiven = (uint64_t)-change;
 }
 
+/* Goes on from the limit that packets are judged by, which may be the one that it has rolled to. */
+static void plan_rates(struct update *update, const struct rule_config *old, struct moment now)
+{
+	const struct share *share = update->share;
+	struct rule_config in_force = *old;
+
+	if (level_has_rolled(old, now.boot_ns))
+		in_force.limit = old->share.next;
+	plan_rate(update, &in_force, now);
+	now.boot_ns = MAX(now.boot_ns, share->rolls_ns);
+	if (share->rolls_ns)
+		update->next =
+			part_limit(update, &update->limit, share->next_part, share->next_part, now);
+}
+
 /* The meter is a clock, so only the count is divided, and what has been used stays as it is. */
-static void plan_portion(struct update *update, const struct limit *old, struct moment now)
+static struct limit portion_limit(const struct update *update, const struct limit *old,
+				  uint64_t allowance, struct moment now)
 {
 	const struct allowance whole = whole_allowance(update);
-	struct limit previous = *old;
+	struct limit previous = *old, limit;
 
 	previous.burst = whole.burst << LEDGER_SHIFT;
-	update->limit = meter_plan(&whole, &previous, now);
-	update->limit.burst = update->share->allowance << LEDGER_SHIFT;
-	update->limit.flags = (update->limit.flags & ~(uint64_t)LIMIT_STRICT) | LIMIT_SHARED |
-			      (update->share->allowance < whole.burst ? LIMIT_STRICT : 0);
+	limit = meter_plan(&whole, &previous, now);
+	limit.burst = allowance << LEDGER_SHIFT;
+	limit.flags = (limit.flags & ~(uint64_t)LIMIT_STRICT) | LIMIT_SHARED |
+		      (allowance < whole.burst ? LIMIT_STRICT : 0);
+	return limit;
 }
 
 /* A quota's meter stands still, and jumps past all that was used when the window changes. */
@@ -209,7 +235,8 @@ static int plan(const struct datapath *datapath, struct update *update, struct m
 		return 0;
 	}
 	if (old->method >= METHOD_WINDOW) {
-		plan_portion(update, &old->limit, now);
+		update->limit = portion_limit(update, &old->limit, share->allowance, now);
+		update->next = portion_limit(update, &old->limit, share->next_allowance, now);
 		return 0;
 	}
 	if ((code = view_table(&datapath->maps, &old->store.table, 1, &update->level, err)))
@@ -217,7 +244,7 @@ static int plan(const struct datapath *datapath, struct update *update, struct m
 	if (update->rule->algorithm == ALGORITHM_FIXED_WINDOW)
 		plan_quota(update, old);
 	else
-		plan_rate(update, old, now);
+		plan_rates(update, old, now);
 	return 0;
 }
 
@@ -236,6 +263,7 @@ static void write_share(const struct update *update, struct rule_config *target,
 		target->share.lapse = lapses[update->share->end];
 		target->untidy |= (uint32_t)limit_needs_trimming(&target->limit);
 	}
+	__atomic_store_n(&target->share.rolls_ns, update->share->rolls_ns, __ATOMIC_RELAXED);
 	__atomic_store_n(&target->share.ends_ns, update->share->ends_ns, __ATOMIC_RELAXED);
 	memcpy(target->share.record, update->share, sizeof(*update->share));
 }
@@ -328,28 +356,4 @@ void shares_set_hosts(struct datapath *datapath, uint32_t hosts)
 {
 	for (uint32_t i = 0; i < datapath->config->rule_count; i++)
 		datapath->config->rules[i].share.hosts = hosts;
-}
-
-void shares_spare_flow(struct datapath *datapath, const struct prefix *remote, uint16_t remote_port,
-		       uint16_t local_port, bool spare)
-{
-	struct shared *shared = datapath->maps.shared;
-	struct own_flow *flow = &shared->own_flows[datapath->own_flow_count % MAX_OWN_FLOWS];
-
-	/* A closed connection keeps its place until that is needed, so its last packets get out. */
-	for (size_t i = 0; !spare && i < MAX_OWN_FLOWS; i++)
-		if (shared->own_flows[i].local_port == local_port)
-			datapath->own_flow_is_open[i] = false;
-	if (!spare)
-		return;
-	for (size_t i = 0;
-	     i < MAX_OWN_FLOWS && datapath->own_flow_is_open[flow - shared->own_flows]; i++)
-		flow = &shared->own_flows[++datapath->own_flow_count % MAX_OWN_FLOWS];
-	datapath->own_flow_is_open[datapath->own_flow_count++ % MAX_OWN_FLOWS] = true;
-	shared->own_ports[flow->local_port / 64] &= ~(1ull << flow->local_port % 64);
-	*flow = (struct own_flow){remote->address, remote_port, local_port, 0};
-	for (size_t i = 0; i < MAX_OWN_FLOWS; i++)
-		shared->own_ports[shared->own_flows[i].local_port / 64] |=
-			(uint64_t)(shared->own_flows[i].local_port != 0)
-			<< shared->own_flows[i].local_port % 64;
 }

@@ -9,7 +9,7 @@
 
 #include "datapath/datapath.h"
 
-#define SHARE_MEMO_WORDS   8
+#define SHARE_MEMO_WORDS   10
 #define SHARE_FADING_STEPS 8
 
 /* What the kernel does by itself once a share's time is up. */
@@ -17,7 +17,6 @@ enum share_end {
 	SHARE_STAYS,
 	SHARE_OPENS,
 	SHARE_CLOSES,
-	SHARE_ROLLS, /* a quota goes on to the next window, with `next_allowance` */
 };
 
 struct share {
@@ -26,6 +25,14 @@ struct share {
 	uint64_t burst;
 	uint64_t ends_ns; /* on the boot clock */
 	enum share_end end;
+
+	/*
+	 * From this time on, unless it is 0 or the share has opened or closed, a total goes by
+	 * `next_part` or `next_allowance`. A quota is then in its next window.
+	 */
+	uint64_t rolls_ns;
+	double next_part; /* of the rate and the burst, for a share that has none */
+	uint64_t next_allowance;
 
 	/*
 	 * For a total rate. The bucket keeps what it holds, up to the new burst, and gains
@@ -37,7 +44,6 @@ struct share {
 
 	/* For a quota, which is a total with a fixed window. Usage starts at 0 in each window. */
 	uint64_t window; /* its number, which only grows */
-	uint64_t next_allowance;
 
 	/*
 	 * All that this host may use in a quota's window, a sliding window or a log; or the
@@ -52,7 +58,7 @@ struct share_reading {
 	struct share share; /* as it was last set; all zeroes if it never was */
 	double tokens;	    /* in a total's bucket now; negative in debt */
 	double size;	    /* of that bucket, or queue */
-	uint64_t used;	    /* of the allowance; once a quota has `rolled`, of the next */
+	uint64_t used;	    /* of the allowance; once it has `rolled`, of the next */
 	bool rolled;
 	uint64_t demand; /* all that the rule has admitted or refused, exempt packets apart */
 	uint64_t refused;

@@ -33,6 +33,7 @@ static const struct field rule_fields[] = {
 	FIELD("portion", allowance, RATE_MAX_BYTES),
 	FIELD("quota", epoch, MAX_EXACT),
 	FIELD("quota", window, MAX_EXACT),
+	FIELD("quota", shift_ms, MAX_EXACT),
 	FIELD("quota", left_us, 2 * RATE_MAX_PERIOD_NS / 1000),
 	FIELD("quota", allowance, RATE_MAX_BYTES),
 	FIELD("quota", next_allowance, RATE_MAX_BYTES),
@@ -171,6 +172,8 @@ int answer_parse(const redisReply *reply, struct answer *answer, struct error *e
 	if ((code = read_number(document, "hosts", 1, MAX_HOSTS, &answer->hosts, err)) ||
 	    (code = read_number(document, "interval_ms", 10, 1000, &answer->interval_ms, err)) ||
 	    (code = read_number(document, "lease_ms", 1000, 10000, &answer->lease_ms, err)) ||
+	    (code = read_number(document, "origin", 0, MAX_EXACT, &answer->origin, err)) ||
+	    (code = read_number(document, "time_ms", 0, MAX_EXACT, &answer->time_ms, err)) ||
 	    (code = read_members(reply->element[1], answer->members, err)))
 		return code;
 	answer->has_namesake = json_is_true(json_object_get(document, "namesake"));

@@ -27,6 +27,7 @@ struct rule_answer {
 	uint64_t credit;	 /* burst that comes with a larger share, likewise */
 	uint64_t window;	 /* of a quota */
 	uint64_t left_us;	 /* of that window */
+	uint64_t shift_ms;	 /* by how much its windows have been stretched in all */
 	uint64_t allowance;	 /* all that this host may use in it, or its portion */
 	uint64_t next_allowance; /* and in the next */
 	uint64_t drawn;		 /* by all hosts */
@@ -34,6 +35,8 @@ struct rule_answer {
 };
 
 struct answer {
+	uint64_t origin;  /* of the fleet's clock */
+	uint64_t time_ms; /* by that clock */
 	uint64_t hosts;
 	uint64_t interval_ms;
 	uint64_t lease_ms;

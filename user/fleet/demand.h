@@ -20,5 +20,5 @@ struct demand {
 /* `packet` is the size of a typical one in the counter's unit. */
 void demand_observe(struct demand *demand, uint64_t counter, double packet, uint64_t now_ns);
 
-/* A second. */
+/* In the counter's unit a second. */
 double demand_rate(const struct demand *demand);

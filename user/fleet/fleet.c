@@ -105,7 +105,7 @@ static void disconnect(struct fleet *fleet)
 	evtimer_del(fleet->timer);
 	fleet->is_waiting = fleet->has_namesake = false;
 	fleet->failure.text[0] = '\0';
-	fleet->hosts = 0;
+	fleet->hosts = fleet->clock.origin = 0;
 }
 
 static void connect_to(struct fleet *fleet, const struct redis_settings *settings)

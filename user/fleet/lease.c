@@ -38,11 +38,9 @@ bool lease_slides(const struct lease *lease)
 	       lease->algorithm == ALGORITHM_SLIDING_LOG;
 }
 
-bool lease_is_stranded(const struct lease *lease, const struct round *round)
+uint64_t lease_even_parts(const struct lease *lease, const struct round *round)
 {
-	const uint64_t *memo = lease->share.memo;
-
-	return round->now_ns >= memo[MEMO_EXPIRES_NS] && (round->is_cut_off || !memo[MEMO_EPOCH]);
+	return MAX(round->expected_hosts, lease->share.memo[MEMO_HOSTS]);
 }
 
 uint64_t claim_draw(void)
@@ -266,14 +264,14 @@ void lease_take(struct lease *lease, const struct rule_answer *answer, uint64_t 
 	impose(lease, answer->terms);
 	note_dispute(lease, answer);
 	lease->share.memo[MEMO_EXPIRES_NS] = expires_ns;
-	/* It also marks a rule that has had an answer. */
+	lease->share.memo[MEMO_HOSTS] = round->hosts;
 	lease->share.memo[MEMO_EPOCH] = MAX(answer->epoch, 1);
 	lease->kind->take(lease, answer, round);
 	if (answer->is_short)
 		round_hurry(round, round->interval_ns / 2);
 }
 
-struct share lease_share(struct lease *lease)
+struct share lease_share(struct lease *lease, const struct round *round)
 {
 	struct share share = lease->share;
 
@@ -281,8 +279,9 @@ struct share lease_share(struct lease *lease)
 	share.rule = lease->name;
 	share.end = outage_ends[lease->on_outage];
 	share.ends_ns = share.memo[MEMO_EXPIRES_NS];
-	if (lease->kind->finish)
-		lease->kind->finish(lease, &share);
+	share.rolls_ns = 0;
+	if (lease->kind->plan_roll)
+		lease->kind->plan_roll(lease, round, &share);
 	return share;
 }
 

@@ -12,8 +12,9 @@
 enum memo {
 	MEMO_EXPIRES_NS,
 	MEMO_IS_IMPOSED, /* the limit in force is another host's */
-	MEMO_EPOCH,
-	MEMO_OWN, /* from here on they are the kind's */
+	MEMO_EPOCH,	 /* of the rule's ledger in Redis; 0 until that has answered */
+	MEMO_HOSTS,	 /* at the last sync */
+	MEMO_OWN,	 /* from here on they are the kind's */
 };
 
 struct watched_key {
@@ -67,7 +68,8 @@ struct round {
 	uint64_t sent_ns;
 	uint64_t delay_ns; /* until the next sync; a lease may shorten it */
 	uint64_t interval_ns;
-	uint32_t expected_hosts; /* or those of the last sync, if they were more */
+	uint32_t expected_hosts;
+	uint64_t hosts; /* in the answer, if there is one */
 	size_t keyed_leases;
 	bool is_leaving;
 	bool is_cut_off;
@@ -88,8 +90,9 @@ struct lease_kind {
 	json_t *(*ask)(struct lease *lease, struct round *round);
 	/* The answer's terms are in lease->share already, and the old ones in lease->reading. */
 	void (*take)(struct lease *lease, const struct rule_answer *answer, struct round *round);
-	/* May bring forward what the kernel does at the lease's end. */
-	void (*finish)(const struct lease *lease, struct share *share);
+	/* Sets when the kernel is to roll `share` on by itself, and to what. */
+	void (*plan_roll)(const struct lease *lease, const struct round *round,
+			  struct share *share);
 	json_t *(*remember)(const struct lease *lease);
 	json_t *(*describe)(const struct lease *lease);
 };
@@ -113,22 +116,26 @@ void lease_take(struct lease *lease, const struct rule_answer *answer, uint64_t 
 		struct round *round);
 
 /* What the kernel is to have. Call once for each shares_set(), since it spends the credit. */
-struct share lease_share(struct lease *lease);
+struct share lease_share(struct lease *lease, const struct round *round);
 
 /* NULL if there is nothing to keep. The caller owns what these return. */
 json_t *lease_remember(const struct lease *lease);
 json_t *lease_describe(const struct lease *lease, bool is_cut_off);
 
-/* For the kinds. */
+/* The rest is for the kinds. */
+
+/* A usual packet, in the rule's unit. */
 double lease_packet(const struct lease *lease);
 double rate_a_second(const struct rate *rate);
 bool lease_slides(const struct lease *lease);
 
-/* Whether it has waited for Redis in vain. If it holds nothing, it then makes up a share. */
-bool lease_is_stranded(const struct lease *lease, const struct round *round);
+/* A host that holds nothing when its lease ends takes the limit over this many. */
+uint64_t lease_even_parts(const struct lease *lease, const struct round *round);
 
 /* Names what the kernel counts from 0, so Redis can tell it from what this host used before. */
 uint64_t claim_draw(void);
+
+/* The next sync comes after at most that long. */
 void round_hurry(struct round *round, uint64_t delay_ns);
 
 /* Adds the key "v1:WHAT:RULE:UNIT" and `suffix` to the request. Returns its index in KEYS. */

@@ -8,6 +8,8 @@ local FEW_CLAIMS = 16
 local POOL = '*'
 local TEXT_FIELDS = {name = true, terms = true, roster = true, variants = true, namesake = true}
 local LIST_FIELDS = {fading = true, ends = true, amounts = true}
+-- These come last, and are 0 in a record that ends before them.
+local OPTIONAL_FIELDS = {origin = true, time = true, read = true, shift = true}
 
 local function refuse(key, what)
 	error('WEIR the key ' .. key .. ' ' .. what .. '; delete it, or choose another redis.prefix', 0)
@@ -48,10 +50,12 @@ end
 local function decode(key, fields, packed)
 	local ok, values = pcall(cmsgpack.unpack, packed)
 	local record = {}
-	ok = ok and type(values) == 'table' and #values == #fields
+	ok = ok and type(values) == 'table' and #values <= #fields
 	for i = 1, #fields do
 		local field, value = fields[i], ok and values[i]
-		if TEXT_FIELDS[field] then
+		if value == nil and OPTIONAL_FIELDS[field] then
+			value = 0
+		elseif TEXT_FIELDS[field] then
 			ok = type(value) == 'string'
 		elseif LIST_FIELDS[field] then
 			ok = is_list(value)
@@ -83,22 +87,32 @@ function ledger.layout(pool, claim)
 end
 
 -- The book has `pool`, and `claim` as it was left, which is blank for a newcomer.
-function ledger.open(key, layout, id, round)
+function ledger.read(key, layout, id)
 	local stored = call('HMGET', key, POOL, id)
 	local book = {key = key, layout = layout, id = id, is_new = not stored[1]}
 	book.pool = stored[1] and decode(key, layout.pool, stored[1]) or blank(layout.pool)
 	book.claim = stored[2] and decode(key, layout.claim, stored[2]) or blank(layout.claim)
+	book.is_newcomer = not stored[2]
+	return book
+end
+
+-- Lets the host's request in, unless it is out of order.
+function ledger.enter(book, round)
 	if book.is_new then
 		book.pool.epoch = math.floor(round.now)
 	end
-	-- A clock that has stepped back must not make a freeze last for the whole step.
+	-- A clock that was lost, and began again earlier, must not make a freeze last until it is back.
 	book.pool.frozen_until = math.min(book.pool.frozen_until, round.now + LEASE_MS)
-	if not stored[2] then
+	if book.is_newcomer then
 		book.pool.claims = book.pool.claims + 1
 	elseif book.claim.expires > round.now and book.claim.sequence >= round.sequence then
 		error('WEIR a request came twice, or after a later one', 0)
 	end
 	return book
+end
+
+function ledger.open(key, layout, id, round)
+	return ledger.enter(ledger.read(key, layout, id), round)
 end
 
 -- A host that knew another epoch shows that data was lost. All get a lease's time to report.
@@ -132,6 +146,10 @@ function ledger.survey(book, own, round)
 	return claims
 end
 
+function ledger.keep(key, life_ms)
+	call('PEXPIRE', key, string.format('%d', life_ms + IDLE_KEY_MS))
+end
+
 -- Stores the pool, and the claim for `life_ms`. With no claim, the host's is removed.
 function ledger.close(book, claim, life_ms, round)
 	local key, layout = book.key, book.layout
@@ -143,5 +161,6 @@ function ledger.close(book, claim, life_ms, round)
 		call('HSET', key, POOL, encode(layout.pool, book.pool))
 		call('HDEL', key, book.id)
 	end
-	call('PEXPIRE', key, string.format('%d', life_ms + IDLE_KEY_MS))
+	ledger.keep(key, life_ms)
+	round.longest_life_ms = math.max(round.longest_life_ms, life_ms)
 end

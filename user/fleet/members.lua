@@ -1,7 +1,7 @@
--- Who is in the fleet, and on what terms each has its fleet rules.
+-- Who is in the fleet, on what terms each has its fleet rules, and the fleet's time.
 local members = {}
 
-local MEMBERS = ledger.layout({'roster', 'variants', 'namesake'},
+local MEMBERS = ledger.layout({'roster', 'variants', 'namesake', 'origin', 'time', 'read'},
 	{'joined', 'weight', 'name', 'terms'})
 local MAX_LISTED = 64
 
@@ -75,8 +75,11 @@ end
 
 -- Renews this host's membership, and completes `round` with what holds for the whole fleet.
 function members.sync(key, request, terms, round)
-	local book = ledger.open(key, MEMBERS, request.id, round)
+	local book = ledger.read(key, MEMBERS, request.id)
 	local pool = book.pool
+	round.offset = steady.advance(pool, round.utc, request.clock)
+	round.now = pool.time
+	ledger.enter(book, round)
 	local claim = {
 		expires = round.now + LEASE_MS,
 		joined = book.claim.joined > 0 and book.claim.joined or round.now,

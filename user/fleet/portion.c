@@ -52,15 +52,22 @@ static uint64_t portion_count(struct lease *lease, const struct share_reading *b
 	return lease->admitted + now->refused;
 }
 
-static void portion_tend(struct lease *lease, struct round *round)
+static void portion_tend(struct lease *lease, struct round *round __attribute__((unused)))
 {
 	struct share *share = &lease->share;
-	const uint64_t *memo = share->memo;
 
-	if (!share->allowance && lease_is_stranded(lease, round))
-		share->allowance =
-			memo[MEMO_STORED] ?: howmany(share->rate.count, round->expected_hosts);
+	if (lease->reading.rolled)
+		share->allowance = lease->reading.share.next_allowance;
 	share->allowance = MIN(share->allowance, share->rate.count);
+}
+
+static void portion_plan_roll(const struct lease *lease, const struct round *round,
+			      struct share *share)
+{
+	uint64_t even = howmany(share->rate.count, lease_even_parts(lease, round));
+
+	share->next_allowance = MIN(share->memo[MEMO_STORED] ?: even, share->rate.count);
+	share->rolls_ns = share->allowance ? 0 : share->ends_ns;
 }
 
 static double wanted(const struct lease *lease, uint64_t now_ns)
@@ -139,6 +146,7 @@ const struct lease_kind portion_kind = {
 	.tend = portion_tend,
 	.ask = portion_ask,
 	.take = portion_take,
+	.plan_roll = portion_plan_roll,
 	.remember = portion_remember,
 	.describe = portion_describe,
 };

@@ -27,6 +27,13 @@ struct fleet {
 	bool has_left;
 	struct error failure; /* why the last sync failed, or "" */
 
+	/* The fleet's time as it was last heard: see steady.lua. */
+	struct {
+		uint64_t origin; /* 0 if it never was */
+		uint64_t time_ms;
+		uint64_t heard_ns;
+	} clock;
+
 	uint64_t hosts;
 	json_t *members;
 	bool has_namesake;

@@ -11,6 +11,7 @@ enum {
 	MEMO_WINDOW_ENDS_NS, /* 0 until Redis has said */
 	MEMO_CARRIED,	     /* used in this window under earlier claims */
 	MEMO_CARRIED_EPOCH,  /* of the ledger that has those */
+	MEMO_SHIFT_MS,	     /* as Redis last said, in case it forgets */
 	MEMO_COUNT,
 };
 
@@ -43,7 +44,7 @@ static void begin_claim(struct share *share)
 
 	memo[MEMO_CLAIM] = claim_draw();
 	memo[MEMO_PERIOD_NS] = share->rate.period_ns;
-	memo[MEMO_WINDOW_ENDS_NS] = 0;
+	memo[MEMO_WINDOW_ENDS_NS] = memo[MEMO_SHIFT_MS] = 0;
 	share->next_allowance = 0;
 	enter_window(share, 0);
 }
@@ -90,15 +91,15 @@ static json_t *quota_ask(struct lease *lease, struct round *round)
 	const struct share *share = &lease->share;
 	AUTO_FREE char *suffix = memory_format(":%" PRIu64, share->rate.period_ns);
 
-	return json_pack("{si so ss sI sI sI sI sI sI sf}", "key",
-			 lease_add_key(lease, "quota", suffix, round), "id",
-			 json_sprintf("%016" PRIx64, share->memo[MEMO_CLAIM]), "period_ns",
-			 suffix + 1, "window", (json_int_t)share->window, "allowance",
-			 (json_int_t)share->allowance, "next_allowance",
-			 (json_int_t)share->next_allowance, "used", (json_int_t)used(lease),
-			 "carried", (json_int_t)share->memo[MEMO_CARRIED], "carried_epoch",
-			 (json_int_t)share->memo[MEMO_CARRIED_EPOCH], "demand",
-			 demand_rate(&lease->demand));
+	return json_pack(
+		"{si so ss sI sI sI sI sI sI sI sf}", "key",
+		lease_add_key(lease, "quota", suffix, round), "id",
+		json_sprintf("%016" PRIx64, share->memo[MEMO_CLAIM]), "period_ns", suffix + 1,
+		"window", (json_int_t)share->window, "allowance", (json_int_t)share->allowance,
+		"next_allowance", (json_int_t)share->next_allowance, "used",
+		(json_int_t)used(lease), "carried", (json_int_t)share->memo[MEMO_CARRIED],
+		"carried_epoch", (json_int_t)share->memo[MEMO_CARRIED_EPOCH], "shift_ms",
+		(json_int_t)share->memo[MEMO_SHIFT_MS], "demand", demand_rate(&lease->demand));
 }
 
 /* Redis read its clock at some time between the request and the reply. */
@@ -121,6 +122,7 @@ static void quota_take(struct lease *lease, const struct rule_answer *answer, st
 	}
 	lease->is_granted |= !answer->is_short;
 	lease->drawn = answer->drawn;
+	share->memo[MEMO_SHIFT_MS] = answer->shift_ms;
 	if (share->window == answer->window + 1 && share->memo[MEMO_WINDOW_ENDS_NS]) {
 		share->allowance = answer->next_allowance;
 		return;
@@ -136,14 +138,10 @@ static void quota_take(struct lease *lease, const struct rule_answer *answer, st
 		round_hurry(round, 0);
 }
 
-static void quota_finish(const struct lease *lease, struct share *share)
+static void quota_plan_roll(const struct lease *lease,
+			    const struct round *round __attribute__((unused)), struct share *share)
 {
-	uint64_t window_ends_ns = lease->share.memo[MEMO_WINDOW_ENDS_NS];
-
-	if (window_ends_ns && (share->end == SHARE_STAYS || window_ends_ns < share->ends_ns)) {
-		share->end = SHARE_ROLLS;
-		share->ends_ns = window_ends_ns;
-	}
+	share->rolls_ns = lease->share.memo[MEMO_WINDOW_ENDS_NS];
 }
 
 static json_t *quota_remember(const struct lease *lease)
@@ -177,7 +175,7 @@ const struct lease_kind quota_kind = {
 	.tend = quota_tend,
 	.ask = quota_ask,
 	.take = quota_take,
-	.finish = quota_finish,
+	.plan_roll = quota_plan_roll,
 	.remember = quota_remember,
 	.describe = quota_describe,
 };

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "fleet/redis_private.h"
 #include "fleet/redis_secret.h"
+#include "fleet/timer.h"
 
 #define REDIRECTS_MAX  5
 #define LOGGED_MAX     32

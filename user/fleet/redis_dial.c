@@ -8,6 +8,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "fleet/timer.h"
+
 #define LOOKUP_TIMEOUT_MS    8000
 #define CONNECT_TIMEOUT_MS   1500 /* lets the kernel repeat a lost SYN once */
 #define HANDSHAKE_TIMEOUT_MS 1500

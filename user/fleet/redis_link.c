@@ -7,6 +7,7 @@
 #include <event2/buffer.h>
 
 #include "fleet/redis_secret.h"
+#include "fleet/timer.h"
 #include "policy/text.h"
 
 /* Waiting is counted in ticks, so that a stall of our own is not blamed on the server. */

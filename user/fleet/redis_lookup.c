@@ -5,6 +5,7 @@
 #include <event2/dns.h>
 
 #include "base/memory.h"
+#include "fleet/timer.h"
 
 /* evdns goes on using its base in callbacks that it has queued before ours. */
 #define LINGER_MS 10

@@ -18,10 +18,3 @@ struct redis_lookup *redis_lookup_start(struct event_base *base,
 
 /* It will not call back. Takes NULL too. */
 void redis_lookup_abandon(struct redis_lookup *lookup);
-
-static inline void timer_start(struct event *timer, uint64_t delay_ms)
-{
-	struct timeval delay = {(time_t)(delay_ms / 1000), (suseconds_t)(delay_ms % 1000 * 1000)};
-
-	evtimer_add(timer, &delay);
-}

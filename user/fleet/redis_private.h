@@ -54,6 +54,6 @@ void redis_requests_free(struct redis *redis);
 /* Soon, sends or fails the requests that wait, and announces a new state. */
 void redis_requests_wake(struct redis *redis);
 
-/* Closes a link and fails its requests. With `unrun`, those that have keys are sent again. */
+/* Closes a link and fails its requests. If they are known to be `unrun`, they are sent again. */
 void redis_requests_drop(struct redis *redis, struct redis_link **link, const char *failure,
 			 bool unrun);

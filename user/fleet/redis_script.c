@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "fleet/redis_private.h"
+#include "fleet/timer.h"
 
 #define QUEUE_MAX	4096
 #define QUEUE_MAX_BYTES (16u << 20)
@@ -18,7 +19,6 @@ struct redis_request {
 	const struct redis_script *script;
 	string_list words; /* those after the head */
 	size_t bytes;
-	bool has_keys;
 	redis_callback *callback;
 	void *context;
 
@@ -202,7 +202,6 @@ void redis_run(struct redis *redis, const struct redis_script *script, const str
 	*request = (struct redis_request){
 		.redis = redis,
 		.script = script,
-		.has_keys = keys->count,
 		.callback = callback,
 		.context = context,
 		.start_ns = boot_ns(),
@@ -239,7 +238,7 @@ void redis_requests_drop(struct redis *redis, struct redis_link **link, const ch
 		if (request->link != *link)
 			continue;
 		request->link = NULL;
-		if (!unrun || !request->has_keys)
+		if (!unrun)
 			fail(request, failure);
 	}
 	redis_link_close(TAKE(*link));

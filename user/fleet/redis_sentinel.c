@@ -5,6 +5,8 @@
 
 #include <event2/util.h>
 
+#include "fleet/timer.h"
+
 #define ASK_EVERY_MS	 250
 #define FIRST_BACKOFF_MS 100U
 #define LAST_BACKOFF_MS	 2000U

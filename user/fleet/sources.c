@@ -138,8 +138,10 @@ static double number_at(const json_t *array, size_t index)
 	return json_number_value(json_array_get(array, index));
 }
 
-/* These two return what the key owes, if that is soon to change. A warming bucket's debt comes with
- * its warmth. */
+/*
+ * These two return what the key owes, if that is soon to change. A warming bucket's debt comes with
+ * its warmth.
+ */
 static double take_debt(const struct lease *lease, struct heavy_key key, const json_t *debt,
 			struct round *round)
 {

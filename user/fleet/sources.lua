@@ -60,8 +60,9 @@ end
 
 function meters.window(record, key, report, round)
 	local period, used = key.period_ms, key.used
-	local turns = math.max(math.floor(round.now / period) - math.floor(record.at / period), 0)
-	local into = round.now % period
+	local into = round.utc % period
+	local turns = math.max(
+		math.floor(round.utc / period) - math.floor((record.at - round.offset) / period), 0)
 	if turns > 0 then
 		local debt = record.debt - turns * key.count
 		record.debt, record.unspent = math.max(debt, 0), math.min(math.max(-debt, 0), key.count)
@@ -90,7 +91,8 @@ end
 
 function meters.slots(record, key, report, round)
 	local slot_ms = key.period_ms / report.slots
-	seats.take(record, key, math.floor(used_since(key, report, round) / slot_ms) * slot_ms, round)
+	local slot = math.floor((used_since(key, report, round) - round.offset) / slot_ms)
+	seats.take(record, key, slot * slot_ms + round.offset, round)
 	return seats.tell(record, round)
 end
 

@@ -6,15 +6,20 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "fleet/private.h"
-#include "fleet/redis_lookup.h"
 #include "fleet/script.h"
+#include "fleet/timer.h"
 
 #define LEAVING_NS (500 * NS_PER_MS)
 
+/* A slower answer does not tell the time. Two such journeys must not look like a step: steady.lua.
+ */
+#define TIMELY_NS (400 * NS_PER_MS)
+
 LUA_SCRIPT(sync_script,
-	   LUA_FILE("ledger.lua") LUA_FILE("members.lua") LUA_FILE("shares.lua")
-		   LUA_FILE("portions.lua") LUA_FILE("quotas.lua") LUA_FILE("seats.lua")
-			   LUA_FILE("sources.lua") LUA_FILE("sync.lua") LUA_FILE("clock.lua"));
+	   LUA_FILE("ledger.lua") LUA_FILE("steady.lua") LUA_FILE("members.lua")
+		   LUA_FILE("shares.lua") LUA_FILE("portions.lua") LUA_FILE("quotas.lua")
+			   LUA_FILE("seats.lua") LUA_FILE("sources.lua") LUA_FILE("sync.lua")
+				   LUA_FILE("clock.lua"));
 
 struct round round_begin(const struct fleet *fleet)
 {
@@ -24,8 +29,7 @@ struct round round_begin(const struct fleet *fleet)
 		.sent_ns = fleet->sent_ns,
 		.delay_ns = fleet->interval_ns,
 		.interval_ns = fleet->interval_ns,
-		.expected_hosts = MAX(fleet->settings ? fleet->settings->expected_hosts : 1,
-				      (uint32_t)fleet->hosts),
+		.expected_hosts = fleet->settings ? fleet->settings->expected_hosts : 1,
 		.is_cut_off = fleet->failure.text[0],
 	};
 
@@ -61,12 +65,12 @@ static void tend(struct fleet *fleet, struct round *round)
 		lease_tend(&fleet->leases.items[i], round);
 }
 
-static int enforce(struct fleet *fleet, struct error *err)
+static int enforce(struct fleet *fleet, const struct round *round, struct error *err)
 {
 	AUTO_FREE struct share *shares = memory_zeroed(fleet->leases.count, sizeof(*shares));
 
 	for (size_t i = 0; i < fleet->leases.count; i++)
-		shares[i] = lease_share(&fleet->leases.items[i]);
+		shares[i] = lease_share(&fleet->leases.items[i], round);
 	return fleet->leases.count ? shares_set(fleet->datapath, shares, fleet->leases.count, err)
 				   : 0;
 }
@@ -82,6 +86,27 @@ static int check(const struct fleet *fleet, const struct answer *answer, struct 
 	return code;
 }
 
+static void set_clock(struct fleet *fleet, const struct answer *answer, const struct round *round)
+{
+	if (round->now_ns - round->sent_ns > TIMELY_NS)
+		return;
+	fleet->clock.origin = answer->origin;
+	fleet->clock.time_ms = answer->time_ms;
+	fleet->clock.heard_ns = round->now_ns;
+}
+
+/* The fleet's time by this host's boot clock, or NULL if it has not heard it. */
+static json_t *reckon(const struct fleet *fleet)
+{
+	uint64_t time_ms =
+		fleet->clock.time_ms + (fleet->sent_ns - fleet->clock.heard_ns) / NS_PER_MS;
+
+	if (!fleet->clock.origin)
+		return NULL;
+	return json_pack("{sI sI}", "origin", (json_int_t)fleet->clock.origin, "time_ms",
+			 (json_int_t)time_ms);
+}
+
 static int take(struct fleet *fleet, const redisReply *reply, struct round *round,
 		struct error *err)
 {
@@ -91,7 +116,8 @@ static int take(struct fleet *fleet, const redisReply *reply, struct round *roun
 	if ((code = answer_parse(reply, &answer, err)) || (code = check(fleet, &answer, err)))
 		return code;
 	round->delay_ns = round->interval_ns = fleet->interval_ns = answer.interval_ms * NS_PER_MS;
-	fleet->hosts = answer.hosts;
+	round->hosts = fleet->hosts = answer.hosts;
+	set_clock(fleet, &answer, round);
 	fleet->has_namesake = answer.has_namesake;
 	json_decref(fleet->members);
 	fleet->members = json_incref(answer.members);
@@ -101,7 +127,7 @@ static int take(struct fleet *fleet, const redisReply *reply, struct round *roun
 		lease_take(&fleet->leases.items[i], &answer.rules.items[i],
 			   fleet->sent_ns + answer.lease_ms * NS_PER_MS, round);
 	shares_set_hosts(fleet->datapath, (uint32_t)answer.hosts);
-	if ((code = enforce(fleet, err)))
+	if ((code = enforce(fleet, round, err)))
 		return code;
 	return round->heavy.count ? heavy_keys_raise(fleet->datapath, &round->heavy, err) : 0;
 }
@@ -134,10 +160,10 @@ static void send_request(struct fleet *fleet, struct round *round, redis_callbac
 	for (size_t i = 0; i < fleet->leases.count; i++)
 		json_array_append_new(rules, lease_ask(&fleet->leases.items[i], round));
 	fleet->sent_ns = boot_ns();
-	request = json_pack("{ss ss sI sI sb so}", "id", fleet->id, "name", fleet->name, "weight",
-			    (json_int_t)fleet->settings->weight, "sequence",
+	request = json_pack("{ss ss sI sI sb so so*}", "id", fleet->id, "name", fleet->name,
+			    "weight", (json_int_t)fleet->settings->weight, "sequence",
 			    (json_int_t)(fleet->sent_ns / 1000), "leaving", round->is_leaving,
-			    "rules", rules);
+			    "rules", rules, "clock", reckon(fleet));
 	text = json_dumps(request, JSON_COMPACT);
 	redis_run(fleet->redis, &sync_script, &round->keys,
 		  &(string_list){(char *[]){text, fleet->terms}, 2, 2}, callback, fleet);
@@ -156,7 +182,7 @@ void sync_now(struct fleet *fleet)
 
 	tend(fleet, &round);
 	/* A request says what is in force, so none is sent if that is not known. */
-	if ((code = enforce(fleet, &err)))
+	if ((code = enforce(fleet, &round, &err)))
 		sync_set_failure(fleet, err.text);
 	/* What keys use in an outage is dropped: it would be charged as if it had come at once. */
 	if (round.keyed_leases && !fleet->is_waiting)

@@ -5,15 +5,16 @@ local TOTAL = ledger.layout({'held', 'level', 'surplus', 'spare', 'refilled'},
 	{'want', 'weight', 'granted', 'held'})
 local PORTION = ledger.layout({'held', 'owed', 'level', 'surplus', 'hosts', 'seen'},
 	{'seen', 'leased', 'step', 'fading', 'want', 'weight', 'granted', 'held'})
-local QUOTA = ledger.layout({'window', 'drawn', 'ahead', 'used', 'pull'},
+local QUOTA = ledger.layout({'window', 'drawn', 'ahead', 'used', 'pull', 'shift'},
 	{'seen', 'window', 'drawn', 'ahead', 'used', 'pull'})
 
 local kinds = {}
 
--- If Redis itself was away, the others have kept their shares too, and are about to say so.
+-- If Redis itself was away, the others have kept their shares too, and say so once they have
+-- connected again.
 local function notice_absence(book, idle_ms, held, round)
 	if not book.is_new and idle_ms > LEASE_MS and held > 0 then
-		book.pool.frozen_until = round.now + LEASE_MS / 2
+		book.pool.frozen_until = round.now + LEASE_MS
 	end
 end
 
@@ -74,7 +75,7 @@ end
 -- The first window that may grow. Hosts hold blocks of two, which a new ledger knows nothing of.
 local function first_thawed(pool, period_ms, round)
 	if round.frozen or round.now < pool.frozen_until then
-		return math.floor(math.min(pool.epoch, round.now) / period_ms) + 2
+		return math.floor((math.min(pool.epoch, round.now) - pool.shift) / period_ms) + 2
 	end
 	return 0
 end
@@ -92,10 +93,13 @@ end
 function kinds.quota(report, terms, round)
 	local book = ledger.open(KEYS[report.key], QUOTA, report.id, round)
 	local pool, period_ms = book.pool, report.period_ns / 1e6
-	local window = math.floor(round.now / period_ms)
-	-- A clock that steps back must not open a window for the second time.
-	window = pool.window == window + 1 and pool.window or window
-	local left_ms = (window + 1) * period_ms - round.now
+	if book.is_new and report.epoch ~= 0 then
+		-- This host knows how the ledger that was lost counted its windows.
+		pool.window, pool.shift = report.window, report.shift_ms
+	elseif book.is_new then
+		pool.shift = math.floor(round.offset % period_ms)
+	end
+	local window, left_ms = steady.window(pool, period_ms, round)
 	quotas.roll(pool, window)
 	if report.window + 1 >= window then
 		ledger.notice_loss(book, report.epoch)
@@ -121,9 +125,11 @@ function kinds.quota(report, terms, round)
 			thaws = first_thawed(pool, period_ms, round),
 		})
 	end
-	ledger.close(book, claim, left_ms + period_ms, round)
+	-- The claim has a block of the next window too, which may be stretched.
+	ledger.close(book, claim, left_ms + 2 * period_ms, round)
 	return {
-		epoch = pool.epoch, window = window, left_us = math.floor(left_ms * 1000),
+		epoch = pool.epoch, window = window, shift_ms = pool.shift,
+		left_us = math.floor(left_ms * 1000),
 		allowance = math.min(math.max(allowance - report.carried, 0), terms.count),
 		next_allowance = math.min(next_allowance, terms.count),
 		drawn = math.min(pool.drawn, terms.count),
@@ -135,11 +141,11 @@ function kinds.sources(report, _, round)
 	return {debts = sources.sync(KEYS[report.key], KEYS[report.key + 1], report, round)}
 end
 
-local function answer(now_ms)
+local function answer(utc_ms)
 	local request, own_terms = cjson.decode(ARGV[1]), cjson.decode(ARGV[2])
 	local round = {
-		now = now_ms, id = request.id, sequence = request.sequence,
-		weight = request.weight, leaving = request.leaving,
+		utc = utc_ms, id = request.id, sequence = request.sequence,
+		weight = request.weight, leaving = request.leaving, longest_life_ms = 0,
 	}
 	local fleet, rules = members.sync(KEYS[1], request, ARGV[2], round), {}
 	for i, report in ipairs(request.rules) do
@@ -150,8 +156,13 @@ local function answer(now_ms)
 		rule.dissent = dissent and {host = dissent.host, text = dissent.text}
 		rules[i] = rule
 	end
+	-- The ledgers' times mean nothing without the fleet's clock.
+	if round.longest_life_ms > LEASE_MS then
+		ledger.keep(KEYS[1], round.longest_life_ms)
+	end
 	return {
 		cjson.encode({
+			origin = fleet.origin, time_ms = math.floor(round.now),
 			hosts = round.hosts, interval_ms = round.interval, lease_ms = LEASE_MS,
 			namesake = fleet.namesake == request.name, rules = rules[1] and rules,
 		}),
@@ -159,8 +170,8 @@ local function answer(now_ms)
 	}
 end
 
-local function sync(now_ms)
-	local ok, result = pcall(answer, now_ms)
+local function sync(utc_ms)
+	local ok, result = pcall(answer, utc_ms)
 	if ok then
 		return result
 	end

@@ -95,16 +95,23 @@ static void total_start(struct lease *lease, const json_t *memory)
 
 static void total_tend(struct lease *lease, struct round *round)
 {
-	const uint64_t *memo = lease->share.memo;
-	uint64_t parts = memo[MEMO_STORED_PARTS] ?: SHARE_WHOLE / round->expected_hosts;
-
-	if (lease->share.rate_part == 0 && lease_is_stranded(lease, round))
-		hold(lease, parts, parts);
+	if (lease->reading.rolled)
+		lease->share.rate_part = lease->share.burst_part = lease->reading.share.next_part;
 	if (lease->share.burst_part < lease->share.rate_part)
 		save_overflow(lease, round->now_ns);
 	else
 		lease->saved_ns = 0;
 	size_bucket(lease);
+}
+
+static void total_plan_roll(const struct lease *lease, const struct round *round,
+			    struct share *share)
+{
+	uint64_t parts =
+		share->memo[MEMO_STORED_PARTS] ?: SHARE_WHOLE / lease_even_parts(lease, round);
+
+	share->next_part = (double)parts / SHARE_WHOLE;
+	share->rolls_ns = share->rate_part > 0 ? 0 : share->ends_ns;
 }
 
 /* A sender that backs off never shows all its demand, and an idle host must get a packet back. */
@@ -169,6 +176,7 @@ const struct lease_kind total_kind = {
 	.tend = total_tend,
 	.ask = total_ask,
 	.take = total_take,
+	.plan_roll = total_plan_roll,
 	.remember = total_remember,
 	.describe = total_describe,
 };

@@ -193,7 +193,7 @@ static const struct key keys[] = {
 		.least = 1,
 		.most = REDIS_MAX_HOSTS,
 		.default_text = "1",
-		.help = "what divides a limit until Redis has been reached",
+		.help = "what divides a limit for a host with no share in an outage",
 	},
 	{
 		.name = "weight",

@@ -15,7 +15,7 @@ STEP_MS = 100
 
 
 class Script:
-    """With `own_clock`, the time is `now_ms` and not Redis's."""
+    """With `own_clock`, the time is `now_ms`, and Redis's clock is `wrong_ms` ahead of that."""
 
     def __init__(self, lab, redis, own_clock=True):
         names = re.findall(r'LUA_FILE\("(.*?)"\)', (SOURCES / "sync.c").read_text())
@@ -23,14 +23,15 @@ class Script:
         if own_clock:
             texts["clock.lua"] = "return sync(tonumber(ARGV[3]))"
         self.digest = redis.command("SCRIPT", "LOAD", "".join(texts.values()))
-        self.now_ms = 1_800_000_000_000
+        self.now_ms, self.wrong_ms = 1_800_000_000_000, 0
         self._socket = lab.enter_context(socket.socket(socket.AF_UNIX))
         self._socket.connect(str(redis.socket))
         self._replies = lab.enter_context(self._socket.makefile("rb"))
 
     def run(self, request):
         keys, *arguments = request
-        words = map(str, ["EVALSHA", self.digest, len(keys), *keys, *arguments, self.now_ms])
+        words = map(str, ["EVALSHA", self.digest, len(keys), *keys, *arguments,
+                          self.now_ms + self.wrong_ms])
         lines = [f"${len(word)}\r\n{word}\r\n" for word in words]
         self._socket.sendall(f"*{len(lines)}\r\n{''.join(lines)}".encode())
         return json.loads(_read_reply(self._replies)[0])
@@ -45,8 +46,10 @@ class Host:
         self.name, self.weight, self.demand = name, weight, demand
         self.count, self.period_ms, self.burst = count, period_ms, burst or count
         self.sequence = self.epoch = 0
+        self.answer = self.heard_ms = None
 
-    def request(self, leaving=False):
+    def request(self, leaving=False, now_ms=None):
+        """With `now_ms`, it says what it makes the fleet's time."""
         self.sequence += 1
         limit = f"{self.count} in {self.period_ms} ms, burst {self.burst}"
         terms = {"class": self.KIND, "count": self.count, "period_ns": f"{self.period_ms}000000",
@@ -55,6 +58,9 @@ class Host:
                 "demand": self.demand, **self.report(terms)}
         request = {"id": self.name, "name": self.name, "weight": self.weight, "leaving": leaving,
                    "sequence": self.sequence, "rules": [rule]}
+        if now_ms and self.heard_ms:
+            request["clock"] = {"origin": self.answer["origin"],
+                                "time_ms": self.answer["time_ms"] + now_ms - self.heard_ms}
         return ["members", *self.KEYS], json.dumps(request), json.dumps({"r": terms})
 
     def hear(self, answer):
@@ -63,7 +69,8 @@ class Host:
         self.take(self.rule)
 
     def sync(self, script, leaving=False):
-        self.hear(script.run(self.request(leaving)))
+        self.hear(script.run(self.request(leaving, script.now_ms)))
+        self.heard_ms = script.now_ms
         return self.rule
 
 
@@ -86,12 +93,13 @@ class TotalHost(Host):
 
 class QuotaHost(Host):
     KIND = "quota"
-    window = allowance = next_allowance = used = carried = carried_epoch = life = 0
+    window = allowance = next_allowance = used = carried = carried_epoch = life = shift_ms = 0
 
     def report(self, terms):
         return {"id": f"{self.name}.{self.life}", "period_ns": terms["period_ns"],
                 **{key: getattr(self, key) for key in
-                   ("window", "allowance", "next_allowance", "used", "carried", "carried_epoch")}}
+                   ("window", "allowance", "next_allowance", "used", "carried", "carried_epoch",
+                    "shift_ms")}}
 
     def enter(self, window):
         if window != self.window:
@@ -99,6 +107,7 @@ class QuotaHost(Host):
             self.window, self.next_allowance, self.used, self.carried = window, 0, 0, 0
 
     def take(self, rule):
+        self.shift_ms = rule["shift_ms"]
         if self.window == rule["window"] + 1:
             self.allowance = rule["next_allowance"]
         else:
@@ -115,7 +124,8 @@ class QuotaHost(Host):
     def reboot(self):
         self.carried, self.carried_epoch = self.carried + self.used, self.epoch
         self.life += 1
-        self.allowance = self.next_allowance = self.used = self.epoch = 0
+        self.allowance = self.next_allowance = self.used = self.epoch = self.shift_ms = 0
+        self.heard_ms = None
 
 
 class PortionHost(Host):

@@ -81,9 +81,42 @@ def test_host_with_a_portion_of_0_takes_an_even_part_until_redis_is_back(make_fl
              "the portions to fit the count again")
 
 
+def test_host_that_holds_nothing_gets_an_even_part_with_no_controller(make_fleet, redis):
+    fleet = old, new = make_fleet(2)
+    rules = ({"name": "log", "port": PORT, "per": "total", "algorithm": "sliding-log",
+              "rate": "10/hour"},
+             {"name": "bucket", "port": 5001, "per": "total", "rate": "20/hour", "burst": 20})
+    fleet.start(*rules, only=[old])
+    # No share grows for a lease after this, so the newcomer gets none.
+    redis.command("FLUSHALL")
+    old.wait_for_syncs()
+    fleet.launch(*rules, only=[new])
+    wait_for(lambda: new.report["hosts"] == 2, "the newcomer to sync")
+    new.weir.stop(signal.SIGKILL)
+
+    probe, passed = Probe(new.link), {PORT: 0, 5001: 0}
+
+    def offer():
+        for port in passed:
+            passed[port] += probe.passed(port=port)
+        return passed
+
+    assert offer() == {PORT: 0, 5001: 0}
+    wait_for(lambda: all(offer().values()), "the lease to end")
+    assert offer() == {PORT: 5, 5001: 10}
+
+    redis.kill()
+    new.start(*rules)
+    new.wait_until("outage")
+    assert [rule["share"] for rule in new.report["rules"]] == [0.5, 0.5]
+    assert offer() == {PORT: 5, 5001: 10}
+
+
 def test_on_outage_needs_no_controller(make_fleet):
     fleet = dead, _ = make_fleet(2)
-    fleet.start(TOTAL, OPEN, CLOSED)
+    # Its window always ends before its lease does.
+    short = {**OPEN, "name": "short", "port": 5003, "algorithm": "fixed-window", "rate": "10/s"}
+    fleet.start(TOTAL, OPEN, CLOSED, short)
     probe = Probe(dead.link)
     fleet.load(2000, 2000)
     fleet.wait_for_rates(500, 500)
@@ -92,6 +125,7 @@ def test_on_outage_needs_no_controller(make_fleet):
     dead.weir.stop(signal.SIGKILL)
     with fleet.held_to(1500, burst=150):
         wait_until_open_and_closed(probe)
+        assert probe.passed(port=short["port"]) == 50
         fleet.wait_for_rates(500, 1000)
 
 

@@ -1,4 +1,4 @@
-"""A wall clock for one instance of weir alone, by libfaketime. The machine's is never changed."""
+"""A wall clock for one weir or Redis alone, by libfaketime. The machine's is never changed."""
 
 import sysconfig
 
@@ -6,14 +6,14 @@ FAKETIME = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/faketime/libfaketi
 
 
 class WallClock:
-    """Make it before the controller starts."""
+    """Make it before the process starts."""
 
-    def __init__(self, weir, folder, ahead_s=0):
-        self.file, self.ahead_s = folder / f"{weir.instance}.clock", 0
+    def __init__(self, program, folder, ahead_s=0):
+        self.file, self.ahead_s = folder / f"{program.instance}.clock", 0
         self.step(ahead_s)
-        weir.environment.update(LD_PRELOAD=FAKETIME, FAKETIME_TIMESTAMP_FILE=str(self.file),
-                                FAKETIME_NO_CACHE="1", DONT_FAKE_MONOTONIC="1",
-                                ASAN_OPTIONS="verify_asan_link_order=0")
+        program.environment.update(LD_PRELOAD=FAKETIME, FAKETIME_TIMESTAMP_FILE=str(self.file),
+                                   FAKETIME_NO_CACHE="1", DONT_FAKE_MONOTONIC="1",
+                                   ASAN_OPTIONS="verify_asan_link_order=0")
 
     def step(self, seconds):
         self.ahead_s += seconds

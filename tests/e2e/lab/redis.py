@@ -9,6 +9,7 @@
 import contextlib
 import ipaddress
 import itertools
+import os
 import shutil
 import signal
 import socket
@@ -92,7 +93,7 @@ class Redis:
         self.port = next(_ports) if host else 0
         self.folder = _private_folder(lab)
         self.socket = self.folder / "socket"
-        self.process = None
+        self.process, self.instance, self.environment = None, self.folder.name, dict(os.environ)
         self.endpoint = f"[{address}]:{self.port}" if ":" in address else f"{address}:{self.port}"
         self.url = f"redis{'s' if tls else ''}://{self.endpoint}"
         if not host:
@@ -115,7 +116,7 @@ class Redis:
 
     def start(self):
         argv = self.host.command(*self._argv) if self.host else self._argv
-        self.process = subprocess.Popen(argv, stdin=subprocess.DEVNULL)
+        self.process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, env=self.environment)
         wait_for(self._answers, "Redis to answer")
 
     def _answers(self):

@@ -1,0 +1,39 @@
+/* The connections that shares_spare_flow() lets by. */
+#include "datapath/private.h"
+#include "datapath/shares.h"
+
+/* Places are taken in turn, so a closed connection keeps its own until its last packets are out. */
+static size_t take_place(struct datapath *datapath)
+{
+	size_t place = datapath->own_flow_count++ % MAX_OWN_FLOWS;
+
+	for (size_t i = 0; i < MAX_OWN_FLOWS && datapath->own_flow_is_open[place]; i++)
+		place = datapath->own_flow_count++ % MAX_OWN_FLOWS;
+	datapath->own_flow_is_open[place] = true;
+	return place;
+}
+
+static void add_flow(struct datapath *datapath, struct own_flow added)
+{
+	struct shared *shared = datapath->maps.shared;
+	struct own_flow *flow = &shared->own_flows[take_place(datapath)];
+
+	shared->own_ports[flow->local_port / 64] &= ~(1ull << flow->local_port % 64);
+	*flow = added;
+	/* Another flow may have the port of the one that has gone. */
+	for (flow = shared->own_flows; flow < shared->own_flows + MAX_OWN_FLOWS; flow++)
+		if (flow->local_port)
+			shared->own_ports[flow->local_port / 64] |= 1ull << flow->local_port % 64;
+}
+
+void shares_spare_flow(struct datapath *datapath, const struct prefix *remote, uint16_t remote_port,
+		       uint16_t local_port, bool spare)
+{
+	if (spare) {
+		add_flow(datapath, (struct own_flow){remote->address, remote_port, local_port, 0});
+		return;
+	}
+	for (size_t i = 0; i < MAX_OWN_FLOWS; i++)
+		if (datapath->maps.shared->own_flows[i].local_port == local_port)
+			datapath->own_flow_is_open[i] = false;
+}
