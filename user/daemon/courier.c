@@ -30,7 +30,7 @@ static void wake_in(struct controller *controller, unsigned int wait_ms)
 {
 	event_base_update_cache_time(controller->base);
 	event_add(controller->courier.timer,
-		  &(struct timeval){.tv_usec = (suseconds_t)wait_ms * 1000});
+		  &(struct timeval){wait_ms / 1000, (suseconds_t)(wait_ms % 1000) * 1000});
 }
 
 static struct ticket *await(struct controller *controller)
@@ -226,7 +226,15 @@ static void on_written(struct controller *controller, enum standing_verdict verd
 static void on_read(struct controller *controller, const struct standing_reply *reply)
 {
 	struct standing_cursor was = controller->history.ledger->cursor;
+	struct error err;
 
+	if (ledger_is_outdated(controller->history.ledger, reply->now_ms)) {
+		if (intake_start_over(controller, &err))
+			fail(controller, err.text);
+		else
+			start_read(controller);
+		return;
+	}
 	intake_reply(controller, reply);
 	if (reply->verdict != STANDING_MORE)
 		start_write(controller);

@@ -45,6 +45,9 @@ void courier_report(const struct controller *controller, json_t *fleet, string_l
 /* Takes what is new in the reply to a read. */
 void intake_reply(struct controller *controller, const struct standing_reply *reply);
 
+/* Forgets all decrees, so that none is put back. What they have done here stays. */
+int intake_start_over(struct controller *controller, struct error *err);
+
 /* Takes decrees that this host has written. */
 void intake_own(struct controller *controller, const standing_list *items);
 

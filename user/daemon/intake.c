@@ -12,6 +12,7 @@
 #include "policy/text.h"
 
 #define MAX_JUNK_SHOWN 16
+#define DAY_MS	       (NS_PER_DAY / NS_PER_MS)
 
 /* A reply, sorted out. */
 struct news {
@@ -47,6 +48,8 @@ static void note_news(struct ledger *ledger, const struct news *news)
 	for (size_t i = 0; i < news->outdated.count; i++)
 		note_missing(ledger, news->outdated.items[i], true);
 	ledger->cursor = reply->cursor;
+	if (reply->verdict == STANDING_DONE)
+		ledger->synced_ms = reply->now_ms;
 }
 
 static void tell(struct controller *controller, const struct enactment *enactment,
@@ -166,6 +169,29 @@ static size_t room_left(size_t used, size_t limit)
 	return used < 2 * limit ? 2 * limit - used : 0;
 }
 
+/* Once a day it is news that there is none, so that a later controller can tell its absence. */
+static bool has_news(const struct ledger *ledger, const struct standing_reply *reply)
+{
+	return reply->items.count ||
+	       memcmp(&reply->cursor, &ledger->cursor, sizeof(reply->cursor)) != 0 ||
+	       (ledger->holdings.count && reply->now_ms / DAY_MS != ledger->synced_ms / DAY_MS);
+}
+
+int intake_start_over(struct controller *controller, struct error *err)
+{
+	CLEANUP(history_free) struct history next = history_copy(&controller->history);
+	int code;
+
+	ledger_release(&next.ledger);
+	history_match_ledger(&next);
+	if (!(code = commit_decrees(controller, &next, false, err)))
+		log_line(
+			"this host has been away from the fleet for over 30 days; changes that the "
+			"fleet has dropped since are now its own, in `weir bans` and `weir "
+			"status`");
+	return code;
+}
+
 void intake_reply(struct controller *controller, const struct standing_reply *reply)
 {
 	const struct ledger *ledger = controller->history.ledger;
@@ -173,7 +199,7 @@ void intake_reply(struct controller *controller, const struct standing_reply *re
 	json_t *junk = controller->courier.junk;
 	struct error err;
 
-	if (!reply->items.count && !memcmp(&reply->cursor, &ledger->cursor, sizeof(reply->cursor)))
+	if (!has_news(ledger, reply))
 		return;
 	if (reply->cursor.epoch != ledger->cursor.epoch)
 		json_object_clear(junk);

@@ -75,6 +75,7 @@ struct ledger *ledger_own(struct ledger **held)
 	}
 	own = ledger_new(shared->prefix);
 	own->cursor = shared->cursor;
+	own->synced_ms = shared->synced_ms;
 	own->holdings = shared->holdings;
 	vector_unshare(&own->holdings);
 	for (size_t i = 0; i < own->holdings.count; i++)
@@ -122,6 +123,12 @@ void ledger_forget_ended(struct ledger *ledger, uint64_t now_ms)
 			holding_free(holding);
 	}
 	ledger->holdings.count = kept;
+}
+
+bool ledger_is_outdated(const struct ledger *ledger, uint64_t now_ms)
+{
+	return ledger->holdings.count && ledger->synced_ms &&
+	       now_ms >= ledger->synced_ms + DECREE_REMOVAL_MS;
 }
 
 size_t ledger_count_in_policy(const struct ledger *ledger)
@@ -177,9 +184,10 @@ const char *ledger_text(struct ledger *ledger)
 				  holding->failure ? json_text(holding->failure) : NULL,
 				  holding->missing));
 	}
-	json = json_pack("{ss sI sI so}", "prefix", ledger->prefix, "epoch",
+	json = json_pack("{ss sI sI sI so}", "prefix", ledger->prefix, "epoch",
 			 (json_int_t)ledger->cursor.epoch, "position",
-			 (json_int_t)ledger->cursor.position, "decrees", rows);
+			 (json_int_t)ledger->cursor.position, "synced_ms",
+			 (json_int_t)ledger->synced_ms, "decrees", rows);
 	return ledger->text = json_dumps(json, JSON_COMPACT);
 }
 
@@ -208,15 +216,16 @@ static bool parse_holding(json_t *row, struct ledger *ledger)
 struct ledger *ledger_parse(json_t *json)
 {
 	CLEANUP(ledger_release) struct ledger *ledger = NULL;
-	json_int_t epoch, position;
+	json_int_t epoch, position, synced = 0;
 	const char *prefix;
 	json_t *rows;
 
-	if (json_unpack(json, "{ss sI sI so}", "prefix", &prefix, "epoch", &epoch, "position",
-			&position, "decrees", &rows))
+	if (json_unpack(json, "{ss sI sI s?I so}", "prefix", &prefix, "epoch", &epoch, "position",
+			&position, "synced_ms", &synced, "decrees", &rows))
 		return NULL;
 	ledger = ledger_new(prefix);
 	ledger->cursor = (struct standing_cursor){(uint64_t)epoch, (uint64_t)position};
+	ledger->synced_ms = (uint64_t)synced;
 	for (size_t i = 0; i < json_array_size(rows); i++)
 		if (!parse_holding(json_array_get(rows, i), ledger))
 			return NULL;

@@ -24,6 +24,7 @@ struct ledger {
 	unsigned int references;
 	char *prefix; /* of the fleet's keys */
 	struct standing_cursor cursor;
+	uint64_t synced_ms; /* when it last had all that Redis has, to within a day; or 0 */
 	VECTOR(struct holding) holdings; /* in the order of their subjects */
 	char *text;			 /* as it is stored; NULL until then */
 };
@@ -45,6 +46,10 @@ struct holding *ledger_find(const struct ledger *ledger, const char *subject);
 struct holding *ledger_place(struct ledger *ledger, const char *subject);
 
 void ledger_forget_ended(struct ledger *ledger, uint64_t now_ms);
+
+/* Whether removals that it has not seen may have come to Redis, and been forgotten there. */
+bool ledger_is_outdated(const struct ledger *ledger, uint64_t now_ms);
+
 size_t ledger_count_in_policy(const struct ledger *ledger);
 
 /* The earliest, or 0. */

@@ -127,6 +127,36 @@ def test_hosts_put_back_what_a_stale_replica_lacks(a, redis):
     wait_for(lambda: redis.command("HEXISTS", TEXTS, f"ban {NEIGHBOUR}"), "the ban to be put back")
 
 
+def predate_last_sync(weir, days):
+    """Edits the stored state, and gives it the checksum of user/base/bytes.c."""
+    path = weir.state / "state.json"
+    head, body = path.read_bytes().split(b"\n", 1)
+    synced_ms = json.loads(head + body)["fleet"]["synced_ms"]
+    body = body.replace(b'"synced_ms":%d' % synced_ms,
+                        b'"synced_ms":%d' % (synced_ms - days * 86_400_000))
+    total = len(body) + 1
+    for at in range(0, len(body), 8):
+        total = (total ^ int.from_bytes(body[at:at + 8], "little")) * 0x9E3779B97F4A7C15 % 2**64
+        total ^= total >> 29
+    path.write_bytes(b'{"version":1,"checksum":"%016x",\n' % total + body)
+
+
+def test_a_host_that_was_away_for_longer_than_a_removal_puts_nothing_back(a, b, redis):
+    everywhere(a, f"ban {SOURCE}")
+    agree(a, b)
+    b.stop(signal.SIGUSR2)
+    everywhere(a, f"unban {SOURCE}")
+    a.stop(signal.SIGUSR2)
+    redis.command("DEL", HEAD, TEXTS, ORDER, ENDS)
+    predate_last_sync(b, days=31)
+    b.run("-c", b.policy_file)
+    wait_for(lambda: not b.status()["degraded"], "the host to reach Redis")
+    # The second waits for whatever the host writes after the first.
+    everywhere(b, f"ban {NEIGHBOUR}", f"ban {NEIGHBOUR} --for 1h")
+    assert not redis.command("HEXISTS", TEXTS, f"ban {SOURCE}")
+    assert b.logged("away from the fleet") and SOURCE in b.banned()
+
+
 def test_keys_expire_with_the_last_change(a, redis):
     keys = HEAD, TEXTS, ORDER, ENDS
     everywhere(a, f"ban {SOURCE} --for 1h")
