@@ -185,6 +185,16 @@ static void what_the_kernel_learnt_ages_across_a_reboot(void **state)
 	free(known.sources.items);
 }
 
+static void bans_that_cannot_be_removed_are_an_error(void **state)
+{
+	AUTO_FREE char *path = memory_format("%s/earned-bans", (char *)*state);
+	struct error err;
+
+	assert_int_equal(store_write_bans(*state, &(earned_ban_list){0}, &then, &err), 0);
+	assert_int_equal(mkdir(path, 0700), 0);
+	assert_int_equal(store_write_bans(*state, &(earned_ban_list){0}, &then, &err), -EISDIR);
+}
+
 #define IN_A_FOLDER(test) cmocka_unit_test_setup_teardown(test, make_folder, remove_folder)
 
 int main(void)
@@ -195,6 +205,7 @@ int main(void)
 		IN_A_FOLDER(any_damage_to_the_state_is_refused),
 		IN_A_FOLDER(copy_of_a_list_reads_back_until_it_is_unused),
 		IN_A_FOLDER(what_the_kernel_learnt_ages_across_a_reboot),
+		IN_A_FOLDER(bans_that_cannot_be_removed_are_an_error),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

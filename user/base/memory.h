@@ -32,6 +32,12 @@ __attribute__((returns_nonnull, format(printf, 1, 0))) char *memory_vformat(cons
 				       sizeof(__typeof__(*(vector)->items))),                      \
 	 &(vector)->items[(vector)->count++])
 
+/* Gives a vector that was copied by assignment items of its own. */
+#define vector_unshare(vector)                                                                     \
+	((vector)->items =                                                                         \
+		 memory_copy((vector)->items, (vector)->count, sizeof(*(vector)->items)),          \
+	 (vector)->room = (vector)->count)
+
 __attribute__((returns_nonnull)) void *memory_grow(void *items, size_t count, size_t *room,
 						   size_t size);
 

@@ -1,4 +1,4 @@
-/* Facts about other processes, from /proc. */
+/* Facts about processes, from /proc; and the signals that end this one. */
 #pragma once
 
 #include <sys/types.h>

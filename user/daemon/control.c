@@ -46,17 +46,6 @@ struct control {
 	size_t held_bytes;
 };
 
-json_t *json_text(const char *text)
-{
-	AUTO_FREE char *copy = memory_format("%s", text);
-	json_t *string = json_string(text);
-
-	for (char *at = copy; !string && *at; at++)
-		if (*at & 0x80)
-			*at = '?';
-	return string ? string : json_string(copy);
-}
-
 static void client_free(struct client *client)
 {
 	TAILQ_REMOVE(&client->control->clients, client, siblings);

@@ -11,9 +11,9 @@
 #include <sys/types.h>
 
 #include <event2/event.h>
-#include <jansson.h>
 
 #include "base/error.h"
+#include "base/json.h"
 
 #define CONTROL_MAX_REQUEST_BYTES (4u << 20) /* of the line */
 
@@ -44,6 +44,3 @@ void client_progress(struct client *client, uint64_t entries, double fraction);
 
 /* Who is asking, for the log. The client owns the text. */
 const char *client_author(const struct client *client);
-
-/* A JSON string from text that need not be UTF-8. */
-json_t *json_text(const char *text);

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/instance.h"
+#include "daemon/report.h"
 #include "daemon/store.h"
 #include "datapath/netlink.h"
 
@@ -35,6 +36,19 @@ void controller_trouble(struct controller *controller, enum trouble trouble, con
 		log_line("degraded: %s", text);
 	free(*held);
 	*held = text ? memory_format("%s", text) : NULL;
+}
+
+json_t *controller_health(const struct controller *controller, string_list *degraded)
+{
+	json_t *fleet;
+
+	for (enum trouble trouble = 0; trouble < TROUBLE_COUNT; trouble++)
+		if (controller->troubles[trouble])
+			lines_add(degraded, "%s", controller->troubles[trouble]);
+	report_troubles(controller->datapath, degraded);
+	fleet = fleet_report(controller->fleet, degraded);
+	courier_report(controller, fleet, degraded);
+	return fleet;
 }
 
 /* The loader may be writing copies, and an unstored state may have fewer than the disk's. */

@@ -42,7 +42,7 @@ struct controller {
 	struct history history;
 	uint64_t stored_offset_ns; /* UTC less the boot clock, in the stored state */
 	uint64_t chores_due_ns;
-	bool untidy;
+	bool untidy; /* controller_tidy() has work to do */
 	struct learnt learnt;
 	struct courier courier;
 	struct service service;
@@ -54,7 +54,7 @@ struct controller {
 	char *pins;
 	struct datapath *datapath;
 	struct fleet *fleet; /* NULL once the controller is ending */
-	bool enforcing;
+	bool enforcing;	     /* this controller has put a state in force */
 	struct event_base *base;
 	struct event *deadline;
 	struct control *control;
@@ -73,6 +73,9 @@ void controller_stop(struct controller *controller, bool detach);
 
 /* Sets or, with NULL, clears a reason to be degraded. Logs it if it is news. */
 void controller_trouble(struct controller *controller, enum trouble trouble, const char *text);
+
+/* Adds every reason to be degraded. Returns the "fleet" of a status, which the caller owns. */
+json_t *controller_health(const struct controller *controller, string_list *degraded);
 
 /* Gives back the memory and the files that changes have left unused. */
 void controller_tidy(struct controller *controller);

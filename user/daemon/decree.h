@@ -51,7 +51,7 @@ enum subject_kind {
 
 enum subject_kind subject_kind(const struct change *change);
 
-/* "rule ssh", "rule ssh for 192.0.2.0/24", "ban 192.0.2.1", "pause ssh". The caller frees it. */
+/* "rule ssh", "rule ssh for 192.0.2.0/24", "ban 192.0.2.1" and so on. The caller frees it. */
 char *subject_name(const struct change *change);
 
 /* Whether a subject of that name is a rule or an override. */

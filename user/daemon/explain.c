@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "daemon/control.h"
+#include "base/json.h"
 #include "daemon/report.h"
 #include "datapath/explain.h"
 #include "policy/text.h"

@@ -3,9 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/control.h"
+#include "base/json.h"
 #include "policy/redis.h"
-#include "policy/rule.h"
 
 static char *copy_of(const char *text)
 {

@@ -3,20 +3,16 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
-#include "daemon/control.h"
+#include "base/json.h"
 #include "policy/keys.h"
 #include "policy/text.h"
 
 static void put_time(json_t *decree, const char *name, uint64_t time_ms)
 {
 	json_object_set_new(decree, name, json_integer((json_int_t)time_ms));
-}
-
-static uint64_t later(uint64_t a, uint64_t b)
-{
-	return a > b ? a : b;
 }
 
 /* Signs a decree, and checks it as every other host will. */
@@ -27,7 +23,7 @@ static int issue(const struct proposal *in, const char *subject, json_t *json, s
 	CLEANUP(decree_free) struct decree decree = {0};
 	AUTO_FREE char *text = NULL;
 
-	put_time(json, "version", later(in->now_ms, held ? held->version + 1 : 0));
+	put_time(json, "version", MAX(in->now_ms, held ? held->version + 1 : 0));
 	json_object_set_new(json, "by", json_text(in->author));
 	text = json_dumps(json, JSON_COMPACT);
 	if (items->count == STANDING_MAX_BATCH)
@@ -50,8 +46,7 @@ static uint64_t end_of(const struct proposal *in, const struct change *change,
 		return removal_ms;
 	if (!change->for_ns)
 		return STANDING_FOREVER_MS;
-	return later(in->now_ms + change->for_ns / NS_PER_MS + 1,
-		     held->ends_ms < removal_ms ? held->ends_ms : removal_ms);
+	return MAX(in->now_ms + change->for_ns / NS_PER_MS + 1, MIN(held->ends_ms, removal_ms));
 }
 
 /* The keys of earlier decrees go along. Those that the rule has dropped since are reset. */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "daemon/control.h"
+#include "base/json.h"
 #include "datapath/bans.h"
 #include "datapath/owner.h"
 #include "datapath/pacing.h"

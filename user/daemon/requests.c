@@ -13,12 +13,7 @@ json_t *requests_status(const struct controller *controller)
 	json_t *status = report_status(controller->datapath, controller->instance);
 	CLEANUP(strings_free) string_list degraded = {0};
 
-	for (enum trouble trouble = 0; trouble < TROUBLE_COUNT; trouble++)
-		if (controller->troubles[trouble])
-			lines_add(&degraded, "%s", controller->troubles[trouble]);
-	report_troubles(controller->datapath, &degraded);
-	json_object_set_new(status, "fleet", fleet_report(controller->fleet, &degraded));
-	courier_report(controller, json_object_get(status, "fleet"), &degraded);
+	json_object_set_new(status, "fleet", controller_health(controller, &degraded));
 	json_object_set_new(status, "degraded", report_lines(&degraded));
 	report_history(status, &controller->history, controller->datapath);
 	json_object_set_new(status, "controller",

@@ -8,7 +8,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/controller.h"
-#include "daemon/report.h"
 
 #define START_EXTENSION_US (90 * 1000 * 1000)
 #define PINGS_PER_TIMEOUT  8
@@ -35,11 +34,7 @@ static char *describe(const struct controller *controller)
 	CLEANUP(strings_free) string_list amiss = {0};
 	size_t rules = datapath_rule_count(controller->datapath);
 
-	for (enum trouble trouble = 0; trouble < TROUBLE_COUNT; trouble++)
-		if (controller->troubles[trouble])
-			lines_add(&amiss, "%s", controller->troubles[trouble]);
-	report_troubles(controller->datapath, &amiss);
-	json_decref(fleet_report(controller->fleet, &amiss));
+	json_decref(controller_health(controller, &amiss));
 	if (amiss.count)
 		return memory_format("degraded: %s", amiss.items[0]);
 	if (!controller->history.states[STATE_NOW].plan->policy.interfaces.count)

@@ -8,31 +8,20 @@
 
 #include "base/bytes.h"
 #include "daemon/history.h"
+#include "daemon/stamp.h"
 #include "datapath/bans.h"
 #include "datapath/known.h"
 
 #define STORE_VERSION 1
 #define STATE_NAME    "state.json"
 
-/* Both clocks at one moment, and which boot it was in. */
-struct stamp {
-	char boot_id[40];
-	uint64_t boot_ns;
-	uint64_t utc_ns;
-};
-
-struct stamp stamp_now(void);
-
-/* UTC counts only if the boots differ. */
-uint64_t stamp_passed_ns(const struct stamp *then, const struct stamp *now);
-
-/* A time on the boot clock of `then`, on that of `now`. */
-uint64_t stamp_translate(const struct stamp *then, const struct stamp *now, uint64_t time_ns);
-
 /* Puts the contents on the disk under a temporary name, for store_publish() or store_discard(). */
 int store_stage(const char *folder, const char *name, const bytes *contents, struct error *err);
 int store_publish(const char *folder, const char *name, struct error *err);
 void store_discard(const char *folder, const char *name);
+
+/* It is gone from the disk when this returns. That there was none is no error. */
+int store_remove(const char *folder, const char *name, struct error *err);
 
 /* Gives a file that cannot be used another name, and returns its path. The caller frees it. */
 char *store_set_aside(const char *folder, const char *name);

@@ -1,8 +1,7 @@
-/* The binary files of the state folder: copies of lists, earned bans and known sources. */
+/* The state folder's binary files: copies of lists, earned bans, known sources and shares. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "daemon/store.h"
 
@@ -142,12 +141,9 @@ int store_write_bans(const char *folder, const earned_ban_list *bans, const stru
 		     struct error *err)
 {
 	CLEANUP(bytes_free) bytes out = store_begin();
-	AUTO_FREE char *path = memory_format("%s/" BANS_NAME, folder);
 
-	if (!bans->count) {
-		unlink(path);
-		return 0;
-	}
+	if (!bans->count)
+		return store_remove(folder, BANS_NAME, err);
 	add_stamp(&out, now);
 	for (size_t i = 0; i < bans->count; i++) {
 		const struct earned_ban *ban = &bans->items[i];

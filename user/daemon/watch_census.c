@@ -92,14 +92,9 @@ void census_turn(struct census *census, unsigned int slot)
 	}
 }
 
-struct amount census_total(const struct census *census, unsigned int slots)
-{
-	return sum_of(census->totals, slots);
-}
-
 census_row_list census_rows(const struct census *census, unsigned int slots)
 {
-	double least = census_total(census, slots).packets / (census->set_count * CENSUS_WAYS);
+	double least = sum_of(census->totals, slots).packets / (census->set_count * CENSUS_WAYS);
 	census_row_list rows = {0};
 
 	for (struct census_set *set = census->sets; set < census->sets + census->set_count; set++) {

@@ -51,10 +51,7 @@ void census_add(struct census *census, unsigned int slot, struct census_key key,
 /* Empties a slot for its next turn, and lets the scores decay. */
 void census_turn(struct census *census, unsigned int slot);
 
-/* `slots` has a bit for each slot to sum. */
-struct amount census_total(const struct census *census, unsigned int slots);
-
-/* The keys that stand out from chance, in no order. The caller frees `items`. */
+/* The keys that stand out in the `slots` whose bits are set, in no order. Free `items`. */
 census_row_list census_rows(const struct census *census, unsigned int slots);
 
 void amount_add(struct amount *sum, const struct amount *part);

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/bytes.h"
+#include "base/ssh.h"
 
-#define SSH_PORT  22
 #define LEAST_PPS 500
 #define MOST	  (2.0 / 3) /* so two traits that most packets have are shared by many */
 

@@ -25,11 +25,5 @@ char *rule_describe_rate(const struct rule *rule, const struct rate *rate, uint6
 struct rule rule_copy(const struct rule *rule);
 void rule_free(struct rule *rule);
 
-/* Gives a vector that was copied by assignment items of its own. */
-#define vector_unshare(vector)                                                                     \
-	((vector)->items =                                                                         \
-		 memory_copy((vector)->items, (vector)->count, sizeof(*(vector)->items)),          \
-	 (vector)->room = (vector)->count)
-
 /* Refuses a fleet rule if the policy names no Redis. */
 int policy_check_scope(const struct policy *policy, const struct rule *rule, struct error *err);

@@ -1,11 +1,11 @@
 /* All that is measured of some traffic, in one pass and in bounded memory. */
 #pragma once
 
+#include "base/ssh.h"
 #include "suggest/flood.h"
 #include "suggest/flows.h"
 #include "suggest/tally.h"
 
-#define SSH_PORT      22
 #define SURVEY_PLACES 32 /* services that are followed at once */
 
 /* A TCP or UDP port, or ICMP of both families. */

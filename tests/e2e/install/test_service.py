@@ -86,6 +86,8 @@ def test_redis_and_metrics_work_once_the_network_has_come_up(lab, link, service)
     link.server.ip(f"address add {late}/24 dev eth0")
     wait_for(lambda: redis.keys() and not service.status()["degraded"], "all to be well")
     assert 'rule="r"' in link.server.run(f"curl -s --noproxy * http://{late}:9473/metrics")
+    redis.command("HSET", "{weir}:standing:1:head", "epoch", "junk")
+    assert "holds junk" in service.hear("STATUS=degraded: cannot exchange fleet changes")[-1]
 
 
 def test_reload_keeps_live_changes_and_reports_a_bad_file(service):
