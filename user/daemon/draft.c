@@ -51,14 +51,24 @@ static int join_group(struct policy *policy, struct edit edit, struct error *err
 	return policy_set(policy, &edit, err);
 }
 
+static bool stays_in_group(const struct override *override, const string_list *arguments)
+{
+	AUTO_FREE char *group = memory_format("group=\"%s\"", override->group);
+
+	return strings_have(arguments, group);
+}
+
+/* One that stays in its group is only blanked: to leave would hand its keys to another member. */
 static int put_override(struct policy *policy, const struct rule *rule, struct edit edit,
 			struct error *err)
 {
 	struct edit removal = {.rule = edit.rule, .source = edit.source};
+	struct override *old = rule ? override_find(rule, edit.source) : NULL;
 	int code;
 
-	if (rule && override_find(rule, edit.source) &&
-	    (code = policy_unset(policy, &removal, err)))
+	if (old && stays_in_group(old, edit.arguments))
+		*old = (struct override){.prefix = old->prefix};
+	else if (old && (code = policy_unset(policy, &removal, err)))
 		return code;
 	if (!edit.arguments->count || !policy_set(policy, &edit, err))
 		return 0;

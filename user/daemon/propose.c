@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
-#include "policy/keys.h"
+#include "policy/override.h"
 #include "policy/text.h"
 
 static void put_time(json_t *decree, const char *name, uint64_t time_ms)
@@ -192,6 +192,30 @@ static int sweep_along(const struct proposal *in, standing_list *items, struct e
 	return code;
 }
 
+/* An override that leaves a group hands the group's limit to another, which all hosts must learn.
+ */
+static int propose_heirs(const struct proposal *in, standing_list *items, struct error *err)
+{
+	const struct change *change = in->change;
+	const struct rule *rule = policy_find_rule(&in->after->plan->policy, change->rule);
+	const struct rule *was =
+		policy_find_rule(&in->history->states[STATE_NOW].plan->policy, change->rule);
+	int code = 0;
+
+	for (size_t i = 0; !code && i < rule->overrides.count; i++) {
+		struct override *heir = &rule->overrides.items[i];
+		const struct override *old = override_find(was, &heir->prefix);
+		struct change set = {.kind = CHANGE_SET,
+				     .rule = change->rule,
+				     .source = {.items = &heir->prefix, .count = 1}};
+
+		if (old && old->given != heir->given &&
+		    prefix_compare(&heir->prefix, change->source.items))
+			code = propose_one(in, &set, items, err);
+	}
+	return code;
+}
+
 int propose(const struct proposal *in, standing_list *items, struct error *err)
 {
 	const struct change *change = in->change;
@@ -212,8 +236,9 @@ int propose(const struct proposal *in, standing_list *items, struct error *err)
 	}
 	if (change->prefixes.count || (code = propose_one(in, change, items, err)))
 		return code;
-	if ((change->kind == CHANGE_UNSET && !change->source.count) ||
-	    (change->kind == CHANGE_RESUME && !change->rule))
+	if (change->source.count)
+		return propose_heirs(in, items, err);
+	if (change->kind == CHANGE_UNSET || (change->kind == CHANGE_RESUME && !change->rule))
 		return sweep_along(in, items, err);
 	return 0;
 }

@@ -84,8 +84,9 @@ def test_absent_and_new_hosts_catch_up_from_compact_state(fleet, a, b, redis):
     everywhere(a, f"unban {SOURCE}", f"ban {NEIGHBOUR} --for 1h", "undo r", "set r rate=2/hour",
                "add x rate=5/s burst=3", f"set x rate=9/s group=g --source {SOURCE}",
                f"set x group=g --source {NEIGHBOUR}", f"set x rate=8/s --source {SOURCE}",
-               "set x algorithm=fixed-window")
-    assert redis.command("HLEN", TEXTS) == 6
+               "set x rate=7/s group=h --source 192.0.2.1", "set x group=h --source 192.0.2.2",
+               "unset x --source 192.0.2.1", "set x algorithm=fixed-window")
+    assert redis.command("HLEN", TEXTS) == 8
     fleet.launch(RULE, only=fleet[1:])
     agree(a, b, fleet[2].weir)
     assert 3500 < fleet[2].weir.banned()[NEIGHBOUR]["expires_in"] <= 3600
