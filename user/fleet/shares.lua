@@ -75,13 +75,14 @@ end
 -- Sets claim.granted. Returns the burst that comes with it, and whether more is due to the host.
 function shares.grant(pool, claim, frozen)
 	local in_force = claim.held
-	local room = math.max(shares.WHOLE - (pool.held - in_force), claim.granted)
+	local left_by_others = shares.WHOLE - (pool.held - in_force)
+	local room = math.max(left_by_others, claim.granted)
 	local fair = math.floor(math.min(wanted(pool, claim), pool.level * claim.weight) +
 		pool.surplus * claim.weight)
 	local share = math.min(fair, room)
 	if frozen then
-		-- Nobody could take up what it gave away.
-		share = math.min(in_force, math.max(room, fair))
+		-- Nobody could take up what it gave away, so it yields only what is held twice.
+		share = math.min(in_force, math.max(left_by_others, fair))
 	elseif in_force <= room and math.abs(share - in_force) < share * TRIFLE and
 		share < shares.WHOLE then
 		share = in_force

@@ -106,6 +106,16 @@ def test_no_share_grows_for_a_lease_after_data_is_lost(script, redis):
     assert survivor.share > 0.98 * WHOLE
 
 
+def test_shares_that_add_up_to_too_much_shrink_while_none_may_grow(script, redis):
+    hosts = heir, _ = [TotalHost(name, LIMIT, demand=LIMIT) for name in "ab"]
+    settle(script, hosts)
+    settle(script, [heir], rounds=LEASE_MS // STEP_MS + 2)
+    assert heir.share == WHOLE
+    redis.command("FLUSHALL")
+    settle(script, hosts, rounds=2)
+    assert sum(host.share for host in hosts) <= WHOLE
+
+
 def test_first_host_back_from_an_outage_leaves_room_for_the_others(script):
     hosts = [TotalHost(name, LIMIT, demand=LIMIT) for name in "ab"]
     settle(script, hosts)
