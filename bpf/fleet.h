@@ -183,10 +183,11 @@ static __always_inline bool own_flow_has(const struct own_flow *flow, __u16 loca
 GLOBAL int own_flows_have(const struct endpoints *ends)
 {
 	for (int i = 0; ends && i < MAX_OWN_FLOWS; i++)
-		if (own_flow_has(&shared.own_flows[i], ends->port, &ends->source,
-				 ends->source_port) ||
-		    own_flow_has(&shared.own_flows[i], ends->source_port, &ends->destination,
-				 ends->port))
+		if (shared.own_flows[i].proto == ends->proto &&
+		    (own_flow_has(&shared.own_flows[i], ends->port, &ends->source,
+				  ends->source_port) ||
+		     own_flow_has(&shared.own_flows[i], ends->source_port, &ends->destination,
+				  ends->port)))
 			return true;
 	return false;
 }
@@ -194,7 +195,7 @@ GLOBAL int own_flows_have(const struct endpoints *ends)
 /* Either way round, since on the loopback device both ends come in and go out. */
 static __always_inline bool may_be_own(const struct endpoints *ends)
 {
-	return HAS(FEATURE_FLEET) && ends->proto == IPPROTO_TCP &&
+	return HAS(FEATURE_FLEET) && (ends->proto == IPPROTO_TCP || ends->proto == IPPROTO_UDP) &&
 	       (port_is_in(shared.own_ports, ends->port) ||
 		port_is_in(shared.own_ports, ends->source_port));
 }

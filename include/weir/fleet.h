@@ -13,10 +13,10 @@ struct heavy_id {
 	__u32 override;
 };
 
-/* One of the controller's own connections to Redis. Unused while `local_port` is 0. */
+/* One of the controller's own flows, to Redis or a name server. Unused while `proto` is 0. */
 struct own_flow {
 	struct address remote;
 	__u16 remote_port;
 	__u16 local_port;
-	__u32 reserved;
+	__u32 proto;
 };

@@ -1,4 +1,6 @@
-/* The connections that shares_spare_flow() lets by. */
+/* The flows that shares_spare_flow() lets by. */
+#include <netinet/in.h>
+
 #include "datapath/private.h"
 #include "datapath/shares.h"
 
@@ -26,14 +28,20 @@ static void add_flow(struct datapath *datapath, struct own_flow added)
 			shared->own_ports[flow->local_port / 64] |= 1ull << flow->local_port % 64;
 }
 
-void shares_spare_flow(struct datapath *datapath, const struct prefix *remote, uint16_t remote_port,
-		       uint16_t local_port, bool spare)
+void shares_spare_flow(struct datapath *datapath, const struct own_flow *flow, bool spare)
 {
+	struct own_flow *flows = datapath->maps.shared->own_flows;
+
 	if (spare) {
-		add_flow(datapath, (struct own_flow){remote->address, remote_port, local_port, 0});
+		add_flow(datapath, *flow);
 		return;
 	}
-	for (size_t i = 0; i < MAX_OWN_FLOWS; i++)
-		if (datapath->maps.shared->own_flows[i].local_port == local_port)
-			datapath->own_flow_is_open[i] = false;
+	for (size_t i = 0; i < MAX_OWN_FLOWS; i++) {
+		if (flows[i].local_port != flow->local_port || flows[i].proto != flow->proto)
+			continue;
+		datapath->own_flow_is_open[i] = false;
+		/* Only TCP has last packets. */
+		if (flow->proto != IPPROTO_TCP)
+			flows[i].proto = 0;
+	}
 }

@@ -113,6 +113,5 @@ void heavy_keys_take(struct datapath *datapath, heavy_key_list *keys);
  */
 int heavy_keys_raise(struct datapath *datapath, const heavy_key_list *keys, struct error *err);
 
-/* The packets of this TCP connection skip every list and rule. There is room for MAX_OWN_FLOWS. */
-void shares_spare_flow(struct datapath *datapath, const struct prefix *remote, uint16_t remote_port,
-		       uint16_t local_port, bool spare);
+/* The packets of this flow skip every list and rule. There is room for MAX_OWN_FLOWS. */
+void shares_spare_flow(struct datapath *datapath, const struct own_flow *flow, bool spare);

@@ -22,12 +22,11 @@ static void on_redis_changed(void *context, bool up)
 	event_active(fleet->timer, EV_TIMEOUT, 0);
 }
 
-static void on_redis_socket(void *context, const struct prefix *remote, uint16_t remote_port,
-			    uint16_t local_port, bool open)
+static void on_redis_socket(void *context, const struct own_flow *flow, bool open)
 {
 	const struct fleet *fleet = context;
 
-	shares_spare_flow(fleet->datapath, remote, remote_port, local_port, open);
+	shares_spare_flow(fleet->datapath, flow, open);
 }
 
 static void open_redis(struct fleet *fleet)

@@ -8,6 +8,7 @@
 #include <hiredis/hiredis.h>
 
 #include "policy/redis.h"
+#include "weir/fleet.h"
 
 /* Requests that have waited this long fail, and the connection is made again. */
 #define REDIS_TIMEOUT_MS 750
@@ -23,9 +24,8 @@ struct redis_hooks {
 	void *context;
 	/* It has become usable, or has stopped being so; also when the first try fails. */
 	void (*changed)(void *context, bool up);
-	/* A TCP socket is about to send its first packet from `local_port`, or has closed. */
-	void (*socket)(void *context, const struct prefix *remote, uint16_t remote_port,
-		       uint16_t local_port, bool open);
+	/* A socket to Redis or a name server is about to send its first packet, or has closed. */
+	void (*socket)(void *context, const struct own_flow *flow, bool open);
 };
 
 /* Fails only for what retrying cannot mend, such as an unreadable file. It copies the settings. */

@@ -8,18 +8,12 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "fleet/redis_flow.h"
 #include "fleet/timer.h"
 
 #define LOOKUP_TIMEOUT_MS    8000
 #define CONNECT_TIMEOUT_MS   1500 /* lets the kernel repeat a lost SYN once */
 #define HANDSHAKE_TIMEOUT_MS 1500
-
-union endpoint {
-	struct sockaddr any;
-	struct sockaddr_in ipv4;
-	struct sockaddr_in6 ipv6;
-	struct sockaddr_un local;
-};
 
 struct redis_dial {
 	struct redis_dialer *dialer;
@@ -35,18 +29,8 @@ struct redis_dial {
 	int fd; /* until the stream has it */
 	struct event *connecting;
 	struct bufferevent *stream;
-	struct prefix remote;
-	uint16_t local_port; /* 0 unless the socket hook knows of it */
+	struct own_flow flow;
 };
-
-static void tell_hook(const struct redis_dial *dial, bool open)
-{
-	const struct redis_hooks *hooks = &dial->dialer->hooks;
-
-	if (hooks->socket && dial->local_port)
-		hooks->socket(hooks->context, &dial->remote, dial->address.port, dial->local_port,
-			      open);
-}
 
 static void hang_up(struct redis_dial *dial)
 {
@@ -56,8 +40,7 @@ static void hang_up(struct redis_dial *dial)
 		bufferevent_free(TAKE(dial->stream));
 	if (dial->fd >= 0)
 		close(take_descriptor(&dial->fd));
-	tell_hook(dial, false);
-	dial->local_port = 0;
+	redis_flow_close(&dial->dialer->hooks, &dial->flow);
 }
 
 /* The owner may free the dial in here. */
@@ -133,31 +116,22 @@ static void on_connected(evutil_socket_t fd, short what, void *argument)
 	}
 }
 
-/* The port is chosen before the SYN, so that the limits can let this one connection through. */
-static int prepare_tcp(struct redis_dial *dial, const union endpoint *remote, socklen_t size)
+static bool prepare_tcp(struct redis_dial *dial, const struct sockaddr *remote)
 {
-	union endpoint local = {.ipv6.sin6_family = remote->any.sa_family};
-	bool is_ipv4 = remote->any.sa_family == AF_INET;
 	int on = 1;
 
 	if (setsockopt(dial->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) ||
-	    bind(dial->fd, &local.any, size) || getsockname(dial->fd, &local.any, &size))
-		return -errno;
-	dial->remote = is_ipv4 ? prefix_from_bytes(FAMILY_IPV4, &remote->ipv4.sin_addr, 32)
-			       : prefix_from_bytes(FAMILY_IPV6, &remote->ipv6.sin6_addr, 128);
-	dial->local_port = ntohs(is_ipv4 ? local.ipv4.sin_port : local.ipv6.sin6_port);
-	tell_hook(dial, true);
-	return 0;
+	    !redis_flow_bind(dial->fd, IPPROTO_TCP, remote, &dial->flow))
+		return false;
+	redis_flow_open(&dial->dialer->hooks, &dial->flow);
+	return true;
 }
 
-static int start_connecting(struct redis_dial *dial, const void *address, socklen_t size)
+static int start_connecting(struct redis_dial *dial, const struct sockaddr *remote, socklen_t size)
 {
-	union endpoint remote = {0};
-
-	memcpy(&remote, address, size);
-	dial->fd = socket(remote.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (dial->fd < 0 || (remote.any.sa_family != AF_UNIX && prepare_tcp(dial, &remote, size)) ||
-	    (connect(dial->fd, &remote.any, size) && errno != EINPROGRESS))
+	dial->fd = socket(remote->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (dial->fd < 0 || (remote->sa_family != AF_UNIX && !prepare_tcp(dial, remote)) ||
+	    (connect(dial->fd, remote, size) && errno != EINPROGRESS))
 		return error_system(&dial->failure, -errno, "cannot connect");
 	dial->connecting = event_new(dial->dialer->base, dial->fd, EV_WRITE, on_connected, dial);
 	event_add(dial->connecting, NULL);
@@ -212,13 +186,13 @@ struct redis_dial *redis_dial_start(struct redis_dialer *dialer,
 	dial->timer = evtimer_new(dialer->base, on_timeout, dial);
 	if (address->transport == REDIS_OVER_UNIX) {
 		memcpy(path.sun_path, address->host, sizeof(path.sun_path) - 1);
-		if (start_connecting(dial, &path, sizeof(path)))
+		if (start_connecting(dial, (const struct sockaddr *)&path, sizeof(path)))
 			timer_start(dial->timer, 0);
 		return dial;
 	}
 	error_set(&dial->failure, 0, "cannot resolve the name: no answer from DNS");
 	timer_start(dial->timer, LOOKUP_TIMEOUT_MS);
-	dial->lookup = redis_lookup_start(dialer->base, address, on_addresses, dial);
+	dial->lookup = redis_lookup_start(dialer->base, dialer->hooks, address, on_addresses, dial);
 	return dial;
 }
 

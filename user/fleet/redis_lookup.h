@@ -1,8 +1,7 @@
 /* The addresses of a host, from /etc/hosts and DNS as they are now, without blocking. */
 #pragma once
 
-#include <event2/event.h>
-
+#include "fleet/redis.h"
 #include "policy/redis_url.h"
 
 struct redis_lookup;
@@ -12,9 +11,9 @@ typedef void redis_lookup_callback(void *context, struct evutil_addrinfo *addres
 				   const char *failure);
 
 /* Calls back once, and not from within. The lookup is gone by then. */
-struct redis_lookup *redis_lookup_start(struct event_base *base,
+struct redis_lookup *redis_lookup_start(struct event_base *base, struct redis_hooks hooks,
 					const struct redis_address *address,
 					redis_lookup_callback *callback, void *context);
 
-/* It will not call back. Takes NULL too. */
+/* It will call neither the callback nor a hook. Takes NULL too. */
 void redis_lookup_abandon(struct redis_lookup *lookup);

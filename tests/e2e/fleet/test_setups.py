@@ -58,17 +58,22 @@ def assert_no_secret(weir):
     assert not [text for text in texts if "hunter2" in text]
 
 
-def give_resolver(member, folder, hosts=""):
-    """Gives weir an /etc/hosts of its own, and a name server: the returned socket."""
+def give_resolver(member, folder, hosts="", family=None):
+    """Gives weir an /etc/hosts of its own, and a name server: the returned socket.
+
+    With `family` that is at the other end of the link, and else on loopback.
+    """
+    link = member.link
+    host, address = (link.client, link.client_ip[family]) if family else (link.server, "127.0.0.1")
     (folder / "hosts").write_text(hosts)
-    (folder / "resolv.conf").write_text("nameserver 127.0.0.1\n")
+    (folder / "resolv.conf").write_text(f"nameserver {address}\n")
     script = ('for name in hosts resolv.conf; do mount --bind "$0/$name" "/etc/$name" || exit; '
               'done; exec "$@"')
     plain = member.weir.argv
     member.weir.argv = lambda *words: (
         ["unshare", "--mount", "sh", "-c", script, folder] * (words[0] == "run") + plain(*words))
-    server = member.link.server.socket(socket.AF_INET, socket.SOCK_DGRAM)
-    server.bind(("127.0.0.1", 53))
+    server = host.socket(socket.AF_INET6 if family == 6 else socket.AF_INET, socket.SOCK_DGRAM)
+    server.bind((address, 53))
     return server
 
 
@@ -199,6 +204,16 @@ def answer_queries(server, address):
         header = query[:2] + bytes([0x81, 0x80 if address else 0x83, 0, 1, 0, found, 0, 0, 0, 0])
         record = b"\xc0\x0c\0\1\0\1\0\0\0\1\0\4" + socket.inet_aton(address) if found else b""
         server.sendto(header + query[12:] + record, peer)
+
+
+def test_name_is_looked_up_through_rules_that_refuse_all(member, serve, tmp_path, family):
+    redis = serve()
+    server = give_resolver(member, tmp_path, family=family)
+    member.redis["url"] = f"redis://{NAME}:{redis.port}"
+    wall = {"scope": "host", "port": "0-65535", "rate": 0, "exempt": []}
+    member.start(TOTAL, {**wall, "name": "in"}, {**wall, "name": "out", "direction": "out"})
+    wait_for(lambda: answer_queries(server, redis.address) or member.report["redis"]["up"],
+             "the name to be found")
 
 
 def test_commands_answer_while_dns_does_not(member, serve, tmp_path):
