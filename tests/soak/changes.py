@@ -125,9 +125,7 @@ class Changer:
     def settle(self, chance):
         """Comes back to one state, so that what the host holds can be compared between rounds."""
         self.check()
-        # A controller loads the program that moves keys at its first resize.
-        for size in 2 * MAX_SOURCES, MAX_SOURCES:
-            self.site.attempt("set", TUNED.name, f"max-sources={size}")
+        self.site.attempt("set", TUNED.name, f"max-sources={MAX_SOURCES}")
         self.switches.reset(self.site)
         self.reload(chance)
         self.check()

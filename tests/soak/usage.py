@@ -23,6 +23,7 @@ def _sizes(folder):
 
 
 def measure(weir):
+    weir.status()  # a controller that is loading programs answers once it has swapped them
     footprint, pid = Footprint(weir), weir.process.pid
     sizes = list(_sizes(weir.state))
     return {"memory KiB": resident_bytes(pid) >> 10,
