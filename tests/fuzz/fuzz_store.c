@@ -87,7 +87,7 @@ static void resume_lease(const struct rule *rule, const json_t *memory, struct d
 
 	lease_open(&lease, rule, memory, &round);
 	lease_tend(&lease, &round);
-	share = lease_share(&lease);
+	share = lease_share(&lease, &round);
 	require(share.rate_part >= 0 && share.rate_part <= 1 && share.burst_part <= 1 &&
 			share.credit <= (double)rule->burst && share.allowance <= rule->rate.count,
 		rule->name);
