@@ -1,10 +1,12 @@
 /*
- * Tells a UDP server's answer from a client's request, when both come from a client port.
+ * Tells a UDP server's answer from a client's request, when the ports allow both.
  *
  * Each port has one word: a small Bloom filter of who has sent to it unasked in the last one or two
  * minutes. A flood cannot push anyone out of it; it can only fill the filter of the port that it
  * hits, and all that this port sends then counts as an answer. Datagrams that no local socket got
  * are kept apart, so a flood on closed ports takes nothing from the host's own clients.
+ *
+ * An answer renews its bit, so a server may go on sending to a silent client, and needs no note.
  */
 #pragma once
 
@@ -17,6 +19,20 @@ enum asked_of {
 	ASKED_LOCAL,
 	ASKED_ELSEWHERE,
 };
+
+/* Whether a datagram that leaves between these ports can be a request. If not, none is tracked. */
+static __always_inline bool may_ask(const struct config *config, __u16 local_port,
+				    __u16 remote_port)
+{
+	if (unlikely(remote_port < WELL_KNOWN_PORTS))
+		return port_is_in(config->query_ports, local_port);
+	return port_is_in(config->client_ports, local_port);
+}
+
+static __always_inline __u64 *asked_word(enum asked_of of, __u16 local_port)
+{
+	return &shared.asked[of][port_index(local_port)];
+}
 
 static __always_inline __u64 asked_bit(const struct config *config, enum family family,
 				       const struct address *remote)
@@ -49,31 +65,24 @@ GLOBAL int asked_add(__u64 *word, __u64 bit, __u64 now_ns)
 	return 0;
 }
 
-/* For an inbound datagram to a client port that passed, and is no reply. */
+/* For an inbound datagram that passed and is no reply, between ports that may_ask(). */
 static __always_inline void asked_record(struct frame frame, const struct core *core,
 					 const struct config *config)
 {
 	const struct endpoints *ends = &core->packet.ends;
 	__u64 bit = asked_bit(config, ends->family, &ends->source), now_ns = core->clock.now_ns;
-	__u64 *word = &shared.asked[ASKED_LOCAL][ends->port % ASKED_PORTS];
+	__u64 *word = asked_word(ASKED_LOCAL, ends->port);
 
 	if (asked_aged(READ_ONCE(*word), now_ns) & bit << ASKED_BITS)
 		return;
 	if (HAS(FEATURE_REPLAY) || !socket_receives(frame.context, ends))
-		word = &shared.asked[ASKED_ELSEWHERE][ends->port % ASKED_PORTS];
+		word = asked_word(ASKED_ELSEWHERE, ends->port);
 	asked_add(word, bit, now_ns);
 }
 
-/* For an outbound datagram from a client port. */
-static __always_inline bool asked_for(const struct core *core, const struct config *config,
-				      bool from_local_socket)
+static __always_inline bool asked_by(const __u64 *word, __u64 bit, __u64 now_ns)
 {
-	const struct endpoints *ends = &core->packet.ends;
-	__u64 bit = asked_bit(config, ends->family, &ends->destination);
-	__u64 port = ends->source_port % ASKED_PORTS, now_ns = core->clock.now_ns;
-	__u64 filters = asked_aged(shared.asked[ASKED_LOCAL][port], now_ns);
+	__u64 filters = asked_aged(READ_ONCE(*word), now_ns);
 
-	if (!from_local_socket)
-		filters |= asked_aged(shared.asked[ASKED_ELSEWHERE][port], now_ns);
 	return (filters | filters >> ASKED_BITS) & bit;
 }

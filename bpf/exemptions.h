@@ -89,8 +89,7 @@ GLOBAL int peer_exemptions(struct core *core, const struct config *config)
 static __always_inline bool may_be_reply(const struct packet *pkt)
 {
 	if (likely(pkt->flags & PACKET_HAS_PORTS))
-		return unlikely(port_is_in(shared.opened_ports, pkt->ends.port)) &&
-		       !(pkt->flags & PACKET_SYN);
+		return unlikely(ports_may_reply(&pkt->ends)) && !(pkt->flags & PACKET_SYN);
 	return is_icmp(&pkt->ends) && is_echo_reply(&pkt->ends);
 }
 

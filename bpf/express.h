@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "asked.h"
 #include "connections.h"
 #include "effects.h"
 #include "essential.h"
@@ -120,7 +121,7 @@ static __always_inline bool express_may_be_special(struct frame frame, const str
 
 static __always_inline bool express_may_be_answer(const struct packet *pkt)
 {
-	return port_is_in(shared.opened_ports, pkt->ends.port) || may_be_own(&pkt->ends);
+	return ports_may_reply(&pkt->ends) || may_be_own(&pkt->ends);
 }
 
 /* Drops a packet like the last that was refused. VERDICT_PASS leaves it to express_judge(). */
@@ -163,8 +164,9 @@ static __always_inline enum verdict express_judge(struct frame frame, struct cor
 		if (express_may_be_special(frame, config, pkt, clock.now_ns))
 			return VERDICT_UNDECIDED;
 	}
-	/* A datagram to a client port must be remembered if it passes. */
-	if (pkt->ends.proto == IPPROTO_UDP && port_is_in(config->client_ports, pkt->ends.port))
+	/* bpf/asked.h must hear of such a datagram if it passes. */
+	if (pkt->ends.proto == IPPROTO_UDP &&
+	    may_ask(config, pkt->ends.port, pkt->ends.source_port))
 		charge = NULL;
 	matching = rules_matching(config, pkt, INBOUND, pkt->bytes);
 	if (HAS(FEATURE_PAYLOADS | FEATURE_RULE_FILES) &&

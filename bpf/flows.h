@@ -36,6 +36,14 @@ static __always_inline bool is_icmp_error(const struct endpoints *ends)
 	       type == ICMPV4_BAD_PARAMETER;
 }
 
+/* Whether a flow was ever opened that this inbound packet could be of, going by its ports. */
+static __always_inline bool ports_may_reply(const struct endpoints *ends)
+{
+	return port_is_in(shared.opened_ports, ends->port) ||
+	       (unlikely(ends->source_port < WELL_KNOWN_PORTS) && ends->proto == IPPROTO_UDP &&
+		port_is_in(shared.asking_ports, ends->port));
+}
+
 /* The members of a bond share their flows. */
 static __always_inline __u64 flow_key(const struct core *core, const struct config *config,
 				      const struct endpoints *ends, enum direction direction)

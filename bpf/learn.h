@@ -8,12 +8,17 @@
 #include "connections.h"
 #include "ongoing.h"
 
-/* What the kernel says of the socket that an outbound packet came from. */
+#define NTP_PORT	 123
+#define NTP_HEADER_BYTES 48
+#define NTP_MODE_CLIENT	 3
+
+/* What is known of the sender of an outbound packet. */
 enum origin {
 	ORIGIN_LOCAL = 1 << 0,
 	ORIGIN_ESTABLISHED = 1 << 1,
 	ORIGIN_LISTENER = 1 << 2,
 	ORIGIN_NO_LISTENER = 1 << 3,
+	ORIGIN_NTP_CLIENT = 1 << 4,
 };
 
 /* learn_flow() must be told whether there is a listener. */
@@ -41,9 +46,14 @@ static __always_inline void flow_open(const struct core *core, const struct conf
 				      const struct flow *flow, enum note_life life)
 {
 	__u16 port = core->packet.ends.source_port;
+	/* Apart, so that a resolver's random ports do not slow the TCP servers that have them. */
+	__u64 *ports =
+		core->packet.ends.proto == IPPROTO_UDP && !port_is_in(config->client_ports, port)
+			? shared.asking_ports
+			: shared.opened_ports;
 
-	if (!port_is_in(shared.opened_ports, port))
-		__sync_fetch_and_or(&shared.opened_ports[port / 64], 1ull << port % 64);
+	if (!port_is_in(ports, port))
+		__sync_fetch_and_or(&ports[port_index(port) / 64], 1ull << port % 64);
 	flow_write(core, config, flow, life, NOTE_EARNED | EXEMPTION_REPLY);
 }
 
@@ -79,21 +89,56 @@ static __always_inline int learn_tcp(const struct core *core, const struct confi
 	return 0;
 }
 
-static __always_inline void learn_udp(const struct core *core, const struct config *config,
-				      const struct flow *flow, __u32 origin)
+enum datagram {
+	DATAGRAM_REQUEST,
+	DATAGRAM_ANSWER,
+	DATAGRAM_DEPENDS_ON_LISTENER,
+};
+
+/* What an outbound datagram of no flow is. In doubt, an answer. */
+static __always_inline enum datagram datagram_kind(const struct core *core,
+						   const struct config *config, __u32 origin)
 {
-	if (flow->slot && flow->note & EXEMPTION_REPLY)
+	const struct endpoints *ends = &core->packet.ends;
+	__u64 bit = asked_bit(config, ends->family, &ends->destination),
+	      now_ns = core->clock.now_ns;
+	__u64 *word = asked_word(ASKED_LOCAL, ends->source_port);
+
+	if (origin & ORIGIN_NTP_CLIENT)
+		return DATAGRAM_REQUEST;
+	if (port_is_in(shared.held_ports, ends->source_port))
+		return DATAGRAM_ANSWER;
+	if (!asked_by(word, bit, now_ns)) {
+		bool unsure = now_ns < shared.unsure_until_ns &&
+			      !port_is_in(config->client_ports, ends->source_port);
+
+		word = asked_word(ASKED_ELSEWHERE, ends->source_port);
+		if (origin & ORIGIN_LISTENER || !(unsure || asked_by(word, bit, now_ns)))
+			return DATAGRAM_REQUEST;
+		if (origin & ORIGIN_LOCAL && !(origin & ORIGIN_NO_LISTENER))
+			return DATAGRAM_DEPENDS_ON_LISTENER;
+	}
+	asked_add(word, bit, now_ns);
+	return DATAGRAM_ANSWER;
+}
+
+static __always_inline int learn_udp(const struct core *core, const struct config *config,
+				     const struct flow *flow, __u32 origin)
+{
+	enum datagram kind;
+
+	if (flow->slot) {
 		note_renew(flow->slot, flow->note, core->clock.now_ns);
-	else if (flow->slot || port_is_in(shared.held_ports, core->packet.ends.source_port) ||
-		 asked_for(core, config, origin & ORIGIN_LOCAL))
-		flow_write(core, config, flow, LIFE_2_MINUTES, 0);
-	else
+		return 0;
+	}
+	kind = datagram_kind(core, config, origin);
+	if (kind == DATAGRAM_REQUEST)
 		flow_open(core, config, flow, LIFE_2_MINUTES);
+	return kind == DATAGRAM_DEPENDS_ON_LISTENER ? LEARN_ASKS_FOR_LISTENER : 0;
 }
 
 GLOBAL int learn_flow(struct core *core, const struct config *config, __u32 origin)
 {
-
 	const struct endpoints *ends;
 	struct flow flow = {0};
 
@@ -108,9 +153,8 @@ GLOBAL int learn_flow(struct core *core, const struct config *config, __u32 orig
 	if (ends->proto == IPPROTO_TCP)
 		return learn_tcp(core, config, &flow, origin);
 	if (ends->proto == IPPROTO_UDP)
-		learn_udp(core, config, &flow, origin);
-	else
-		flow_write(core, config, &flow, LIFE_17_SECONDS, NOTE_EARNED | EXEMPTION_REPLY);
+		return learn_udp(core, config, &flow, origin);
+	flow_write(core, config, &flow, LIFE_17_SECONDS, NOTE_EARNED | EXEMPTION_REPLY);
 	return 0;
 }
 
@@ -125,13 +169,28 @@ static __always_inline bool may_teach(const struct packet *pkt, const struct con
 		return pkt->flags & PACKET_SYN || port_is_in(config->client_ports, port) ||
 		       port_is_in(shared.opened_ports, port);
 	if (pkt->ends.proto == IPPROTO_UDP)
-		return port_is_in(config->client_ports, port);
+		return may_ask(config, port, pkt->ends.port);
 	return is_echo_request(&pkt->ends);
 }
 
-static __always_inline void learn_outbound(struct __sk_buff *skb, struct core *core,
+/* ntpd asks from the port at which it answers and is flooded. Only the mode tells which this is. */
+static __always_inline bool is_ntp_request(struct frame frame, struct core *core)
+{
+	const struct packet *pkt = &core->packet;
+	const __u8 *first;
+
+	if (likely(pkt->ends.source_port != NTP_PORT) || pkt->ends.port != NTP_PORT ||
+	    pkt->ends.proto != IPPROTO_UDP || pkt->flags & PACKET_LATER_FRAGMENT ||
+	    pkt->end_offset < pkt->payload_offset + NTP_HEADER_BYTES)
+		return false;
+	first = frame_peek(frame, core, pkt->payload_offset, 1);
+	return first && (*first & 7) == NTP_MODE_CLIENT;
+}
+
+static __always_inline void learn_outbound(struct frame frame, struct core *core,
 					   const struct config *config)
 {
+	struct __sk_buff *skb = frame.context;
 	__u32 origin;
 
 	if (HAS(FEATURE_ESTABLISHED) && core->packet.ends.proto == IPPROTO_TCP &&
@@ -139,10 +198,13 @@ static __always_inline void learn_outbound(struct __sk_buff *skb, struct core *c
 		connection_learn(core, config, socket_is_established(skb));
 	if (may_be_ongoing(&core->packet))
 		ongoing_follow(core, config, OUTBOUND);
-	if (!HAS(FEATURE_REPLIES) || !may_teach(&core->packet, config))
+	if (!HAS(FEATURE_REPLIES))
 		return;
-	origin = (socket_is_local(skb) ? ORIGIN_LOCAL : 0) |
-		 (socket_is_established(skb) ? ORIGIN_ESTABLISHED : 0);
+	origin = is_ntp_request(frame, core) ? ORIGIN_NTP_CLIENT : 0;
+	if (!origin && !may_teach(&core->packet, config))
+		return;
+	origin |= (socket_is_local(skb) ? ORIGIN_LOCAL : 0) |
+		  (socket_is_established(skb) ? ORIGIN_ESTABLISHED : 0);
 	if (learn_flow(core, config, origin) == LEARN_ASKS_FOR_LISTENER) {
 		origin |= socket_listens(skb, &core->packet.ends) ? ORIGIN_LISTENER
 								  : ORIGIN_NO_LISTENER;
@@ -156,7 +218,7 @@ static __always_inline void learn_inbound(struct frame frame, const struct core 
 	const struct packet *pkt = &core->packet;
 
 	if (pkt->ends.proto == IPPROTO_UDP &&
-	    unlikely(port_is_in(config->client_ports, pkt->ends.port)) &&
+	    unlikely(may_ask(config, pkt->ends.port, pkt->ends.source_port)) &&
 	    !(pkt->exemptions & EXEMPTION_REPLY) && !(pkt->flags & PACKET_LATER_FRAGMENT))
 		asked_record(frame, core, config);
 }

@@ -49,14 +49,21 @@ static __noinline bool socket_receives(void *context, const struct endpoints *en
 		bpf_sk_lookup_udp(context, &tuple, size, (__u64)BPF_F_CURRENT_NETNS, 0));
 }
 
-/* Is there a TCP listener on the port that this outbound segment comes from? */
+/*
+ * Could this outbound packet answer what a local socket got? For TCP that takes a listener on its
+ * port. For UDP it is false of a socket behind NAT, which the request did not name on the wire.
+ */
 static __always_inline bool socket_listens(struct __sk_buff *skb, const struct endpoints *ends)
 {
+	const __u64 netns = (__u64)BPF_F_CURRENT_NETNS;
 	struct bpf_sock_tuple tuple;
-	__u32 size = socket_tuple(&tuple, ends->family, &ends->destination, 0, &ends->source,
-				  ends->source_port);
+	bool udp = ends->proto == IPPROTO_UDP;
+	__u32 size = socket_tuple(&tuple, ends->family, &ends->destination, udp ? ends->port : 0,
+				  &ends->source, ends->source_port);
 
-	return socket_release(bpf_skc_lookup_tcp(skb, &tuple, size, (__u64)BPF_F_CURRENT_NETNS, 0));
+	if (udp)
+		return socket_release(bpf_sk_lookup_udp(skb, &tuple, size, netns, 0));
+	return socket_release(bpf_skc_lookup_tcp(skb, &tuple, size, netns, 0));
 }
 
 static __always_inline bool socket_is_local(const struct __sk_buff *skb)

@@ -80,7 +80,7 @@ static __always_inline enum verdict judge_outbound(struct frame frame, struct co
 			return VERDICT_DROP;
 	}
 	if (HAS(FEATURES_OF_EXEMPTIONS))
-		learn_outbound(frame.context, core, config);
+		learn_outbound(frame, core, config);
 	if (!allowed)
 		places_follow(core, config, OUTBOUND);
 	return VERDICT_PASS;

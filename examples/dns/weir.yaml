@@ -25,8 +25,7 @@ rules:
     exempt: [replies, established, known]
 
   # All else but SSH, such as other servers' answers reflected at this one. Answers to the host's
-  # own queries are `replies`, with all their fragments, provided that it asks from ports 32768 and
-  # up. Unbound also uses lower ones, unless it has `outgoing-port-avoid: 0-32767`.
+  # own queries are `replies`, with all their fragments.
   - name: rest
     except-port: [22, 53]
     per: total

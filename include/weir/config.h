@@ -284,6 +284,8 @@ enum field {
 #define MAX_CLASSES 4096
 #define PORT_COUNT  65536
 
+#define WELL_KNOWN_PORTS 1024
+
 enum note_table {
 	NOTES_FLOWS,
 	NOTES_FRAGMENTS,
@@ -335,6 +337,7 @@ struct config {
 	union page pages[INLINE_PAGES];
 
 	__u64 client_ports[PORT_COUNT / 64];
+	__u64 query_ports[PORT_COUNT / 64]; /* those that may be clients of a well-known port */
 
 	__u32 book; /* holds the pages of its own trees */
 	__u64 features;

@@ -154,9 +154,6 @@ struct link {
 #define LINK_SLOTS  2048
 #define LINK_PROBES 8
 
-/* Who has sent to a client port unasked: first for local sockets, then for all else. */
-#define ASKED_PORTS 32768
-
 #define DHCP_REQUESTS 256
 
 /* The padding keeps what cores write apart from what they only read. */
@@ -189,7 +186,9 @@ struct shared {
 
 	struct link links[LINK_SLOTS] __attribute__((aligned(64)));
 	__u64 opened_ports[PORT_COUNT / 64]; /* local ports that have ever opened a flow */
+	__u64 asking_ports[PORT_COUNT / 64]; /* or, not being client ports, only a UDP query */
 	__u64 held_ports[PORT_COUNT / 64];   /* by UDP servers that were there before weir */
-	__u64 asked[2][ASKED_PORTS];
-	__u32 dhcp_requests[DHCP_REQUESTS]; /* the transaction numbers that this host has sent */
+	__u64 unsure_until_ns;		     /* answers to unseen requests may still be leaving */
+	__u64 asked[2][PORT_COUNT];	     /* see bpf/asked.h */
+	__u32 dhcp_requests[DHCP_REQUESTS];  /* the transaction numbers that this host has sent */
 };

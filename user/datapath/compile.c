@@ -148,7 +148,7 @@ int compile(struct compilation *work, struct error *err)
 	work->book = (struct book){.id = (uint16_t)config->book, .inline_pages = config->pages};
 	config->features = work->replay ? FEATURE_REPLAY : work->policy->redis ? FEATURE_FLEET : 0;
 	label_rules(work);
-	ports_of_clients(work->policy, !work->replay, config->client_ports);
+	ports_of_clients(work->policy, !work->replay, config);
 
 	config->known_ticks = work->policy->known_for_ns >> NOTE_TICK_SHIFT;
 

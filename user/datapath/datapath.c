@@ -23,7 +23,6 @@ static int open_maps(const char *pins, bool create, struct datapath **result, st
 {
 	CLEANUP(datapath_cleanup) struct datapath *datapath = memory_zeroed(1, sizeof(*datapath));
 	struct maps *maps = &datapath->maps;
-
 	int code;
 
 	datapath->programs = programs_for(maps, 0);
@@ -246,8 +245,9 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 		return code;
 	if (old && datapath->hooks && (code = hooks_add(datapath->hooks, &duty, err)))
 		return code;
-	if (datapath->hooks && gained & FEATURE_REPLIES)
-		ports_find_held(maps->shared->held_ports);
+	if (datapath->hooks &&
+	    (gained & FEATURE_REPLIES || datapath->hooks->additions != additions))
+		ports_start_watching(maps->shared);
 	if ((code = move_places(datapath, work, err)))
 		return code;
 
@@ -351,7 +351,7 @@ int datapath_maintain(struct datapath *datapath, struct error *err)
 	if (datapath->has_unused_tables)
 		release_unused(datapath);
 	if (now.boot_ns - datapath->ports_checked_ns > PORT_CHECK_PERIOD_NS) {
-		ports_release_held(datapath->maps.shared->held_ports);
+		ports_release_held(datapath->maps.shared, config);
 		datapath->ports_checked_ns = now.boot_ns;
 	}
 	if (datapath->programs.features != config->features)

@@ -4,10 +4,15 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
+
 /* Linux starts here; other systems, which may be behind this host, start higher. */
 #define FIRST_EPHEMERAL_PORT 32768
 #define LAST_LINUX_PORT	     60999
 #define BITMAP_WORDS	     (PORT_COUNT / 64)
+
+/* How long a server behind this host may take to answer. */
+#define UNSURE_NS (3 * NS_PER_SECOND)
 
 static unsigned long first_local_port(void)
 {
@@ -17,11 +22,10 @@ static unsigned long first_local_port(void)
 	return file && fgets(line, sizeof(line), file) ? strtoul(line, NULL, 10) : PORT_COUNT;
 }
 
-void ports_of_clients(const struct policy *policy, bool of_this_host, __u64 *bitmap)
+/* The ports from `first` on, less those that an inbound rule names. */
+static void add_unnamed(const struct policy *policy, unsigned long first, __u64 *bitmap)
 {
-	unsigned long first = of_this_host ? first_local_port() : PORT_COUNT;
-
-	for (unsigned long port = MIN(first, FIRST_EPHEMERAL_PORT); port < PORT_COUNT; port++)
+	for (unsigned long port = first; port < PORT_COUNT; port++)
 		bitmap[port / 64] |= 1ull << port % 64;
 	for (size_t i = 0; i < policy->rules.count; i++) {
 		const struct rule *rule = &policy->rules.items[i];
@@ -36,6 +40,14 @@ void ports_of_clients(const struct policy *policy, bool of_this_host, __u64 *bit
 				bitmap[port / 64] &= ~(1ull << port % 64);
 		}
 	}
+}
+
+void ports_of_clients(const struct policy *policy, bool of_this_host, struct config *config)
+{
+	unsigned long first = of_this_host ? first_local_port() : PORT_COUNT;
+
+	add_unnamed(policy, MIN(first, FIRST_EPHEMERAL_PORT), config->client_ports);
+	add_unnamed(policy, MIN(first, WELL_KNOWN_PORTS), config->query_ports);
 }
 
 /* A row is "  12: 00000000:CA6C 00000000:0000 07 ...", where state 07 is unconnected. */
@@ -54,21 +66,27 @@ static void add_unconnected(const char *path, __u64 *bitmap)
 	}
 }
 
-void ports_find_held(__u64 *bitmap)
+static void find_held(__u64 *bitmap)
 {
 	add_unconnected("/proc/self/net/udp", bitmap);
 	add_unconnected("/proc/self/net/udp6", bitmap);
 }
 
-void ports_release_held(__u64 *bitmap)
+void ports_start_watching(struct shared *shared)
+{
+	find_held(shared->held_ports);
+	shared->unsure_until_ns = boot_ns() + UNSURE_NS;
+}
+
+void ports_release_held(struct shared *shared, const struct config *config)
 {
 	__u64 still[BITMAP_WORDS] = {0}, any = 0;
 
-	for (size_t i = FIRST_EPHEMERAL_PORT / 64; i < BITMAP_WORDS; i++)
-		any |= bitmap[i];
+	for (size_t i = 0; i < BITMAP_WORDS; i++)
+		any |= shared->held_ports[i] & config->query_ports[i];
 	if (!any)
 		return;
-	ports_find_held(still);
+	find_held(still);
 	for (size_t i = 0; i < BITMAP_WORDS; i++)
-		bitmap[i] &= still[i];
+		shared->held_ports[i] &= still[i];
 }

@@ -47,7 +47,7 @@ static void sweep_word(__u64 *word, const struct stamp_field *field, uint64_t no
 static void sweep_asked(struct shared *shared, uint64_t now_ns)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(shared->asked); i++)
-		for (size_t port = 0; port < ASKED_PORTS; port++)
+		for (size_t port = 0; port < PORT_COUNT; port++)
 			sweep_word(&shared->asked[i][port], &asked_field,
 				   now_ns >> ASKED_EPOCH_SHIFT);
 }

@@ -37,6 +37,39 @@ def test_own_dns_queries_are_all_answered(weir, link, mode, family):
     assert (rule["exempt"]["packets"], rule["limited"]["packets"]) == (300, 0)
 
 
+def test_resolver_on_low_ports_is_answered_from_the_start(weir, link, mode, family):
+    weir.start({"proto": "udp", **TEN}, mode=mode)
+    upstream = EchoServer(link.client, link.client_ip[family], 53)
+    for port in range(1024, 32768, 1000):
+        with udp_socket(link.server, link.server_ip[family], port) as asker:
+            asker.sendto(b"query", upstream.address)
+            assert asker.recv(100) == b"query"
+    assert weir.rule()["exempt"]["packets"] == 32
+
+
+@pytest.mark.parametrize("port, socket_port, asked", [
+    (27015, 27015, "before"), (27015, 5000, "before"), (51820, 5000, "after")])
+def test_answer_to_port_53_opens_no_flow_at_the_start_or_through_nat(
+        weir, link, port, socket_port, asked):
+    link.server.run("nft 'table ip t { chain c { type nat hook prerouting priority 0; "
+                    f"udp dport {port} redirect to {socket_port}; }}; }}'")
+    server = udp_socket(link.server, link.server_ip[4], socket_port)
+    client = udp_socket(link.client, link.client_ip[4], 53)
+    client.connect((link.server_ip[4], port))
+    if asked == "after":
+        weir.start({"proto": "udp", **TEN})
+    client.send(b"ask")
+    _, asker = server.recvfrom(100)
+    if asked == "before":
+        weir.start({"proto": "udp", **TEN})
+    server.sendto(b"answer", asker)
+    assert client.recv(100) == b"answer"
+    seen = sum(weir.counts())
+    for _ in range(20):
+        client.send(b"ask again")
+    assert weir.judged(seen + 20) == (10, seen + 10)
+
+
 def test_own_download_is_limited_once_the_exemption_is_off(weir, link):
     weir.start({"rate": "100/s", "exempt": []}, mode="native")
     watch = Stopwatch()

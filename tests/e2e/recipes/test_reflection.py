@@ -21,10 +21,9 @@ def test_reflectors_share_one_cap(replay, source_ports, port, passed):
     assert replay("reflection", at_once(flood)).passed == passed
 
 
-def test_own_ntp_clients_work_with_the_caps_spent(weir, link):
+def test_own_ntp_clients_work_with_the_cap_spent(weir, link):
     start(weir, "reflection")
     spend(weir, link, "reflected", [unasked(link, 123, 40000, AMPLIFIED)])
-    spend(weir, link, "reflected-at-ntpd", [unasked(link, 123, 123, AMPLIFIED)])
     for family in FAMILIES:
         time_server = EchoServer(link.client, link.client_ip[family], 123)
         for port in 0, 123:  # as chrony asks, and as ntpd does

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from ipaddress import ip_address
-from itertools import count
+from itertools import chain, count
 
 from lab import packets as wire
 from lab.packets import ACK, GRE, ICMP, ICMPV6, RST, SYN, TCP, UDP
 
-from .model import Packet, listed
+from .model import WELL_KNOWN_PORTS, Packet, listed
 from .traffic import DAY, MIDNIGHT, MS, SECOND, US
 
 LOCALS = {4: ["192.0.2.1", "192.0.2.130"], 6: ["2001:db8::1", "2001:db8:0:1::1"]}
@@ -19,7 +19,7 @@ REMOTE_PREFIXES = ["198.51.100.7", "198.51.100.0/25", "198.51.100.0/23", "203.0.
                    "2001:db8:1::7", "2001:db8:1::/64", "2001:db8:1::/48", "2001:db8:2::/47"]
 PORTS = [22, 53, 80, 443, 7999, 8000, 8100, 8101]
 PORT_RANGES = [22, 53, 443, "1-1023", "8000-8100", "8100-9000", "40000-40020"]
-FIRST_CLIENT_PORT = 40000
+FIRST_CLIENT_PORT, FIRST_LOW_PORT = 40000, 8980
 RATES = [("10ms", 3), ("250ms", 30), ("s", 100), ("3s", 200), ("min", 300)]
 # Rules are in no order, so no two of these set one bit differently.
 MARKS = ["0x1/0x1", "0x20/0xf0", "0x80000000/0xff000000"]
@@ -182,6 +182,14 @@ def random_policy(rng, files):
     return policy
 
 
+def random_ports(rng, proto):
+    """Of an inbound packet whose answer could be no request, which the model would take it for."""
+    while True:
+        source_port, port = rng.choice(PORTS), rng.choice(PORTS)
+        if proto != UDP or not source_port < WELL_KNOWN_PORTS <= port:
+            return {"source_port": source_port, "port": port}
+
+
 def random_packet(rng):
     """An inbound packet, at time 0, of no flow that the host opened."""
     source = ip_address(rng.choice(REMOTES))
@@ -193,7 +201,7 @@ def random_packet(rng):
     if packet.proto == GRE:
         return packet
     flags = rng.choice([SYN, SYN | ACK, ACK, RST]) if packet.proto == TCP else 0
-    return replace(packet, source_port=rng.choice(PORTS), port=rng.choice(PORTS), flags=flags)
+    return replace(packet, flags=flags, **random_ports(rng, packet.proto))
 
 
 def answer_to(packet):
@@ -229,10 +237,10 @@ def train_of(rng, packet, length):
 def random_packets(rng, total):
     """Trains of packets over a few seconds: strangers, regulars, answers, openings and replies."""
     time_ns = MIDNIGHT + rng.randrange(DAY)
-    client_ports = count(FIRST_CLIENT_PORT)
+    client_ports = chain.from_iterable(zip(count(FIRST_CLIENT_PORT), count(FIRST_LOW_PORT)))
     opened, packets, spell = [], [], 0
-    regulars = [replace(random_packet(rng), proto=UDP, source_port=rng.choice(PORTS), flags=0,
-                        port=rng.choice(PORTS), echo=None, echo_id=None) for _ in range(3)]
+    regulars = [replace(random_packet(rng), proto=UDP, flags=0, echo=None, echo_id=None,
+                        **random_ports(rng, UDP)) for _ in range(3)]
     while len(packets) < total:
         if len(packets) * SPELLS // total > spell:
             spell, time_ns = spell + 1, time_ns + SPELL_GAP_NS

@@ -16,7 +16,7 @@ from .algorithms import ALGORITHMS, Rate, duration_ns
 
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
 SYN, ACK = 0x02, 0x10
-FIRST_CLIENT_PORT = 32768
+FIRST_CLIENT_PORT, WELL_KNOWN_PORTS = 32768, 1024
 PROTOCOLS = {"tcp": {TCP}, "udp": {UDP}, "icmp": {ICMP, ICMPV6}}
 ECHO_TYPES = {(ICMP, "request"): 8, (ICMP, "reply"): 0,
               (ICMPV6, "request"): 128, (ICMPV6, "reply"): 129}
@@ -334,7 +334,8 @@ class Model:
 
     def _opens_flow(self, packet):
         if packet.proto == UDP and packet.fragment != "later":
-            return packet.source_port >= FIRST_CLIENT_PORT and not any(
+            first = WELL_KNOWN_PORTS if packet.port < WELL_KNOWN_PORTS else FIRST_CLIENT_PORT
+            return packet.source_port >= first and not any(
                 in_ranges(packet.source_port, rule.keys.get("port", []))
                 for rule in self.rules if rule.direction == "in")
         return packet.is_syn or packet.echo == "request"

@@ -50,6 +50,48 @@ def test_an_answer_opens_no_flow(replay, link):
     check(replay, steps, rule("1000/s", name="vpn", proto="udp", port=51820))
 
 
+@pytest.mark.parametrize("port, remote_port, verdict", [
+    (1024, 53, "+"), (32767, 1023, "+"), (1023, 53, "-"), (20000, 1024, "-"), (5060, 53, "-")])
+def test_a_low_port_asks_only_well_known_ones(replay, link, port, remote_port, verdict):
+    check(replay, [
+        ("query", link.out(over_udp(port, remote_port)), "+"),
+        ("answer", link.back(over_udp(remote_port, port)), verdict),
+        ("a stranger's answer", link.back(over_udp(remote_port, port), link.stranger), "-"),
+    ], rule("1000/s", name="sip", port=5060))
+
+
+def ntp(mode, size=48):
+    return UDP, udp(123, 123, bytes([0x20 | mode]) + bytes(size - 1))
+
+
+def test_only_an_ntp_request_opens_a_flow_from_port_123(replay, link):
+    flood = [(f"reflector {n}", ip(numbered_source(n), HOST, *ntp(7)), "+") for n in range(200)]
+    answers = [step for message in [*map(ntp, (0, 1, 2, 4, 5, 6, 7)), ntp(3, 47)]
+               for step in [("served", link.out(message), "+"), ("client", link.back(ntp(3)), "-")]]
+    check_steps(replay, policy(allowance(0, port=123, **{"from": [link.peer]})), flood + answers + [
+        ("request", link.out(ntp(3)), "+"), ("time", link.back(ntp(4)), "+")])
+
+
+@pytest.mark.parametrize("port", [27015, 51820])
+def test_answered_flood_from_port_53_earns_nothing_and_pushes_no_flow_out(replay, port):
+    ports = range(2000, 2500)
+    frames = [ip(HOST, PEER, *over_udp(own, 53)) for own in ports]
+    for source in map(numbered_source, range(5000)):
+        request = ip(source, HOST, *over_udp(53, port))
+        frames += [request, ip(HOST, source, *over_udp(port, 53)), request]
+    frames += [ip(PEER, HOST, *over_udp(53, own)) for own in ports]
+    limits = policy(rule("1000000/s"), max_flows=1024)
+    assert replay(limits, at_once(list(map(ether, frames))), HOSTS).packets() == (10500, 0, 500)
+
+
+@pytest.mark.parametrize("port", [27015, 51820])
+def test_a_stream_to_a_silent_client_opens_no_flow(replay, port):
+    request = ether(ip(PEER, HOST, *over_udp(53, port)))
+    stream = [ether(ip(HOST, PEER, *over_udp(port, 53)))] * 20
+    records = spaced([request, *stream, request], 60 * SECOND)
+    assert replay(policy(allowance(1)), records, HOSTS).verdicts == "+" * 21 + "-"
+
+
 @pytest.mark.parametrize("port", [27015, 51820])
 def test_a_client_of_a_udp_server_stays_limited_under_a_spoofed_flood(replay, port):
     exchange = [ether(ip(PEER, HOST, *over_udp(40000, port))),
