@@ -18,6 +18,7 @@
 #include "datapath/stamps.h"
 
 #define PORT_CHECK_PERIOD_NS (10 * NS_PER_SECOND)
+#define LONGEST_ATTACH_NS    (60 * NS_PER_SECOND)
 
 static int open_maps(const char *pins, bool create, struct datapath **result, struct error *err)
 {
@@ -232,6 +233,7 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	unsigned int additions = datapath->hooks ? datapath->hooks->additions : 0;
 	struct duty duty = {work->policy, &datapath->programs, features};
 	bool adopted = !datapath->applied, search = gained & (FEATURE_ESTABLISHED | FEATURE_KNOWN);
+	bool starts_watching;
 	struct error ignored;
 	int code;
 
@@ -245,9 +247,10 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 		return code;
 	if (old && datapath->hooks && (code = hooks_add(datapath->hooks, &duty, err)))
 		return code;
-	if (datapath->hooks &&
-	    (gained & FEATURE_REPLIES || datapath->hooks->additions != additions))
-		ports_start_watching(maps->shared);
+	starts_watching = datapath->hooks && features & FEATURE_REPLIES &&
+			  (gained & FEATURE_REPLIES || datapath->hooks->additions != additions);
+	if (starts_watching)
+		ports_start_watching(maps->shared, boot_ns() + LONGEST_ATTACH_NS);
 	if ((code = move_places(datapath, work, err)))
 		return code;
 
@@ -257,7 +260,9 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	/* Hooks that run on the maps of another layout must not move before these have a policy. */
 	if (!old && !(code = use_features(datapath, features, err)) && datapath->hooks)
 		code = hooks_add(datapath->hooks, &duty, err);
-	/* Again, for the flows that were opened in the meantime. */
+	/* Again, for the sockets and flows that were opened in the meantime. */
+	if (starts_watching)
+		ports_start_watching(maps->shared, boot_ns());
 	if (!code)
 		fill_notes(datapath, work,
 			   search || (datapath->hooks && datapath->hooks->additions != additions),

@@ -1,5 +1,6 @@
 #include "datapath/ports.h"
 
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -22,15 +23,27 @@ static unsigned long first_local_port(void)
 	return file && fgets(line, sizeof(line), file) ? strtoul(line, NULL, 10) : PORT_COUNT;
 }
 
+static bool may_match_udp(const struct rule *rule)
+{
+	for (size_t i = 0; i < rule->protos.count; i++)
+		if (rule->protos.items[i].first <= IPPROTO_UDP &&
+		    IPPROTO_UDP <= rule->protos.items[i].last)
+			return true;
+	return !rule->protos.count;
+}
+
 /* The ports from `first` on, less those that an inbound rule names. */
-static void add_unnamed(const struct policy *policy, unsigned long first, __u64 *bitmap)
+static void add_unnamed(const struct policy *policy, unsigned long first, bool udp_only,
+			__u64 *bitmap)
 {
 	for (unsigned long port = first; port < PORT_COUNT; port++)
 		bitmap[port / 64] |= 1ull << port % 64;
 	for (size_t i = 0; i < policy->rules.count; i++) {
 		const struct rule *rule = &policy->rules.items[i];
 
-		for (size_t j = 0; rule->direction == RULE_IN && j < rule->ports.count; j++) {
+		if (rule->direction != RULE_IN || (udp_only && !may_match_udp(rule)))
+			continue;
+		for (size_t j = 0; j < rule->ports.count; j++) {
 			const struct range *range = &rule->ports.items[j];
 
 			/* A range such as 1024-65535 names no service. */
@@ -46,8 +59,8 @@ void ports_of_clients(const struct policy *policy, bool of_this_host, struct con
 {
 	unsigned long first = of_this_host ? first_local_port() : PORT_COUNT;
 
-	add_unnamed(policy, MIN(first, FIRST_EPHEMERAL_PORT), config->client_ports);
-	add_unnamed(policy, MIN(first, WELL_KNOWN_PORTS), config->query_ports);
+	add_unnamed(policy, MIN(first, FIRST_EPHEMERAL_PORT), false, config->client_ports);
+	add_unnamed(policy, MIN(first, WELL_KNOWN_PORTS), true, config->query_ports);
 }
 
 /* A row is "  12: 00000000:CA6C 00000000:0000 07 ...", where state 07 is unconnected. */
@@ -72,10 +85,10 @@ static void find_held(__u64 *bitmap)
 	add_unconnected("/proc/self/net/udp6", bitmap);
 }
 
-void ports_start_watching(struct shared *shared)
+void ports_start_watching(struct shared *shared, uint64_t from_ns)
 {
 	find_held(shared->held_ports);
-	shared->unsure_until_ns = boot_ns() + UNSURE_NS;
+	shared->unsure_until_ns = from_ns + UNSURE_NS;
 }
 
 void ports_release_held(struct shared *shared, const struct config *config)

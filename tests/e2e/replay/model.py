@@ -334,10 +334,12 @@ class Model:
 
     def _opens_flow(self, packet):
         if packet.proto == UDP and packet.fragment != "later":
-            first = WELL_KNOWN_PORTS if packet.port < WELL_KNOWN_PORTS else FIRST_CLIENT_PORT
+            query = packet.port < WELL_KNOWN_PORTS
+            first = WELL_KNOWN_PORTS if query else FIRST_CLIENT_PORT
             return packet.source_port >= first and not any(
-                in_ranges(packet.source_port, rule.keys.get("port", []))
-                for rule in self.rules if rule.direction == "in")
+                in_ranges(packet.source_port, rule.keys.get("port", [])) for rule in self.rules
+                if rule.direction == "in"
+                and (not query or {"udp", UDP} & set(listed(rule.keys.get("proto", "udp")))))
         return packet.is_syn or packet.echo == "request"
 
     def _count(self, owner, counter, packet):

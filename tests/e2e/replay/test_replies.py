@@ -51,13 +51,14 @@ def test_an_answer_opens_no_flow(replay, link):
 
 
 @pytest.mark.parametrize("port, remote_port, verdict", [
-    (1024, 53, "+"), (32767, 1023, "+"), (1023, 53, "-"), (20000, 1024, "-"), (5060, 53, "-")])
+    (1024, 53, "+"), (32767, 1023, "+"), (1023, 53, "-"), (20000, 1024, "-"), (5060, 53, "-"),
+    (8080, 53, "+")])
 def test_a_low_port_asks_only_well_known_ones(replay, link, port, remote_port, verdict):
     check(replay, [
         ("query", link.out(over_udp(port, remote_port)), "+"),
         ("answer", link.back(over_udp(remote_port, port)), verdict),
         ("a stranger's answer", link.back(over_udp(remote_port, port), link.stranger), "-"),
-    ], rule("1000/s", name="sip", port=5060))
+    ], rule("1000/s", name="sip", port=5060), rule("1000/s", name="web", proto="tcp", port=8080))
 
 
 def ntp(mode, size=48):
