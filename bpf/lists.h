@@ -9,7 +9,7 @@ static __always_inline bool order_holds(const struct config *config, const struc
 	__u64 ticks = tree_lookup(config, trees, family, address);
 
 	return ticks == ORDER_FOREVER ||
-	       (ticks && config->orders_since_ns + (ticks << ORDER_TICK_SHIFT) > now_ns);
+	       (ticks && config->orders_since_ns + ticks * ORDER_TICK_NS > now_ns);
 }
 
 enum listing {

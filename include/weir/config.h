@@ -241,9 +241,9 @@ struct named_link {
 	__u16 tied_lists; /* a bit for each */
 };
 
-/* In a tree of bans or allows a value is when it ends, in ticks of 67 ms after orders_since_ns. */
-#define ORDER_TICK_SHIFT 26
-#define ORDER_FOREVER	 0xffffffffu
+/* In a tree of bans or allows a value is when it ends, in ticks after orders_since_ns. */
+#define ORDER_TICK_NS 75000000ull /* 32 bits of them hold the longest --for */
+#define ORDER_FOREVER 0xffffffffu
 
 /* The limits on what keeps the host on its network. They follow the operator's rules. */
 enum built_in_rule {

@@ -12,7 +12,9 @@
 #include <bpf/libbpf.h>
 
 #include "base/clock.h"
+#include "daemon/change.h"
 #include "daemon/report.h"
+#include "datapath/simulator.h"
 #include "datapath/tables.h"
 #include "support/random.h"
 #include "support/rig.h"
@@ -175,6 +177,59 @@ static void controller_keeps_idle_levels_ahead_of_a_turning_meter(void **state)
 	datapath_close(rig.datapath);
 }
 
+static bool passes_at(struct simulator *simulator, uint32_t source, uint64_t now_ns)
+{
+	uint8_t data[RIG_FRAME_BYTES];
+	struct simulated_frame frame = {data, sizeof(data), sizeof(data), now_ns, RULE_IN};
+	struct error err;
+	bool passed;
+
+	rig_frame(data, source, 0);
+	if (simulator_judge(simulator, &frame, &passed, &err))
+		fail_msg("%s", err.text);
+	return passed;
+}
+
+/* With no controller. Source `i` is banned, and source 256 + `i` let past a ban, until ends_ns[i].
+ */
+static void bans_and_allows_end_on_time_and_never_come_round(void **state)
+{
+	static const uint64_t ends_ns[] = {HOUR_NS, CHANGE_MAX_NS, FOREVER_NS};
+	static const uint64_t times_ns[] = {HOUR_NS - 1,
+					    HOUR_NS + ORDER_TICK_NS,
+					    CHANGE_MAX_NS - 1,
+					    CHANGE_MAX_NS + ORDER_TICK_NS,
+					    (ORDER_TICK_NS << 32) + 1,
+					    (ORDER_TICK_NS << 33) + 1};
+	CLEANUP(policy_free) struct policy policy = {0};
+	CLEANUP(orders_free) struct orders orders = {0};
+	struct simulator *simulator = NULL;
+	struct error err;
+
+	rig_need_root();
+	for (uint8_t i = 0; i < 3; i++) {
+		struct prefix banned = prefix_from_bytes(FAMILY_IPV4, (uint8_t[]){10, 0, 0, i}, 32);
+		struct prefix allowed =
+			prefix_from_bytes(FAMILY_IPV4, (uint8_t[]){10, 0, 1, i}, 32);
+
+		*vector_add(&orders.bans) = (struct timed_prefix){banned, ends_ns[i]};
+		*vector_add(&orders.bans) = (struct timed_prefix){allowed, FOREVER_NS};
+		*vector_add(&orders.allows) = (struct timed_prefix){allowed, ends_ns[i]};
+	}
+	if (policy_parse(POLICY, strlen(POLICY), "test", &policy, &err) ||
+	    simulator_open(&policy, &orders, &simulator, &err))
+		fail_msg("%s", err.text);
+	for (size_t at = 0; at < ARRAY_SIZE(times_ns); at++) {
+		for (uint32_t i = 0; i < ARRAY_SIZE(ends_ns); i++) {
+			bool holds = times_ns[at] < ends_ns[i];
+
+			assert_int_equal(passes_at(simulator, i, times_ns[at]), !holds);
+			assert_int_equal(passes_at(simulator, 256 + i, times_ns[at]), holds);
+		}
+	}
+	simulator_close(simulator);
+}
+
 /* A year of uptime, in which UTC steps several times a window, and the controller follows it. */
 static void stepping_clock_neither_adds_windows_nor_holds_one_open(void **state)
 {
@@ -208,6 +263,7 @@ int main(void)
 		cmocka_unit_test(each_source_gets_its_burst_once_across_a_wrap),
 		cmocka_unit_test(counter_in_json_is_exact_and_never_negative),
 		cmocka_unit_test(controller_keeps_idle_levels_ahead_of_a_turning_meter),
+		cmocka_unit_test(bans_and_allows_end_on_time_and_never_come_round),
 		cmocka_unit_test(stepping_clock_neither_adds_windows_nor_holds_one_open),
 	};
 

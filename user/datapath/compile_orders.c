@@ -25,8 +25,7 @@ static void compile_timed(struct compilation *work, const timed_prefix_list *tim
 	valued_prefix_list prefixes = {0};
 
 	for (size_t i = 0; i < timed->count; i++) {
-		uint64_t ticks =
-			((timed->items[i].until_ns - work->now_ns) >> ORDER_TICK_SHIFT) + 1;
+		uint64_t ticks = (timed->items[i].until_ns - work->now_ns) / ORDER_TICK_NS + 1;
 
 		if (timed->items[i].until_ns <= work->now_ns)
 			continue;

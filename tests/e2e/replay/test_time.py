@@ -69,6 +69,20 @@ def test_strikes_and_bans_outlast_the_wrap(replay):
         (GREAT_WRAP + YEAR, refused, "+--"), (GREAT_WRAP + YEAR, elsewhere, "+")])
 
 
+@cases("first_ns, gap_ns, banned", {
+    "period_ends_before_the_wrap": (GREAT_WRAP - 11 * SECOND, 12 * SECOND, False),
+    "period_spans_the_wrap": (GREAT_WRAP - 5 * SECOND, 9 * SECOND, True),
+    "period_ends_after_the_wrap": (GREAT_WRAP - 5 * SECOND, 11 * SECOND, False),
+    "period_spans_the_sign_bit": (GREAT_WRAP * 3 // 2 - 5 * SECOND, 9 * SECOND, True),
+    "idle_for_years": (GREAT_WRAP - YEAR, 18 * YEAR, False),
+})
+def test_strikes_count_for_just_their_period(replay, first_ns, gap_ns, banned):
+    limits = policy(allowance(0, port=53, ban_after="3/10s", ban_scope="all"))
+    check(replay, limits, [(first_ns, datagram(dport=53), "--"),
+                           (first_ns + gap_ns, datagram(dport=53), "-"),
+                           (first_ns + gap_ns, datagram(dport=54), "-" if banned else "+")])
+
+
 OUT, BACK = ether(LINK.out(over_udp(40000, 53))), ether(LINK.back(over_udp(53, 40000)))
 FIRST, LATER = (ether(piece) for piece in fragments(PEER, HOST, UDP, udp(4000, 53, bytes(2000))))
 
