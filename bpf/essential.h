@@ -1,7 +1,7 @@
 /*
  * What keeps the host on its network: neighbour discovery, MLD and its DHCP client. Within a
  * built-in limit these skip lists and rules; past it they are packets like any other.
- * The controller's own connections to Redis always do.
+ * The controller's own connections to Redis always skip them.
  */
 #pragma once
 

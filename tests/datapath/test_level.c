@@ -30,7 +30,7 @@ static struct level_reading read_at(const struct datapath *datapath, uint64_t ha
 	if (store_view_open(&datapath->maps, rule, &view, &err))
 		fail_msg("%s", err.text);
 	slot = rule->key_parts ? table_search(&view.sets, &rule->store.table, hash) : 0;
-	return slot < 0 ? level_of_newcomer(rule, &rule->limit, now_ns)
+	return slot < 0 ? level_outlook(&view, slot, 0, now_ns)
 			: level_read(&view, (size_t)slot, now_ns);
 }
 

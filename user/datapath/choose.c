@@ -34,7 +34,6 @@ static void find_bases(const interface_list *present, const bool *listed,
 			const struct interface *below = &present->items[i];
 
 			for (size_t j = 0; (bases[i] || listed[i]) && j < present->count; j++) {
-
 				if (i != j && !bases[j] &&
 				    (present->items[j].lower == below->index ||
 				     below->master == present->items[j].index)) {

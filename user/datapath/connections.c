@@ -35,16 +35,14 @@ static void add_note(struct search *search, uint64_t hash, enum note_life life)
 
 static void add_connection(struct search *search, struct end local, struct end remote, bool known)
 {
-	struct endpoints ends = {local.address.address,
-				 remote.address.address,
-				 local.port,
-				 remote.port,
-				 IPPROTO_TCP,
-				 (uint8_t)local.address.family,
-				 0,
-				 0,
-				 0,
-				 0};
+	struct endpoints ends = {
+		.source = local.address.address,
+		.destination = remote.address.address,
+		.source_port = local.port,
+		.port = remote.port,
+		.proto = IPPROTO_TCP,
+		.family = (uint8_t)local.address.family,
+	};
 	bool loopback = ends.family == FAMILY_IPV4 ? ends.destination.high >> 56 == IN_LOOPBACKNET
 						   : !ends.destination.high;
 

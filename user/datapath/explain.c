@@ -5,7 +5,7 @@
 
 #include <bpf/bpf.h>
 
-#include "datapath/names.h"
+#include "datapath/links.h"
 #include "datapath/private.h"
 #include "policy/override.h"
 #include "weir/note.h"
@@ -13,23 +13,16 @@
 const struct link *explain_link(const struct datapath *datapath, const char *name)
 {
 	const struct link *links = datapath->maps.shared->links;
-	uint32_t hash = link_name_hash(name);
 
 	for (size_t i = 0; i < LINK_SLOTS; i++)
-		if (links[i].ifindex && (links[i].name_hash == hash || links[i].group == hash))
+		if (links[i].ifindex && link_has_name(&links[i], name))
 			return &links[i];
 	return NULL;
 }
 
 static bool names_exclude(const string_list *names, const struct link *link)
 {
-	for (size_t i = 0; link && i < names->count; i++) {
-		uint32_t hash = link_name_hash(names->items[i]);
-
-		if (hash == link->name_hash || hash == link->group)
-			return false;
-	}
-	return link && names->count;
+	return link && names->count && !link_is_among(link, names);
 }
 
 static const char *file_having(const struct datapath *datapath, size_t use,

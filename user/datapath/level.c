@@ -231,15 +231,6 @@ struct level_reading level_read(const struct store_view *view, size_t slot, uint
 	return read_snapshot(&seen);
 }
 
-struct level_reading level_of_newcomer(const struct rule_config *rule, const struct limit *limit,
-				       uint64_t now_ns)
-{
-	struct snapshot seen = {rule, limit, now_ns, limit_meter(limit, now_ns), 0, 0, {0}};
-
-	seen.level = seen.meter & ~method_low_bits(rule->method);
-	return read_snapshot(&seen);
-}
-
 /* As a key's next packet settles it: under its present override, and paying for a rough charge. */
 static void settle(struct snapshot *seen, const struct limit *from)
 {

@@ -17,10 +17,6 @@ struct level_reading {
 /* A total is slot 0. `now_ns` is on the packet path's clock, and may be in the future. */
 struct level_reading level_read(const struct store_view *view, size_t slot, uint64_t now_ns);
 
-/* For a key that has no slot, under the rule's own limit or an override's. */
-struct level_reading level_of_newcomer(const struct rule_config *rule, const struct limit *limit,
-				       uint64_t now_ns);
-
 /*
  * What the key's next packets would find under the override `id`. `slot` is -1 if it has none.
  * `capacity` and `remaining` are what would pass at once, and so are whole and never negative.

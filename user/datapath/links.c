@@ -28,6 +28,21 @@ struct link *links_find(struct shared *shared, uint32_t ifindex)
 	return link_of(shared, ifindex, false);
 }
 
+bool link_has_name(const struct link *link, const char *name)
+{
+	uint32_t hash = link_name_hash(name);
+
+	return hash == link->name_hash || hash == link->group;
+}
+
+bool link_is_among(const struct link *link, const string_list *names)
+{
+	for (size_t i = 0; i < names->count; i++)
+		if (link_has_name(link, names->items[i]))
+			return true;
+	return false;
+}
+
 int links_describe(struct shared *shared, const struct interface *interface, struct link **link,
 		   struct error *err)
 {

@@ -2,10 +2,15 @@
 #pragma once
 
 #include "datapath/netlink.h"
+#include "policy/policy.h"
 #include "weir/state.h"
 
 /* NULL if the interface has none. */
 struct link *links_find(struct shared *shared, uint32_t ifindex);
+
+/* By its own name or its bond's. */
+bool link_has_name(const struct link *link, const char *name);
+bool link_is_among(const struct link *link, const string_list *names);
 
 /* Makes or updates the interface's entry. */
 int links_describe(struct shared *shared, const struct interface *interface, struct link **link,

@@ -34,7 +34,6 @@ static const struct rack_kind {
 	[SHELF_PAGE] = {"weir_page", TABLE_IDS, "weir_table", sizeof(struct set), SHELF_PAGE_LINES,
 			0, 0},
 	[SHELF_OTHER] = {"weir_other", TABLE_IDS, "weir_table", sizeof(struct set), 0, 0, 0},
-
 	[RACK_BOOKS] = {"weir_books", BOOK_IDS, "weir_book", sizeof(union page), 0, 0, 0},
 	[RACK_BANS] = {"weir_bans", 1, "weir_banned", sizeof(struct ban), MAX_EARNED_BANS,
 		       BPF_MAP_TYPE_LRU_HASH, sizeof(struct ban_key)},

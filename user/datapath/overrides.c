@@ -86,11 +86,6 @@ static valued_prefix_list assign_ids(struct override_plan *plan)
 	return prefixes;
 }
 
-static uint32_t lines_for(size_t items, size_t per_line)
-{
-	return (uint32_t)((items + per_line - 1) / per_line);
-}
-
 int compile_overrides(struct compilation *work, size_t position, struct error *err)
 {
 	struct rule_config *target = &work->config->rules[work->config->labels[position].index];
@@ -115,7 +110,7 @@ int compile_overrides(struct compilation *work, size_t position, struct error *e
 		return 0;
 
 	target->limit_count = plan->count;
-	lines = plan->count + lines_for(plan->count, sizeof(struct set) / sizeof(uint64_t));
+	lines = plan->count + (uint32_t)howmany(plan->count * sizeof(uint64_t), sizeof(struct set));
 	if ((code = tables_make_array(work->maps, &work->tables, lines, &target->limits, err)) <
 		    0 ||
 	    (code = view_open(code, lines * sizeof(struct set), &plan->limits, err)))
@@ -124,8 +119,8 @@ int compile_overrides(struct compilation *work, size_t position, struct error *e
 		target->store.owners = kept->store.owners;
 		return 0;
 	}
-	lines = lines_for((size_t)TABLE_LINES(target->store.table.sets) * SET_WAYS,
-			  OWNERS_PER_LINE);
+	lines = (uint32_t)howmany((size_t)TABLE_LINES(target->store.table.sets) * SET_WAYS,
+				  OWNERS_PER_LINE);
 	code = tables_make_array(work->maps, &work->tables, lines, &target->store.owners, err);
 	return MIN(code, 0);
 }

@@ -10,7 +10,6 @@
 #include "datapath/backlog.h"
 #include "datapath/ifb.h"
 #include "datapath/links.h"
-#include "datapath/names.h"
 #include "datapath/owner.h"
 
 /* A failed try may make and delete a device, which is itself a reason to look again. */
@@ -133,13 +132,7 @@ static int serve_inbound(const struct round *round, struct hook hook, struct pac
 
 static bool is_for(const struct rule *rule, const struct link *link)
 {
-	for (size_t i = 0; link && i < rule->interfaces.count; i++) {
-		uint32_t hash = link_name_hash(rule->interfaces.items[i]);
-
-		if (hash == link->name_hash || hash == link->group)
-			return true;
-	}
-	return !rule->interfaces.count;
+	return !rule->interfaces.count || (link && link_is_among(link, &rule->interfaces));
 }
 
 static struct backlog backlog_at(const struct round *round, uint32_t ifindex,

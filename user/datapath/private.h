@@ -38,8 +38,10 @@ struct datapath {
 uint64_t datapath_now_ns(const struct datapath *datapath);
 struct moment datapath_moment(const struct datapath *datapath);
 
-/* Puts the idle configuration in force. On return no packet is still reading the other. */
+/* The one that is not in force. */
 struct config *datapath_idle_config(const struct datapath *datapath);
+
+/* Puts the idle configuration in force. On return no packet is still reading the other. */
 void datapath_switch(struct datapath *datapath);
 
 /* The position in the policy of the rule in force that has this identity, or -1. */

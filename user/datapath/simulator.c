@@ -110,8 +110,8 @@ int simulator_judge(struct simulator *simulator, const struct simulated_frame *f
 
 	if (fd < 0)
 		return fd;
-	if (!simulator->started && start_meters(datapath, frame->utc_ns, err))
-		return -ENOMEM;
+	if (!simulator->started && (code = start_meters(datapath, frame->utc_ns, err)))
+		return code;
 	if (!simulator->started)
 		simulator->swept_ns = datapath->stamps_swept_ns = frame->utc_ns;
 	simulator->started = true;

@@ -14,8 +14,7 @@ struct new_tables {
 	uint32_t last_ids[SHELF_COUNT];
 };
 
-/* A table for `keys` keys, or for a total if that is 0. It is `old`, unless that is NULL or
- * differs. */
+/* A table for `keys` keys, or with 0 for a total. It is `old`, if there is one of that size. */
 int tables_keep_or_make(const struct maps *maps, struct new_tables *tables,
 			const struct table_ref *old, uint32_t keys, struct table_ref *table,
 			struct error *err);
