@@ -21,6 +21,7 @@ struct exchange {
 	const char *replies[6]; /* one for each command; "" hangs up, and NULL stalls */
 	size_t padding;		/* bytes after the last */
 	const char *outcome;
+	bool stalls; /* the client, once connected, between making the request and sending it */
 };
 
 struct mock {
@@ -94,7 +95,11 @@ static char *outcome_of(const struct exchange *exchange)
 					   (struct sockaddr *)&address, sizeof(address));
 	assert_accepted(text, redis_open(base, policy.redis, (struct redis_hooks){0}, &redis, &err),
 			&err);
+	while (exchange->stalls && !redis_health(redis).up)
+		event_base_loop(base, EVLOOP_ONCE);
 	redis_run(redis, &script, &none, &none, on_result, &mock);
+	if (exchange->stalls)
+		usleep((REDIS_TIMEOUT_MS + 10) * 1000);
 	assert_null(mock.outcome);
 	while (!mock.outcome)
 		event_base_loop(base, EVLOOP_ONCE);
@@ -112,6 +117,7 @@ static void every_request_ends_with_a_reply_or_a_safe_reason(void **state)
 {
 	static const struct exchange cases[] = {
 		{"", {HELLO, "+done\r\n"}, 0, "done"},
+		{"", {HELLO, "+done\r\n"}, 0, "done", .stalls = true},
 		{"", {HELLO, "-NOSCRIPT\r\n", "+done\r\n"}, 0, "done"},
 		{"", {HELLO, "-TRYAGAIN later\r\n", "+done\r\n"}, 0, "done"},
 		{"", {HELLO, "-NOSCRIPT a\r\n", "-NOSCRIPT b\r\n"}, 0, "NOSCRIPT b"},

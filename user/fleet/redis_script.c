@@ -60,9 +60,11 @@ static void fail(struct redis_request *request, const char *failure)
 	redis_requests_wake(request->redis);
 }
 
+/* One that could have been sent has waited only for a stall of our own. */
 static bool is_late(const struct redis_request *request)
 {
-	return boot_ns() - request->start_ns > REDIS_TIMEOUT_MS * NS_PER_MS;
+	return (!request->redis->ready || request->not_before_ns) &&
+	       boot_ns() - request->start_ns > REDIS_TIMEOUT_MS * NS_PER_MS;
 }
 
 static void on_reply(void *context, const redisReply *reply);
