@@ -39,7 +39,6 @@ enum verdict {
 	VERDICT_DROP,
 	VERDICT_PASS,
 	VERDICT_UNDECIDED,
-	VERDICT_HOMELESS, /* only within express.h */
 };
 
 #define NS_PER_SECOND 1000000000ull

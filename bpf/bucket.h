@@ -22,6 +22,7 @@ enum outcome {
 	OUTCOME_WAIVED,	  /* passes without a charge, and is not exempt */
 	OUTCOME_BARRED,	  /* refused without a look at its bucket */
 	OUTCOME_HOMELESS, /* newcomer_admit() is to decide, for core->newcomer */
+	OUTCOME_UNSURE,	  /* a shortcut did not settle it, and has changed nothing */
 };
 
 #define ONE_PACKET (1ull << PACKET_SHIFT)
@@ -91,27 +92,42 @@ static __always_inline enum outcome bucket_add(const struct request *req, __u64 
 	return limit_admits(req->limit, debt, req->cost) ? OUTCOME_ADMITTED : OUTCOME_REFUSED;
 }
 
+static __always_inline __u64 rough_level(__u64 meter, __u64 cost)
+{
+	return (meter + cost) | LEVEL_ROUGH;
+}
+
+/* What the cached clock, by which `meter` was read, can settle. */
+static __always_inline enum outcome bucket_glance(const struct request *req, __u64 *level,
+						  __u64 seen, __u64 meter)
+{
+	__u64 debt = level_ahead(seen, meter);
+
+	if (!limit_admits(req->limit, debt, req->cost))
+		return refuses_roughly(req, seen, debt <= req->limit->horizon) ? OUTCOME_REFUSED
+									       : OUTCOME_UNSURE;
+	if (debt)
+		return OUTCOME_UNSURE;
+	if (!req->charge)
+		return OUTCOME_ADMITTED;
+	return may_charge_roughly(req)
+		       ? bucket_store(req, level, seen, rough_level(meter, req->cost))
+		       : OUTCOME_UNSURE;
+}
+
 static __always_inline enum outcome bucket_take(const struct request *req, __u64 *level, __u64 seen)
 {
 	const struct limit *limit = req->limit;
 	__u64 meter = limit_meter(limit, req->clock->now_ns);
 	__u64 debt = level_ahead(seen, meter);
-	bool unsure = debt > limit->horizon;
 
-	if (likely(!req->clock->exact && !unsure)) {
-		if (!limit_admits(limit, debt, req->cost)) {
-			if (seen & LEVEL_REFUSED && may_refuse_roughly(req))
-				return bucket_refuse(level, seen);
-		} else if (!debt) {
-			if (!req->charge)
-				return OUTCOME_ADMITTED;
-			if (may_charge_roughly(req))
-				return bucket_store(req, level, seen,
-						    (meter + req->cost) | LEVEL_ROUGH);
-		}
-		unsure = true;
+	if (likely(!req->clock->exact)) {
+		enum outcome outcome = bucket_glance(req, level, seen, meter);
+
+		if (outcome != OUTCOME_UNSURE)
+			return outcome;
 	}
-	if (unsure) {
+	if (!req->clock->exact || debt > limit->horizon) {
 		meter = exact_meter(req);
 		debt = level_debt(limit, seen, meter);
 	}
@@ -152,5 +168,5 @@ static __always_inline __u64 bucket_first_level(const struct request *req, __u64
 	if (!req->clock->exact && !may_charge_roughly(req))
 		clock_read(req->clock);
 	*meter = limit_meter(req->limit, req->clock->now_ns);
-	return (*meter + req->cost) | (req->clock->exact ? 0 : LEVEL_ROUGH);
+	return req->clock->exact ? *meter + req->cost : rough_level(*meter, req->cost);
 }

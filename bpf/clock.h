@@ -10,6 +10,10 @@
 #define BUSY_PACKETS  256
 #define READ_INTERVAL 64
 
+/* Stands in for the clock of a core that is known to be busy, so that no test of that is left. */
+#define BUSY_CLOCK(cached_ns)                                                                      \
+	((struct core_clock){.now_ns = (cached_ns), .packets = BUSY_PACKETS + 1})
+
 /* Publishing takes the cache line from every other core. */
 #define PUBLISH_INTERVAL_NS 50000
 
@@ -21,6 +25,7 @@ static __always_inline __u64 clock_exact_ns(void)
 static __always_inline void clock_read(struct core_clock *clock)
 {
 	__u64 cached_ns;
+
 	clock->exact = true;
 	if (HAS(FEATURE_REPLAY)) {
 		clock->now_ns = shared.replay_ns;

@@ -1,20 +1,17 @@
 /*
  * The short way through, for a flood at XDP: plain TCP or UDP on a busy core.
  *
- * It runs the same stages as judge(), on a packet that stays in registers, and gives up wherever
- * more is needed than one rule's answer. Up to then it has changed nothing.
- *
- * Only express_screen() is inline. The rest has a large frame, which must not lie
- * under the calls that judge() makes.
+ * It runs the same stages as judge(), and gives up wherever more is needed than one rule's answer.
+ * Up to then it has changed nothing. A packet like the last that was refused needs no stage at all,
+ * and one that differs from the last only in its addresses needs no matching.
  */
 #pragma once
 
-#include "asked.h"
 #include "connections.h"
-#include "effects.h"
 #include "essential.h"
 #include "lists.h"
 #include "ongoing.h"
+#include "route.h"
 
 /* `bytes` is the IP length, and `start` the transport header. False if it is not plain. */
 static __always_inline bool express_parse(struct packet *pkt, const __u8 *start, const __u8 *end,
@@ -43,185 +40,39 @@ static __always_inline bool express_parse(struct packet *pkt, const __u8 *start,
 	return pkt->bytes >= header_bytes + sizeof(*tcp);
 }
 
-static __always_inline enum verdict express_by_lists(struct core *core, const struct config *config,
-						     const struct packet *pkt, __u64 now_ns)
-{
-	struct address source = pkt->ends.source;
-	int listing = lists_lookup(config, pkt->ends.family, &source, now_ns,
-				   tied_lists_of(config, &pkt->ends));
+enum screening {
+	SCREENING_UNFIT, /* for the express path */
+	SCREENING_REFUSED,
+	SCREENING_ROUTED, /* core->route holds for it */
+	SCREENING_NEW,
+};
 
-	if (listing == LISTING_NONE)
-		return VERDICT_PASS;
-	if (listing == LISTING_ALLOWED || config->paused_until_ns > now_ns ||
-	    (HAS(FEATURE_WIDE_BANS) && listing == LISTING_IN_DENY_FILE))
-		return VERDICT_UNDECIDED;
-	count_packet(&core->other[listing == LISTING_BANNED ? OTHER_BANNED : OTHER_DENIED], pkt);
-	return VERDICT_DROP;
-}
-
-/* As last_refusal.payload_test, for one rule. */
-static __always_inline __u32 express_payload_test(struct frame frame, const struct config *config,
-						  const struct packet *pkt, __u32 index)
-{
-	const struct payload_config *payload = &config->rules[bounded(index, MAX_RULES)].payload;
-	__u32 end = pkt->payload_offset + payload->end;
-	const __u8 *window = frame_start(frame) + ((end - PAYLOAD_WINDOW) & MAX_OFFSET);
-
-	barrier_var(window);
-	if (end <= pkt->bytes + sizeof(struct ethhdr) &&
-	    window + PAYLOAD_WINDOW <= frame_end(frame) &&
-	    payload_equals(payload, (const __u64 *)window))
-		return PAYLOAD_TESTED | PAYLOAD_MATCHED | index;
-	return PAYLOAD_TESTED | index;
-}
-
-/* Sifts for one rule with a payload and one with files. False if there are more. */
-static __always_inline bool express_sift(struct frame frame, const struct config *config,
-					 const struct packet *pkt, struct rule_set *matching,
-					 __u32 *payload_test)
-{
-	struct rule_set sifting = *matching;
-	__u32 index;
-
-	rule_set_keep(&sifting, &config->with_payload);
-	if (HAS(FEATURE_PAYLOADS) && !rule_set_is_empty(&sifting)) {
-		index = rule_set_pop(&sifting);
-		if (!rule_set_is_empty(&sifting))
-			return false;
-		*payload_test = express_payload_test(frame, config, pkt, index);
-		if (!(*payload_test & PAYLOAD_MATCHED))
-			rule_set_remove(matching, index);
-	}
-	sifting = *matching;
-	rule_set_keep(&sifting, &config->with_files);
-	if (!HAS(FEATURE_RULE_FILES) || rule_set_is_empty(&sifting))
-		return true;
-
-	struct address source = pkt->ends.source;
-
-	index = rule_set_pop(&sifting);
-	if (!files_match(config, index, pkt->ends.family, &source))
-		rule_set_remove(matching, index);
-	return rule_set_is_empty(&sifting);
-}
-
-/* Whether a source or a flow may be exempt, or banned by a rule that it does not match. */
-static __always_inline bool express_may_be_special(struct frame frame, const struct config *config,
-						   const struct packet *pkt, __u64 now_ns)
-{
-	return HAS(FEATURE_WIDE_BANS) ||
-	       (HAS(FEATURE_KNOWN) &&
-		known_note(config, pkt->ends.family, &pkt->ends.source, now_ns)) ||
-	       (may_be_ongoing(pkt) &&
-		ongoing_note(config,
-			     ongoing_key(config, &pkt->ends, INBOUND,
-					 ((struct xdp_md *)frame.context)->ingress_ifindex),
-			     now_ns));
-}
-
-static __always_inline bool express_may_be_answer(const struct packet *pkt)
-{
-	return ports_may_reply(&pkt->ends) || may_be_own(&pkt->ends);
-}
-
-/* Drops a packet like the last that was refused. VERDICT_PASS leaves it to express_judge(). */
-static __always_inline enum verdict express_screen(struct frame frame, struct core *core,
-						   const struct packet *pkt, __u64 generation)
+/* Drops a packet like the last that was refused, and leaves any other in core->packet. */
+static __always_inline enum screening express_screen(struct frame frame, struct core *core,
+						     const struct packet *pkt, __u64 stamp)
 {
 	const struct last_refusal *last = &core->refusal;
 
-	if (!refusal_repeats(last, pkt) || express_may_be_answer(pkt) ||
-	    (HAS(FEATURE_PAYLOADS) && last->payload_test &&
-	     last->payload_test != express_payload_test(frame, config_of(generation), pkt,
-							(__u8)last->payload_test)))
-		return VERDICT_PASS;
-	count_packet(&core->rules[bounded(last->counters, COUNTER_IDS)].limited, pkt);
-	return VERDICT_DROP;
+	if (ports_may_reply(&pkt->ends) || may_be_own(&pkt->ends))
+		return SCREENING_UNFIT;
+	if (last->stamp == stamp && refusal_repeats(last, pkt) &&
+	    (!HAS(FEATURE_PAYLOADS) || !last->payload_test ||
+	     last->payload_test == route_payload_test(frame, config_of(stamp - core->clock.now_ns),
+						      pkt, (__u8)last->payload_test))) {
+		count_packet(&core->rules[bounded(last->counters, COUNTER_IDS)].limited, pkt);
+		return SCREENING_REFUSED;
+	}
+	core->packet.ends = pkt->ends;
+	core->packet.bytes = pkt->bytes;
+	core->packet.segments = 1;
+	core->packet.payload_offset = pkt->payload_offset;
+	core->packet.flags = pkt->flags;
+	return route_fits(&core->route, pkt, stamp) ? SCREENING_ROUTED : SCREENING_NEW;
 }
 
-static __always_inline enum verdict express_judge(struct frame frame, struct core *core,
-						  const struct packet *pkt, __u64 generation)
-{
-	struct core_clock clock = {.now_ns = READ_ONCE(shared.cached_ns),
-				   .packets = BUSY_PACKETS + 1};
-	__u64 stamp = clock.now_ns + generation;
-	const struct config *config = config_of(generation);
-	const struct rule_config *rule = &config->rules[0];
-	struct charge *charge = &core->charges[0];
-	struct rule_set matching;
-	__u32 payload_test = 0;
-	enum outcome outcome;
-
-	if (express_may_be_answer(pkt))
-		return VERDICT_UNDECIDED;
-	if (HAS(FEATURES_OF_LISTS | FEATURE_KNOWN | FEATURE_ONGOING)) {
-		enum verdict verdict = HAS(FEATURES_OF_LISTS)
-					       ? express_by_lists(core, config, pkt, clock.now_ns)
-					       : VERDICT_PASS;
-
-		if (verdict != VERDICT_PASS)
-			return verdict;
-		if (express_may_be_special(frame, config, pkt, clock.now_ns))
-			return VERDICT_UNDECIDED;
-	}
-	/* bpf/asked.h must hear of such a datagram if it passes. */
-	if (pkt->ends.proto == IPPROTO_UDP &&
-	    may_ask(config, pkt->ends.port, pkt->ends.source_port))
-		charge = NULL;
-	matching = rules_matching(config, pkt, INBOUND, pkt->bytes);
-	if (HAS(FEATURE_PAYLOADS | FEATURE_RULE_FILES) &&
-	    !express_sift(frame, config, pkt, &matching, &payload_test))
-		return VERDICT_UNDECIDED;
-	/* The second hook goes by less, and would count the packet again. */
-	if (HAS(FEATURE_HANDOVER) && HAS(FEATURE_LENGTHS | FEATURE_PAYLOADS | FEATURE_RULE_FILES))
-		charge = NULL;
-	if (rule_set_is_empty(&matching))
-		return charge ? VERDICT_PASS : VERDICT_UNDECIDED;
-	if (HAS(FEATURE_SEVERAL_RULES)) {
-		__u32 index = rule_set_pop(&matching);
-
-		core->charges[0].rule = (__u16)index;
-		rule = &config->rules[index];
-		if (!rule_set_is_empty(&matching))
-			charge = NULL;
-	}
-	if (rule->excess != EXCESS_DROP) {
-		if (!HAS(FEATURE_REJECT) || rule->excess != EXCESS_REJECT ||
-		    rejection_take(config, &clock, NULL))
-			return VERDICT_UNDECIDED;
-		charge = NULL;
-	}
-	if (HAS(FEATURES_OF_EXTRAS) && rule->extras) {
-		if (rule->extras & ~(EXTRA_SHARE | EXTRA_TALLIES) ||
-		    share_may_have_lapsed(rule, clock.now_ns))
-			return VERDICT_UNDECIDED;
-		if (rule->extras & EXTRA_TALLIES)
-			charge = NULL;
-	}
-
-	outcome = rule_try_plain(core, config, rule, pkt, &clock, charge);
-	if (outcome == OUTCOME_REFUSED) {
-		if (!clock.exact && rule->key_parts)
-			refusal_keep(core, rule, pkt, stamp, payload_test);
-		count_packet(&rule_counters(core, rule)->limited, pkt);
-		return VERDICT_DROP;
-	}
-	if (outcome == OUTCOME_HOMELESS) {
-		core->packet.bytes = pkt->bytes;
-		return VERDICT_HOMELESS;
-	}
-	if (outcome != OUTCOME_ADMITTED || !charge)
-		return VERDICT_UNDECIDED;
-	count_packet(&rule_counters(core, rule)->passed, pkt);
-	return VERDICT_PASS;
-}
-
-typedef enum verdict express_stage(struct frame frame, struct core *core, const struct packet *pkt,
-				   __u64 generation);
-
-/* Gives a plain packet to `stage`, which is compiled once for each family. */
-static __always_inline enum verdict express_run(struct frame frame, struct core *core,
-						__u64 generation, express_stage *stage)
+/* Screens a plain packet while it is in registers, by code for its own family. */
+static __always_inline enum screening express_receive(struct frame frame, struct core *core,
+						      __u64 stamp)
 {
 	const __u8 *start = frame_start(frame), *end = frame_end(frame);
 	const struct ethhdr *ethernet = (const void *)start;
@@ -232,61 +83,155 @@ static __always_inline enum verdict express_run(struct frame frame, struct core 
 	__be16 type;
 
 	if ((const __u8 *)(ipv4 + 1) > end)
-		return VERDICT_UNDECIDED;
+		return SCREENING_UNFIT;
 	if (links_matter())
 		endpoints_set_link(&pkt.ends, ((struct xdp_md *)frame.context)->ingress_ifindex);
 	/* As a field of a packed struct, it would be read byte by byte. */
 	type = ((const __be16 *)ipv4)[-1];
-	if (type == bpf_htons(ETH_P_IP)) {
+	if (likely(type == bpf_htons(ETH_P_IP))) {
 		endpoints_from_ipv4(&pkt.ends, ipv4);
 		pkt.bytes = bpf_ntohs(ipv4->tot_len);
 		if (*(const __u8 *)ipv4 != 0x45 || pkt.bytes > came ||
 		    ipv4->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET) ||
 		    !express_parse(&pkt, (const __u8 *)(ipv4 + 1), end, sizeof(*ipv4)))
-			return VERDICT_UNDECIDED;
-		return stage(frame, core, &pkt, generation);
+			return SCREENING_UNFIT;
+		return express_screen(frame, core, &pkt, stamp);
 	}
 	if (type != bpf_htons(ETH_P_IPV6) || (const __u8 *)(ipv6 + 1) > end)
-		return VERDICT_UNDECIDED;
+		return SCREENING_UNFIT;
 	endpoints_from_ipv6(&pkt.ends, ipv6);
 	pkt.bytes = bpf_ntohs(ipv6->payload_len) + sizeof(*ipv6);
 	if (ipv6->version != 6 || pkt.bytes > came ||
 	    !express_parse(&pkt, (const __u8 *)(ipv6 + 1), end, sizeof(*ipv6)))
-		return VERDICT_UNDECIDED;
-	return stage(frame, core, &pkt, generation);
+		return SCREENING_UNFIT;
+	return express_screen(frame, core, &pkt, stamp);
 }
 
-GLOBAL int express_afresh(struct xdp_md *context, struct core *core, __u64 generation)
+/* Whether a source or a flow may be exempt. */
+GLOBAL int express_may_be_spared(const struct core *core, const struct config *config,
+				 __u32 ifindex)
 {
-	return (int)(core ? express_run((struct frame){context, HOOK_XDP}, core, generation,
-					express_judge)
-			  : VERDICT_UNDECIDED);
+	const struct packet *pkt;
+
+	if (!HAS(FEATURE_KNOWN | FEATURE_ONGOING) || !core || !config)
+		return false;
+	pkt = &core->packet;
+	return (HAS(FEATURE_KNOWN) &&
+		known_note(config, pkt->ends.family, &pkt->ends.source, core->clock.now_ns)) ||
+	       (may_be_ongoing(pkt) &&
+		ongoing_note(config, ongoing_key(config, &pkt->ends, INBOUND, ifindex),
+			     core->clock.now_ns));
 }
 
-/* For a key that express_judge() found no free slot for. */
-static __always_inline enum verdict express_lodge(struct core *core, const struct config *config)
+/* All that goes by the source alone. VERDICT_PASS leaves the packet to the rules. */
+static __always_inline enum verdict express_by_source(struct frame frame, struct core *core,
+						      const struct config *config)
 {
-	__u64 index = HAS(FEATURE_SEVERAL_RULES) ? core->charges[0].rule : 0;
-	const struct rule_config *rule = &config->rules[bounded(index, MAX_RULES)];
-	struct rule_counters *counters = rule_counters(core, rule);
-	int outcome = newcomer_admit(rule, &core->newcomer, counters);
+	const struct packet *pkt = &core->packet;
+	int listing = listing_of(core, config, &pkt->ends.source);
 
-	if (outcome == OUTCOME_RACED)
+	if (listing == LISTING_NONE)
+		return HAS(FEATURE_WIDE_BANS) ||
+				       (HAS(FEATURE_KNOWN | FEATURE_ONGOING) &&
+					express_may_be_spared(
+						core, config,
+						((struct xdp_md *)frame.context)->ingress_ifindex))
+			       ? VERDICT_UNDECIDED
+			       : VERDICT_PASS;
+	if (listing == LISTING_ALLOWED || config->paused_until_ns > core->clock.now_ns ||
+	    (HAS(FEATURE_WIDE_BANS) && listing == LISTING_IN_DENY_FILE))
 		return VERDICT_UNDECIDED;
-	core->packet.segments = 1;
-	count_packet(outcome == OUTCOME_ADMITTED ? &counters->passed : &counters->limited,
-		     &core->packet);
-	return outcome == OUTCOME_ADMITTED ? VERDICT_PASS : VERDICT_DROP;
+	count_packet(&core->other[listing == LISTING_BANNED ? OTHER_BANNED : OTHER_DENIED], pkt);
+	return VERDICT_DROP;
+}
+
+static __always_inline enum verdict express_count(struct core *core, __u32 id, enum outcome outcome)
+{
+	struct rule_counters *counters = &core->rules[bounded(id, COUNTER_IDS)];
+
+	if (outcome == OUTCOME_ADMITTED) {
+		count_packet(&counters->passed, &core->packet);
+		return VERDICT_PASS;
+	}
+	if (outcome != OUTCOME_REFUSED)
+		return VERDICT_UNDECIDED;
+	count_packet(&counters->limited, &core->packet);
+	return VERDICT_DROP;
+}
+
+static __always_inline enum verdict express_by_lane(struct core *core, __u64 stamp)
+{
+	enum outcome outcome = lane_take(&core->lane, &core->packet.ends);
+
+	if (outcome == OUTCOME_REFUSED)
+		refusal_keep(core, core->lane.counters, stamp, core->route.payload_test);
+	return express_count(core, core->lane.counters, outcome);
+}
+
+/* Returns an enum verdict. Its large frame must not lie under the calls that judge() makes. */
+GLOBAL int express_by_rule(struct core *core, const struct config *config, __u64 stamp)
+{
+	const struct rule_config *rule;
+	struct core_clock clock;
+	struct charge *charge;
+	enum outcome outcome;
+
+	if (!core || !config)
+		return VERDICT_UNDECIDED;
+	rule = &config->rules[bounded(core->route.rule, MAX_RULES)];
+	charge = core->route.kind == ROUTE_ASK ? NULL : &core->charges[0];
+	clock = BUSY_CLOCK(core->clock.now_ns);
+	/* Else clang works the one out again at each use, and tests the kind for the other. */
+	barrier_var(rule);
+	barrier_var(charge);
+	outcome = rule_try_plain(core, config, rule, &clock, charge);
+	if (outcome == OUTCOME_REFUSED && !clock.exact && !core->clock.exact && rule->key_parts)
+		refusal_keep(core, rule->counters, stamp, core->route.payload_test);
+	if (outcome == OUTCOME_HOMELESS)
+		outcome = (enum outcome)newcomer_admit(rule, &core->newcomer,
+						       rule_counters(core, rule));
+	if (outcome == OUTCOME_ADMITTED && !charge)
+		return VERDICT_UNDECIDED;
+	return (int)express_count(core, rule->counters, outcome);
+}
+
+static __always_inline enum verdict express_by_route(struct core *core, const struct config *config,
+						     __u64 stamp)
+{
+	if (likely(core->route.kind == ROUTE_LANE)) {
+		enum verdict verdict = express_by_lane(core, stamp);
+
+		if (likely(verdict != VERDICT_UNDECIDED))
+			return verdict;
+	} else if (core->route.kind >= ROUTE_PASS) {
+		return core->route.kind == ROUTE_PASS ? VERDICT_PASS : VERDICT_UNDECIDED;
+	}
+	return (enum verdict)express_by_rule(core, config, stamp);
 }
 
 static __always_inline enum verdict express(struct frame frame, struct core *core)
 {
-	__u64 generation = READ_ONCE(shared.generation);
-	enum verdict verdict;
+	__u64 generation = READ_ONCE(shared.generation), stamp;
+	const struct config *config;
+	enum screening screening;
 
-	if (core->refusal.stamp == READ_ONCE(shared.cached_ns) + generation &&
-	    express_run(frame, core, generation, express_screen) == VERDICT_DROP)
+	clock_start(&core->clock, true);
+	stamp = core->clock.now_ns + generation;
+	screening = express_receive(frame, core, stamp);
+	if (screening == SCREENING_REFUSED)
 		return VERDICT_DROP;
-	verdict = (enum verdict)express_afresh(frame.context, core, generation);
-	return verdict == VERDICT_HOMELESS ? express_lodge(core, config_of(generation)) : verdict;
+	if (screening == SCREENING_UNFIT)
+		return VERDICT_UNDECIDED;
+
+	config = config_of(stamp - core->clock.now_ns);
+	barrier_var(config);
+	if (HAS(FEATURES_OF_LISTS | FEATURE_KNOWN | FEATURE_ONGOING)) {
+		enum verdict verdict = express_by_source(frame, core, config);
+
+		if (verdict != VERDICT_PASS)
+			return verdict;
+	}
+	if (screening == SCREENING_NEW)
+		route_find(frame.context, core, config, stamp);
+	return express_by_route(core, config, stamp);
 }

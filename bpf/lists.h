@@ -62,3 +62,12 @@ GLOBAL int lists_lookup(const struct config *config, __u32 family, const struct 
 		return LISTING_IN_DENY_FILE;
 	return LISTING_NONE;
 }
+
+static __always_inline int listing_of(const struct core *core, const struct config *config,
+				      const struct address *remote)
+{
+	return HAS(FEATURES_OF_LISTS)
+		       ? lists_lookup(config, core->packet.ends.family, remote, core->clock.now_ns,
+				      tied_lists_of(config, &core->packet.ends))
+		       : LISTING_NONE;
+}

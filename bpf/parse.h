@@ -284,7 +284,6 @@ static __always_inline bool parse_transport(struct frame frame, struct core *cor
 /* An aggregate costs what its segments would on the wire, each with its own headers. */
 static __always_inline void count_segments(struct frame frame, struct packet *pkt)
 {
-
 	__u32 headers, segment_size;
 
 	if (frame.hook != HOOK_XDP) {

@@ -4,17 +4,23 @@
 #include "parse.h"
 
 /*
- * All but the addresses that can bear on a verdict here. A `connections` rule does without the
- * source port: while an address floods it with SYNs, a retransmitted one is refused with the rest.
+ * What can bear on a verdict here, besides addresses and length. A `connections` rule does without
+ * the source port: while an address floods it with SYNs, a retransmitted one is refused with the
+ * rest.
  */
-static __always_inline __u64 refusal_details(const struct packet *pkt)
+static __always_inline __u64 details_but_length(const struct packet *pkt)
 {
-	__u64 details = (__u64)pkt->bytes << 48 | (__u64)pkt->ends.port << 32 |
-			(__u32)pkt->ends.proto << 8 | (__u32)pkt->ends.family << 7 | pkt->flags;
+	__u64 details = (__u64)pkt->ends.port << 32 | (__u32)pkt->ends.proto << 8 |
+			(__u32)pkt->ends.family << 7 | pkt->flags;
 
 	return HAS(FEATURE_SOURCE_PORTS | FEATURE_PORT_KEYS | FEATURE_ONGOING)
 		       ? details | (__u32)pkt->ends.source_port << 16
 		       : details;
+}
+
+static __always_inline __u64 refusal_details(const struct packet *pkt)
+{
+	return details_but_length(pkt) | (__u64)pkt->bytes << 48;
 }
 
 /* While its stamp is current, a packet like the last that was refused has the same answer. */
@@ -31,15 +37,17 @@ static __always_inline bool refusal_repeats(const struct last_refusal *last,
 						last->destination.low == ends->destination.low));
 }
 
-static __always_inline void refusal_keep(struct core *core, const struct rule_config *rule,
-					 const struct packet *pkt, __u64 stamp, __u32 payload_test)
+static __always_inline void refusal_keep(struct core *core, __u32 counters, __u64 stamp,
+					 __u32 payload_test)
 {
+	const struct packet *pkt = &core->packet;
+
 	core->refusal = (struct last_refusal){stamp,
 					      refusal_details(pkt),
 					      pkt->ends.source,
 					      pkt->ends.destination,
 					      pkt->ends.link_name,
-					      rule->counters,
+					      (__u16)counters,
 					      (__u16)payload_test};
 }
 
@@ -47,5 +55,5 @@ static __always_inline void refusal_keep(struct core *core, const struct rule_co
 static __always_inline void refusal_offer(struct core *core, const struct rule_config *rule)
 {
 	if (core->packet.segments == 1 && !(core->packet.flags & ~(PACKET_HAS_PORTS | PACKET_SYN)))
-		refusal_keep(core, rule, &core->packet, core->clock.now_ns + core->generation, 0);
+		refusal_keep(core, rule->counters, core->clock.now_ns + core->generation, 0);
 }

@@ -133,6 +133,43 @@ GLOBAL int slots_unspill(const struct rule_config *rule, __u32 line, __u64 meter
 	return 0;
 }
 
+/* Any refilled slot of the home; no `set` if there is none. Each claim starts at another way. */
+static __always_inline struct victim home_vacancy(struct place home, const struct limit *limit,
+						  __u64 meter)
+{
+	__u64 way = (__u64)((home.door + home.tag) * 0x9e3779b9) * SET_WAYS >> 32;
+
+	for (int i = 0; i < SET_WAYS; i = loop_next(i), way++) {
+		__u64 level;
+
+		barrier_var(way);
+		if (way >= SET_WAYS)
+			way = 0;
+		barrier_var(way);
+		level = READ_ONCE(home.set->values[way]);
+		if (likely(!level_debt(limit, level, meter)))
+			return (struct victim){home.set, way, 0, level, home.line};
+	}
+	return (struct victim){0};
+}
+
+static __always_inline enum outcome home_claim(struct place home, const struct limit *limit,
+					       __u64 meter, __u64 level)
+{
+	struct victim victim = home_vacancy(home, limit, meter);
+
+	if (unlikely(!victim.set))
+		return OUTCOME_UNSURE;
+	return table_claim(home, victim, (struct tenant){.value = level}) ? OUTCOME_ADMITTED
+									  : OUTCOME_RACED;
+}
+
+/* One newcomer in eight tries to empty its spill set. */
+static __always_inline bool home_may_unspill(struct place home)
+{
+	return unlikely(home.door & DOOR_SPILLED) && !(home.tag % 8);
+}
+
 /* For a key that has no slot. With `plain` a free slot in its home is taken without a call. */
 static __always_inline enum outcome slot_open(struct core *core, const struct rule_config *rule,
 					      const struct request *req, struct place home,
@@ -154,16 +191,12 @@ static __always_inline enum outcome slot_open(struct core *core, const struct ru
 	req->charge->before = meter;
 	req->charge->after = level;
 	if (plain) {
-		struct ranking ranking = {.rule = rule, .meter = meter, .tag = home.tag};
-		struct victim victim = set_victim(home.set, home.line, rank_plain, &ranking);
+		enum outcome outcome = home_claim(home, req->limit, meter, level);
 
-		if (likely(victim.rank < RANK_IN_USE)) {
-			if (!table_claim(home, victim, (struct tenant){.value = level}))
-				return OUTCOME_RACED;
-			if (unlikely(home.door & DOOR_SPILLED) && !(home.tag % 8))
-				slots_unspill(rule, home.line, meter);
-			return OUTCOME_ADMITTED;
-		}
+		if (outcome == OUTCOME_ADMITTED && home_may_unspill(home))
+			slots_unspill(rule, home.line, meter);
+		if (likely(outcome != OUTCOME_UNSURE))
+			return outcome;
 	}
 
 	core->newcomer = (struct newcomer){.level = level,
@@ -176,23 +209,27 @@ static __always_inline enum outcome slot_open(struct core *core, const struct ru
 	return OUTCOME_HOMELESS;
 }
 
-static __always_inline enum outcome slot_take(const struct request *req, struct place place,
-					      __u64 seen)
+/* A charge counts only if the slot still is the key's; see victim_replace(). */
+static __always_inline enum outcome slot_confirm(struct place place, enum outcome outcome)
 {
-	enum outcome outcome = bucket_take(req, &place.set->values[place.way], seen);
-
 	if (outcome == OUTCOME_ADMITTED &&
 	    unlikely(READ_ONCE(place.set->tags[place.way]) != place.tag))
 		return OUTCOME_RACED;
 	return outcome;
 }
 
+static __always_inline enum outcome slot_take(const struct request *req, struct place place,
+					      __u64 seen)
+{
+	return slot_confirm(place, bucket_take(req, &place.set->values[place.way], seen));
+}
+
 /* For a rule without extras. With no `charge`, only asks. */
 static __always_inline enum outcome rule_try_plain(struct core *core, const struct config *config,
 						   const struct rule_config *rule,
-						   const struct packet *pkt,
 						   struct core_clock *clock, struct charge *charge)
 {
+	const struct packet *pkt = &core->packet;
 	struct place place = rule_place(config, rule, &pkt->ends, 0);
 	struct request req = {&rule->limit, rule_cost(rule, pkt), clock, charge};
 
@@ -277,7 +314,7 @@ GLOBAL int rule_try(struct core *core, const struct config *config, struct charg
 		return OUTCOME_REFUSED;
 	rule = &config->rules[bounded(charge->rule, RULE_CONFIGS)];
 	if (!HAS(FEATURE_OVERRIDES | FEATURE_MOVING | FEATURE_FLEET | FEATURES_OF_METHODS))
-		return (int)rule_try_plain(core, config, rule, &core->packet, &core->clock,
+		return (int)rule_try_plain(core, config, rule, &core->clock,
 					   charging ? charge : NULL);
 
 	place = rule_place(config, rule, &core->packet.ends, charge->override);

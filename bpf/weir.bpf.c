@@ -21,15 +21,6 @@ static __always_inline enum verdict settle(struct core *core, enum other_traffic
 	return verdict;
 }
 
-static __always_inline int listing_of(const struct core *core, const struct config *config,
-				      const struct address *remote)
-{
-	return HAS(FEATURES_OF_LISTS)
-		       ? lists_lookup(config, core->packet.ends.family, remote, core->clock.now_ns,
-				      tied_lists_of(config, &core->packet.ends))
-		       : LISTING_NONE;
-}
-
 /* What a list, a ban or the parser refuses passes in a pause. */
 static __always_inline enum verdict turn_away(struct core *core, const struct config *config,
 					      enum other_traffic kind)
@@ -90,11 +81,9 @@ static __always_inline enum verdict judge_outbound(struct frame frame, struct co
 static __always_inline enum verdict judge(struct frame frame, struct core *core,
 					  const struct config *config)
 {
-
 	bool inbound = frame_direction(frame) == INBOUND;
-	enum parsed parsed;
+	enum parsed parsed = parse(frame, core);
 
-	parsed = parse(frame, core);
 	if (unlikely(parsed != PARSED_IP)) {
 		if (frame.hook == HOOK_HANDOVER || (!inbound && !HAS(FEATURE_OUTBOUND)))
 			return VERDICT_UNDECIDED;

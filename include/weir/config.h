@@ -11,7 +11,7 @@
 #include "weir/tree.h"
 
 /* Raise this with any change to a struct or map of include/weir. */
-#define LAYOUT_VERSION 1
+#define LAYOUT_VERSION 2
 
 #define MAX_RULES 256
 

@@ -110,10 +110,44 @@ struct last_refusal {
 	__u16 payload_test; /* 0, or PAYLOAD_TESTED, PAYLOAD_MATCHED and the index of the rule */
 };
 
+/* What the express path is to do with a packet. */
+enum route_kind {
+	ROUTE_LANE,   /* its one rule settles it, and core.lane is open for that rule */
+	ROUTE_CHARGE, /* its one rule settles it */
+	ROUTE_ASK,    /* its first rule settles it only by refusing */
+	ROUTE_PASS,   /* it matches no rule */
+	ROUTE_FULL,   /* it needs the full path */
+};
+
+/* The route of the last packet, which holds for others with its protocol, ports and flags. */
+struct route {
+	__u64 stamp; /* as in last_refusal; 0 if it holds for no other packet */
+	__u64 details;
+	__u16 rule;
+	__u16 kind;
+	__u32 payload_test;
+};
+
+/* What bpf/lane.h needs of one rule, for one family. */
+struct lane {
+	__u64 stamp; /* as in last_refusal */
+	__u32 counters;
+	__u32 family;
+	struct table_ref table;
+	struct address mask;
+	__u64 family_word; /* of the seed, as are the next */
+	__u64 address_words[4];
+	__u64 meter; /* by the cached clock */
+	__u64 burst;
+	__u64 horizon;
+};
+
 /* One for each CPU, which runs one packet at a time. */
 struct core {
 	struct core_clock clock;
 	struct last_refusal refusal;
+	struct route route;
+	struct lane lane;
 	struct packet packet;
 	struct endpoints quoted; /* by an ICMP error */
 	struct rule_set matching;

@@ -21,7 +21,7 @@ from lab.peers import udp_socket
 from limiters import TABLE_SIZE, Limit, guarded_links
 
 PORT = 9
-RUN_PACKETS = 2 * TABLE_SIZE
+RUN_PACKETS = TABLE_SIZE
 SYNS_A_SECOND = 100_000
 UNITS_MS = {"us": 0.001, "ms": 1, "s": 1000}
 
@@ -63,16 +63,18 @@ def medians(subjects, measure, rounds):
 
 
 class Sink:
-    """A UDP socket on a link's server, which is read on another core than the flood's."""
+    """A UDP socket on a link's server, which is read on another core than the flood's.
+
+    The reader never sleeps. Waking it costs the sender more than any limiter does, and a slower
+    sender would have to wake it more often.
+    """
 
     def __init__(self, lab, link):
         self.lab, self.link = lab, link
         self.socket = udp_socket(link.server, link.server_ip[4], PORT)
-        # Python's own timeout would cost a poll for each datagram.
-        self.socket.setblocking(True)
-        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, 10_000))
+        self.socket.setblocking(False)
 
-    def read_until_quiet(self):
+    def read_all(self):
         receive, count = self.socket.recv, 0
         with contextlib.suppress(BlockingIOError):
             while receive(1):
@@ -86,9 +88,9 @@ class Sink:
                       {"port": PORT, "count": count, "seconds": 60, **options})
         with on_core(OTHER_CORE):
             while flood.process.poll() is None:
-                passed += self.read_until_quiet()
+                passed += self.read_all()
         flood.wait()
-        passed += self.read_until_quiet()
+        passed += self.read_all()
         return flood, passed + self.link.server.udp_counter("RcvbufErrors")
 
 
@@ -102,7 +104,7 @@ def to_a_socket(load):
         return 1e9 * flood.seconds / flood.sent, 100 * passed / flood.sent
 
     def row(lab):
-        times_ns, passed = medians(sinks(lab, Limit()), measure, rounds=5)
+        times_ns, passed = medians(sinks(lab, Limit()), measure, rounds=15)
         yield "a packet", Compared(times_ns, "ns")
         yield "passed", Compared(passed, "%", ".1f")
 

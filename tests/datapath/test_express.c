@@ -142,18 +142,24 @@ static void compare_policy(uint64_t seed, struct tally *tally)
 	side_close(&idle);
 }
 
+static void stay_on_this_core(void)
+{
+	cpu_set_t here;
+
+	CPU_ZERO(&here);
+	CPU_SET((size_t)sched_getcpu(), &here);
+	assert_int_equal(sched_setaffinity(0, sizeof(here), &here), 0);
+}
+
 static void express_path_agrees_with_the_full_path(void **state)
 {
 	const char *wanted = getenv("WEIR_EXPRESS_SEEDS");
 	uint64_t seeds = wanted ? strtoull(wanted, NULL, 10) : SEEDS;
 	struct tally tally = {0};
-	cpu_set_t here;
 
 	(void)state;
 	rig_need_root();
-	CPU_ZERO(&here);
-	CPU_SET((size_t)sched_getcpu(), &here);
-	assert_int_equal(sched_setaffinity(0, sizeof(here), &here), 0);
+	stay_on_this_core();
 	for (uint64_t seed = 0; seed < seeds; seed++)
 		compare_policy(seed, &tally);
 	print_message("the express path passed %lu and dropped %lu, %lu as repeats\n", tally.passed,
@@ -161,6 +167,73 @@ static void express_path_agrees_with_the_full_path(void **state)
 	assert_true(tally.passed > seeds * PACKETS / 50);
 	assert_true(tally.repeated > seeds * PACKETS / 100);
 	assert_true(tally.dropped - tally.repeated > seeds * PACKETS / 100);
+}
+
+#define LANE_RULE(port)                                                                            \
+	"{name: p" #port ", port: " #port ", rate: 1/day, burst: 100, ipv4-prefix: 24}"
+#define LANE_BURST 100
+#define LANE_KEYS  8 /* two rules, two families, two networks */
+
+struct lane_key {
+	uint64_t passed;
+	bool first_was_rough;
+};
+
+/* Sends a packet of a random key, by a random path. True if the express path dropped it. */
+static bool lane_send(struct side *side, struct lane_key keys[LANE_KEYS], uint64_t *random)
+{
+	uint64_t index = random_below(random, LANE_KEYS);
+	struct sketch sketch =
+		sketch_of(index & 1, index >> 1 & 1, (uint8_t)random_below(random, 4), index >> 2);
+	struct lane_key *key = &keys[index];
+	bool passed;
+
+	side->busy = random_below(random, 4);
+	passed = side_passes(side, &sketch);
+	if (!side->core->generation)
+		assert_int_equal(side->core->route.kind, ROUTE_LANE);
+	if (!key->passed)
+		key->first_was_rough = !side->core->clock.exact;
+	key->passed += passed;
+	return !passed && !side->core->generation;
+}
+
+/* Rates that have a lane refill too fast for exact counts, so a slow one is given their flags. */
+static void lane_shares_its_buckets_with_the_full_path(void **state)
+{
+	uint64_t random = 1, passed = 0, rough = 0, dropped_early = 0;
+	const uint64_t rounds = 5, packets = 2 * (uint64_t)LANE_KEYS * LANE_BURST;
+	struct rule_counters first, second;
+	struct side side = {0};
+
+	(void)state;
+	rig_need_root();
+	stay_on_this_core();
+	side_open(&side, "rules: [" LANE_RULE(53) ", " LANE_RULE(80) "]");
+	for (uint64_t round = 0; round < rounds; round++) {
+		struct lane_key keys[LANE_KEYS] = {0};
+
+		for (size_t i = 0; i < 2; i++) {
+			struct limit *limit = &side.datapath->config->rules[i].limit;
+
+			limit->flags |= LIMIT_ADMITS_ON_CACHED_CLOCK;
+			limit->base += 2 * limit->burst;
+		}
+		side.datapath->maps.shared->cached_ns++;
+		for (uint64_t i = 0; i < packets; i++)
+			dropped_early += lane_send(&side, keys, &random);
+		for (size_t i = 0; i < LANE_KEYS; i++) {
+			assert_int_equal(keys[i].passed, LANE_BURST - keys[i].first_was_rough);
+			passed += keys[i].passed;
+			rough += keys[i].first_was_rough;
+		}
+	}
+	first = datapath_rule_counters(side.datapath, 0);
+	second = datapath_rule_counters(side.datapath, 1);
+	assert_int_equal(first.passed.packets + second.passed.packets, passed);
+	assert_int_equal(first.limited.packets + second.limited.packets, rounds * packets - passed);
+	assert_true(rough > LANE_KEYS && dropped_early > packets / 2);
+	side_close(&side);
 }
 
 /* Policies name their list file by a relative path. */
@@ -186,6 +259,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(express_path_agrees_with_the_full_path,
 						enter_folder, remove_folder),
+		cmocka_unit_test(lane_shares_its_buckets_with_the_full_path),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

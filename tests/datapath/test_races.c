@@ -35,6 +35,22 @@ static void new_keys_on_two_cores_get_one_burst(void **state)
 	assert_int_equal(rig.passed, 15000 * 3);
 }
 
+/* Such a limit is charged by the cached clock, in bpf/lane.h. */
+static void fast_keys_on_two_cores_get_their_rate(void **state)
+{
+	const uint64_t sources = 500, burst = 100, packet_ns = 10 * NS_PER_MS;
+	struct rig rig;
+	uint64_t start_ns;
+
+	rig_open(&rig, "rules: {name: r, rate: 100/s, burst: 100}", 0);
+	start_ns = boot_ns();
+	rig_start(&rig, sources);
+	rig_wait_for_packets(&rig, 4 * sources * burst);
+	finish(&rig);
+	assert_in_range(rig.passed, sources * (burst - 1),
+			sources * (burst + (boot_ns() - start_ns) / packet_ns));
+}
+
 static void drained_keys_stay_drained_through_changes(void **state)
 {
 	static const char *const policies[] = {
@@ -170,6 +186,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(new_keys_on_two_cores_get_one_burst),
+		cmocka_unit_test(fast_keys_on_two_cores_get_their_rate),
 		cmocka_unit_test(drained_keys_stay_drained_through_changes),
 		cmocka_unit_test(counters_add_up_while_slots_change_hands),
 		cmocka_unit_test(every_algorithm_keeps_its_promise_to_new_keys),

@@ -139,6 +139,12 @@ enum oddity {
 static const uint8_t choice_counts[SKETCH_FIELDS] = {2, 8, 2, KIND_COUNT, 2, 3,
 						     4, 3, 2, ODD_COUNT,  2};
 
+struct sketch sketch_of(bool ipv6, bool second_network, uint8_t host, bool port_80)
+{
+	return (struct sketch){
+		{[IPV6] = ipv6, [SOURCE] = (uint8_t)(4 * second_network + host), [PORT] = port_80}};
+}
+
 void sketch_vary(struct sketch *sketch, uint64_t *random)
 {
 	uint64_t field = random_below(random, 2 * (uint64_t)SKETCH_FIELDS);

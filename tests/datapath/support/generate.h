@@ -19,6 +19,9 @@ struct sketch {
 	uint8_t choices[SKETCH_FIELDS];
 };
 
+/* UDP from one of four hosts on one of two networks, to port 53 or 80. */
+struct sketch sketch_of(bool ipv6, bool second_network, uint8_t host, bool port_80);
+
 /* Mostly leaves the packet as it is, or changes one field. */
 void sketch_vary(struct sketch *sketch, uint64_t *random);
 
