@@ -7,20 +7,25 @@ local head, texts, order, ends = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local DONE, MORE, BEHIND, FULL, LATE = 0, 1, 2, 3, 4
 local MAX_SUBJECTS, MAX_SUBJECT_BYTES, MAX_TEXT_BYTES = 10000, 160, 8192
 local PAGE_SUBJECTS, PAGE_BYTES = 1000, 262144
+local NOTE_EVERY_MS = 200
 
 local function whole(number)
 	return string.format('%.0f', number)
 end
 
+local function is_sane(number, bits)
+	return number and number >= 0 and number < 2 ^ bits
+end
+
 local time = redis.call('TIME')
 local now_us = time[1] * 1000000 + time[2]
-local now_ms = math.floor(now_us / 1000)
 local their_epoch, their_position = tonumber(ARGV[1]), tonumber(ARGV[2])
-local stored = redis.call('HMGET', head, 'epoch', 'position')
+local stored = redis.call('HMGET', head, 'epoch', 'position', 'time', 'ahead')
 local epoch, position = tonumber(stored[1] or 0), tonumber(stored[2] or 0)
+local noted_ms, ahead_ms = tonumber(stored[3] or 0), tonumber(stored[4] or 0)
 
-if not (epoch and position and epoch >= 0 and epoch < 2 ^ 52 and position >= 0 and
-	position < 2 ^ 52) then
+if not (is_sane(epoch, 52) and is_sane(position, 52) and is_sane(noted_ms, 42) and
+	is_sane(ahead_ms, 42)) then
 	return redis.error_reply('ERR ' .. head .. ' holds junk')
 end
 
@@ -33,6 +38,19 @@ if count ~= redis.call('ZCARD', order) or count ~= redis.call('ZCARD', ends) or
 elseif epoch > 0 and epoch == their_epoch and position < their_position then
 	epoch = math.max(now_us, epoch + 1)
 	redis.call('HSET', head, 'epoch', whole(epoch))
+end
+
+-- The time never goes back, or a change that waits for `confirm` would outstay its deadline.
+local clock_ms = math.floor(now_us / 1000)
+local now_ms = math.max(clock_ms + ahead_ms, noted_ms)
+
+-- A Redis that is out of memory must still answer a read.
+local function note_time()
+	redis.pcall('HSET', head, 'time', whole(now_ms), 'ahead', whole(now_ms - clock_ms))
+end
+
+if count > 0 and (now_ms ~= clock_ms + ahead_ms or now_ms >= noted_ms + NOTE_EVERY_MS) then
+	note_time()
 end
 
 local function read()
@@ -74,7 +92,7 @@ local function set_expiry()
 
 	for _, key in ipairs(KEYS) do
 		if last_ms < 2 ^ 52 then
-			redis.call('PEXPIREAT', key, whole(last_ms))
+			redis.call('PEXPIREAT', key, whole(last_ms - (now_ms - clock_ms)))
 		else
 			redis.call('PERSIST', key)
 		end
@@ -112,6 +130,7 @@ local function write()
 		redis.call('ZADD', ends, ARGV[i + 2], ARGV[i])
 	end
 	redis.call('HSET', head, 'epoch', whole(epoch), 'position', whole(position))
+	note_time()
 	set_expiry()
 	return DONE
 end

@@ -59,11 +59,28 @@ def test_quota_has_one_longer_window_and_is_aligned_again(script, redis, step_ms
     assert ends_ms % MINUTE_MS == 0
 
 
-def test_controller_keeps_its_quota_through_a_step(make_fleet, redis, tmp_path, not_at_midnight):
+@pytest.fixture
+def clock(redis, tmp_path):
+    """Redis's own."""
     clock = WallClock(redis, tmp_path)
     # libfaketime cannot start under jemalloc, so libc's allocator goes first.
     redis.environment["LD_PRELOAD"] += " libc.so.6"
     redis.restart()
+    return clock
+
+
+def test_unconfirmed_fleet_change_goes_back_after_a_step_back(clock, make_fleet):
+    fleet = (host,) = make_fleet(1)
+    fleet.start({"name": "r", "rate": "20/s", "burst": 7})
+    host.weir.command("set", "r", "burst=1", "--confirm", "3s", "--fleet")
+    clock.step(-DAY_MS // 1000)
+    wait_for(lambda: host.weir.shown()["r"]["burst"] == 7, "the change to go back")
+    host.weir.command("set", "r", "burst=9", "--fleet")
+    host.weir.command("reload")
+    assert host.weir.shown()["r"]["burst"] == 9
+
+
+def test_controller_keeps_its_quota_through_a_step(clock, make_fleet, redis, not_at_midnight):
     fleet = (host,) = make_fleet(1)
     fleet.start({"port": PORT, "per": "total", "algorithm": "fixed-window", "rate": "20/day"})
     probe = Probe(host.link)
