@@ -13,8 +13,8 @@ BUILD_PACKAGES=(make gcc libc6-dev clang llvm bpftool pkg-config libbpf-dev liby
 	TEST_PACKAGES=(libcmocka-dev python3-pytest iproute2 ethtool curl sudo redis-server
 		openssl libfaketime python3-pytest-xdist nftables iptables ufw nginx prometheus)
 	TEST_PACKAGES+=(git build-essential debhelper lintian systemd man-db zsh bash-completion)
+	TEST_PACKAGES+=(tmux tcpdump strace)
 	BENCH_PACKAGES=(python3 iproute2 redis-server nftables iptables nginx wrk)
-	TEST_PACKAGES+=(tmux tcpdump)
 	VM_PACKAGES=(qemu-system-x86 kmod wireguard-tools)
 	LINT_PACKAGES=(libcmocka-dev clang-format clang-tidy shellcheck flake8)
 	SANITIZER_PACKAGES=(libclang-rt-dev)

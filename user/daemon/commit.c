@@ -168,6 +168,15 @@ static void adopt(struct controller *controller, struct history *next)
 		controller_trouble(controller, TROUBLE_REVERT, NULL);
 }
 
+/* A refused state may have got the file's name, if it was only the folder that failed to sync. */
+static void store_again(struct controller *controller, const struct stamp *now)
+{
+	struct error ignored;
+
+	if (!store_stage_history(controller->folder, &controller->history, now, &ignored))
+		store_publish(controller->folder, STATE_NAME, &ignored);
+}
+
 /*
  * The file is written first, since that is what a full disk refuses, and gets its name last, so a
  * restart never finds a state that the kernel refused. With `needed`, the disk has no say.
@@ -193,8 +202,10 @@ static int advance(struct controller *controller, struct history *next, struct s
 	}
 	if (folder && !unstored)
 		unstored = store_publish(folder, STATE_NAME, &disk);
-	if (unstored && !needed && !(differs && enforce(controller, old, stock, err)))
+	if (unstored && !needed && !(differs && enforce(controller, old, stock, err))) {
+		store_again(controller, &now);
 		return error_set(err, unstored, "%s; nothing was changed", disk.text);
+	}
 	controller_trouble(controller, TROUBLE_DISK, unstored ? disk.text : NULL);
 	adopt(controller, next);
 	return 0;

@@ -28,6 +28,7 @@ static redis_callback on_reply;
 
 static void wake_in(struct controller *controller, unsigned int wait_ms)
 {
+	controller->courier.due_ns = boot_ns() + wait_ms * NS_PER_MS;
 	event_base_update_cache_time(controller->base);
 	event_add(controller->courier.timer,
 		  &(struct timeval){wait_ms / 1000, (suseconds_t)(wait_ms % 1000) * 1000});
@@ -273,10 +274,12 @@ static void on_timer(evutil_socket_t fd, short what, void *data)
 	struct controller *controller = data;
 
 	(void)fd, (void)what;
-	if (controller->courier.awaited)
-		fail(controller, "it does not answer");
-	else
+	if (!controller->courier.awaited)
 		start_read(controller);
+	else if (boot_ns() > controller->courier.due_ns + POLL_MS * NS_PER_MS)
+		wake_in(controller, GIVE_UP_MS); /* the stall was our own */
+	else
+		fail(controller, "it does not answer");
 }
 
 void courier_open(struct controller *controller)

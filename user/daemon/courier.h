@@ -15,6 +15,7 @@ struct ticket {
 
 struct courier {
 	struct event *timer;
+	uint64_t due_ns;
 	struct ticket tickets[8];
 	size_t requests;
 	struct ticket *awaited; /* or NULL */

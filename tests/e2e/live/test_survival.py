@@ -190,6 +190,20 @@ def test_change_that_a_full_disk_cannot_store_is_refused(lab, weir, probe):
     assert probe.passed() == 10
 
 
+def test_change_refused_for_a_folder_that_cannot_sync_stays_refused(weir, probe):
+    weir.start(TEN)
+    with subprocess.Popen(["strace", "-p", str(weir.process.pid), "-P", weir.state,
+                           "-e", "trace=fsync", "-e", "inject=fsync:error=EIO"],
+                          stderr=subprocess.PIPE, text=True) as tracer:
+        try:
+            assert "attached" in tracer.stderr.readline()
+            assert "nothing was changed" in weir.command("set", "r", "burst=30", expect=1).stderr
+        finally:
+            tracer.terminate()
+    weir.reboot()
+    assert probe.passed() == 10
+
+
 DAMAGE = {
     "cut_short": lambda text: text[:len(text) // 2],
     "zeroes": lambda text: "\0" * len(text),
