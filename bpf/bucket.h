@@ -8,6 +8,8 @@
  * - It may charge a full bucket, though the charge then runs out too early. However many packets
  *   pass that way, each needs a reading newer than the packet before it, so at most one is
  *   forgotten. LEVEL_ROUGH makes the next exact charge pay for that one.
+ * - Such a slot looks free too early, and its key may lose it. So shortly after any core was busy,
+ *   every new key is marked LEVEL_ROUGH.
  */
 #pragma once
 
@@ -26,6 +28,9 @@ enum outcome {
 };
 
 #define ONE_PACKET (1ull << PACKET_SHIFT)
+
+/* A rough charge comes within a jiffy of shared.busy_ns and runs out in 10 ms, at the most. */
+#define ROUGH_CHARGE_NS 25000000
 
 /* Room for this many packets, and no core that adds to the level at once can overdraw it. */
 #define AMPLE_PACKETS 512
@@ -103,9 +108,11 @@ static __always_inline enum outcome bucket_glance(const struct request *req, __u
 {
 	__u64 debt = level_ahead(seen, meter);
 
-	if (!limit_admits(req->limit, debt, req->cost))
-		return refuses_roughly(req, seen, debt <= req->limit->horizon) ? OUTCOME_REFUSED
-									       : OUTCOME_UNSURE;
+	if (!limit_admits(req->limit, debt, req->cost)) {
+		bool is_real = debt <= req->limit->horizon;
+
+		return refuses_roughly(req, seen, is_real) ? OUTCOME_REFUSED : OUTCOME_UNSURE;
+	}
 	if (debt)
 		return OUTCOME_UNSURE;
 	if (!req->charge)
@@ -162,11 +169,19 @@ static __always_inline __u64 bucket_rank(const struct limit *limit, __u64 level,
 	       (in_debt & ((ahead / 2 + RANK_IN_USE) | level << 63 >> 1));
 }
 
+static __always_inline bool may_owe_rough_charge(const struct request *req)
+{
+	return !HAS(FEATURE_REPLAY) && req->limit->flags & LIMIT_ADMITS_ON_CACHED_CLOCK &&
+	       req->clock->now_ns < READ_ONCE(shared.busy_ns) + ROUGH_CHARGE_NS;
+}
+
 /* The level of a key that had no slot, and so a full bucket, after this packet. */
 static __always_inline __u64 bucket_first_level(const struct request *req, __u64 *meter)
 {
 	if (!req->clock->exact && !may_charge_roughly(req))
 		clock_read(req->clock);
 	*meter = limit_meter(req->limit, req->clock->now_ns);
-	return req->clock->exact ? *meter + req->cost : rough_level(*meter, req->cost);
+	if (req->clock->exact && !may_owe_rough_charge(req))
+		return *meter + req->cost;
+	return rough_level(*meter, req->cost);
 }

@@ -16,6 +16,7 @@
 
 /* Publishing takes the cache line from every other core. */
 #define PUBLISH_INTERVAL_NS 50000
+#define BUSY_INTERVAL_NS    1000000
 
 static __always_inline __u64 clock_exact_ns(void)
 {
@@ -35,6 +36,9 @@ static __always_inline void clock_read(struct core_clock *clock)
 	clock->now_ns = bpf_ktime_get_boot_ns();
 	if (clock->now_ns > cached_ns + PUBLISH_INTERVAL_NS)
 		__sync_val_compare_and_swap(&shared.cached_ns, cached_ns, clock->now_ns);
+	if (clock->packets > BUSY_PACKETS / 2 &&
+	    clock->now_ns > READ_ONCE(shared.busy_ns) + BUSY_INTERVAL_NS)
+		WRITE_ONCE(shared.busy_ns, clock->now_ns);
 }
 
 /* Counts the packet, and says whether the cached clock is recent: from about this jiffy. */
@@ -63,6 +67,19 @@ static __always_inline void clock_start(struct core_clock *clock, bool cache_is_
 	}
 	clock->now_ns = READ_ONCE(shared.cached_ns);
 	clock->exact = false;
+}
+
+/* Changes when the cached clock or the policy does. What a core remembers holds for one stamp. */
+static __always_inline __u64 stamp_of(const struct core_clock *clock, __u64 generation)
+{
+	return clock->now_ns + generation;
+}
+
+/* Only until the clock is read. It spares the express path a register. */
+static __always_inline const struct config *stamp_config(const struct core_clock *clock,
+							 __u64 stamp)
+{
+	return config_of(stamp - clock->now_ns);
 }
 
 static __always_inline bool clock_is_busy(const struct core_clock *clock)

@@ -3,14 +3,18 @@
  *
  * It runs the same stages as judge(), and gives up wherever more is needed than one rule's answer.
  * Up to then it has changed nothing. A packet like the last that was refused needs no stage at all,
- * and one that differs from the last only in its addresses needs no matching.
+ * and one that differs from the last only in its addresses mostly needs no matching.
  */
 #pragma once
 
 #include "connections.h"
+#include "effects.h"
 #include "essential.h"
+#include "fleet.h"
+#include "lane.h"
 #include "lists.h"
 #include "ongoing.h"
+#include "refusal.h"
 #include "route.h"
 
 /* `bytes` is the IP length, and `start` the transport header. False if it is not plain. */
@@ -57,8 +61,8 @@ static __always_inline enum screening express_screen(struct frame frame, struct 
 		return SCREENING_UNFIT;
 	if (last->stamp == stamp && refusal_repeats(last, pkt) &&
 	    (!HAS(FEATURE_PAYLOADS) || !last->payload_test ||
-	     last->payload_test == route_payload_test(frame, config_of(stamp - core->clock.now_ns),
-						      pkt, (__u8)last->payload_test))) {
+	     last->payload_test == route_payload_test(frame, stamp_config(&core->clock, stamp), pkt,
+						      (__u8)last->payload_test))) {
 		count_packet(&core->rules[bounded(last->counters, COUNTER_IDS)].limited, pkt);
 		return SCREENING_REFUSED;
 	}
@@ -203,8 +207,10 @@ static __always_inline enum verdict express_by_route(struct core *core, const st
 
 		if (likely(verdict != VERDICT_UNDECIDED))
 			return verdict;
-	} else if (core->route.kind >= ROUTE_PASS) {
-		return core->route.kind == ROUTE_PASS ? VERDICT_PASS : VERDICT_UNDECIDED;
+	} else if (core->route.kind == ROUTE_PASS) {
+		return VERDICT_PASS;
+	} else if (core->route.kind == ROUTE_FULL) {
+		return VERDICT_UNDECIDED;
 	}
 	return (enum verdict)express_by_rule(core, config, stamp);
 }
@@ -216,14 +222,14 @@ static __always_inline enum verdict express(struct frame frame, struct core *cor
 	enum screening screening;
 
 	clock_start(&core->clock, true);
-	stamp = core->clock.now_ns + generation;
+	stamp = stamp_of(&core->clock, generation);
 	screening = express_receive(frame, core, stamp);
 	if (screening == SCREENING_REFUSED)
 		return VERDICT_DROP;
 	if (screening == SCREENING_UNFIT)
 		return VERDICT_UNDECIDED;
 
-	config = config_of(stamp - core->clock.now_ns);
+	config = stamp_config(&core->clock, stamp);
 	barrier_var(config);
 	if (HAS(FEATURES_OF_LISTS | FEATURE_KNOWN | FEATURE_ONGOING)) {
 		enum verdict verdict = express_by_source(frame, core, config);

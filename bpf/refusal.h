@@ -1,13 +1,10 @@
 /* Each core remembers the last packet that it refused, so that a flood of its like costs little. */
 #pragma once
 
+#include "clock.h"
 #include "parse.h"
 
-/*
- * What can bear on a verdict here, besides addresses and length. A `connections` rule does without
- * the source port: while an address floods it with SYNs, a retransmitted one is refused with the
- * rest.
- */
+/* What can bear on a verdict here, besides addresses and length. */
 static __always_inline __u64 details_but_length(const struct packet *pkt)
 {
 	__u64 details = (__u64)pkt->ends.port << 32 | (__u32)pkt->ends.proto << 8 |
@@ -18,6 +15,10 @@ static __always_inline __u64 details_but_length(const struct packet *pkt)
 		       : details;
 }
 
+/*
+ * A `connections` rule does without the source port: while an address floods it with SYNs, a
+ * retransmitted one is refused with the rest.
+ */
 static __always_inline __u64 refusal_details(const struct packet *pkt)
 {
 	return details_but_length(pkt) | (__u64)pkt->bytes << 48;
@@ -55,5 +56,5 @@ static __always_inline void refusal_keep(struct core *core, __u32 counters, __u6
 static __always_inline void refusal_offer(struct core *core, const struct rule_config *rule)
 {
 	if (core->packet.segments == 1 && !(core->packet.flags & ~(PACKET_HAS_PORTS | PACKET_SYN)))
-		refusal_keep(core, rule->counters, core->clock.now_ns + core->generation, 0);
+		refusal_keep(core, rule->counters, stamp_of(&core->clock, core->generation), 0);
 }

@@ -99,9 +99,9 @@ struct newcomer {
 #define PAYLOAD_TESTED	0x100
 #define PAYLOAD_MATCHED 0x200
 
-/* The last packet that the express path refused, and so need not look up again. */
+/* The last plain packet that was refused. The express path drops its like without a look-up. */
 struct last_refusal {
-	__u64 stamp; /* of the cached clock and the policy */
+	__u64 stamp; /* see stamp_of() */
 	__u64 details;
 	struct address source;
 	struct address destination;
@@ -194,6 +194,7 @@ struct link {
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct shared {
 	__u64 cached_ns __attribute__((aligned(64)));
+	__u64 busy_ns; /* about when any core was last busy, or close to it */
 
 	/* configs[generation % 2] is in force; 0 before the first policy. */
 	__u64 generation __attribute__((aligned(64)));

@@ -9,9 +9,7 @@ import itertools
 import math
 import os
 import re
-import socket
 import statistics
-import struct
 import subprocess
 
 from figures import Compared

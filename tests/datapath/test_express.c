@@ -16,6 +16,7 @@
 
 #include <bpf/bpf.h>
 
+#include "base/clock.h"
 #include "datapath/links.h"
 #include "datapath/names.h"
 #include "support/generate.h"
@@ -189,6 +190,7 @@ static bool lane_send(struct side *side, struct lane_key keys[LANE_KEYS], uint64
 	bool passed;
 
 	side->busy = random_below(random, 4);
+	side->datapath->maps.shared->busy_ns = 0;
 	passed = side_passes(side, &sketch);
 	if (!side->core->generation)
 		assert_int_equal(side->core->route.kind, ROUTE_LANE);
@@ -236,6 +238,36 @@ static void lane_shares_its_buckets_with_the_full_path(void **state)
 	side_close(&side);
 }
 
+static uint64_t quiet_burst(struct side *side, bool second_network)
+{
+	struct sketch sketch = sketch_of(false, second_network, 0, false);
+	uint64_t passed = 0;
+
+	for (int i = 0; i < 2 * LANE_BURST; i++)
+		passed += side_passes(side, &sketch);
+	return passed;
+}
+
+/* It may have had a slot with a rough charge, and lost it before that had run out. */
+static void new_key_pays_for_a_rough_charge_only_while_a_core_is_busy(void **state)
+{
+	struct side side = {0};
+	struct shared *shared;
+
+	(void)state;
+	rig_need_root();
+	stay_on_this_core();
+	side_open(&side, "rules: " LANE_RULE(53));
+	side.datapath->config->rules[0].limit.flags |= LIMIT_ADMITS_ON_CACHED_CLOCK;
+	shared = side.datapath->maps.shared;
+	assert_int_equal(quiet_burst(&side, false), LANE_BURST);
+	assert_int_equal(shared->busy_ns, 0);
+
+	shared->busy_ns = boot_ns() + NS_PER_DAY;
+	assert_int_equal(quiet_burst(&side, true), LANE_BURST - 1);
+	side_close(&side);
+}
+
 /* Policies name their list file by a relative path. */
 static int enter_folder(void **state)
 {
@@ -260,6 +292,7 @@ int main(void)
 		cmocka_unit_test_setup_teardown(express_path_agrees_with_the_full_path,
 						enter_folder, remove_folder),
 		cmocka_unit_test(lane_shares_its_buckets_with_the_full_path),
+		cmocka_unit_test(new_key_pays_for_a_rough_charge_only_while_a_core_is_busy),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -46,6 +46,7 @@ static void fast_keys_on_two_cores_get_their_rate(void **state)
 	start_ns = boot_ns();
 	rig_start(&rig, sources);
 	rig_wait_for_packets(&rig, 4 * sources * burst);
+	assert_true(rig.datapath->maps.shared->busy_ns >= start_ns);
 	finish(&rig);
 	assert_in_range(rig.passed, sources * (burst - 1),
 			sources * (burst + (boot_ns() - start_ns) / packet_ns));

@@ -242,9 +242,11 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	    (code = install_hashes(maps, work->config, err)) ||
 	    (code = fill_notes(datapath, work, search, err)))
 		return code;
-	if (old && (adopted || features & ~datapath->programs.features) &&
-	    (code = use_features(datapath, features, err)))
-		return code;
+	if (old && (adopted || features & ~datapath->programs.features)) {
+		if ((code = use_features(datapath, features, err)))
+			return code;
+		maps_wait_for_packets(maps, &old->notes[NOTES_FRAGMENTS]);
+	}
 	if (old && datapath->hooks && (code = hooks_add(datapath->hooks, &duty, err)))
 		return code;
 	starts_watching = datapath->hooks && features & FEATURE_REPLIES &&

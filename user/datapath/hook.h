@@ -13,11 +13,10 @@
 
 #define HOOK_FILTER_HANDLE 0x77656972 /* "weir" */
 
-/* The first three are in the order of enum link_ingress. */
 enum hook_kind {
-	HOOK_NATIVE,
-	HOOK_GENERIC,
-	HOOK_INGRESS,
+	HOOK_NATIVE = INGRESS_NATIVE,
+	HOOK_GENERIC = INGRESS_GENERIC,
+	HOOK_INGRESS = INGRESS_TC,
 	HOOK_EGRESS,
 	HOOK_HANDOVER, /* tc ingress, for the packets that XDP leaves to it */
 	HOOK_KINDS,
