@@ -171,10 +171,11 @@ static void adopt(struct controller *controller, struct history *next)
 /* A refused state may have got the file's name, if it was only the folder that failed to sync. */
 static void store_again(struct controller *controller, const struct stamp *now)
 {
-	struct error ignored;
+	struct error err;
 
-	if (!store_stage_history(controller->folder, &controller->history, now, &ignored))
-		store_publish(controller->folder, STATE_NAME, &ignored);
+	if (store_stage_history(controller->folder, &controller->history, now, &err) ||
+	    store_publish(controller->folder, STATE_NAME, &err))
+		controller_trouble(controller, TROUBLE_DISK, err.text);
 }
 
 /*

@@ -49,6 +49,14 @@ static uint64_t redis_now_ms(const struct controller *controller)
 	return history_redis_ms(&controller->history, boot_ns());
 }
 
+/* With nothing standing, the time may as well go back to Redis's clock. */
+static uint64_t known_ms(const struct controller *controller)
+{
+	return controller->courier.has_time && controller->history.ledger->holdings.count
+		       ? redis_now_ms(controller)
+		       : 0;
+}
+
 static void errand_end(struct courier *courier, struct errand *errand, const struct error *err)
 {
 	if (err)
@@ -95,8 +103,8 @@ static void start_read(struct controller *controller)
 	}
 	intake_due(controller);
 	if (redis)
-		standing_read(redis, controller->history.ledger->cursor, on_reply,
-			      await(controller));
+		standing_read(redis, controller->history.ledger->cursor, known_ms(controller),
+			      on_reply, await(controller));
 	else
 		fail(controller, "its settings cannot be used; see `weir status`");
 }
@@ -261,6 +269,7 @@ static void on_reply(void *context, const redisReply *raw, const char *failure)
 		fail(controller, raw ? err.text : failure);
 	} else {
 		controller->history.redis_offset_ms = reply.now_ms - boot_ns() / NS_PER_MS;
+		courier->has_time = true;
 		if (courier->writing.count)
 			on_written(controller, reply.verdict);
 		else

@@ -18,6 +18,7 @@ struct courier {
 	uint64_t due_ns;
 	struct ticket tickets[8];
 	size_t requests;
+	bool has_time;		/* from Redis itself, and not only from the stored state */
 	struct ticket *awaited; /* or NULL */
 
 	TAILQ_HEAD(, errand) errands; /* commands with --fleet */

@@ -36,19 +36,20 @@ static void add_number(string_list *arguments, uint64_t number)
 	*vector_add(arguments) = memory_format("%" PRIu64, number);
 }
 
-static string_list arguments_of(struct standing_cursor cursor)
+static string_list arguments_of(struct standing_cursor cursor, uint64_t known_ms)
 {
 	string_list arguments = {0};
 
 	add_number(&arguments, cursor.epoch);
 	add_number(&arguments, cursor.position);
+	add_number(&arguments, known_ms);
 	return arguments;
 }
 
-void standing_read(struct redis *redis, struct standing_cursor cursor, redis_callback *callback,
-		   void *context)
+void standing_read(struct redis *redis, struct standing_cursor cursor, uint64_t known_ms,
+		   redis_callback *callback, void *context)
 {
-	CLEANUP(strings_free) string_list arguments = arguments_of(cursor);
+	CLEANUP(strings_free) string_list arguments = arguments_of(cursor, known_ms);
 
 	redis_run(redis, &standing_script, &keys, &arguments, callback, context);
 }
@@ -56,7 +57,7 @@ void standing_read(struct redis *redis, struct standing_cursor cursor, redis_cal
 void standing_write(struct redis *redis, struct standing_cursor cursor, uint64_t now_ms,
 		    const standing_list *items, redis_callback *callback, void *context)
 {
-	CLEANUP(strings_free) string_list arguments = arguments_of(cursor);
+	CLEANUP(strings_free) string_list arguments = arguments_of(cursor, now_ms);
 
 	/* A stalled Redis must not wake and carry out what the operator was told had failed. */
 	add_number(&arguments, now_ms + REDIS_TIMEOUT_MS);

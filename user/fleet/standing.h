@@ -46,9 +46,12 @@ struct standing_reply {
 	standing_list items;
 };
 
-/* Asks for what is past the cursor or, in another epoch, for all. */
-void standing_read(struct redis *redis, struct standing_cursor cursor, redis_callback *callback,
-		   void *context);
+/*
+ * Asks for what is past the cursor or, in another epoch, for all. `known_ms` is a time that has
+ * surely come, or 0; the reply's is not much earlier.
+ */
+void standing_read(struct redis *redis, struct standing_cursor cursor, uint64_t known_ms,
+		   redis_callback *callback, void *context);
 
 /* Writes all, unless a subject has changed past the cursor or the request comes too late. */
 void standing_write(struct redis *redis, struct standing_cursor cursor, uint64_t now_ms,

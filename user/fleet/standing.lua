@@ -1,13 +1,14 @@
 -- Reads or writes a fleet's standing changes: the latest text for each subject, which only hosts
 -- can read. Each write gives its subject a new position, so a host asks for what is past its own.
 --
--- ARGV: epoch, position; to write, also the latest time for it, then subject, text, end for each.
+-- ARGV: epoch, position, the time by the host's reckoning or 0. To write, also the latest time for
+-- it, then subject, text, end for each.
 -- Reply: verdict, time, epoch, position; for a read, also subject, text for each.
 local head, texts, order, ends = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local DONE, MORE, BEHIND, FULL, LATE = 0, 1, 2, 3, 4
 local MAX_SUBJECTS, MAX_SUBJECT_BYTES, MAX_TEXT_BYTES = 10000, 160, 8192
 local PAGE_SUBJECTS, PAGE_BYTES = 1000, 262144
-local NOTE_EVERY_MS = 200
+local LEAST_STEP_MS = 500
 
 local function whole(number)
 	return string.format('%.0f', number)
@@ -19,13 +20,14 @@ end
 
 local time = redis.call('TIME')
 local now_us = time[1] * 1000000 + time[2]
+local clock_ms = math.floor(now_us / 1000)
 local their_epoch, their_position = tonumber(ARGV[1]), tonumber(ARGV[2])
-local stored = redis.call('HMGET', head, 'epoch', 'position', 'time', 'ahead')
+local their_ms = tonumber(ARGV[3])
+local stored = redis.call('HMGET', head, 'epoch', 'position', 'ahead')
 local epoch, position = tonumber(stored[1] or 0), tonumber(stored[2] or 0)
-local noted_ms, ahead_ms = tonumber(stored[3] or 0), tonumber(stored[4] or 0)
+local ahead_ms = tonumber(stored[3] or 0)
 
-if not (is_sane(epoch, 52) and is_sane(position, 52) and is_sane(noted_ms, 42) and
-	is_sane(ahead_ms, 42)) then
+if not (is_sane(epoch, 52) and is_sane(position, 52) and is_sane(ahead_ms, 48)) then
 	return redis.error_reply('ERR ' .. head .. ' holds junk')
 end
 
@@ -40,18 +42,15 @@ elseif epoch > 0 and epoch == their_epoch and position < their_position then
 	redis.call('HSET', head, 'epoch', whole(epoch))
 end
 
--- The time never goes back, or a change that waits for `confirm` would outstay its deadline.
-local clock_ms = math.floor(now_us / 1000)
-local now_ms = math.max(clock_ms + ahead_ms, noted_ms)
-
--- A Redis that is out of memory must still answer a read.
-local function note_time()
-	redis.pcall('HSET', head, 'time', whole(now_ms), 'ahead', whole(now_ms - clock_ms))
+-- A step back of Redis's clock is taken out, or a change would outstay its deadline. Hosts tell of
+-- it, so it outlives Redis's data. A Redis that takes no writes must still answer a read.
+if their_ms > clock_ms + ahead_ms + LEAST_STEP_MS and is_sane(their_ms, 48) then
+	ahead_ms = their_ms - clock_ms
+	if count > 0 then
+		redis.pcall('HSET', head, 'ahead', whole(ahead_ms))
+	end
 end
-
-if count > 0 and (now_ms ~= clock_ms + ahead_ms or now_ms >= noted_ms + NOTE_EVERY_MS) then
-	note_time()
-end
+local now_ms = clock_ms + ahead_ms
 
 local function read()
 	local from = epoch == their_epoch and their_position or 0
@@ -92,7 +91,7 @@ local function set_expiry()
 
 	for _, key in ipairs(KEYS) do
 		if last_ms < 2 ^ 52 then
-			redis.call('PEXPIREAT', key, whole(last_ms - (now_ms - clock_ms)))
+			redis.call('PEXPIREAT', key, whole(last_ms - ahead_ms))
 		else
 			redis.call('PERSIST', key)
 		end
@@ -103,13 +102,13 @@ end
 local function write()
 	local added = 0
 
-	if now_ms > tonumber(ARGV[3]) then
+	if now_ms > tonumber(ARGV[4]) then
 		return LATE
 	elseif epoch ~= their_epoch then
 		return BEHIND
 	end
 	sweep()
-	for i = 4, #ARGV, 3 do
+	for i = 5, #ARGV, 3 do
 		local written = tonumber(redis.call('ZSCORE', order, ARGV[i]))
 
 		if not written then
@@ -123,19 +122,19 @@ local function write()
 	end
 	-- Positions follow the clock, so that none is used again after Redis has lost some.
 	epoch, position = epoch > 0 and epoch or now_us, math.max(position, now_us)
-	for i = 4, #ARGV, 3 do
+	for i = 5, #ARGV, 3 do
 		position = position + 1
 		redis.call('HSET', texts, ARGV[i], ARGV[i + 1])
 		redis.call('ZADD', order, whole(position), ARGV[i])
 		redis.call('ZADD', ends, ARGV[i + 2], ARGV[i])
 	end
-	redis.call('HSET', head, 'epoch', whole(epoch), 'position', whole(position))
-	note_time()
+	redis.call('HSET', head, 'epoch', whole(epoch), 'position', whole(position), 'ahead',
+		whole(ahead_ms))
 	set_expiry()
 	return DONE
 end
 
-if #ARGV == 2 then
+if #ARGV == 3 then
 	return read()
 end
 return {write(), now_ms, epoch, position}

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from lab.clock import WallClock
-from lab.probe import PORT, Probe
+from lab.probe import PORT, SOURCE, Probe
 from lab.wait import wait_for
 
 from .scripted import LEASE_MS, STEP_MS, WHOLE, QuotaHost, SourcesHost, TotalHost, settle
@@ -69,15 +69,30 @@ def clock(redis, tmp_path):
     return clock
 
 
-def test_unconfirmed_fleet_change_goes_back_after_a_step_back(clock, make_fleet):
+@pytest.mark.parametrize("mishap", ["PING", "FLUSHALL", "CONFIG SET maxmemory 1"])
+def test_unconfirmed_fleet_change_goes_back_after_a_step_back(clock, redis, make_fleet, mishap):
     fleet = (host,) = make_fleet(1)
     fleet.start({"name": "r", "rate": "20/s", "burst": 7})
     host.weir.command("set", "r", "burst=1", "--confirm", "3s", "--fleet")
     clock.step(-DAY_MS // 1000)
+    host.wait_for_syncs(2)
+    redis.command(*mishap.split())
     wait_for(lambda: host.weir.shown()["r"]["burst"] == 7, "the change to go back")
+    redis.command("CONFIG", "SET", "maxmemory", "0")
     host.weir.command("set", "r", "burst=9", "--fleet")
     host.weir.command("reload")
     assert host.weir.shown()["r"]["burst"] == 9
+
+
+def test_host_that_joins_after_a_step_back_has_the_same_time(clock, make_fleet):
+    fleet = early, late = make_fleet(2)
+    fleet.start({"rate": "20/s"}, only=[early])
+    early.weir.command("ban", SOURCE, "--for", "1h", "--fleet")
+    clock.step(-2 * DAY_MS // 1000)
+    early.wait_for_syncs(10)
+    fleet.launch({"rate": "20/s"}, only=[late])
+    wait_for(lambda: SOURCE in late.weir.banned(), "the ban to arrive")
+    assert 3500 < late.weir.banned()[SOURCE]["expires_in"] <= 3600
 
 
 def test_controller_keeps_its_quota_through_a_step(clock, make_fleet, redis, not_at_midnight):
