@@ -6,12 +6,16 @@
 
 #define LINE_WORDS (sizeof(struct set) / sizeof(__u64))
 
+/* The line that holds a word, counted from the first slot's first. */
+static __always_inline __u64 *ledger_line(const struct store *store, __u64 index)
+{
+	return (__u64 *)table_line(&store->ledgers, (__u32)(index / LINE_WORDS));
+}
+
 static __always_inline __u64 *ledger_at(const struct store *store, __u32 slot, __u32 word)
 {
 	__u64 index = (__u64)slot * store->ledger_words + word;
-	__u64 *line = word < store->ledger_words
-			      ? (__u64 *)table_line(&store->ledgers, (__u32)(index / LINE_WORDS))
-			      : NULL;
+	__u64 *line = word < store->ledger_words ? ledger_line(store, index) : NULL;
 
 	return line ? line + bounded(index, LINE_WORDS) : NULL;
 }

@@ -51,18 +51,27 @@ GLOBAL int cell_add(const struct rule_config *rule, const struct turn *turn, __u
 	return 0;
 }
 
+_Static_assert(OPENING_CELLS + OPEN_CELLS <= LINE_WORDS + 1, "a key's cells lie on two lines");
+
 GLOBAL __u64 connections_count(const struct rule_config *rule, const struct turn *turn,
 			       __u64 now_ns)
 {
+	const __u64 *first, *second;
+	__u64 count = 0, start;
 	__u32 opening, open;
-	__u64 count = 0;
 
 	if (!HAS(FEATURE_CONNECTIONS) || !rule || !turn)
+		return 0;
+	start = (__u64)turn->slot * rule->store.ledger_words;
+	first = ledger_line(&rule->store, start);
+	second = ledger_line(&rule->store, start + OPENING_CELLS + OPEN_CELLS - 1);
+	if (!first || !second)
 		return 0;
 	opening = cell_now(rule, false, now_ns);
 	open = cell_now(rule, true, now_ns);
 	for (__u32 i = 0; i < OPENING_CELLS + OPEN_CELLS; i++) {
-		__u64 word = ledger_read(&rule->store, turn->slot, i);
+		const __u64 *line = start % LINE_WORDS + i < LINE_WORDS ? first : second;
+		__u64 word = READ_ONCE(line[bounded(start + i, LINE_WORDS)]);
 		__u64 age = cell_age((__u32)(word >> CELL_TICK_SHIFT),
 				     i < OPENING_CELLS ? opening : open);
 
