@@ -134,7 +134,7 @@ def nginx_under(load):
         with on_core(FLOODED_CORE):
             for link in links.values():
                 start_nginx(lab, link, "keepalive_requests 1000000000;")
-        rates, slowest_ms, *flood_rates = medians(links, measure, rounds=3)
+        rates, slowest_ms, *flood_rates = medians(links, measure, rounds=7)
         yield "requests", Compared(rates, "/s")
         yield "99th percentile", Compared(slowest_ms, "ms", ".2f")
         if load:

@@ -8,6 +8,9 @@
 #define PLAIN	   "rules: [" PLAIN_RULE "]"
 #define CAPPED	   "rules: [" PLAIN_RULE ", {name: flood, per: total, rate: 10000/s}]"
 
+/* Each source holds its slot for 0.1 s, so a spoofed flood leaves none free. */
+#define SLOW "rules: {name: client, rate: 10/s}"
+
 #define DEFAULT_MAX_SOURCES 65536
 
 /* Limits that the clients, so many for each core, stay under. */
@@ -26,6 +29,8 @@ static const struct row {
 	 {{.policy = PLAIN, .sources = 65536}, {"lru_limiter", .sources = 65536}}},
 	{"spoofed / LRU",
 	 {{.policy = PLAIN, .sources = SPOOFED}, {"lru_limiter", .sources = SPOOFED}}},
+	{"spoofed, overfull table / LRU",
+	 {{.policy = SLOW, .sources = SPOOFED}, {"lru_limiter", .sources = SPOOFED}}},
 	{"spoofed, spent cap / LRU",
 	 {{.policy = CAPPED, .sources = SPOOFED, .fate = FATE_LIMITED},
 	  {"lru_limiter", .sources = SPOOFED}}},
