@@ -78,9 +78,10 @@ static int step(struct history *history, const char *members, struct error *err)
 
 static struct history history_after(const char *const *requests)
 {
-	struct history history = {.states[STATE_NOW] = state_empty()};
+	struct history history = {0};
 	struct error err;
 
+	history.states[STATE_NOW] = state_empty();
 	assert_accepted("the file", step(&history, SIGHUP_WITH(FILE_POLICY), &err), &err);
 	for (; *requests; requests++)
 		assert_accepted(*requests, step(&history, *requests, &err), &err);
@@ -192,7 +193,7 @@ static void text_of_a_plan_follows_edits_of_rules_with_overrides(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(requests); i++) {
 		json_auto_t *written = NULL, *wanted = NULL;
 
-		assert_int_equal(step(&history, requests[i], &err), 0);
+		assert_accepted(requests[i], step(&history, requests[i], &err), &err);
 		written = json_loads(history.states[STATE_NOW].plan->text, 0, NULL);
 		wanted = policy_to_json(&history.states[STATE_NOW].plan->policy);
 		assert_true(json_equal(written, wanted));

@@ -5,14 +5,15 @@ import time
 
 def wait_for(condition, what, timeout_s=10):
     """Polls until condition() is true, and returns its value. `what` names it on a failure."""
-    deadline = time.monotonic() + timeout_s
+    watch = Stopwatch()
     while True:
         value = condition()
         if value:
             return value
-        if time.monotonic() > deadline:
+        if watch.seconds > timeout_s:
             raise AssertionError(f"waited {timeout_s} s for {what}")
-        time.sleep(0.01)
+        # Most conditions start a process, so a long wait would take a core from other tests.
+        time.sleep(min(0.01 + watch.seconds / 20, 0.15))
 
 
 class Stopwatch:

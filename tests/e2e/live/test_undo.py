@@ -47,7 +47,8 @@ def test_undo_takes_back_only_the_last_change_even_after_a_restart(weir, probe):
 def test_unconfirmed_change_goes_back(weir, probe, change):
     weir.start(WIDE)
     watch = Stopwatch()
-    assert 0 < weir.json(*change, "--confirm", "1s")["confirm_in"] <= 1
+    left_s = weir.json(*change, "--confirm", "1s")["confirm_in"]
+    assert 1 - watch.seconds <= left_s <= 1
     wait_for(lambda: probe.through(SOURCE), "the change to go back")
     assert watch.seconds >= 1
     assert weir.status()["confirm_in"] is None
