@@ -130,8 +130,9 @@ class Fleet(list):
         first = self.sample()
         time.sleep(seconds)
         last = self.sample()
-        return [(new - old) / (last.after_s - first.before_s)
-                for old, new in zip(first.counts, last.counts)]
+        # From middle to middle, since a sample that runs `weir status` takes time itself.
+        span_s = (last.before_s + last.after_s - first.before_s - first.after_s) / 2
+        return [(new - old) / span_s for old, new in zip(first.counts, last.counts)]
 
     def wait_for_rates(self, *rates):
         """Waits until each member's rate is right, to within a tenth of the sum of `rates`."""
