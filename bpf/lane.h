@@ -37,7 +37,7 @@ static __always_inline void lane_open(struct core *core, const struct config *co
 	lane->horizon = rule->limit.horizon;
 }
 
-/* OUTCOME_UNSURE leaves the packet to rule_try_plain(). */
+/* The hash must be that of rule_key(). OUTCOME_UNSURE leaves the packet to rule_try_plain(). */
 static __always_inline enum outcome lane_take(const struct lane *lane, const struct endpoints *ends)
 {
 	struct place place = table_find(
