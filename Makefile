@@ -32,8 +32,8 @@ objects_of = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 
 LIBRARY   := $(BUILD)/libweir.a
 SKELETON  := $(BUILD)/generated/weir.skel.h
-OBJECTS   := $(call objects_of,user/base/*.c user/policy/*.c user/datapath/*.c user/fleet/*.c \
-	user/daemon/*.c user/suggest/*.c)
+OBJECTS   := $(call objects_of,user/base/*.c user/policy/*.c user/algo/*.c user/datapath/*.c \
+	user/datapath/*/*.c user/fleet/*.c user/daemon/*.c user/suggest/*.c)
 C_TESTS   := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/datapath/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 FUZZERS   := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
@@ -57,7 +57,7 @@ $(BUILD)/user/%.o: user/%.c
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/user/datapath/program.o: $(SKELETON)
+$(BUILD)/user/datapath/programs/programs.o: $(SKELETON)
 
 # So that `make install` with another SYSCONFDIR than the build's installs a program that knows it.
 $(call objects_of,user/cli/*.c): $(BUILD)/sysconfdir

@@ -11,9 +11,9 @@
 #pragma once
 
 #include "sockets.h"
-#include "weir/stamp.h"
+#include "weir/timestamp.h"
 
-#define ASKED_FILTER ((1ull << ASKED_BITS) - 1)
+#define ASKED_FILTER ((1ull << UNSOLICITED_BITS) - 1)
 
 enum asked_of {
 	ASKED_LOCAL,
@@ -31,7 +31,7 @@ static __always_inline bool may_ask(const struct config *config, __u16 local_por
 
 static __always_inline __u64 *asked_word(enum asked_of of, __u16 local_port)
 {
-	return &shared.asked[of][port_index(local_port)];
+	return &global.unsolicited[of][port_index(local_port)];
 }
 
 static __always_inline __u64 asked_bit(const struct config *config, enum family family,
@@ -40,24 +40,25 @@ static __always_inline __u64 asked_bit(const struct config *config, enum family 
 	__u64 hash =
 		hash_finish(hash_address(config->seed.words, family, remote->high, remote->low));
 
-	return 1ull << hash_set(hash, ASKED_BITS);
+	return 1ull << hash_set(hash, UNSOLICITED_BITS);
 }
 
 /* The word as it stands now, with filters that have run out emptied. */
 static __always_inline __u64 asked_aged(__u64 word, __u64 now_ns)
 {
-	__u64 epoch = now_ns >> ASKED_EPOCH_SHIFT << 2 * ASKED_BITS;
-	__s16 behind = (__s16)((epoch >> 2 * ASKED_BITS) - (word >> 2 * ASKED_BITS));
+	__u64 epoch = now_ns >> UNSOLICITED_EPOCH_SHIFT << 2 * UNSOLICITED_BITS;
+	__s16 behind = (__s16)((epoch >> 2 * UNSOLICITED_BITS) - (word >> 2 * UNSOLICITED_BITS));
 
 	if (behind == 0 || behind == -1)
 		return word;
-	return behind == 1 ? epoch | (word >> ASKED_BITS & ASKED_FILTER) : epoch;
+	return behind == 1 ? epoch | (word >> UNSOLICITED_BITS & ASKED_FILTER) : epoch;
 }
 
 GLOBAL int asked_add(__u64 *word, __u64 bit, __u64 now_ns)
 {
 	for (int tries = 0; word && tries < 8; tries++) {
-		__u64 seen = READ_ONCE(*word), next = asked_aged(seen, now_ns) | bit << ASKED_BITS;
+		__u64 seen = READ_ONCE(*word),
+		      next = asked_aged(seen, now_ns) | bit << UNSOLICITED_BITS;
 
 		if (next == seen || __sync_val_compare_and_swap(word, seen, next) == seen)
 			break;
@@ -66,17 +67,17 @@ GLOBAL int asked_add(__u64 *word, __u64 bit, __u64 now_ns)
 }
 
 /* For an inbound datagram that passed and is no reply, between ports that may_ask(). */
-static __always_inline void asked_record(struct frame frame, const struct core *core,
+static __always_inline void asked_record(struct frame frame, const struct cpu_state *cpu,
 					 const struct config *config)
 {
-	const struct endpoints *ends = &core->packet.ends;
-	__u64 bit = asked_bit(config, ends->family, &ends->source), now_ns = core->clock.now_ns;
-	__u64 *word = asked_word(ASKED_LOCAL, ends->port);
+	const struct tuple *tuple = &cpu->packet.tuple;
+	__u64 bit = asked_bit(config, tuple->family, &tuple->source), now_ns = cpu->clock.now_ns;
+	__u64 *word = asked_word(ASKED_LOCAL, tuple->port);
 
-	if (asked_aged(READ_ONCE(*word), now_ns) & bit << ASKED_BITS)
+	if (asked_aged(READ_ONCE(*word), now_ns) & bit << UNSOLICITED_BITS)
 		return;
-	if (HAS(FEATURE_REPLAY) || !socket_receives(frame.context, ends))
-		word = asked_word(ASKED_ELSEWHERE, ends->port);
+	if (HAS(FEATURE_REPLAY) || !socket_receives(frame.context, tuple))
+		word = asked_word(ASKED_ELSEWHERE, tuple->port);
 	asked_add(word, bit, now_ns);
 }
 
@@ -84,5 +85,5 @@ static __always_inline bool asked_by(const __u64 *word, __u64 bit, __u64 now_ns)
 {
 	__u64 filters = asked_aged(READ_ONCE(*word), now_ns);
 
-	return (filters | filters >> ASKED_BITS) & bit;
+	return (filters | filters >> UNSOLICITED_BITS) & bit;
 }

@@ -67,7 +67,7 @@ GLOBAL int strike_try(const struct ban_config *ban, __u64 hash, __u64 now_ns)
 }
 
 /* For a packet that the rule refused. */
-GLOBAL int ban_strike(struct core *core, const struct config *config,
+GLOBAL int ban_strike(struct cpu_state *cpu, const struct config *config,
 		      const struct rule_config *rule, __u32 override)
 {
 	int strike = STRIKE_RACED;
@@ -76,61 +76,61 @@ GLOBAL int ban_strike(struct core *core, const struct config *config,
 	void *bans;
 	__u64 hash;
 
-	if (!HAS(FEATURE_BANS) || !core || !config || !rule)
+	if (!HAS(FEATURE_BANS) || !cpu || !config || !rule)
 		return 0;
-	key = ban_key_of(rule, &core->packet.ends, override);
+	key = ban_key_of(rule, &cpu->packet.tuple, override);
 	hash = ban_strikes_key(config, &key);
 	for (int i = 0; i < MAX_TRIES && strike == STRIKE_RACED; i++)
-		strike = strike_try(&rule->ban, hash, core->clock.now_ns);
+		strike = strike_try(&rule->ban, hash, cpu->clock.now_ns);
 	bans = array_at(&weir_bans, 0);
-	ban.until_ns = core->clock.now_ns + rule->ban.for_ns;
+	ban.until_ns = cpu->clock.now_ns + rule->ban.for_ns;
 	if (strike != STRIKE_LAST || !bans || bpf_map_update_elem(bans, &key, &ban, BPF_ANY))
 		return 0;
-	__sync_fetch_and_add(&shared.bans_version, 1);
-	if (!event_send(&core->packet, rule,
+	__sync_fetch_and_add(&global.bans_version, 1);
+	if (!event_send(&cpu->packet, rule,
 			(struct event_record){.kind = EVENT_BANNED,
 					      .until_ns = ban.until_ns,
 					      .ban_length = (__u8)key.length}))
-		__sync_fetch_and_add(&shared.bans_unreported, 1);
+		__sync_fetch_and_add(&global.bans_unreported, 1);
 	return 0;
 }
 
-GLOBAL int ban_holds(const struct core *core, const struct rule_config *rule, __u32 override)
+GLOBAL int ban_holds(const struct cpu_state *cpu, const struct rule_config *rule, __u32 override)
 {
 	void *bans = array_at(&weir_bans, 0);
 	struct ban_key key;
 	struct ban *ban;
 	__u64 until_ns;
 
-	if (!core || !rule || !bans)
+	if (!cpu || !rule || !bans)
 		return false;
-	key = ban_key_of(rule, &core->packet.ends, override);
+	key = ban_key_of(rule, &cpu->packet.tuple, override);
 	ban = bpf_map_lookup_elem(bans, &key);
-	if (!ban || ban->until_ns <= core->clock.now_ns)
+	if (!ban || ban->until_ns <= cpu->clock.now_ns)
 		return false;
-	until_ns = core->clock.now_ns + rule->ban.for_ns;
+	until_ns = cpu->clock.now_ns + rule->ban.for_ns;
 	if (rule->ban.renews && until_ns > ban->until_ns + RENEW_STEP_NS) {
 		ban->until_ns = until_ns;
-		__sync_fetch_and_add(&shared.bans_version, 1);
+		__sync_fetch_and_add(&global.bans_version, 1);
 	}
 	return true;
 }
 
 /* Whether a rule that has `ban-scope: all` has banned the source. */
-GLOBAL int bans_cover(struct core *core, const struct config *config)
+GLOBAL int bans_cover(struct cpu_state *cpu, const struct config *config)
 {
-	if (!core || !config)
+	if (!cpu || !config)
 		return false;
-	core->matching = config->with_wide_bans;
-	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&core->matching);
+	cpu->matching = config->with_wide_bans;
+	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&cpu->matching);
 	     i = loop_next(i)) {
-		const struct rule_config *rule = &config->rules[rule_set_pop(&core->matching)];
+		const struct rule_config *rule = &config->rules[rule_set_pop(&cpu->matching)];
 
-		if (ban_holds(core, rule,
+		if (ban_holds(cpu, rule,
 			      HAS(FEATURE_OVERRIDES)
-				      ? override_find(config, rule, &core->packet.ends)
+				      ? override_find(config, rule, &cpu->packet.tuple)
 				      : 0) &&
-		    rule->paused_until_ns <= core->clock.now_ns)
+		    rule->paused_until_ns <= cpu->clock.now_ns)
 			return true;
 	}
 	return false;

@@ -57,15 +57,15 @@ const volatile __u64 features = 0;
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct core));
+	__uint(value_size, sizeof(struct cpu_state));
 	__uint(max_entries, 1);
 } weir_cores SEC(".maps");
 
 /* The whole of .bss, which the controller replaces with its own map. */
-struct shared shared;
+struct global_state global;
 
 struct {
-	ARRAY_OF_MAPS(BOOK_IDS);
+	ARRAY_OF_MAPS(RANGE_MAP_IDS);
 } weir_books SEC(".maps");
 
 struct {
@@ -149,10 +149,11 @@ static __always_inline void count_packet(struct counter *counter, const struct p
 }
 
 /* NULL for an interface that weir is not attached to, as in a replay. */
-static __always_inline const struct link *link_find(__u32 ifindex)
+static __always_inline const struct interface_info *link_find(__u32 ifindex)
 {
-	for (__u32 i = 0; i < LINK_PROBES; i++) {
-		const struct link *link = &shared.links[(ifindex + i) % LINK_SLOTS];
+	for (__u32 i = 0; i < INTERFACE_PROBES; i++) {
+		const struct interface_info *link =
+			&global.interfaces[(ifindex + i) % INTERFACE_SLOTS];
 
 		if (link->ifindex == ifindex)
 			return link;
@@ -160,14 +161,14 @@ static __always_inline const struct link *link_find(__u32 ifindex)
 	return NULL;
 }
 
-static __always_inline __u32 link_group(__u32 ifindex)
+static __always_inline __u32 interface_group(__u32 ifindex)
 {
-	const struct link *link = link_find(ifindex);
+	const struct interface_info *link = link_find(ifindex);
 
 	return link ? link->group : 0;
 }
 
 static __always_inline const struct config *config_of(__u64 generation)
 {
-	return &shared.configs[bounded(generation, 2)];
+	return &global.configs[bounded(generation, 2)];
 }

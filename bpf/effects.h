@@ -21,38 +21,38 @@ static __always_inline bool rejects_outbound(void)
 /* Generic XDP sees the answers that weir sends inwards, and only tc can tell them from others. */
 static __always_inline bool may_be_own_answer(const struct packet *pkt)
 {
-	const struct endpoints *ends = &pkt->ends;
-	__u8 unreachable = ends->family == FAMILY_IPV4 ? ICMPV4_UNREACHABLE : ICMPV6_UNREACHABLE;
-	const struct link *link;
+	const struct tuple *tuple = &pkt->tuple;
+	__u8 unreachable = tuple->family == FAMILY_IPV4 ? ICMPV4_UNREACHABLE : ICMPV6_UNREACHABLE;
+	const struct interface_info *link;
 
-	if (ends->proto == IPPROTO_TCP ? !(ends->tcp_flags & TCP_RST)
-				       : !is_icmp(ends) || ends->icmp_type != unreachable)
+	if (tuple->proto == IPPROTO_TCP ? !(tuple->tcp_flags & TCP_RST)
+					: !is_icmp(tuple) || tuple->icmp_type != unreachable)
 		return false;
 	link = link_find(pkt->ifindex);
 	return link && link->ingress == INGRESS_GENERIC;
 }
 
-GLOBAL int is_handed_over(const struct core *core, const struct config *config)
+GLOBAL int is_handed_over(const struct cpu_state *cpu, const struct config *config)
 {
 	struct rule_set matching;
 
-	if (!HAS(FEATURE_HANDOVER) || !core || !config)
+	if (!HAS(FEATURE_HANDOVER) || !cpu || !config)
 		return false;
-	if (rejects_outbound() && may_be_own_answer(&core->packet))
+	if (rejects_outbound() && may_be_own_answer(&cpu->packet))
 		return true;
 	/* Both hooks must agree, and GRO lies between them, so the length is left out. */
-	matching = rules_matching(config, &core->packet, INBOUND, 0);
+	matching = rules_matching(config, &cpu->packet, INBOUND, 0);
 	rule_set_keep(&matching, &config->handed_over);
 	return !rule_set_is_empty(&matching);
 }
 
 /* From the built-in limit on answers. With no `charge`, only asks. */
-static __always_inline bool rejection_take(const struct config *config, struct core_clock *clock,
+static __always_inline bool rejection_take(const struct config *config, struct cpu_clock *clock,
 					   struct charge *charge)
 {
 	struct request req = {&config->rules[RULE_REJECTIONS].limit, ONE_PACKET, clock, charge};
 
-	return bucket_take(&req, &shared.rejections, READ_ONCE(shared.rejections)) ==
+	return bucket_take(&req, &global.rejections, READ_ONCE(global.rejections)) ==
 	       OUTCOME_ADMITTED;
 }
 

@@ -22,10 +22,10 @@
 /* No router forwards these, so they cannot have been forged from afar. */
 static __always_inline bool is_link_control(const struct packet *pkt)
 {
-	const struct address *source = &pkt->ends.source;
-	__u8 type = pkt->ends.icmp_type;
+	const struct address *source = &pkt->tuple.source;
+	__u8 type = pkt->tuple.icmp_type;
 
-	if (pkt->ends.family != FAMILY_IPV6)
+	if (pkt->tuple.family != FAMILY_IPV6)
 		return false;
 	if (type >= ND_ROUTER_SOLICIT && type <= ND_REDIRECT)
 		return pkt->hop_limit == 255;
@@ -34,55 +34,54 @@ static __always_inline bool is_link_control(const struct packet *pkt)
 	       (source->high >> 54 == IPV6_LINK_LOCAL_TOP || !(source->high | source->low));
 }
 
-static __always_inline bool is_dhcp_client(const struct endpoints *ends, enum direction direction)
+static __always_inline bool is_dhcp_client(const struct tuple *tuple, enum direction direction)
 {
-	__u16 local = direction == INBOUND ? ends->port : ends->source_port;
-	__u16 remote = direction == INBOUND ? ends->source_port : ends->port;
+	__u16 local = direction == INBOUND ? tuple->port : tuple->source_port;
+	__u16 remote = direction == INBOUND ? tuple->source_port : tuple->port;
 
 	if (likely(local != DHCPV4_CLIENT_PORT && local != DHCPV6_CLIENT_PORT))
 		return false;
-	if (ends->family == FAMILY_IPV4)
+	if (tuple->family == FAMILY_IPV4)
 		return local == DHCPV4_CLIENT_PORT && remote == DHCPV4_SERVER_PORT;
 	return local == DHCPV6_CLIENT_PORT && remote == DHCPV6_SERVER_PORT;
 }
 
 /* Anyone can forge the ports, so only an answer with a number we sent has its own allowance. */
-static __always_inline enum built_in_rule dhcp_rule(struct frame frame, struct core *core)
+static __always_inline enum built_in_rule dhcp_rule(struct frame frame, struct cpu_state *cpu)
 {
-	bool ipv4 = core->packet.ends.family == FAMILY_IPV4;
-	const __be32 *word =
-		frame_peek(frame, core, core->packet.payload_offset + (ipv4 ? 4 : 0), 4);
+	bool ipv4 = cpu->packet.tuple.family == FAMILY_IPV4;
+	const __be32 *word = frame_peek(frame, cpu, cpu->packet.payload_offset + (ipv4 ? 4 : 0), 4);
 	__u32 number, *request;
 
 	if (!word)
-		return frame_direction(frame) == INBOUND ? RULE_UNASKED_DHCP : RULE_ESSENTIAL_OUT;
+		return frame_direction(frame) == INBOUND ? RULE_UNSOLICITED_DHCP : RULE_CONTROL_OUT;
 	number = bpf_ntohl(*word) & (ipv4 ? ~0u : 0xffffff);
-	request = &shared.dhcp_requests[number % DHCP_REQUESTS];
+	request = &global.dhcp_requests[number % DHCP_REQUESTS];
 	if (frame_direction(frame) == OUTBOUND) {
 		*request = number;
-		return RULE_ESSENTIAL_OUT;
+		return RULE_CONTROL_OUT;
 	}
-	return number && *request == number ? RULE_ESSENTIAL_IN : RULE_UNASKED_DHCP;
+	return number && *request == number ? RULE_CONTROL_IN : RULE_UNSOLICITED_DHCP;
 }
 
-static __always_inline bool essential_admit(struct frame frame, struct core *core,
+static __always_inline bool essential_admit(struct frame frame, struct cpu_state *cpu,
 					    const struct config *config)
 {
-	const struct packet *pkt = &core->packet;
+	const struct packet *pkt = &cpu->packet;
 	enum direction direction = frame_direction(frame);
-	enum built_in_rule rule = direction == INBOUND ? RULE_ESSENTIAL_IN : RULE_ESSENTIAL_OUT;
+	enum built_in_rule rule = direction == INBOUND ? RULE_CONTROL_IN : RULE_CONTROL_OUT;
 
-	if (unlikely(may_be_own(&pkt->ends)))
-		return pkt->flags & PACKET_HAS_PORTS && own_flows_have(&pkt->ends);
-	if (pkt->ends.proto == IPPROTO_UDP) {
-		if (likely(!is_dhcp_client(&pkt->ends, direction)) ||
+	if (unlikely(may_be_own(&pkt->tuple)))
+		return pkt->flags & PACKET_HAS_PORTS && own_flows_have(&pkt->tuple);
+	if (pkt->tuple.proto == IPPROTO_UDP) {
+		if (likely(!is_dhcp_client(&pkt->tuple, direction)) ||
 		    pkt->flags != PACKET_HAS_PORTS)
 			return false;
-		rule = dhcp_rule(frame, core);
-	} else if (likely(pkt->ends.proto != IPPROTO_ICMPV6) || pkt->flags ||
+		rule = dhcp_rule(frame, cpu);
+	} else if (likely(pkt->tuple.proto != IPPROTO_ICMPV6) || pkt->flags ||
 		   !is_link_control(pkt)) {
 		return false;
 	}
-	core->charges[0] = (struct charge){.rule = (__u16)rule};
-	return rule_admits(core, config, &core->charges[0], true);
+	cpu->charges[0] = (struct charge){.rule = (__u16)rule};
+	return rule_admits(cpu, config, &cpu->charges[0], true);
 }

@@ -6,7 +6,7 @@
 static __always_inline bool event_send(const struct packet *pkt, const struct rule_config *rule,
 				       struct event_record record)
 {
-	record.ends = pkt->ends;
+	record.tuple = pkt->tuple;
 	record.rule = rule->identity;
 	record.packet_flags = pkt->flags;
 	return !bpf_ringbuf_output(&weir_events, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
@@ -21,12 +21,13 @@ GLOBAL int event_send_sample(const struct packet *pkt, const struct rule_config 
 	return 0;
 }
 
-static __always_inline void event_sample(const struct core *core, const struct rule_config *rule)
+static __always_inline void event_sample(const struct cpu_state *cpu,
+					 const struct rule_config *rule)
 {
-	__u64 *due_ns = &shared.sample_due_ns[bounded(rule->counters, COUNTER_IDS)];
+	__u64 *due_ns = &global.sample_due_ns[bounded(rule->counters, COUNTER_IDS)];
 
-	if (HAS(FEATURE_REPLAY) || likely(core->clock.now_ns < READ_ONCE(*due_ns)))
+	if (HAS(FEATURE_REPLAY) || likely(cpu->clock.now_ns < READ_ONCE(*due_ns)))
 		return;
-	WRITE_ONCE(*due_ns, core->clock.now_ns + NS_PER_SECOND);
-	event_send_sample(&core->packet, rule);
+	WRITE_ONCE(*due_ns, cpu->clock.now_ns + NS_PER_SECOND);
+	event_send_sample(&cpu->packet, rule);
 }

@@ -9,7 +9,7 @@
 
 static __always_inline bool share_has_ended(const struct rule_config *rule, __u64 now_ns)
 {
-	return rule->share.lapse != LAPSE_NEVER && now_ns >= rule->share.ends_ns;
+	return rule->share.on_expiry != EXPIRY_NONE && now_ns >= rule->share.ends_ns;
 }
 
 /* A time of 0 wraps, and so never comes. */
@@ -24,16 +24,16 @@ static __always_inline bool share_may_have_lapsed(const struct rule_config *rule
 	       share_has_rolled(rule, now_ns + LAPSE_MARGIN_NS);
 }
 
-static __always_inline enum lapse share_lapse(const struct rule_config *rule,
-					      struct core_clock *clock)
+static __always_inline enum expiry share_lapse(const struct rule_config *rule,
+					       struct cpu_clock *clock)
 {
 	if (likely(!share_may_have_lapsed(rule, clock->now_ns)))
-		return LAPSE_NEVER;
+		return EXPIRY_NONE;
 	if (!clock->exact && !share_has_ended(rule, clock->now_ns))
 		clock_read(clock);
 	if (share_has_ended(rule, clock->now_ns))
-		return rule->share.lapse;
-	return share_has_rolled(rule, clock->now_ns) ? LAPSE_ROLL : LAPSE_NEVER;
+		return rule->share.on_expiry;
+	return share_has_rolled(rule, clock->now_ns) ? EXPIRY_ROLL : EXPIRY_NONE;
 }
 
 /*
@@ -81,7 +81,7 @@ GLOBAL __s64 tally_try(const struct table_ref *table, const struct tally_request
 	__u64 *slot, seen, begun, used;
 	struct place place;
 
-	if (!HAS(FEATURE_TALLIES) || !table || !req)
+	if (!HAS(FEATURE_HEAVY_KEYS) || !table || !req)
 		return 0;
 	place = table_find(table, req->hash);
 	if (!place.set)
@@ -107,10 +107,10 @@ GLOBAL __s64 tally_try(const struct table_ref *table, const struct tally_request
 										    : -1;
 }
 
-static __always_inline void heavy_report(const struct rule_config *rule,
-					 const struct endpoints *ends, __u32 override, __u64 used)
+static __always_inline void heavy_report(const struct rule_config *rule, const struct tuple *tuple,
+					 __u32 override, __u64 used)
 {
-	struct heavy_id id = {key_parts_of(rule, ends, override), rule->identity,
+	struct heavy_id id = {key_parts_of(rule, tuple, override), rule->identity,
 			      override & OVERRIDE_OWN_KEY ? OVERRIDE_ID(override) | OVERRIDE_OWN_KEY
 							  : OVERRIDE_ID(override)};
 	void *heavy = array_at(&weir_heavy, 0);
@@ -127,7 +127,7 @@ static __always_inline void heavy_report(const struct rule_config *rule,
 static __always_inline __u64 tally_step_tokens(const struct rule_config *rule,
 					       const struct limit *limit, __u64 shift)
 {
-	__u64 count = limit->burst >> LEDGER_SHIFT;
+	__u64 count = limit->burst >> COUNT_SHIFT;
 
 	if (HAS(FEATURE_WINDOWS) && rule->method == METHOD_WINDOW)
 		return limit_tokens_in(&(struct limit){.whole = count << shift,
@@ -139,7 +139,7 @@ static __always_inline __u64 tally_step_tokens(const struct rule_config *rule,
 }
 
 /* For a packet that a fleet rule with keys has admitted. */
-GLOBAL int tally_add(const struct core *core, const struct config *config,
+GLOBAL int tally_add(const struct cpu_state *cpu, const struct config *config,
 		     const struct rule_config *rule, __u32 override)
 {
 	struct tally_request req;
@@ -147,7 +147,7 @@ GLOBAL int tally_add(const struct core *core, const struct config *config,
 	__u64 tokens, shift, least;
 	__s64 report = -1;
 
-	if (!HAS(FEATURE_TALLIES) || !core || !config || !rule)
+	if (!HAS(FEATURE_HEAVY_KEYS) || !cpu || !config || !rule)
 		return 0;
 	limit = limit_of(rule, OVERRIDE_ID(override));
 	shift = rule->counts_bytes ? BYTE_SHIFT : PACKET_SHIFT;
@@ -155,9 +155,9 @@ GLOBAL int tally_add(const struct core *core, const struct config *config,
 		(tally_step_tokens(rule, limit, shift) / (rule->share.hosts | !rule->share.hosts)) |
 		1;
 	req = (struct tally_request){
-		.hash = rule_key(config, rule, &core->packet.ends, override),
-		.now_ns = core->clock.now_ns,
-		.used = rule->counts_bytes ? core->packet.bytes : core->packet.segments,
+		.hash = rule_key(config, rule, &cpu->packet.tuple, override),
+		.now_ns = cpu->clock.now_ns,
+		.used = rule->counts_bytes ? cpu->packet.bytes : cpu->packet.segments,
 	};
 	/* A ledger goes by when a packet came, so after a key's first none waits for another. */
 	least = HAS(FEATURES_OF_LEDGERS) && rule->method >= METHOD_WINDOW ? req.used : 2 * req.used;
@@ -167,9 +167,9 @@ GLOBAL int tally_add(const struct core *core, const struct config *config,
 	req.life_ticks =
 		((req.step << shift) / tokens + 1) * (10 * TALLY_STEP_NS >> TALLY_TICK_SHIFT);
 	for (int i = 0; i < MAX_TRIES && report < 0; i++)
-		report = tally_try(&rule->share.tallies, &req);
+		report = tally_try(&rule->share.usage_counts, &req);
 	if (report > 0)
-		heavy_report(rule, &core->packet.ends, override, (__u64)report);
+		heavy_report(rule, &cpu->packet.tuple, override, (__u64)report);
 	return 0;
 }
 
@@ -180,22 +180,22 @@ static __always_inline bool own_flow_has(const struct own_flow *flow, __u16 loca
 	       flow->remote.high == remote->high && flow->remote.low == remote->low;
 }
 
-GLOBAL int own_flows_have(const struct endpoints *ends)
+GLOBAL int own_flows_have(const struct tuple *tuple)
 {
-	for (int i = 0; ends && i < MAX_OWN_FLOWS; i++)
-		if (shared.own_flows[i].proto == ends->proto &&
-		    (own_flow_has(&shared.own_flows[i], ends->port, &ends->source,
-				  ends->source_port) ||
-		     own_flow_has(&shared.own_flows[i], ends->source_port, &ends->destination,
-				  ends->port)))
+	for (int i = 0; tuple && i < MAX_OWN_FLOWS; i++)
+		if (global.own_flows[i].proto == tuple->proto &&
+		    (own_flow_has(&global.own_flows[i], tuple->port, &tuple->source,
+				  tuple->source_port) ||
+		     own_flow_has(&global.own_flows[i], tuple->source_port, &tuple->destination,
+				  tuple->port)))
 			return true;
 	return false;
 }
 
 /* Either way round, since on the loopback device both ends come in and go out. */
-static __always_inline bool may_be_own(const struct endpoints *ends)
+static __always_inline bool may_be_own(const struct tuple *tuple)
 {
-	return HAS(FEATURE_FLEET) && (ends->proto == IPPROTO_TCP || ends->proto == IPPROTO_UDP) &&
-	       (port_is_in(shared.own_ports, ends->port) ||
-		port_is_in(shared.own_ports, ends->source_port));
+	return HAS(FEATURE_FLEET) && (tuple->proto == IPPROTO_TCP || tuple->proto == IPPROTO_UDP) &&
+	       (port_is_in(global.own_ports, tuple->port) ||
+		port_is_in(global.own_ports, tuple->source_port));
 }

@@ -3,7 +3,7 @@
 
 #include "parse.h"
 #include "table.h"
-#include "weir/stamp.h"
+#include "weir/timestamp.h"
 
 #define FRAGMENT_LIFE_TICKS (NS_PER_SECOND >> FRAGMENT_TICK_SHIFT)
 
@@ -33,13 +33,13 @@ GLOBAL int fragment_try_remember(const struct table_ref *table, __u64 hash, __u6
 }
 
 static __always_inline void fragment_remember(const struct table_ref *table, __u64 hash,
-					      const struct core *core)
+					      const struct cpu_state *cpu)
 {
-	const struct endpoints *ends = &core->packet.ends;
-	__u64 now_ns = core->clock.now_ns;
+	const struct tuple *tuple = &cpu->packet.tuple;
+	__u64 now_ns = cpu->clock.now_ns;
 	__u64 value =
-		now_ns >> FRAGMENT_TICK_SHIFT << FRAGMENT_TIME_SHIFT | (__u64)ends->proto << 32 |
-		(__u64)(is_icmp(ends) ? ends->icmp_type : ends->source_port) << 16 | ends->port;
+		now_ns >> FRAGMENT_TICK_SHIFT << FRAGMENT_TIME_SHIFT | (__u64)tuple->proto << 32 |
+		(__u64)(is_icmp(tuple) ? tuple->icmp_type : tuple->source_port) << 16 | tuple->port;
 
 	for (int tries = 0; tries < MAX_TRIES; tries++)
 		if (fragment_try_remember(table, hash, value, now_ns))
@@ -47,46 +47,46 @@ static __always_inline void fragment_remember(const struct table_ref *table, __u
 }
 
 static __always_inline void fragment_recall(const struct table_ref *table, __u64 hash,
-					    struct core *core)
+					    struct cpu_state *cpu)
 {
-	struct endpoints *ends = &core->packet.ends;
+	struct tuple *tuple = &cpu->packet.tuple;
 	const __u64 *slot = place_value(table_find(table, hash));
 	__u64 value;
 
-	ends->icmp_type = NO_ICMP_TYPE;
-	ends->tcp_flags = 0;
+	tuple->icmp_type = NO_ICMP_TYPE;
+	tuple->tcp_flags = 0;
 	if (!slot)
 		return;
 	value = READ_ONCE(*slot);
-	if (!fragment_ticks_left(value, core->clock.now_ns))
+	if (!fragment_ticks_left(value, cpu->clock.now_ns))
 		return;
-	ends->proto = (__u8)(value >> 32);
-	ends->source_port = (__u16)(value >> 16);
-	ends->port = (__u16)value;
-	if (proto_has_ports(ends->proto)) {
-		core->packet.flags |= PACKET_HAS_PORTS;
+	tuple->proto = (__u8)(value >> 32);
+	tuple->source_port = (__u16)(value >> 16);
+	tuple->port = (__u16)value;
+	if (proto_has_ports(tuple->proto)) {
+		cpu->packet.flags |= PACKET_HAS_PORTS;
 	} else {
-		ends->icmp_type = (__u8)ends->source_port;
-		ends->source_port = ends->port;
+		tuple->icmp_type = (__u8)tuple->source_port;
+		tuple->source_port = tuple->port;
 	}
 }
 
-GLOBAL int fragments_follow(struct core *core, const struct config *config)
+GLOBAL int fragments_follow(struct cpu_state *cpu, const struct config *config)
 {
 	const struct packet *pkt;
 	__u64 hash;
 
-	if (!core || !config)
+	if (!cpu || !config)
 		return 0;
-	pkt = &core->packet;
-	hash = hash_finish(key_of_pair(config, KEY_KIND_FRAGMENT, &pkt->ends, &pkt->ends.source,
-				       &pkt->ends.destination) +
+	pkt = &cpu->packet;
+	hash = hash_finish(key_of_pair(config, KEY_KIND_FRAGMENT, &pkt->tuple, &pkt->tuple.source,
+				       &pkt->tuple.destination) +
 			   config->seed.words[SEED_NUMBER] * pkt->fragment_id +
 			   config->seed.words[SEED_PORTS] * pkt->fragment_proto);
 
 	if (pkt->flags & PACKET_LATER_FRAGMENT)
-		fragment_recall(&config->notes[NOTES_FRAGMENTS], hash, core);
+		fragment_recall(&config->notes[NOTES_FRAGMENTS], hash, cpu);
 	else
-		fragment_remember(&config->notes[NOTES_FRAGMENTS], hash, core);
+		fragment_remember(&config->notes[NOTES_FRAGMENTS], hash, cpu);
 	return 0;
 }

@@ -57,7 +57,7 @@ static __always_inline __u32 frame_length(struct frame frame, __u32 wanted)
 	__u32 length;
 
 	if (HAS(FEATURE_REPLAY)) {
-		length = shared.replay_length;
+		length = global.replay_length;
 	} else if (frame.hook != HOOK_XDP) {
 		length = ((struct __sk_buff *)frame.context)->len;
 	} else {
@@ -69,8 +69,8 @@ static __always_inline __u32 frame_length(struct frame frame, __u32 wanted)
 }
 
 /* `size` bytes at `offset`, good until the next call; NULL past the frame's end. */
-static __always_inline const void *frame_peek(struct frame frame, struct core *core, __u32 offset,
-					      __u32 size)
+static __always_inline const void *frame_peek(struct frame frame, struct cpu_state *cpu,
+					      __u32 offset, __u32 size)
 {
 	__u8 *at = frame_start(frame) + (offset & MAX_OFFSET);
 	long failed;
@@ -79,8 +79,8 @@ static __always_inline const void *frame_peek(struct frame frame, struct core *c
 	if (likely(at + size <= frame_end(frame)))
 		return at;
 	if (frame.hook == HOOK_XDP)
-		failed = bpf_xdp_load_bytes(frame.context, offset, core->header, size);
+		failed = bpf_xdp_load_bytes(frame.context, offset, cpu->header, size);
 	else
-		failed = bpf_skb_load_bytes(frame.context, offset, core->header, size);
-	return failed ? NULL : core->header;
+		failed = bpf_skb_load_bytes(frame.context, offset, cpu->header, size);
+	return failed ? NULL : cpu->header;
 }

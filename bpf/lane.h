@@ -16,47 +16,48 @@ static __always_inline bool lane_suits(const struct rule_config *rule)
 }
 
 /* For core->packet and the rule of core->route. */
-static __always_inline void lane_open(struct core *core, const struct config *config,
+static __always_inline void lane_open(struct cpu_state *cpu, const struct config *config,
 				      const struct rule_config *rule, __u64 stamp)
 {
-	enum family family = core->packet.ends.family & 1;
-	struct lane *lane = &core->lane;
+	enum family family = cpu->packet.tuple.family & 1;
+	struct lane *lane = &cpu->lane;
 
 	if (lane->stamp == stamp && lane->counters == rule->counters && lane->family == family)
 		return;
 	lane->stamp = stamp;
 	lane->counters = rule->counters;
 	lane->family = family;
-	lane->table = rule->store.table;
+	lane->table = rule->tables.table;
 	lane->mask = rule->key_masks[family];
 	lane->family_word = config->seed.words[SEED_FAMILY + family];
 	__builtin_memcpy(lane->address_words, &config->seed.words[SEED_FIRST_ADDRESS],
 			 sizeof(lane->address_words));
-	lane->meter = limit_meter(&rule->limit, core->clock.now_ns);
+	lane->now_tokens = token_clock(&rule->limit, cpu->clock.now_ns);
 	lane->burst = rule->limit.burst;
-	lane->horizon = rule->limit.horizon;
+	lane->max_debt = rule->limit.max_debt;
 }
 
 /* The hash must be that of rule_key(). OUTCOME_UNSURE leaves the packet to rule_try_plain(). */
-static __always_inline enum outcome lane_take(const struct lane *lane, const struct endpoints *ends)
+static __always_inline enum outcome lane_take(const struct lane *lane, const struct tuple *tuple)
 {
 	struct place place = table_find(
 		&lane->table,
-		hash_finish(lane->family_word + hash_address(lane->address_words, ends->family,
-							     ends->source.high & lane->mask.high,
-							     ends->source.low & lane->mask.low)));
+		hash_finish(lane->family_word + hash_address(lane->address_words, tuple->family,
+							     tuple->source.high & lane->mask.high,
+							     tuple->source.low & lane->mask.low)));
 	struct limit limit = {
-		.burst = lane->burst, .horizon = lane->horizon, .flags = LANE_LIMIT_FLAGS};
+		.burst = lane->burst, .max_debt = lane->max_debt, .flags = LANE_LIMIT_FLAGS};
 	struct request req = {&limit, ONE_PACKET, &BUSY_CLOCK(0), &(struct charge){0}};
-	__u64 *level;
+	__u64 *tat;
 
 	if (unlikely(!place.set))
 		return OUTCOME_UNSURE;
 	if (place.way >= NO_WAY)
-		return home_may_unspill(place) ? OUTCOME_UNSURE
-					       : home_claim(place, &limit, lane->meter,
-							    rough_level(lane->meter, ONE_PACKET));
+		return home_may_unspill(place)
+			       ? OUTCOME_UNSURE
+			       : home_claim(place, &limit, lane->now_tokens,
+					    rough_level(lane->now_tokens, ONE_PACKET));
 	barrier_var(place.way);
-	level = &place.set->values[place.way];
-	return slot_confirm(place, bucket_glance(&req, level, READ_ONCE(*level), lane->meter));
+	tat = &place.set->values[place.way];
+	return slot_confirm(place, bucket_glance(&req, tat, READ_ONCE(*tat), lane->now_tokens));
 }

@@ -30,11 +30,11 @@ struct flow {
 	__u64 note;
 };
 
-static __always_inline void flow_write(const struct core *core, const struct config *config,
-				       const struct flow *flow, enum note_life life, __u64 facts)
+static __always_inline void flow_write(const struct cpu_state *cpu, const struct config *config,
+				       const struct flow *flow, enum flow_life life, __u64 facts)
 {
-	__u64 now_ns = core->clock.now_ns, note = note_make(now_ns, life, facts);
-	const __u64 time = NOTE_TIME_MASK << NOTE_TIME_SHIFT;
+	__u64 now_ns = cpu->clock.now_ns, note = flow_make(now_ns, life, facts);
+	const __u64 time = FLOW_TIME_MASK << FLOW_TIME_SHIFT;
 
 	if (flow->slot && !((flow->note ^ note) & ~time))
 		note_renew(flow->slot, flow->note, now_ns);
@@ -42,49 +42,49 @@ static __always_inline void flow_write(const struct core *core, const struct con
 		note_put(&config->notes[NOTES_FLOWS], flow->hash, note, now_ns);
 }
 
-static __always_inline void flow_open(const struct core *core, const struct config *config,
-				      const struct flow *flow, enum note_life life)
+static __always_inline void flow_open(const struct cpu_state *cpu, const struct config *config,
+				      const struct flow *flow, enum flow_life life)
 {
-	__u16 port = core->packet.ends.source_port;
+	__u16 port = cpu->packet.tuple.source_port;
 	/* Apart, so that a resolver's random ports do not slow the TCP servers that have them. */
 	__u64 *ports =
-		core->packet.ends.proto == IPPROTO_UDP && !port_is_in(config->client_ports, port)
-			? shared.asking_ports
-			: shared.opened_ports;
+		cpu->packet.tuple.proto == IPPROTO_UDP && !port_is_in(config->client_ports, port)
+			? global.query_opened_ports
+			: global.opened_ports;
 
 	if (!port_is_in(ports, port))
 		__sync_fetch_and_or(&ports[port_index(port) / 64], 1ull << port % 64);
-	flow_write(core, config, flow, life, NOTE_EARNED | EXEMPTION_REPLY);
+	flow_write(cpu, config, flow, life, FLOW_PROVEN | EXEMPTION_REPLY);
 }
 
-static __always_inline int learn_tcp(const struct core *core, const struct config *config,
+static __always_inline int learn_tcp(const struct cpu_state *cpu, const struct config *config,
 				     const struct flow *flow, __u32 origin)
 {
-	const struct endpoints *ends = &core->packet.ends;
-	bool client_port = port_is_in(config->client_ports, ends->source_port);
+	const struct tuple *tuple = &cpu->packet.tuple;
+	bool client_port = port_is_in(config->client_ports, tuple->source_port);
 
-	if (ends->tcp_flags & TCP_RST) {
+	if (tuple->tcp_flags & TCP_RST) {
 		if (flow->slot)
 			__sync_val_compare_and_swap(flow->slot, flow->note, 0);
-	} else if (core->packet.flags & PACKET_SYN) {
-		flow_open(core, config, flow, LIFE_2_MINUTES);
-	} else if (ends->tcp_flags & TCP_SYN) {
+	} else if (cpu->packet.flags & PACKET_SYN) {
+		flow_open(cpu, config, flow, LIFE_2_MINUTES);
+	} else if (tuple->tcp_flags & TCP_SYN) {
 		if (client_port || flow->slot)
-			flow_write(core, config, flow, LIFE_3_DAYS, 0);
+			flow_write(cpu, config, flow, LIFE_3_DAYS, 0);
 	} else if (flow->slot) {
-		bool closing = ends->tcp_flags & TCP_FIN || flow->note & FLOW_CLOSING;
+		bool closing = tuple->tcp_flags & TCP_FIN || flow->note & FLOW_CLOSING;
 
-		flow_write(core, config, flow, closing ? LIFE_2_MINUTES : LIFE_3_DAYS,
-			   (flow->note & (NOTE_EARNED | FLOW_EXEMPTIONS)) |
+		flow_write(cpu, config, flow, closing ? LIFE_2_MINUTES : LIFE_3_DAYS,
+			   (flow->note & (FLOW_PROVEN | FLOW_EXEMPTIONS)) |
 				   (closing ? FLOW_CLOSING : 0));
 	} else if (client_port && origin & ORIGIN_ESTABLISHED) {
 		/* It was open before weir ran, and is ours if nothing could have accepted it. */
 		if (!(origin & (ORIGIN_NO_LISTENER | ORIGIN_LISTENER)))
 			return LEARN_ASKS_FOR_LISTENER;
 		if (origin & ORIGIN_NO_LISTENER)
-			flow_open(core, config, flow, LIFE_3_DAYS);
+			flow_open(cpu, config, flow, LIFE_3_DAYS);
 		else
-			flow_write(core, config, flow, LIFE_3_DAYS, 0);
+			flow_write(cpu, config, flow, LIFE_3_DAYS, 0);
 	}
 	return 0;
 }
@@ -96,23 +96,23 @@ enum datagram {
 };
 
 /* What an outbound datagram of no flow is. In doubt, an answer. */
-static __always_inline enum datagram datagram_kind(const struct core *core,
+static __always_inline enum datagram datagram_kind(const struct cpu_state *cpu,
 						   const struct config *config, __u32 origin)
 {
-	const struct endpoints *ends = &core->packet.ends;
-	__u64 bit = asked_bit(config, ends->family, &ends->destination),
-	      now_ns = core->clock.now_ns;
-	__u64 *word = asked_word(ASKED_LOCAL, ends->source_port);
+	const struct tuple *tuple = &cpu->packet.tuple;
+	__u64 bit = asked_bit(config, tuple->family, &tuple->destination),
+	      now_ns = cpu->clock.now_ns;
+	__u64 *word = asked_word(ASKED_LOCAL, tuple->source_port);
 
 	if (origin & ORIGIN_NTP_CLIENT)
 		return DATAGRAM_REQUEST;
-	if (port_is_in(shared.held_ports, ends->source_port))
+	if (port_is_in(global.held_ports, tuple->source_port))
 		return DATAGRAM_ANSWER;
 	if (!asked_by(word, bit, now_ns)) {
-		bool unsure = now_ns < shared.unsure_until_ns &&
-			      !port_is_in(config->client_ports, ends->source_port);
+		bool unsure = now_ns < global.unsure_until_ns &&
+			      !port_is_in(config->client_ports, tuple->source_port);
 
-		word = asked_word(ASKED_ELSEWHERE, ends->source_port);
+		word = asked_word(ASKED_ELSEWHERE, tuple->source_port);
 		if (origin & ORIGIN_LISTENER || !(unsure || asked_by(word, bit, now_ns)))
 			return DATAGRAM_REQUEST;
 		if (origin & ORIGIN_LOCAL && !(origin & ORIGIN_NO_LISTENER))
@@ -122,103 +122,103 @@ static __always_inline enum datagram datagram_kind(const struct core *core,
 	return DATAGRAM_ANSWER;
 }
 
-static __always_inline int learn_udp(const struct core *core, const struct config *config,
+static __always_inline int learn_udp(const struct cpu_state *cpu, const struct config *config,
 				     const struct flow *flow, __u32 origin)
 {
 	enum datagram kind;
 
 	if (flow->slot) {
-		note_renew(flow->slot, flow->note, core->clock.now_ns);
+		note_renew(flow->slot, flow->note, cpu->clock.now_ns);
 		return 0;
 	}
-	kind = datagram_kind(core, config, origin);
+	kind = datagram_kind(cpu, config, origin);
 	if (kind == DATAGRAM_REQUEST)
-		flow_open(core, config, flow, LIFE_2_MINUTES);
+		flow_open(cpu, config, flow, LIFE_2_MINUTES);
 	return kind == DATAGRAM_DEPENDS_ON_LISTENER ? LEARN_ASKS_FOR_LISTENER : 0;
 }
 
-GLOBAL int learn_flow(struct core *core, const struct config *config, __u32 origin)
+GLOBAL int learn_flow(struct cpu_state *cpu, const struct config *config, __u32 origin)
 {
-	const struct endpoints *ends;
+	const struct tuple *tuple;
 	struct flow flow = {0};
 
-	if (!core || !config)
+	if (!cpu || !config)
 		return 0;
-	ends = &core->packet.ends;
-	flow.hash = flow_key(core, config, ends, OUTBOUND);
-	flow.slot = note_find(&config->notes[NOTES_FLOWS], flow.hash, core->clock.now_ns);
+	tuple = &cpu->packet.tuple;
+	flow.hash = flow_key(cpu, config, tuple, OUTBOUND);
+	flow.slot = note_find(&config->notes[NOTES_FLOWS], flow.hash, cpu->clock.now_ns);
 	if (flow.slot)
 		flow.note = READ_ONCE(*flow.slot);
 
-	if (ends->proto == IPPROTO_TCP)
-		return learn_tcp(core, config, &flow, origin);
-	if (ends->proto == IPPROTO_UDP)
-		return learn_udp(core, config, &flow, origin);
-	flow_write(core, config, &flow, LIFE_17_SECONDS, NOTE_EARNED | EXEMPTION_REPLY);
+	if (tuple->proto == IPPROTO_TCP)
+		return learn_tcp(cpu, config, &flow, origin);
+	if (tuple->proto == IPPROTO_UDP)
+		return learn_udp(cpu, config, &flow, origin);
+	flow_write(cpu, config, &flow, LIFE_17_SECONDS, FLOW_PROVEN | EXEMPTION_REPLY);
 	return 0;
 }
 
 /* What a server sends from its own port touches no table. */
 static __always_inline bool may_teach(const struct packet *pkt, const struct config *config)
 {
-	__u16 port = pkt->ends.source_port;
+	__u16 port = pkt->tuple.source_port;
 
 	if (pkt->flags & PACKET_LATER_FRAGMENT)
 		return false;
-	if (pkt->ends.proto == IPPROTO_TCP)
+	if (pkt->tuple.proto == IPPROTO_TCP)
 		return pkt->flags & PACKET_SYN || port_is_in(config->client_ports, port) ||
-		       port_is_in(shared.opened_ports, port);
-	if (pkt->ends.proto == IPPROTO_UDP)
-		return may_ask(config, port, pkt->ends.port);
-	return is_echo_request(&pkt->ends);
+		       port_is_in(global.opened_ports, port);
+	if (pkt->tuple.proto == IPPROTO_UDP)
+		return may_ask(config, port, pkt->tuple.port);
+	return is_echo_request(&pkt->tuple);
 }
 
 /* ntpd asks from the port at which it answers and is flooded. Only the mode tells which this is. */
-static __always_inline bool is_ntp_request(struct frame frame, struct core *core)
+static __always_inline bool is_ntp_request(struct frame frame, struct cpu_state *cpu)
 {
-	const struct packet *pkt = &core->packet;
+	const struct packet *pkt = &cpu->packet;
 	const __u8 *first;
 
-	if (likely(pkt->ends.source_port != NTP_PORT) || pkt->ends.port != NTP_PORT ||
-	    pkt->ends.proto != IPPROTO_UDP || pkt->flags & PACKET_LATER_FRAGMENT ||
+	if (likely(pkt->tuple.source_port != NTP_PORT) || pkt->tuple.port != NTP_PORT ||
+	    pkt->tuple.proto != IPPROTO_UDP || pkt->flags & PACKET_LATER_FRAGMENT ||
 	    pkt->end_offset < pkt->payload_offset + NTP_HEADER_BYTES)
 		return false;
-	first = frame_peek(frame, core, pkt->payload_offset, 1);
+	first = frame_peek(frame, cpu, pkt->payload_offset, 1);
 	return first && (*first & 7) == NTP_MODE_CLIENT;
 }
 
-static __always_inline void learn_outbound(struct frame frame, struct core *core,
+static __always_inline void learn_outbound(struct frame frame, struct cpu_state *cpu,
 					   const struct config *config)
 {
 	struct __sk_buff *skb = frame.context;
 	__u32 origin;
 
-	if (HAS(FEATURE_ESTABLISHED) && core->packet.ends.proto == IPPROTO_TCP &&
-	    !(core->packet.flags & PACKET_LATER_FRAGMENT))
-		connection_learn(core, config, socket_is_established(skb));
-	if (may_be_ongoing(&core->packet))
-		ongoing_follow(core, config, OUTBOUND);
+	if (HAS(FEATURE_ESTABLISHED) && cpu->packet.tuple.proto == IPPROTO_TCP &&
+	    !(cpu->packet.flags & PACKET_LATER_FRAGMENT))
+		connection_learn(cpu, config, socket_is_established(skb));
+	if (may_be_ongoing(&cpu->packet))
+		ongoing_follow(cpu, config, OUTBOUND);
 	if (!HAS(FEATURE_REPLIES))
 		return;
-	origin = is_ntp_request(frame, core) ? ORIGIN_NTP_CLIENT : 0;
-	if (!origin && !may_teach(&core->packet, config))
+	origin = is_ntp_request(frame, cpu) ? ORIGIN_NTP_CLIENT : 0;
+	if (!origin && !may_teach(&cpu->packet, config))
 		return;
 	origin |= (socket_is_local(skb) ? ORIGIN_LOCAL : 0) |
 		  (socket_is_established(skb) ? ORIGIN_ESTABLISHED : 0);
-	if (learn_flow(core, config, origin) == LEARN_ASKS_FOR_LISTENER) {
-		origin |= socket_listens(skb, &core->packet.ends) ? ORIGIN_LISTENER
+	if (learn_flow(cpu, config, origin) == LEARN_ASKS_FOR_LISTENER) {
+		origin |= socket_listens(skb, &cpu->packet.tuple) ? ORIGIN_LISTENER
 								  : ORIGIN_NO_LISTENER;
-		learn_flow(core, config, origin);
+		learn_flow(cpu, config, origin);
 	}
 }
 
-static __always_inline void learn_inbound(struct frame frame, const struct core *core,
+static __always_inline void learn_inbound(struct frame frame, const struct cpu_state *cpu,
 					  const struct config *config)
 {
-	const struct packet *pkt = &core->packet;
+	const struct packet *pkt = &cpu->packet;
 
-	if (pkt->ends.proto == IPPROTO_UDP &&
-	    unlikely(may_ask(config, pkt->ends.port, pkt->ends.source_port)) &&
+	if (pkt->tuple.proto == IPPROTO_UDP &&
+	    unlikely(may_ask(config, pkt->tuple.port, pkt->tuple.source_port)) &&
 	    !(pkt->exemptions & EXEMPTION_REPLY) && !(pkt->flags & PACKET_LATER_FRAGMENT))
-		asked_record(frame, core, config);
+		asked_record(frame, cpu, config);
 }

@@ -3,13 +3,13 @@
 
 #include "match.h"
 
-static __always_inline bool order_holds(const struct config *config, const struct tree *trees,
+static __always_inline bool order_holds(const struct config *config, const struct range_tree *trees,
 					__u32 family, const struct address *address, __u64 now_ns)
 {
 	__u64 ticks = tree_lookup(config, trees, family, address);
 
-	return ticks == ORDER_FOREVER ||
-	       (ticks && config->orders_since_ns + ticks * ORDER_TICK_NS > now_ns);
+	return ticks == RUNTIME_FOREVER ||
+	       (ticks && config->runtime_since_ns + ticks * RUNTIME_TICK_NS > now_ns);
 }
 
 enum listing {
@@ -20,10 +20,9 @@ enum listing {
 	LISTING_IN_DENY_FILE, /* which spares replies */
 };
 
-static __always_inline __u32 tied_lists_of(const struct config *config,
-					   const struct endpoints *ends)
+static __always_inline __u32 tied_lists_of(const struct config *config, const struct tuple *tuple)
 {
-	return HAS(FEATURE_TIED_FILES) ? (__u32)(named_link_of(config, ends) >> NAMED_LISTS_SHIFT)
+	return HAS(FEATURE_TIED_FILES) ? (__u32)(named_link_of(config, tuple) >> NAMED_LISTS_SHIFT)
 				       : 0;
 }
 
@@ -47,13 +46,15 @@ GLOBAL int lists_lookup(const struct config *config, __u32 family, const struct 
 		return LISTING_NONE;
 	listed = HAS(FEATURE_LISTS) ? tree_lookup(config, config->lists, family, address) : 0;
 	if (listed & LISTED_ALLOW ||
-	    (HAS(FEATURE_ORDERS) && order_holds(config, config->allows, family, address, now_ns)) ||
+	    (HAS(FEATURE_RUNTIME_LISTS) &&
+	     order_holds(config, config->allows, family, address, now_ns)) ||
 	    (HAS(FEATURE_FILES) &&
 	     tree_lookup(config, config->files[FILES_ALLOW].trees, family, address)))
 		return LISTING_ALLOWED;
 	if (listed & LISTED_DENY)
 		return LISTING_DENIED;
-	if (HAS(FEATURE_ORDERS) && order_holds(config, config->bans, family, address, now_ns))
+	if (HAS(FEATURE_RUNTIME_LISTS) &&
+	    order_holds(config, config->bans, family, address, now_ns))
 		return LISTING_BANNED;
 	if (HAS(FEATURE_FILES) &&
 	    tree_lookup(config, config->files[FILES_DENY].trees, family, address))
@@ -63,11 +64,11 @@ GLOBAL int lists_lookup(const struct config *config, __u32 family, const struct 
 	return LISTING_NONE;
 }
 
-static __always_inline int listing_of(const struct core *core, const struct config *config,
+static __always_inline int listing_of(const struct cpu_state *cpu, const struct config *config,
 				      const struct address *remote)
 {
 	return HAS(FEATURES_OF_LISTS)
-		       ? lists_lookup(config, core->packet.ends.family, remote, core->clock.now_ns,
-				      tied_lists_of(config, &core->packet.ends))
+		       ? lists_lookup(config, cpu->packet.tuple.family, remote, cpu->clock.now_ns,
+				      tied_lists_of(config, &cpu->packet.tuple))
 		       : LISTING_NONE;
 }

@@ -92,16 +92,17 @@ static __always_inline void keep_class(struct rule_set *set, const struct config
 			set->words[i] &= usual[i] ^ flipped[i];
 }
 
-static __always_inline struct named_link named_link_find(const struct config *config, __u32 name)
+static __always_inline struct named_interface named_link_find(const struct config *config,
+							      __u32 name)
 {
-	for (__u32 i = 0; i < NAMED_LINK_PROBES; i++) {
-		const struct named_link *link =
-			&config->named_links[bounded((name >> 1) + i, NAMED_LINK_SLOTS)];
+	for (__u32 i = 0; i < NAMED_INTERFACE_PROBES; i++) {
+		const struct named_interface *link =
+			&config->named_interfaces[bounded((name >> 1) + i, NAMED_INTERFACE_SLOTS)];
 
 		if (link->name == name || !link->name)
 			return *link;
 	}
-	return (struct named_link){0};
+	return (struct named_interface){0};
 }
 
 /* From the bottom, 16 bits each: the class of an interface, that of its bond, and tied lists. */
@@ -111,7 +112,7 @@ static __always_inline struct named_link named_link_find(const struct config *co
 /* A member of a bond goes by its own name and by the bond's. */
 GLOBAL __u64 named_link_search(const struct config *config, __u32 name, __u32 group)
 {
-	struct named_link link, bond;
+	struct named_interface link, bond;
 
 	if (!config)
 		return 0;
@@ -121,15 +122,14 @@ GLOBAL __u64 named_link_search(const struct config *config, __u32 name, __u32 gr
 	       (__u64)bond.class << NAMED_BOND_SHIFT | link.class;
 }
 
-static __always_inline __u64 named_link_of(const struct config *config,
-					   const struct endpoints *ends)
+static __always_inline __u64 named_link_of(const struct config *config, const struct tuple *tuple)
 {
-	const struct named_link *first =
-		&config->named_links[bounded(ends->link_name >> 1, NAMED_LINK_SLOTS)];
+	const struct named_interface *first = &config->named_interfaces[bounded(
+		tuple->interface_name >> 1, NAMED_INTERFACE_SLOTS)];
 
-	if (first->name == ends->link_name && ends->link_group == ends->link_name)
+	if (first->name == tuple->interface_name && tuple->interface_group == tuple->interface_name)
 		return (__u64)first->tied_lists << NAMED_LISTS_SHIFT | first->class;
-	return named_link_search(config, ends->link_name, ends->link_group);
+	return named_link_search(config, tuple->interface_name, tuple->interface_group);
 }
 
 static __always_inline void keep_interface(struct rule_set *set, const struct config *config,
@@ -150,7 +150,7 @@ static __always_inline void keep_interface(struct rule_set *set, const struct co
 static __always_inline void keep_rare_fields(struct rule_set *set, const struct config *config,
 					     const struct packet *pkt, __u32 length)
 {
-	const struct endpoints *ends = &pkt->ends;
+	const struct tuple *tuple = &pkt->tuple;
 
 	if (HAS(FEATURE_FRAGMENTS))
 		rule_set_keep(
@@ -160,16 +160,16 @@ static __always_inline void keep_rare_fields(struct rule_set *set, const struct 
 				2)]);
 	if (HAS(FEATURE_ICMP_TYPES))
 		keep_class(set, config, FIELD_ICMP_TYPE,
-			   is_icmp(ends) ? config->icmp_classes[bounded(ends->family * 256u +
-										ends->icmp_type,
-									FAMILY_COUNT * 256)]
-					 : 0);
+			   is_icmp(tuple) ? config->icmp_classes[bounded(tuple->family * 256u +
+										 tuple->icmp_type,
+									 FAMILY_COUNT * 256)]
+					  : 0);
 	if (HAS(FEATURE_LENGTHS) && length)
 		keep_class(set, config, FIELD_LENGTH,
 			   config->length_classes[bounded(
 				   length < PORT_COUNT ? length : PORT_COUNT - 1, PORT_COUNT)]);
 	if (HAS(FEATURE_INTERFACES))
-		keep_interface(set, config, named_link_of(config, ends));
+		keep_interface(set, config, named_link_of(config, tuple));
 }
 
 /* By all but files and payloads, which sift.h looks at. */
@@ -177,14 +177,14 @@ static __always_inline struct rule_set rules_matching(const struct config *confi
 						      const struct packet *pkt,
 						      enum direction direction, __u32 length)
 {
-	const struct endpoints *ends = &pkt->ends;
-	const __u64 *by_proto = config->by_proto[direction][ends->proto].words;
+	const struct tuple *tuple = &pkt->tuple;
+	const __u64 *by_proto = config->by_proto[direction][tuple->proto].words;
 	struct rule_set set = {{by_proto[0]}};
 
 	if (!HAS(FEATURES_OF_FIELDS | FEATURE_OVER_64_RULES))
 		return set;
 	if (HAS(FEATURE_OVER_64_RULES))
-		set = config->by_proto[direction][ends->proto];
+		set = config->by_proto[direction][tuple->proto];
 	if (HAS(FEATURE_SYN) && !(pkt->flags & PACKET_SYN))
 		rule_set_keep(&set, &config->without_syn);
 	if (HAS(FEATURE_PORTS | FEATURE_SOURCE_PORTS) && !(pkt->flags & PACKET_HAS_PORTS)) {
@@ -192,36 +192,36 @@ static __always_inline struct rule_set rules_matching(const struct config *confi
 	} else {
 		if (HAS(FEATURE_PORTS))
 			keep_class(&set, config, FIELD_PORT,
-				   config->port_classes[port_index(ends->port)]);
+				   config->port_classes[port_index(tuple->port)]);
 		if (HAS(FEATURE_SOURCE_PORTS))
 			keep_class(&set, config, FIELD_SOURCE_PORT,
-				   config->source_port_classes[port_index(ends->source_port)]);
+				   config->source_port_classes[port_index(tuple->source_port)]);
 	}
 	if (HAS(FEATURES_OF_RARE_FIELDS))
 		keep_rare_fields(&set, config, pkt, length);
 	if (HAS(FEATURE_FROM) && !rule_set_is_empty(&set))
 		keep_class(&set, config, FIELD_SOURCE,
-			   tree_lookup_copy(config, config->source_classes, ends->family,
-					    &ends->source));
+			   tree_lookup_copy(config, config->source_classes, tuple->family,
+					    &tuple->source));
 	if (HAS(FEATURE_TO) && !rule_set_is_empty(&set))
 		keep_class(&set, config, FIELD_DESTINATION,
-			   tree_lookup_copy(config, config->destination_classes, ends->family,
-					    &ends->destination));
+			   tree_lookup_copy(config, config->destination_classes, tuple->family,
+					    &tuple->destination));
 	return set;
 }
 
 /* The value of the rule's override tree. It goes by the key's address, else by the remote one. */
 GLOBAL __u32 override_find(const struct config *config, const struct rule_config *rule,
-			   const struct endpoints *ends)
+			   const struct tuple *tuple)
 {
 	bool by_source;
 
-	if (!config || !rule || !ends)
+	if (!config || !rule || !tuple)
 		return 0;
 	if (rule->key_parts & KEY_ADDRESSES)
 		by_source = rule->key_parts & KEY_SOURCE;
 	else
 		by_source = rule->direction == INBOUND;
-	return tree_lookup(config, rule->overrides, ends->family,
-			   by_source ? &ends->source : &ends->destination);
+	return tree_lookup(config, rule->overrides, tuple->family,
+			   by_source ? &tuple->source : &tuple->destination);
 }

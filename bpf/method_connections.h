@@ -35,7 +35,7 @@ GLOBAL int cell_add(const struct rule_config *rule, const struct turn *turn, __u
 
 	if (!HAS(FEATURE_CONNECTIONS) || !rule || !turn || !cell)
 		return 0;
-	word = ledger_at(&rule->store, turn->slot,
+	word = ledger_at(&rule->tables, turn->slot,
 			 cell & CELL_OPEN ? open_cell_word(rule, cell, now_ns)
 					  : tick % OPENING_CELLS);
 	name = (__u64)turn->tag << CELL_TAG_SHIFT | (__u64)tick << CELL_TICK_SHIFT;
@@ -62,9 +62,9 @@ GLOBAL __u64 connections_count(const struct rule_config *rule, const struct turn
 
 	if (!HAS(FEATURE_CONNECTIONS) || !rule || !turn)
 		return 0;
-	start = (__u64)turn->slot * rule->store.ledger_words;
-	first = ledger_line(&rule->store, start);
-	second = ledger_line(&rule->store, start + OPENING_CELLS + OPEN_CELLS - 1);
+	start = (__u64)turn->slot * rule->tables.extension_words;
+	first = ledger_line(&rule->tables, start);
+	second = ledger_line(&rule->tables, start + OPENING_CELLS + OPEN_CELLS - 1);
 	if (!first || !second)
 		return 0;
 	opening = cell_now(rule, false, now_ns);
@@ -83,63 +83,64 @@ GLOBAL __u64 connections_count(const struct rule_config *rule, const struct turn
 }
 
 /* The level keeps the slot for as long as a place in `cell` lasts. */
-static __always_inline __u64 connections_level(const struct rule_config *rule, __u64 meter,
+static __always_inline __u64 connections_level(const struct rule_config *rule, __u64 now_tokens,
 					       __u32 cell)
 {
 	__u64 life_ns = cell & CELL_OPEN ? OPEN_CELLS * open_tick_ns(rule)
 					 : (__u64)OPENING_CELLS << OPENING_TICK_SHIFT;
 
-	return (meter + life_ns * CONNECTION_TOKENS_A_NS) & ~(LEVEL_FLAGS | LEVEL_LOCKED);
+	return (now_tokens + life_ns * CONNECTION_TOKENS_A_NS) & ~(TAT_FLAGS | TAT_LOCKED);
 }
 
-static __always_inline bool connections_exceed(const struct core *core,
+static __always_inline bool connections_exceed(const struct cpu_state *cpu,
 					       const struct rule_config *rule,
 					       const struct limit *limit, __u64 more)
 {
-	return (connections_count(rule, &core->turn, core->clock.now_ns) + more) << LEDGER_SHIFT >
+	return (connections_count(rule, &cpu->turn, cpu->clock.now_ns) + more) << COUNT_SHIFT >
 	       limit->burst;
 }
 
 /* Another core may have changed the level, and for a shorter time. */
-GLOBAL int connections_keep_slot(const struct limit *limit, __u64 *level, __u64 meter, __u64 next)
+GLOBAL int connections_keep_slot(const struct limit *limit, __u64 *tat, __u64 now_tokens,
+				 __u64 next)
 {
-	for (int i = 0; limit && level && i < MAX_TRIES; i = loop_next(i)) {
-		__u64 seen = READ_ONCE(*level);
+	for (int i = 0; limit && tat && i < MAX_TRIES; i = loop_next(i)) {
+		__u64 seen = READ_ONCE(*tat);
 
-		if (next - meter <= level_debt(limit, seen, meter) || seen & LEVEL_LOCKED ||
-		    __sync_val_compare_and_swap(level, seen, next) == seen)
+		if (next - now_tokens <= tat_debt(limit, seen, now_tokens) || seen & TAT_LOCKED ||
+		    __sync_val_compare_and_swap(tat, seen, next) == seen)
 			break;
 	}
 	return 0;
 }
 
 /* Moves one connection from turn.from to turn.to. Only a place that is opening can be refused. */
-GLOBAL int connections_take(struct core *core, const struct rule_config *rule,
-			    const struct limit *limit, __u64 *level, struct charge *charge)
+GLOBAL int connections_take(struct cpu_state *cpu, const struct rule_config *rule,
+			    const struct limit *limit, __u64 *tat, struct charge *charge)
 {
 	const struct turn *turn;
-	__u64 meter;
+	__u64 now_tokens;
 	bool opening;
 
-	if (!HAS(FEATURE_CONNECTIONS) || !core || !rule || !limit || !level)
+	if (!HAS(FEATURE_CONNECTIONS) || !cpu || !rule || !limit || !tat)
 		return OUTCOME_REFUSED;
-	turn = &core->turn;
+	turn = &cpu->turn;
 	opening = turn->to && !(turn->to & CELL_OPEN);
-	if (opening && connections_exceed(core, rule, limit, 1))
-		return (int)bucket_refuse(level, turn->seen);
+	if (opening && connections_exceed(cpu, rule, limit, 1))
+		return (int)bucket_refuse(tat, turn->seen);
 	if (!charge)
 		return OUTCOME_ADMITTED;
 	charge->before = charge->after = 0;
-	cell_add(rule, turn, turn->to, 1, core->clock.now_ns);
-	if (opening && connections_exceed(core, rule, limit, 0)) {
-		cell_add(rule, turn, turn->to, -1, core->clock.now_ns);
+	cell_add(rule, turn, turn->to, 1, cpu->clock.now_ns);
+	if (opening && connections_exceed(cpu, rule, limit, 0)) {
+		cell_add(rule, turn, turn->to, -1, cpu->clock.now_ns);
 		return OUTCOME_REFUSED;
 	}
-	cell_add(rule, turn, turn->from, -1, core->clock.now_ns);
+	cell_add(rule, turn, turn->from, -1, cpu->clock.now_ns);
 
-	meter = limit_meter(limit, core->clock.now_ns);
+	now_tokens = token_clock(limit, cpu->clock.now_ns);
 	if (turn->to)
-		connections_keep_slot(limit, level, meter,
-				      connections_level(rule, meter, turn->to));
+		connections_keep_slot(limit, tat, now_tokens,
+				      connections_level(rule, now_tokens, turn->to));
 	return OUTCOME_ADMITTED;
 }

@@ -15,27 +15,27 @@ static __always_inline __u64 leaky_delay_ns(const struct rule_config *rule,
 	return debt / scale * rule->span_ns / (limit->burst / scale | !limit->burst);
 }
 
-GLOBAL int leaky_take(struct core *core, const struct rule_config *rule, const struct limit *limit,
-		      __u64 *level, struct charge *charge)
+GLOBAL int leaky_take(struct cpu_state *cpu, const struct rule_config *rule,
+		      const struct limit *limit, __u64 *tat, struct charge *charge)
 {
-	__u64 seen, meter, debt;
+	__u64 seen, now_tokens, debt;
 	struct request req;
 
-	if (!HAS(FEATURE_PACING) || !core || !rule || !limit || !level || !limit->burst)
+	if (!HAS(FEATURE_PACING) || !cpu || !rule || !limit || !tat || !limit->burst)
 		return OUTCOME_REFUSED;
-	req = (struct request){limit, core->turn.cost, &core->clock, charge};
-	seen = core->turn.seen;
+	req = (struct request){limit, cpu->turn.cost, &cpu->clock, charge};
+	seen = cpu->turn.seen;
 	if (refuses_roughly(&req, seen,
-			    level_debt(limit, seen, limit_meter(limit, core->clock.now_ns)) >
+			    tat_debt(limit, seen, token_clock(limit, cpu->clock.now_ns)) >
 				    limit->burst))
 		return OUTCOME_REFUSED;
-	meter = exact_meter(&req);
-	debt = level_debt(limit, seen, meter);
+	now_tokens = exact_meter(&req);
+	debt = tat_debt(limit, seen, now_tokens);
 	if (debt > limit->burst)
-		return (int)bucket_refuse(level, seen);
+		return (int)bucket_refuse(tat, seen);
 	if (!charge)
 		return OUTCOME_ADMITTED;
 	charge->delay_ns = leaky_delay_ns(rule, limit, debt);
-	return (int)bucket_store(&req, level, seen,
-				 (meter + debt + req.cost) | (debt ? seen & LEVEL_REFUSED : 0));
+	return (int)bucket_store(&req, tat, seen,
+				 (now_tokens + debt + req.cost) | (debt ? seen & TAT_REFUSED : 0));
 }

@@ -19,27 +19,27 @@ static __always_inline __u64 warming_level(const struct request *req, __u64 read
 	       (warmth < WARM ? warmth : WARM) << WARMTH_SHIFT;
 }
 
-GLOBAL int warming_take(struct core *core, const struct rule_config *rule,
-			const struct limit *limit, __u64 *level, struct charge *charge)
+GLOBAL int warming_take(struct cpu_state *cpu, const struct rule_config *rule,
+			const struct limit *limit, __u64 *tat, struct charge *charge)
 {
-	__u64 seen, reading, meter, debt, warmth, step, floor;
+	__u64 seen, reading, now_tokens, debt, warmth, step, floor;
 	struct request req;
 
-	if (!HAS(FEATURE_WARM_UP) || !core || !rule || !limit || !level)
+	if (!HAS(FEATURE_WARM_UP) || !cpu || !rule || !limit || !tat)
 		return OUTCOME_REFUSED;
-	req = (struct request){limit, core->turn.cost, &core->clock, charge};
-	seen = core->turn.seen;
+	req = (struct request){limit, cpu->turn.cost, &cpu->clock, charge};
+	seen = cpu->turn.seen;
 	reading = seen & ~WARMTH_LOW_BITS;
-	if (refuses_roughly(&req, seen,
-			    !limit_admits(limit,
-					  level_debt(limit, reading,
-						     limit_meter(limit, core->clock.now_ns)),
-					  req.cost)))
+	if (refuses_roughly(
+		    &req, seen,
+		    !limit_admits(limit,
+				  tat_debt(limit, reading, token_clock(limit, cpu->clock.now_ns)),
+				  req.cost)))
 		return OUTCOME_REFUSED;
-	meter = exact_meter(&req);
-	debt = level_debt(limit, reading, meter);
+	now_tokens = exact_meter(&req);
+	debt = tat_debt(limit, reading, now_tokens);
 	if (!limit_admits(limit, debt, req.cost))
-		return (int)bucket_refuse(level, seen);
+		return (int)bucket_refuse(tat, seen);
 	if (!charge)
 		return OUTCOME_ADMITTED;
 
@@ -47,15 +47,15 @@ GLOBAL int warming_take(struct core *core, const struct rule_config *rule,
 	warmth = warmth_of(seen);
 	floor = warmth_floor(limit, req.cost, warmth);
 	if (debt > floor)
-		return (int)bucket_store(&req, level, seen,
+		return (int)bucket_store(&req, tat, seen,
 					 warming_level(&req, reading, warmth, step) |
-						 (seen & LEVEL_REFUSED));
+						 (seen & TAT_REFUSED));
 
-	__u64 gap = warmth_between(reading, meter + floor - reading, step);
+	__u64 gap = warmth_between(reading, now_tokens + floor - reading, step);
 
 	warmth = warmth_after(seen, gap);
 	if (warmth < warmth_of(seen))
 		floor = warmth_floor(limit, req.cost, warmth);
-	return (int)bucket_store(&req, level, seen,
-				 warming_level(&req, meter + floor, warmth, step));
+	return (int)bucket_store(&req, tat, seen,
+				 warming_level(&req, now_tokens + floor, warmth, step));
 }

@@ -13,43 +13,42 @@ static __always_inline bool rule_has_method(const struct rule_config *rule)
 }
 
 /* For the slot in core->turn. With no `charge`, only asks. */
-static __always_inline int method_take(struct core *core, const struct rule_config *rule,
-				       const struct limit *limit, __u64 *level,
-				       struct charge *charge)
+static __always_inline int method_take(struct cpu_state *cpu, const struct rule_config *rule,
+				       const struct limit *limit, __u64 *tat, struct charge *charge)
 {
-	if (level_is_locked(rule, core->turn.seen))
+	if (level_is_locked(rule, cpu->turn.seen))
 		return OUTCOME_RACED;
 	if (HAS(FEATURE_WINDOWS) && rule->method == METHOD_WINDOW)
-		return window_take(core, rule, limit, level, charge);
+		return window_take(cpu, rule, limit, tat, charge);
 	if (HAS(FEATURE_LOGS) && rule->method == METHOD_LOG)
-		return log_take(core, rule, limit, level, charge);
+		return log_take(cpu, rule, limit, tat, charge);
 	if (HAS(FEATURE_WARM_UP) && rule->method == METHOD_WARMING)
-		return warming_take(core, rule, limit, level, charge);
+		return warming_take(cpu, rule, limit, tat, charge);
 	if (HAS(FEATURE_PACING) && rule->method == METHOD_LEAKY)
-		return leaky_take(core, rule, limit, level, charge);
+		return leaky_take(cpu, rule, limit, tat, charge);
 	if (HAS(FEATURE_CONNECTIONS) && rule->method == METHOD_CONNECTIONS)
-		return connections_take(core, rule, limit, level, charge);
+		return connections_take(cpu, rule, limit, tat, charge);
 	return OUTCOME_REFUSED;
 }
 
 /* The level of a key whose first packets have cost `cost`. */
 GLOBAL __u64 method_first_level(const struct rule_config *rule, const struct limit *limit,
-				__u64 meter, __u64 cost)
+				__u64 now_tokens, __u64 cost)
 {
 	struct request req = {.limit = limit, .cost = cost};
 
 	if (!rule || !limit)
 		return 0;
 	if (HAS(FEATURE_WINDOWS) && rule->method == METHOD_WINDOW)
-		return window_level(rule, meter, cost) | WINDOW_FRESH;
+		return window_level(rule, now_tokens, cost) | WINDOW_FRESH;
 	if (HAS(FEATURE_LOGS) && rule->method == METHOD_LOG)
-		return log_level(meter, cost >> LEDGER_SHIFT);
+		return log_level(now_tokens, cost >> COUNT_SHIFT);
 	if (HAS(FEATURE_WARM_UP) && rule->method == METHOD_WARMING)
-		return warming_level(&req, meter + warmth_floor(limit, cost, 0), 0,
+		return warming_level(&req, now_tokens + warmth_floor(limit, cost, 0), 0,
 				     warmth_step(rule, limit));
 	if (HAS(FEATURE_CONNECTIONS) && rule->method == METHOD_CONNECTIONS)
-		return connections_level(rule, meter, 0);
-	return meter + cost;
+		return connections_level(rule, now_tokens, 0);
+	return now_tokens + cost;
 }
 
 /* The debt of a key that has had all that it may. A queue's last packet comes after its burst. */
@@ -63,15 +62,15 @@ static __always_inline __u64 method_most_debt(const struct rule_config *rule,
 
 /* As bucket_rank(). A key that is still warm has something to lose, though it owes nothing. */
 static __always_inline __u64 method_rank(const struct rule_config *rule, const struct limit *limit,
-					 __u64 level, __u64 meter, __u64 turn)
+					 __u64 tat, __u64 now_tokens, __u64 turn)
 {
 	if (HAS(FEATURE_WARM_UP) && rule->method == METHOD_WARMING) {
-		struct limit wider = {.horizon = limit->horizon + WARM * warmth_step(rule, limit)};
+		struct limit wider = {.max_debt =
+					      limit->max_debt + WARM * warmth_step(rule, limit)};
 
-		return bucket_rank(
-			&wider,
-			level + ((warmth_of(level) * warmth_step(rule, limit)) & ~LEVEL_FLAGS),
-			meter, turn);
+		return bucket_rank(&wider,
+				   tat + ((warmth_of(tat) * warmth_step(rule, limit)) & ~TAT_FLAGS),
+				   now_tokens, turn);
 	}
-	return bucket_rank(limit, level, meter, turn);
+	return bucket_rank(limit, tat, now_tokens, turn);
 }

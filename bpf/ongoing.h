@@ -8,38 +8,38 @@
 
 /* The facts: when it began, in steps of 16 ticks, and who has sent 3 s after that. */
 #define ONGOING_START		0xffffull
-#define ONGOING_STEP_SHIFT	(NOTE_TICK_SHIFT + 4)
+#define ONGOING_STEP_SHIFT	(FLOW_TICK_SHIFT + 4)
 #define ONGOING_LATE(direction) (0x10000ull << (direction))
 #define ONGOING_BOTH		(ONGOING_LATE(INBOUND) | ONGOING_LATE(OUTBOUND))
 
 #define ONGOING_AFTER_STEPS ((3 * NS_PER_SECOND >> ONGOING_STEP_SHIFT) + 1)
 
 /* A note may be over a second behind its flow. */
-#define ONGOING_IDLE_TICKS (31100 * (NS_PER_SECOND / 1000) >> NOTE_TICK_SHIFT)
+#define ONGOING_IDLE_TICKS (31100 * (NS_PER_SECOND / 1000) >> FLOW_TICK_SHIFT)
 
-static __always_inline __u64 ongoing_key(const struct config *config, const struct endpoints *ends,
+static __always_inline __u64 ongoing_key(const struct config *config, const struct tuple *tuple,
 					 enum direction direction, __u32 ifindex)
 {
-	return hash_finish(key_of_flow(config, KEY_KIND_ONGOING, ends, direction) +
-			   config->seed.words[SEED_LINK] * link_group(ifindex));
+	return hash_finish(key_of_flow(config, KEY_KIND_ONGOING, tuple, direction) +
+			   config->seed.words[SEED_INTERFACE] * interface_group(ifindex));
 }
 
 static __always_inline __u64 ongoing_note(const struct config *config, __u64 hash, __u64 now_ns)
 {
 	__u64 note = note_read(&config->notes[NOTES_FLOWS], hash, now_ns);
 
-	return note_age_ticks(note, now_ns) < (__s64)ONGOING_IDLE_TICKS ? note : 0;
+	return flow_age_ticks(note, now_ns) < (__s64)ONGOING_IDLE_TICKS ? note : 0;
 }
 
 /* For a UDP packet with ports. Says whether its flow is ongoing. */
-GLOBAL int ongoing_follow(const struct core *core, const struct config *config, __u32 direction)
+GLOBAL int ongoing_follow(const struct cpu_state *cpu, const struct config *config, __u32 direction)
 {
 	__u64 hash, now_ns, note, facts;
 
-	if (!core || !config)
+	if (!cpu || !config)
 		return false;
-	now_ns = core->clock.now_ns;
-	hash = ongoing_key(config, &core->packet.ends, direction, core->packet.ifindex);
+	now_ns = cpu->clock.now_ns;
+	hash = ongoing_key(config, &cpu->packet.tuple, direction, cpu->packet.ifindex);
 	note = ongoing_note(config, hash, now_ns);
 	if (!note && direction == INBOUND)
 		return false;
@@ -50,15 +50,15 @@ GLOBAL int ongoing_follow(const struct core *core, const struct config *config, 
 	    (__s16)((now_ns >> ONGOING_STEP_SHIFT) - facts) >= (__s16)ONGOING_AFTER_STEPS)
 		facts |= ONGOING_LATE(direction & 1);
 	if ((facts & ONGOING_BOTH) == ONGOING_BOTH)
-		facts |= NOTE_EARNED;
+		facts |= FLOW_PROVEN;
 	if (!note || (facts ^ note) & ONGOING_BOTH || !note_is_fresh(note, now_ns))
 		note_put(&config->notes[NOTES_FLOWS], hash,
-			 note_make(now_ns, LIFE_2_MINUTES, facts), now_ns);
-	return (facts & NOTE_EARNED) != 0;
+			 flow_make(now_ns, LIFE_2_MINUTES, facts), now_ns);
+	return (facts & FLOW_PROVEN) != 0;
 }
 
 static __always_inline bool may_be_ongoing(const struct packet *pkt)
 {
-	return HAS(FEATURE_ONGOING) && pkt->ends.proto == IPPROTO_UDP &&
+	return HAS(FEATURE_ONGOING) && pkt->tuple.proto == IPPROTO_UDP &&
 	       pkt->flags & PACKET_HAS_PORTS;
 }

@@ -67,9 +67,9 @@ static __always_inline bool proto_has_ports(__u8 proto)
 	       proto == IPPROTO_DCCP || proto == IPPROTO_UDPLITE;
 }
 
-static __always_inline bool is_icmp(const struct endpoints *ends)
+static __always_inline bool is_icmp(const struct tuple *tuple)
 {
-	return ends->proto == (ends->family == FAMILY_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6);
+	return tuple->proto == (tuple->family == FAMILY_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6);
 }
 
 static __always_inline bool is_vlan(__be16 type)
@@ -84,22 +84,22 @@ static __always_inline bool is_extension(__u8 proto)
 	       proto == IPPROTO_DSTOPTS || proto == IPPROTO_AH;
 }
 
-static __always_inline void endpoints_from_ipv4(struct endpoints *ends, const struct iphdr *ip)
+static __always_inline void endpoints_from_ipv4(struct tuple *tuple, const struct iphdr *ip)
 {
-	ends->source = (struct address){.high = (__u64)bpf_ntohl(ip->saddr) << 32};
-	ends->destination = (struct address){.high = (__u64)bpf_ntohl(ip->daddr) << 32};
-	ends->family = FAMILY_IPV4;
-	ends->proto = ip->protocol;
+	tuple->source = (struct address){.high = (__u64)bpf_ntohl(ip->saddr) << 32};
+	tuple->destination = (struct address){.high = (__u64)bpf_ntohl(ip->daddr) << 32};
+	tuple->family = FAMILY_IPV4;
+	tuple->proto = ip->protocol;
 }
 
-static __always_inline void endpoints_from_ipv6(struct endpoints *ends, const struct ipv6hdr *ip)
+static __always_inline void endpoints_from_ipv6(struct tuple *tuple, const struct ipv6hdr *ip)
 {
 	const __be64 *words = (const __be64 *)&ip->saddr;
 
-	ends->source = (struct address){bpf_be64_to_cpu(words[0]), bpf_be64_to_cpu(words[1])};
-	ends->destination = (struct address){bpf_be64_to_cpu(words[2]), bpf_be64_to_cpu(words[3])};
-	ends->family = FAMILY_IPV6;
-	ends->proto = ip->nexthdr;
+	tuple->source = (struct address){bpf_be64_to_cpu(words[0]), bpf_be64_to_cpu(words[1])};
+	tuple->destination = (struct address){bpf_be64_to_cpu(words[2]), bpf_be64_to_cpu(words[3])};
+	tuple->family = FAMILY_IPV6;
+	tuple->proto = ip->nexthdr;
 }
 
 /* Whether like packets may get different verdicts on two interfaces, exemptions included. */
@@ -108,27 +108,27 @@ static __always_inline bool links_matter(void)
 	return HAS(FEATURE_INTERFACES | FEATURE_KNOWN | FEATURE_ONGOING);
 }
 
-static __always_inline void endpoints_set_link(struct endpoints *ends, __u32 ifindex)
+static __always_inline void endpoints_set_link(struct tuple *tuple, __u32 ifindex)
 {
-	const struct link *link = link_find(ifindex);
+	const struct interface_info *link = link_find(ifindex);
 
-	ends->link_group = link ? link->group : 0;
-	ends->link_name = link ? link->name_hash : 0;
+	tuple->interface_group = link ? link->group : 0;
+	tuple->interface_name = link ? link->name_hash : 0;
 }
 
 /*
  * Moves `offset` past VLAN tags and PPPoE, and returns the type of what follows. That is a VLAN
  * type again if there are too many tags, or they are cut short.
  */
-static __always_inline __be16 skip_encapsulation(struct frame frame, struct core *core, __be16 type,
-						 __u32 *offset)
+static __always_inline __be16 skip_encapsulation(struct frame frame, struct cpu_state *cpu,
+						 __be16 type, __u32 *offset)
 {
 	/* Before tc, the kernel has moved the outer tag out of the frame. */
 	__u32 tags = frame.hook != HOOK_XDP && ((struct __sk_buff *)frame.context)->vlan_present;
 	const __be16 *words;
 
 	for (; tags < MAX_VLAN_TAGS && is_vlan(type); tags++) {
-		words = frame_peek(frame, core, *offset, 4);
+		words = frame_peek(frame, cpu, *offset, 4);
 		if (!words)
 			return type;
 		type = words[1];
@@ -136,7 +136,7 @@ static __always_inline __be16 skip_encapsulation(struct frame frame, struct core
 	}
 	if (type != bpf_htons(ETH_P_PPP_SES))
 		return type;
-	words = frame_peek(frame, core, *offset, 8);
+	words = frame_peek(frame, cpu, *offset, 8);
 	if (!words)
 		return type;
 	/* PPP may compress its protocol number to the low byte, which is always odd. */
@@ -150,16 +150,16 @@ static __always_inline __be16 skip_encapsulation(struct frame frame, struct core
 	return ppp == PPP_IPV6 ? bpf_htons(ETH_P_IPV6) : type;
 }
 
-static __always_inline bool parse_ipv4(struct frame frame, struct core *core, __u32 offset)
+static __always_inline bool parse_ipv4(struct frame frame, struct cpu_state *cpu, __u32 offset)
 {
-	const struct iphdr *ip = frame_peek(frame, core, offset, sizeof(*ip));
-	struct packet *pkt = &core->packet;
+	const struct iphdr *ip = frame_peek(frame, cpu, offset, sizeof(*ip));
+	struct packet *pkt = &cpu->packet;
 	__u32 claimed;
 	__u16 fragment;
 
 	if (unlikely(!ip || ip->version != 4 || ip->ihl < 5))
 		return false;
-	endpoints_from_ipv4(&pkt->ends, ip);
+	endpoints_from_ipv4(&pkt->tuple, ip);
 	pkt->transport_offset = offset + ip->ihl * 4u;
 
 	fragment = bpf_ntohs(ip->frag_off);
@@ -175,18 +175,18 @@ static __always_inline bool parse_ipv4(struct frame frame, struct core *core, __
 	return true;
 }
 
-static __always_inline bool skip_extensions(struct frame frame, struct core *core)
+static __always_inline bool skip_extensions(struct frame frame, struct cpu_state *cpu)
 {
-	struct packet *pkt = &core->packet;
+	struct packet *pkt = &cpu->packet;
 
 	for (int i = 0; i < MAX_EXTENSION_HEADERS; i++) {
 		__u32 offset = READ_ONCE(pkt->transport_offset);
-		const struct extension_header *header = frame_peek(frame, core, offset, 8);
-		__u8 kind = READ_ONCE(pkt->ends.proto);
+		const struct extension_header *header = frame_peek(frame, cpu, offset, 8);
+		__u8 kind = READ_ONCE(pkt->tuple.proto);
 
 		if (!header)
 			return false;
-		pkt->ends.proto = header->next;
+		pkt->tuple.proto = header->next;
 		if (kind == IPPROTO_FRAGMENT) {
 			__u16 fragment = bpf_ntohs(header->fragment_offset);
 
@@ -213,15 +213,15 @@ static __always_inline bool skip_extensions(struct frame frame, struct core *cor
 	return false;
 }
 
-static __always_inline bool parse_ipv6(struct frame frame, struct core *core, __u32 offset)
+static __always_inline bool parse_ipv6(struct frame frame, struct cpu_state *cpu, __u32 offset)
 {
-	const struct ipv6hdr *ip = frame_peek(frame, core, offset, sizeof(*ip));
-	struct packet *pkt = &core->packet;
+	const struct ipv6hdr *ip = frame_peek(frame, cpu, offset, sizeof(*ip));
+	struct packet *pkt = &cpu->packet;
 	__u32 payload;
 
 	if (unlikely(!ip || ip->version != 6))
 		return false;
-	endpoints_from_ipv6(&pkt->ends, ip);
+	endpoints_from_ipv6(&pkt->tuple, ip);
 	pkt->hop_limit = ip->hop_limit;
 	pkt->transport_offset = offset + sizeof(*ip);
 
@@ -229,54 +229,54 @@ static __always_inline bool parse_ipv6(struct frame frame, struct core *core, __
 	pkt->end_offset = frame_length(frame, payload || ip->nexthdr == IPPROTO_NONE
 						      ? pkt->transport_offset + payload
 						      : ~0u);
-	return likely(!is_extension(pkt->ends.proto)) || skip_extensions(frame, core);
+	return likely(!is_extension(pkt->tuple.proto)) || skip_extensions(frame, cpu);
 }
 
-static __always_inline bool parse_transport(struct frame frame, struct core *core)
+static __always_inline bool parse_transport(struct frame frame, struct cpu_state *cpu)
 {
-	struct packet *pkt = &core->packet;
-	struct endpoints *ends = &pkt->ends;
+	struct packet *pkt = &cpu->packet;
+	struct tuple *tuple = &pkt->tuple;
 	__u32 offset = READ_ONCE(pkt->transport_offset);
 	const struct ports_header *ports;
 	__u32 size = 8;
 
 	if (unlikely(pkt->flags & PACKET_LATER_FRAGMENT))
 		return offset <= pkt->end_offset;
-	if (ends->proto == IPPROTO_TCP) {
-		const struct tcp_header *tcp = frame_peek(frame, core, offset, sizeof(*tcp));
+	if (tuple->proto == IPPROTO_TCP) {
+		const struct tcp_header *tcp = frame_peek(frame, cpu, offset, sizeof(*tcp));
 
 		if (unlikely(!tcp))
 			return false;
 		ports = &tcp->ports;
 		size = sizeof(*tcp);
 		pkt->payload_offset = offset + (tcp->words >> 4) * 4u;
-		ends->tcp_flags = tcp->flags;
+		tuple->tcp_flags = tcp->flags;
 		if (HAS(FEATURE_ESTABLISHED)) {
 			pkt->sequence = bpf_ntohl(tcp->sequence);
 			pkt->acknowledged = bpf_ntohl(tcp->acknowledged);
 		}
 		if ((tcp->flags & (TCP_SYN | TCP_ACK)) == TCP_SYN)
 			pkt->flags |= PACKET_SYN;
-	} else if (likely(ends->proto == IPPROTO_UDP) || proto_has_ports(ends->proto)) {
-		ports = frame_peek(frame, core, offset, sizeof(*ports));
+	} else if (likely(tuple->proto == IPPROTO_UDP) || proto_has_ports(tuple->proto)) {
+		ports = frame_peek(frame, cpu, offset, sizeof(*ports));
 		if (unlikely(!ports))
 			return false;
 		pkt->payload_offset = offset + size;
-	} else if (is_icmp(ends)) {
-		const struct icmp_header *icmp = frame_peek(frame, core, offset, sizeof(*icmp));
+	} else if (is_icmp(tuple)) {
+		const struct icmp_header *icmp = frame_peek(frame, cpu, offset, sizeof(*icmp));
 
 		if (unlikely(!icmp))
 			return false;
-		ends->icmp_type = icmp->type;
-		ends->source_port = ends->port = bpf_ntohs(icmp->echo_id);
+		tuple->icmp_type = icmp->type;
+		tuple->source_port = tuple->port = bpf_ntohs(icmp->echo_id);
 		pkt->payload_offset = offset + size;
 		return offset + size <= pkt->end_offset;
 	} else {
 		pkt->payload_offset = offset;
 		return offset <= pkt->end_offset;
 	}
-	ends->source_port = bpf_ntohs(ports->source_port);
-	ends->port = bpf_ntohs(ports->port);
+	tuple->source_port = bpf_ntohs(ports->source_port);
+	tuple->port = bpf_ntohs(ports->port);
 	pkt->flags |= PACKET_HAS_PORTS;
 	return offset + size <= pkt->end_offset;
 }
@@ -292,9 +292,9 @@ static __always_inline void count_segments(struct frame frame, struct packet *pk
 			return;
 		headers = pkt->payload_offset - pkt->network_offset;
 	} else {
-		const struct link *link;
+		const struct interface_info *link;
 
-		if (likely(pkt->bytes <= shared.least_generic_mtu) ||
+		if (likely(pkt->bytes <= global.least_generic_mtu) ||
 		    !(pkt->flags & PACKET_HAS_PORTS))
 			return;
 		link = link_find(pkt->ifindex);
@@ -310,10 +310,10 @@ static __always_inline void count_segments(struct frame frame, struct packet *pk
 }
 
 /* Fills core->packet. Of a frame that is not PARSED_IP, only `segments` and `bytes` hold. */
-static __always_inline enum parsed parse(struct frame frame, struct core *core)
+static __always_inline enum parsed parse(struct frame frame, struct cpu_state *cpu)
 {
-	struct packet *pkt = &core->packet;
-	const struct link *link = NULL;
+	struct packet *pkt = &cpu->packet;
+	const struct interface_info *link = NULL;
 	enum parsed parsed = PARSED_MALFORMED;
 	__u32 offset = 0;
 	__be16 type;
@@ -329,34 +329,34 @@ static __always_inline enum parsed parse(struct frame frame, struct core *core)
 	}
 
 	if (HAS(FEATURE_PORT_KEYS))
-		pkt->ends.source_port = pkt->ends.port = 0;
+		pkt->tuple.source_port = pkt->tuple.port = 0;
 	if (links_matter())
-		endpoints_set_link(&pkt->ends, pkt->ifindex);
+		endpoints_set_link(&pkt->tuple, pkt->ifindex);
 
 	if (link && link->raw_ip) {
 		type = (__be16)((struct __sk_buff *)frame.context)->protocol;
 	} else {
-		const struct ethhdr *ethernet = frame_peek(frame, core, 0, sizeof(*ethernet));
+		const struct ethhdr *ethernet = frame_peek(frame, cpu, 0, sizeof(*ethernet));
 
 		type = ethernet ? ethernet->h_proto : 0;
 		offset = sizeof(*ethernet);
 		if (unlikely(type != bpf_htons(ETH_P_IP) && type != bpf_htons(ETH_P_IPV6)))
-			type = skip_encapsulation(frame, core, type, &offset);
+			type = skip_encapsulation(frame, cpu, type, &offset);
 	}
 	/* Read back, the offset is unknown to the verifier, which so walks the rest only once. */
 	pkt->network_offset = offset;
 	offset = READ_ONCE(pkt->network_offset);
 
 	if (type == bpf_htons(ETH_P_IP)) {
-		if (parse_ipv4(frame, core, offset))
+		if (parse_ipv4(frame, cpu, offset))
 			parsed = PARSED_IP;
 	} else if (type == bpf_htons(ETH_P_IPV6)) {
-		if (parse_ipv6(frame, core, offset))
+		if (parse_ipv6(frame, cpu, offset))
 			parsed = PARSED_IP;
 	} else if (!is_vlan(type)) {
 		parsed = PARSED_NOT_IP;
 	}
-	if (likely(parsed == PARSED_IP && parse_transport(frame, core))) {
+	if (likely(parsed == PARSED_IP && parse_transport(frame, cpu))) {
 		pkt->bytes = pkt->end_offset - pkt->network_offset;
 		count_segments(frame, pkt);
 		return PARSED_IP;

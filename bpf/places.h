@@ -72,43 +72,44 @@ GLOBAL int place_move(const struct rule_config *rule, const struct table_ref *to
 }
 
 /* The packet's ends must be as in the SYN that opens the connection. */
-static __always_inline __u64 place_key(const struct core *core, const struct config *config)
+static __always_inline __u64 place_key(const struct cpu_state *cpu, const struct config *config)
 {
-	return connection_key(config, KEY_KIND_CONNECTION, &core->packet.ends, INBOUND, 0);
+	return connection_key(config, KEY_KIND_CONNECTION, &cpu->packet.tuple, INBOUND, 0);
 }
 
 /* 0 if it has none. */
-GLOBAL __u64 place_read(const struct core *core, const struct config *config,
+GLOBAL __u64 place_read(const struct cpu_state *cpu, const struct config *config,
 			const struct rule_config *rule)
 {
 	struct place_clock clock;
 	const __u64 *slot;
 	__u64 word;
 
-	if (!core || !config || !rule)
+	if (!cpu || !config || !rule)
 		return 0;
-	slot = place_value(table_find(&rule->places, place_key(core, config)));
+	slot = place_value(table_find(&rule->connections, place_key(cpu, config)));
 	word = slot ? READ_ONCE(*slot) : 0;
-	clock = place_clock(rule, core->clock.now_ns);
+	clock = place_clock(rule, cpu->clock.now_ns);
 	return rank_place(&clock, word, 0, 0) ? word : 0;
 }
 
 /* False if the word is no longer `seen`. */
-GLOBAL int place_write(const struct core *core, const struct config *config,
+GLOBAL int place_write(const struct cpu_state *cpu, const struct config *config,
 		       const struct rule_config *rule, __u64 seen, __u64 next)
 {
 	struct place_clock clock;
 	struct place place;
 	__u64 *slot, word;
 
-	if (!HAS(FEATURE_CONNECTIONS) || !core || !config || !rule)
+	if (!HAS(FEATURE_CONNECTIONS) || !cpu || !config || !rule)
 		return false;
-	clock = place_clock(rule, core->clock.now_ns);
-	place = table_find(&rule->places, place_key(core, config));
+	clock = place_clock(rule, cpu->clock.now_ns);
+	place = table_find(&rule->connections, place_key(cpu, config));
 	slot = place_value(place);
 	if (!slot)
 		return place.set &&
-		       table_claim(place, table_victim(&rule->places, place, rank_place, &clock),
+		       table_claim(place,
+				   table_victim(&rule->connections, place, rank_place, &clock),
 				   (struct tenant){.value = next});
 	word = READ_ONCE(*slot);
 	return (seen || !rank_place(&clock, word, 0, 0)) &&
@@ -120,39 +121,39 @@ static __always_inline enum place_state place_state(__u64 word)
 	return (__u32)word >> PLACE_STATE_SHIFT;
 }
 
-static __always_inline bool place_is_held(const struct core *core, const struct rule_config *rule,
-					  __u64 word)
+static __always_inline bool place_is_held(const struct cpu_state *cpu,
+					  const struct rule_config *rule, __u64 word)
 {
 	return (place_state(word) == PLACE_OPENING || place_state(word) == PLACE_OPEN) &&
-	       cell_holds(rule, word & PLACE_CELL, core->clock.now_ns);
+	       cell_holds(rule, word & PLACE_CELL, cpu->clock.now_ns);
 }
 
 /* A SYN needs a place, and so does a handshake that has outlasted the one that its SYN took. */
-GLOBAL int place_is_needed(const struct core *core, const struct config *config,
+GLOBAL int place_is_needed(const struct cpu_state *cpu, const struct config *config,
 			   const struct rule_config *rule)
 {
-	__u64 word = place_read(core, config, rule);
+	__u64 word = place_read(cpu, config, rule);
 
-	if (!core || !rule || !(core->packet.flags & PACKET_HAS_PORTS) ||
-	    place_is_held(core, rule, word))
+	if (!cpu || !rule || !(cpu->packet.flags & PACKET_HAS_PORTS) ||
+	    place_is_held(cpu, rule, word))
 		return false;
-	return core->packet.flags & PACKET_SYN ||
-	       (place_state(word) == PLACE_OPENING && !(core->packet.ends.tcp_flags & TCP_RST));
+	return cpu->packet.flags & PACKET_SYN ||
+	       (place_state(word) == PLACE_OPENING && !(cpu->packet.tuple.tcp_flags & TCP_RST));
 }
 
-static __always_inline void place_turn(struct core *core, __u32 from, __u32 to)
+static __always_inline void place_turn(struct cpu_state *cpu, __u32 from, __u32 to)
 {
-	core->turn.from = from;
-	core->turn.to = to;
+	cpu->turn.from = from;
+	cpu->turn.to = to;
 }
 
 /* For a packet that has been given a place. */
-static __always_inline void place_open(const struct core *core, const struct config *config,
+static __always_inline void place_open(const struct cpu_state *cpu, const struct config *config,
 				       const struct rule_config *rule)
 {
-	place_write(core, config, rule, place_read(core, config, rule),
-		    place_make(core->packet.sequence + !!(core->packet.flags & PACKET_SYN),
-			       PLACE_OPENING, cell_now(rule, false, core->clock.now_ns)));
+	place_write(cpu, config, rule, place_read(cpu, config, rule),
+		    place_make(cpu->packet.sequence + !!(cpu->packet.flags & PACKET_SYN),
+			       PLACE_OPENING, cell_now(rule, false, cpu->clock.now_ns)));
 }
 
 /* What a packet that has passed means for a connection. */
@@ -178,7 +179,7 @@ place_after_opening(const struct packet *pkt, const struct place_news *news, __u
 {
 	__u32 number = news->from_opener ? pkt->sequence : pkt->acknowledged;
 
-	if (pkt->ends.tcp_flags & TCP_RST)
+	if (pkt->tuple.tcp_flags & TCP_RST)
 		return news->outbound || number == due ? PLACE_LAPSING : PLACE_OPENING;
 	if (news->from_opener)
 		return news->outbound || news->ends_handshake ? PLACE_OPEN : PLACE_OPENING;
@@ -192,7 +193,7 @@ place_after(const struct packet *pkt, const struct place_news *news, __u64 word,
 {
 	__u32 payload = payload_bytes(pkt);
 	enum place_state state = place_state(word);
-	__u8 flags = pkt->ends.tcp_flags;
+	__u8 flags = pkt->tuple.tcp_flags;
 
 	*due = (__u32)(word >> 32);
 	if (state == PLACE_OPENING) {
@@ -220,7 +221,7 @@ place_after(const struct packet *pkt, const struct place_news *news, __u64 word,
 }
 
 /* Positive if the ledger is to make the move in core->turn; negative after a race. */
-GLOBAL int place_follow(struct core *core, const struct config *config, struct place_news *news)
+GLOBAL int place_follow(struct cpu_state *cpu, const struct config *config, struct place_news *news)
 {
 	const struct rule_config *rule;
 	struct charge *charge;
@@ -228,91 +229,91 @@ GLOBAL int place_follow(struct core *core, const struct config *config, struct p
 	__u32 due, from, cell;
 	__u64 word, next;
 
-	if (!HAS(FEATURE_CONNECTIONS) || !core || !config || !news)
+	if (!HAS(FEATURE_CONNECTIONS) || !cpu || !config || !news)
 		return 0;
-	charge = &core->charges[0];
+	charge = &cpu->charges[0];
 	rule = &config->rules[bounded(charge->rule, MAX_RULES)];
 	charge->override =
-		HAS(FEATURE_OVERRIDES) ? override_find(config, rule, &core->packet.ends) : 0;
+		HAS(FEATURE_OVERRIDES) ? override_find(config, rule, &cpu->packet.tuple) : 0;
 	if (charge->override & OVERRIDE_UNLIMITED)
 		return 0;
-	word = place_read(core, config, rule);
+	word = place_read(cpu, config, rule);
 	news->ends_handshake = place_state(word) == PLACE_OPENING && !news->outbound &&
-			       handshake_ends(core, config);
-	state = place_after(&core->packet, news, word, &due);
+			       handshake_ends(cpu, config);
+	state = place_after(&cpu->packet, news, word, &due);
 	cell = word & PLACE_CELL;
 	if (state != place_state(word) || (state == PLACE_OPEN && news->outbound))
-		cell = cell_now(rule, state == PLACE_OPEN, core->clock.now_ns);
+		cell = cell_now(rule, state == PLACE_OPEN, cpu->clock.now_ns);
 	next = state == PLACE_LAPSING
-		       ? place_make(due, PLACE_OPENING, cell_lapsed(rule, core->clock.now_ns))
+		       ? place_make(due, PLACE_OPENING, cell_lapsed(rule, cpu->clock.now_ns))
 		       : place_make(due, state, cell);
 	if (state == PLACE_NONE || next == word)
 		return 0;
-	if (!place_write(core, config, rule, word, next))
+	if (!place_write(cpu, config, rule, word, next))
 		return -1;
-	from = place_is_held(core, rule, word) ? word & PLACE_CELL : 0;
+	from = place_is_held(cpu, rule, word) ? word & PLACE_CELL : 0;
 	if ((__u32)next == (__u32)word || (!from && state != PLACE_OPEN))
 		return 0;
-	place_turn(core, from, state == PLACE_OPEN ? cell : 0);
+	place_turn(cpu, from, state == PLACE_OPEN ? cell : 0);
 	return 1;
 }
 
-GLOBAL int places_follow_rules(struct core *core, const struct config *config, __u32 opened,
+GLOBAL int places_follow_rules(struct cpu_state *cpu, const struct config *config, __u32 opened,
 			       struct place_news *news)
 {
 	bool client;
 
-	if (!HAS(FEATURE_CONNECTIONS) || !core || !config || !news)
+	if (!HAS(FEATURE_CONNECTIONS) || !cpu || !config || !news)
 		return 0;
 	client =
-		port_is_in(config->client_ports, opened == INBOUND ? core->packet.ends.port
-								   : core->packet.ends.source_port);
+		port_is_in(config->client_ports, opened == INBOUND ? cpu->packet.tuple.port
+								   : cpu->packet.tuple.source_port);
 	news->from_opener = news->outbound == (opened == OUTBOUND);
 	news->may_adopt = client == (opened == OUTBOUND);
-	rules_select_by_headers(core, config, opened);
-	rule_set_keep(&core->matching, &config->of_connections);
-	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&core->matching);
+	rules_select_by_headers(cpu, config, opened);
+	rule_set_keep(&cpu->matching, &config->of_connections);
+	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&cpu->matching);
 	     i = loop_next(i)) {
 		int moves;
 
-		core->charges[0].rule = (__u16)rule_set_pop(&core->matching);
-		moves = place_follow(core, config, news);
+		cpu->charges[0].rule = (__u16)rule_set_pop(&cpu->matching);
+		moves = place_follow(cpu, config, news);
 		if (moves < 0)
-			moves = place_follow(core, config, news);
+			moves = place_follow(cpu, config, news);
 		if (moves > 0)
-			rule_admits(core, config, &core->charges[0], true);
+			rule_admits(cpu, config, &cpu->charges[0], true);
 	}
 	return 0;
 }
 
-static __always_inline void endpoints_reverse(struct endpoints *ends)
+static __always_inline void endpoints_reverse(struct tuple *tuple)
 {
-	struct address source = ends->source;
-	__u16 source_port = ends->source_port;
+	struct address source = tuple->source;
+	__u16 source_port = tuple->source_port;
 
-	ends->source = ends->destination;
-	ends->destination = source;
-	ends->source_port = ends->port;
-	ends->port = source_port;
+	tuple->source = tuple->destination;
+	tuple->destination = source;
+	tuple->source_port = tuple->port;
+	tuple->port = source_port;
 }
 
 /* For every packet that the rules have passed, in either direction. */
-static __always_inline void places_follow(struct core *core, const struct config *config,
+static __always_inline void places_follow(struct cpu_state *cpu, const struct config *config,
 					  enum direction direction)
 {
-	struct packet *pkt = &core->packet;
+	struct packet *pkt = &cpu->packet;
 	struct place_news news = {.outbound = direction == OUTBOUND};
 
-	if (!HAS(FEATURE_CONNECTIONS) || pkt->ends.proto != IPPROTO_TCP ||
-	    pkt->flags & PACKET_LATER_FRAGMENT || pkt->ends.tcp_flags & TCP_SYN)
+	if (!HAS(FEATURE_CONNECTIONS) || pkt->tuple.proto != IPPROTO_TCP ||
+	    pkt->flags & PACKET_LATER_FRAGMENT || pkt->tuple.tcp_flags & TCP_SYN)
 		return;
 	if (direction == OUTBOUND) {
-		__u64 note = connection_find(core, config, &pkt->ends, OUTBOUND);
+		__u64 note = connection_find(cpu, config, &pkt->tuple, OUTBOUND);
 
-		news.established = note && !(note & NOTE_CLOSING);
+		news.established = note && !(note & CONNECTION_CLOSING);
 	}
-	places_follow_rules(core, config, direction, &news);
-	endpoints_reverse(&pkt->ends);
-	places_follow_rules(core, config, direction == INBOUND ? OUTBOUND : INBOUND, &news);
-	endpoints_reverse(&pkt->ends);
+	places_follow_rules(cpu, config, direction, &news);
+	endpoints_reverse(&pkt->tuple);
+	places_follow_rules(cpu, config, direction == INBOUND ? OUTBOUND : INBOUND, &news);
+	endpoints_reverse(&pkt->tuple);
 }

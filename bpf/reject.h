@@ -50,13 +50,13 @@ static __always_inline bool is_one_host(__u8 family, const struct address *addre
 }
 
 /* Answering one of these could start an exchange with no end. */
-static __always_inline bool is_icmp_complaint(const struct endpoints *ends)
+static __always_inline bool is_icmp_complaint(const struct tuple *tuple)
 {
-	__u8 type = ends->icmp_type;
+	__u8 type = tuple->icmp_type;
 
-	if (ends->family == FAMILY_IPV6)
+	if (tuple->family == FAMILY_IPV6)
 		return type < ICMPV6_FIRST_INFORMATIONAL || type == ND_REDIRECT;
-	return is_icmp_error(ends) || type == ICMPV4_SOURCE_QUENCH || type == ICMPV4_REDIRECT;
+	return is_icmp_error(tuple) || type == ICMPV4_SOURCE_QUENCH || type == ICMPV4_REDIRECT;
 }
 
 static __always_inline __u32 quote_bytes(const struct packet *pkt)
@@ -68,37 +68,37 @@ static __always_inline __u32 quote_bytes(const struct packet *pkt)
 
 static __always_inline bool may_answer(const struct packet *pkt)
 {
-	const struct endpoints *ends = &pkt->ends;
+	const struct tuple *tuple = &pkt->tuple;
 
-	if (pkt->flags & PACKET_LATER_FRAGMENT || !is_one_host(ends->family, &ends->source) ||
-	    !is_one_host(ends->family, &ends->destination))
+	if (pkt->flags & PACKET_LATER_FRAGMENT || !is_one_host(tuple->family, &tuple->source) ||
+	    !is_one_host(tuple->family, &tuple->destination))
 		return false;
-	if (ends->proto == IPPROTO_TCP)
-		return !(ends->tcp_flags & TCP_RST) && pkt->payload_offset <= pkt->end_offset &&
+	if (tuple->proto == IPPROTO_TCP)
+		return !(tuple->tcp_flags & TCP_RST) && pkt->payload_offset <= pkt->end_offset &&
 		       pkt->payload_offset >= pkt->transport_offset + sizeof(struct tcp_header);
-	return !(is_icmp(ends) && is_icmp_complaint(ends)) && quote_bytes(pkt) <= MAX_QUOTE_BYTES;
+	return !(is_icmp(tuple) && is_icmp_complaint(tuple)) && quote_bytes(pkt) <= MAX_QUOTE_BYTES;
 }
 
-GLOBAL int rejection_grant(struct core *core, const struct config *config)
+GLOBAL int rejection_grant(struct cpu_state *cpu, const struct config *config)
 {
-	return core && config && may_answer(&core->packet) &&
-	       rejection_take(config, &core->clock, &core->charges[0]);
+	return cpu && config && may_answer(&cpu->packet) &&
+	       rejection_take(config, &cpu->clock, &cpu->charges[0]);
 }
 
 /* Whether a rejected packet gets its answer. If so, that has been charged to the built-in limit. */
-static __always_inline bool reject_decide(struct frame frame, struct core *core,
+static __always_inline bool reject_decide(struct frame frame, struct cpu_state *cpu,
 					  const struct config *config)
 {
 	if (frame.hook == HOOK_XDP && !HAS(FEATURE_REPLAY))
 		return false;
-	if (core->packet.network_offset) {
-		const struct ethhdr *ethernet = frame_peek(frame, core, 0, sizeof(*ethernet));
+	if (cpu->packet.network_offset) {
+		const struct ethhdr *ethernet = frame_peek(frame, cpu, 0, sizeof(*ethernet));
 
 		/* The lowest bit marks a broadcast or multicast address. */
 		if (!ethernet || (ethernet->h_dest[0] | ethernet->h_source[0]) & 1)
 			return false;
 	}
-	return rejection_grant(core, config);
+	return rejection_grant(cpu, config);
 }
 
 static __always_inline __u16 checksum_of(void *data, __u32 size, __u32 seed)
@@ -110,11 +110,11 @@ static __always_inline __u16 checksum_of(void *data, __u32 size, __u32 seed)
 }
 
 /* A sum has no order, so the packet's addresses serve for its answer. */
-static __always_inline __u32 pseudo_header_sum(const struct endpoints *ends, __u8 proto, __u32 size)
+static __always_inline __u32 pseudo_header_sum(const struct tuple *tuple, __u8 proto, __u32 size)
 {
 	__be64 words[] = {
-		bpf_cpu_to_be64(ends->source.high),	 bpf_cpu_to_be64(ends->source.low),
-		bpf_cpu_to_be64(ends->destination.high), bpf_cpu_to_be64(ends->destination.low),
+		bpf_cpu_to_be64(tuple->source.high),	  bpf_cpu_to_be64(tuple->source.low),
+		bpf_cpu_to_be64(tuple->destination.high), bpf_cpu_to_be64(tuple->destination.low),
 		bpf_cpu_to_be64((__u64)size + proto),
 	};
 
@@ -143,7 +143,7 @@ static __always_inline __u32 build_reset(struct __sk_buff *skb, const struct pac
 		message->reset.acknowledged = bpf_htonl(next);
 	}
 	message->reset.checksum =
-		checksum_of(message, size, pseudo_header_sum(&pkt->ends, IPPROTO_TCP, size));
+		checksum_of(message, size, pseudo_header_sum(&pkt->tuple, IPPROTO_TCP, size));
 	return size;
 }
 
@@ -156,13 +156,13 @@ static __always_inline __u32 build_error(struct __sk_buff *skb, const struct pac
 
 	if (bpf_skb_load_bytes(skb, pkt->network_offset, message->error.quote, quoted))
 		return 0;
-	if (pkt->ends.family == FAMILY_IPV4) {
+	if (pkt->tuple.family == FAMILY_IPV4) {
 		header->type = ICMPV4_UNREACHABLE;
 		header->code = ICMPV4_PROHIBITED;
 	} else {
 		header->type = ICMPV6_UNREACHABLE;
 		header->code = ICMPV6_PROHIBITED;
-		seed = pseudo_header_sum(&pkt->ends, IPPROTO_ICMPV6, size);
+		seed = pseudo_header_sum(&pkt->tuple, IPPROTO_ICMPV6, size);
 	}
 	header->checksum = checksum_of(message, sizeof(*message), seed);
 	return size;
@@ -176,58 +176,59 @@ static __always_inline long store_ipv4(struct __sk_buff *skb, const struct packe
 		.tot_len = bpf_htons((__u16)(sizeof(ip) + size)),
 		.frag_off = bpf_htons(IPV4_DONT_FRAGMENT),
 		.ttl = ANSWER_HOP_LIMIT,
-		.protocol = pkt->ends.proto == IPPROTO_TCP ? IPPROTO_TCP : IPPROTO_ICMP,
+		.protocol = pkt->tuple.proto == IPPROTO_TCP ? IPPROTO_TCP : IPPROTO_ICMP,
 	};
 
-	ip.saddr = bpf_htonl((__u32)(pkt->ends.destination.high >> 32));
-	ip.daddr = bpf_htonl((__u32)(pkt->ends.source.high >> 32));
+	ip.saddr = bpf_htonl((__u32)(pkt->tuple.destination.high >> 32));
+	ip.daddr = bpf_htonl((__u32)(pkt->tuple.source.high >> 32));
 	ip.check = checksum_of(&ip, sizeof(ip), 0);
 	return bpf_skb_store_bytes(skb, pkt->network_offset, &ip, sizeof(ip), 0);
 }
 
 static __always_inline long store_ipv6(struct __sk_buff *skb, const struct packet *pkt, __u32 size)
 {
-	const struct endpoints *ends = &pkt->ends;
-	__u64 next = ends->proto == IPPROTO_TCP ? IPPROTO_TCP : IPPROTO_ICMPV6;
+	const struct tuple *tuple = &pkt->tuple;
+	__u64 next = tuple->proto == IPPROTO_TCP ? IPPROTO_TCP : IPPROTO_ICMPV6;
 	__be64 words[] = {
 		bpf_cpu_to_be64(6ull << 60 | (__u64)size << 16 | next << 8 | ANSWER_HOP_LIMIT),
-		bpf_cpu_to_be64(ends->destination.high),
-		bpf_cpu_to_be64(ends->destination.low),
-		bpf_cpu_to_be64(ends->source.high),
-		bpf_cpu_to_be64(ends->source.low),
+		bpf_cpu_to_be64(tuple->destination.high),
+		bpf_cpu_to_be64(tuple->destination.low),
+		bpf_cpu_to_be64(tuple->source.high),
+		bpf_cpu_to_be64(tuple->source.low),
 	};
 
 	return bpf_skb_store_bytes(skb, pkt->network_offset, words, sizeof(words), 0);
 }
 
 /* Turns the skb of core->packet into its answer. After a failure it is fit only to be dropped. */
-GLOBAL int reject_build(struct __sk_buff *skb, const struct core *core)
+GLOBAL int reject_build(struct __sk_buff *skb, const struct cpu_state *cpu)
 {
 	union message message = {.error = {}};
 	const struct packet *pkt;
 	__u32 ip_header;
 	__u64 size;
 
-	if (!HAS(FEATURE_REJECT) || !core)
+	if (!HAS(FEATURE_REJECT) || !cpu)
 		return false;
-	pkt = &core->packet;
-	ip_header = pkt->ends.family == FAMILY_IPV4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr);
-	size = pkt->ends.proto == IPPROTO_TCP ? build_reset(skb, pkt, &message)
-					      : build_error(skb, pkt, &message);
+	pkt = &cpu->packet;
+	ip_header =
+		pkt->tuple.family == FAMILY_IPV4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr);
+	size = pkt->tuple.proto == IPPROTO_TCP ? build_reset(skb, pkt, &message)
+					       : build_error(skb, pkt, &message);
 	if (!size || !reshape(skb, pkt, ip_header + (__u32)size) ||
-	    (pkt->ends.family == FAMILY_IPV4 ? store_ipv4(skb, pkt, (__u32)size)
-					     : store_ipv6(skb, pkt, (__u32)size)))
+	    (pkt->tuple.family == FAMILY_IPV4 ? store_ipv4(skb, pkt, (__u32)size)
+					      : store_ipv6(skb, pkt, (__u32)size)))
 		return false;
 	return !bpf_skb_store_bytes(skb, pkt->network_offset + ip_header, &message,
 				    bounded_size(size, sizeof(message)), 0);
 }
 
 /* Sends the answer back the way that the packet came, and returns the action for tc. */
-static __always_inline int reject_send(struct frame frame, const struct core *core)
+static __always_inline int reject_send(struct frame frame, const struct cpu_state *cpu)
 {
 	struct __sk_buff *skb = frame.context;
 
-	if (HAS(FEATURE_REPLAY) || !reject_build(skb, core))
+	if (HAS(FEATURE_REPLAY) || !reject_build(skb, cpu))
 		return TC_ACT_SHOT;
 	skb->tc_index = INDEX_REJECTION;
 	return (int)bpf_redirect(skb->ifindex, frame.hook == HOOK_TC_EGRESS ? BPF_F_INGRESS : 0);

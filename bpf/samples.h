@@ -9,51 +9,49 @@
 #include "frame.h"
 
 /* Call when the clock's countdown has ended, and it has been read. */
-GLOBAL int sampler_step(struct core *core)
+GLOBAL int sampler_step(struct cpu_state *cpu)
 {
 	struct sampler *sampler;
 	__u32 load;
 
-	if (!core)
+	if (!cpu)
 		return 0;
-	sampler = &core->sampler;
-	if (core->clock.now_ns >= READ_ONCE(shared.watched_until_ns)) {
+	sampler = &cpu->sampler;
+	if (cpu->clock.now_ns >= READ_ONCE(global.watched_until_ns)) {
 		sampler->wait = sampler->weight = 0;
-		core->clock.countdown = READ_INTERVAL;
+		cpu->clock.countdown = READ_INTERVAL;
 		return 0;
 	}
 	if (!sampler->wait) {
-		load = sampler->pace > core->clock.packets ? sampler->pace : core->clock.packets;
+		load = sampler->pace > cpu->clock.packets ? sampler->pace : cpu->clock.packets;
 		sampler->due = sampler->weight;
-		sampler->weight = 1 + load / (READ_ONCE(shared.samples_a_jiffy) + 1);
+		sampler->weight = 1 + load / (READ_ONCE(global.samples_a_jiffy) + 1);
 		sampler->wait = 1 + bpf_get_prandom_u32() % (2 * sampler->weight - 1);
 	}
-	core->clock.countdown =
-		sampler->wait < READ_INTERVAL ? (__s32)sampler->wait : READ_INTERVAL;
-	sampler->wait -= (__u32)core->clock.countdown;
+	cpu->clock.countdown = sampler->wait < READ_INTERVAL ? (__s32)sampler->wait : READ_INTERVAL;
+	sampler->wait -= (__u32)cpu->clock.countdown;
 	return 0;
 }
 
-static __always_inline void sample_start(struct core *core)
+static __always_inline void sample_start(struct cpu_state *cpu)
 {
 	/*
 	 * The countdown would take long to end on a quiet core that has just come to be watched, or
 	 * whose flood has stopped; and then a bystander's packet would get the flood's weight.
 	 */
-	bool afresh = core->clock.exact &&
-		      core->clock.now_ns < READ_ONCE(shared.watched_until_ns) &&
-		      (!core->sampler.weight ||
-		       (core->clock.packets == 1 && core->sampler.pace < core->sampler.weight));
+	bool afresh = cpu->clock.exact && cpu->clock.now_ns < READ_ONCE(global.watched_until_ns) &&
+		      (!cpu->sampler.weight ||
+		       (cpu->clock.packets == 1 && cpu->sampler.pace < cpu->sampler.weight));
 
-	core->sampler.due = afresh;
-	core->sampler.rule = 0;
-	core->sample.other = 0;
+	cpu->sampler.due = afresh;
+	cpu->sampler.rule = 0;
+	cpu->sample.other = 0;
 	if (afresh) {
-		core->sampler.weight = 1;
-		core->sampler.wait = 0;
+		cpu->sampler.weight = 1;
+		cpu->sampler.wait = 0;
 	}
-	if (afresh || core->clock.countdown <= 0)
-		sampler_step(core);
+	if (afresh || cpu->clock.countdown <= 0)
+		sampler_step(cpu);
 }
 
 static __always_inline __u32 sample_capture(struct frame frame, struct sample_record *sample)
@@ -73,19 +71,20 @@ static __always_inline __u32 sample_capture(struct frame frame, struct sample_re
 }
 
 /* With a slow reader, half of the ring stays free for bans. */
-static __always_inline void sample_send(struct frame frame, struct core *core, enum verdict verdict)
+static __always_inline void sample_send(struct frame frame, struct cpu_state *cpu,
+					enum verdict verdict)
 {
-	const struct packet *pkt = &core->packet;
-	const struct link *link = link_find(pkt->ifindex);
-	struct sample_record *sample = &core->sample;
+	const struct packet *pkt = &cpu->packet;
+	const struct interface_info *link = link_find(pkt->ifindex);
+	struct sample_record *sample = &cpu->sample;
 	__u64 size = __builtin_offsetof(struct sample_record, frame);
 
-	sample->event = (struct event_record){.ends = pkt->ends,
-					      .rule = core->sampler.rule,
+	sample->event = (struct event_record){.tuple = pkt->tuple,
+					      .rule = cpu->sampler.rule,
 					      .kind = EVENT_SAMPLE,
 					      .packet_flags = pkt->flags};
-	sample->now_ns = core->clock.now_ns;
-	sample->weight = core->sampler.due;
+	sample->now_ns = cpu->clock.now_ns;
+	sample->weight = cpu->sampler.due;
 	sample->bytes = pkt->bytes;
 	sample->segments = pkt->segments;
 	sample->frame_length = frame_length(frame, ~0u);
@@ -93,9 +92,9 @@ static __always_inline void sample_send(struct frame frame, struct core *core, e
 	sample->dropped = verdict == VERDICT_DROP;
 	sample->raw_ip = link && link->raw_ip;
 	sample->captured =
-		sample->dropped && shared.sample_frames ? (__u16)sample_capture(frame, sample) : 0;
+		sample->dropped && global.sample_frames ? (__u16)sample_capture(frame, sample) : 0;
 	size += bounded(sample->captured, SAMPLE_FRAME_BYTES + 1);
 	if (bpf_ringbuf_query(&weir_events, BPF_RB_AVAIL_DATA) >= EVENT_RING_BYTES / 2 ||
 	    bpf_ringbuf_output(&weir_events, sample, size, BPF_RB_NO_WAKEUP))
-		__sync_fetch_and_add(&shared.samples_lost, 1);
+		__sync_fetch_and_add(&global.samples_lost, 1);
 }

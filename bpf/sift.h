@@ -38,10 +38,10 @@ static __always_inline __u32 first_fragment_end(const struct packet *pkt)
  * A first fragment that ends before the pattern does would hide it, and so counts as having it. An
  * aggregate goes by its first datagram. Over IPv6, Linux takes a UDP length of 0 for all there is.
  */
-static __always_inline bool payload_matches(struct frame frame, struct core *core,
+static __always_inline bool payload_matches(struct frame frame, struct cpu_state *cpu,
 					    const struct payload_config *payload)
 {
-	const struct packet *pkt = &core->packet;
+	const struct packet *pkt = &cpu->packet;
 	__u32 end = pkt->payload_offset + payload->end;
 	const __be16 *udp;
 	const __u64 *window;
@@ -51,106 +51,108 @@ static __always_inline bool payload_matches(struct frame frame, struct core *cor
 	if (frame.hook != HOOK_XDP && pkt->segments > 1 &&
 	    payload->end > ((struct __sk_buff *)frame.context)->gso_size)
 		return false;
-	udp = frame_peek(frame, core, pkt->transport_offset, UDP_HEADER_BYTES);
+	udp = frame_peek(frame, cpu, pkt->transport_offset, UDP_HEADER_BYTES);
 	if (!udp || (udp[2] && bpf_ntohs(udp[2]) < UDP_HEADER_BYTES + payload->end))
 		return false;
 	if (pkt->flags & PACKET_FIRST_FRAGMENT && end > first_fragment_end(pkt))
 		return true;
 	if (end > pkt->end_offset)
 		return false;
-	window = frame_peek(frame, core, end - PAYLOAD_WINDOW, PAYLOAD_WINDOW);
+	window = frame_peek(frame, cpu, end - PAYLOAD_WINDOW, PAYLOAD_WINDOW);
 	return window && payload_equals(payload, window);
 }
 
-static __always_inline int sift_payload(struct frame frame, struct core *core,
+static __always_inline int sift_payload(struct frame frame, struct cpu_state *cpu,
 					const struct config *config)
 {
 	__u32 index;
 
-	if (!core || !config)
+	if (!cpu || !config)
 		return 0;
-	index = rule_set_pop(&core->sifting);
-	core->unrepeatable = true;
-	if (!payload_matches(frame, core, &config->rules[index].payload))
-		rule_set_remove(&core->matching, index);
+	index = rule_set_pop(&cpu->sifting);
+	cpu->unrepeatable = true;
+	if (!payload_matches(frame, cpu, &config->rules[index].payload))
+		rule_set_remove(&cpu->matching, index);
 	return 0;
 }
 
-GLOBAL int sift_payload_at_xdp(struct xdp_md *context, struct core *core,
+GLOBAL int sift_payload_at_xdp(struct xdp_md *context, struct cpu_state *cpu,
 			       const struct config *config)
 {
-	return sift_payload((struct frame){context, HOOK_XDP}, core, config);
+	return sift_payload((struct frame){context, HOOK_XDP}, cpu, config);
 }
 
-GLOBAL int sift_payload_at_tc(struct __sk_buff *context, struct core *core,
+GLOBAL int sift_payload_at_tc(struct __sk_buff *context, struct cpu_state *cpu,
 			      const struct config *config)
 {
-	return sift_payload((struct frame){context, HOOK_TC_INGRESS}, core, config);
+	return sift_payload((struct frame){context, HOOK_TC_INGRESS}, cpu, config);
 }
 
-GLOBAL int sift_files(struct core *core, const struct config *config, __u32 direction)
+GLOBAL int sift_files(struct cpu_state *cpu, const struct config *config, __u32 direction)
 {
-	const struct endpoints *ends;
+	const struct tuple *tuple;
 	__u32 index;
 
-	if (!core || !config)
+	if (!cpu || !config)
 		return 0;
-	ends = &core->packet.ends;
-	index = rule_set_pop(&core->sifting);
-	if (!files_match(config, index, ends->family,
-			 direction == INBOUND ? &ends->source : &ends->destination))
-		rule_set_remove(&core->matching, index);
+	tuple = &cpu->packet.tuple;
+	index = rule_set_pop(&cpu->sifting);
+	if (!files_match(config, index, tuple->family,
+			 direction == INBOUND ? &tuple->source : &tuple->destination))
+		rule_set_remove(&cpu->matching, index);
 	return 0;
 }
 
 /* Leaves in core->matching the rules that match in all but their payloads. */
-GLOBAL int rules_select_by_headers(struct core *core, const struct config *config, __u32 direction)
+GLOBAL int rules_select_by_headers(struct cpu_state *cpu, const struct config *config,
+				   __u32 direction)
 {
 	const struct packet *pkt;
 
-	if (!core || !config)
+	if (!cpu || !config)
 		return 0;
-	pkt = &core->packet;
-	core->matching =
+	pkt = &cpu->packet;
+	cpu->matching =
 		rules_matching(config, pkt, (enum direction)bounded(direction, DIRECTION_COUNT),
 			       HAS(FEATURE_LENGTHS) ? pkt->bytes / pkt->segments : 0);
 	if (!HAS(FEATURE_RULE_FILES))
 		return 0;
-	core->sifting = core->matching;
-	rule_set_keep(&core->sifting, &config->with_files);
-	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&core->sifting); i = loop_next(i))
-		sift_files(core, config, direction);
+	cpu->sifting = cpu->matching;
+	rule_set_keep(&cpu->sifting, &config->with_files);
+	for (int i = 0; i < rules_at_most() && !rule_set_is_empty(&cpu->sifting); i = loop_next(i))
+		sift_files(cpu, config, direction);
 	return 0;
 }
 
-GLOBAL int rules_sift_at_xdp(struct xdp_md *context, struct core *core, const struct config *config)
+GLOBAL int rules_sift_at_xdp(struct xdp_md *context, struct cpu_state *cpu,
+			     const struct config *config)
 {
-	for (int i = 0; core && i < rules_at_most() && !rule_set_is_empty(&core->sifting);
+	for (int i = 0; cpu && i < rules_at_most() && !rule_set_is_empty(&cpu->sifting);
 	     i = loop_next(i))
-		sift_payload_at_xdp(context, core, config);
+		sift_payload_at_xdp(context, cpu, config);
 	return 0;
 }
 
-GLOBAL int rules_sift_at_tc(struct __sk_buff *context, struct core *core,
+GLOBAL int rules_sift_at_tc(struct __sk_buff *context, struct cpu_state *cpu,
 			    const struct config *config)
 {
-	for (int i = 0; core && i < rules_at_most() && !rule_set_is_empty(&core->sifting);
+	for (int i = 0; cpu && i < rules_at_most() && !rule_set_is_empty(&cpu->sifting);
 	     i = loop_next(i))
-		sift_payload_at_tc(context, core, config);
+		sift_payload_at_tc(context, cpu, config);
 	return 0;
 }
 
 /* Leaves in core->matching the rules that match. */
-static __always_inline void rules_select(struct frame frame, struct core *core,
+static __always_inline void rules_select(struct frame frame, struct cpu_state *cpu,
 					 const struct config *config)
 {
-	rules_select_by_headers(core, config, frame_direction(frame));
+	rules_select_by_headers(cpu, config, frame_direction(frame));
 	if (!HAS(FEATURE_PAYLOADS))
 		return;
-	core->sifting = core->matching;
-	rule_set_keep(&core->sifting, &config->with_payload);
+	cpu->sifting = cpu->matching;
+	rule_set_keep(&cpu->sifting, &config->with_payload);
 	if (frame.hook == HOOK_XDP)
-		rules_sift_at_xdp(frame.context, core, config);
+		rules_sift_at_xdp(frame.context, cpu, config);
 	else
-		rules_sift_at_tc(frame.context, core, config);
+		rules_sift_at_tc(frame.context, cpu, config);
 }

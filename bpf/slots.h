@@ -5,17 +5,17 @@
 
 static __always_inline struct place rule_place(const struct config *config,
 					       const struct rule_config *rule,
-					       const struct endpoints *ends, __u32 override)
+					       const struct tuple *tuple, __u32 override)
 {
 	if (!rule->key_parts)
-		return (struct place){.set = inner_at(&weir_page, rule->store.table.id, 0)};
-	return table_find(&rule->store.table, rule_key(config, rule, ends, override));
+		return (struct place){.set = inner_at(&weir_page, rule->tables.table.id, 0)};
+	return table_find(&rule->tables.table, rule_key(config, rule, tuple, override));
 }
 
-static __always_inline struct rule_counters *rule_counters(struct core *core,
+static __always_inline struct rule_counters *rule_counters(struct cpu_state *cpu,
 							   const struct rule_config *rule)
 {
-	return &core->rules[bounded(rule->counters, COUNTER_IDS)];
+	return &cpu->rules[bounded(rule->counters, COUNTER_IDS)];
 }
 
 static __always_inline __u64 rule_cost(const struct rule_config *rule, const struct packet *pkt)
@@ -25,39 +25,41 @@ static __always_inline __u64 rule_cost(const struct rule_config *rule, const str
 
 struct ranking {
 	const struct rule_config *rule;
-	__u64 meter;
+	__u64 now_tokens;
 	__u64 now_ns;
 	__u32 tag;
 };
 
-static __always_inline __u64 rank_plain(const void *context, __u64 level,
+static __always_inline __u64 rank_plain(const void *context, __u64 tat,
 					__u32 line __attribute__((unused)), __u64 way)
 {
 	const struct ranking *ranking = context;
 
-	return bucket_rank(&ranking->rule->limit, level, ranking->meter, ranking->tag >> 3 * way);
+	return bucket_rank(&ranking->rule->limit, tat, ranking->now_tokens,
+			   ranking->tag >> 3 * way);
 }
 
-GLOBAL __u32 owner_read(const struct store *store, __u32 line, __u32 way)
+GLOBAL __u32 override_id_read(const struct rule_tables *tables, __u32 line, __u32 way)
 {
-	const __u16 *owner = store ? owner_at(store, line, way) : NULL;
+	const __u16 *owner = tables ? owner_at(tables, line, way) : NULL;
 
 	return owner ? *owner : 0;
 }
 
-static __always_inline __u64 rank_owned(const void *context, __u64 level, __u32 line, __u64 way)
+static __always_inline __u64 rank_owned(const void *context, __u64 tat, __u32 line, __u64 way)
 {
 	const struct ranking *ranking = context;
 
-	return owned_rank(ranking->rule, level, owner_read(&ranking->rule->store, line, (__u32)way),
+	return owned_rank(ranking->rule, tat,
+			  override_id_read(&ranking->rule->tables, line, (__u32)way),
 			  ranking->now_ns, ranking->tag >> 3 * way);
 }
 
 static __always_inline struct place newcomer_home(const struct rule_config *rule,
 						  const struct newcomer *key)
 {
-	return (struct place){table_line(&rule->store.table, key->line), NO_WAY, key->line,
-			      key->tag, key->door};
+	return (struct place){table_line(&rule->tables.table, key->line), NO_WAY, key->line,
+			      key->tag, key->header};
 }
 
 enum lodging {
@@ -75,21 +77,20 @@ GLOBAL int newcomer_lodge(const struct rule_config *rule, struct newcomer *key, 
 
 	if (!rule || !key)
 		return LODGING_NONE;
-	ranking = (struct ranking){rule, limit_meter(&rule->limit, key->now_ns), key->now_ns,
+	ranking = (struct ranking){rule, token_clock(&rule->limit, key->now_ns), key->now_ns,
 				   key->tag};
 	home = newcomer_home(rule, key);
 	if (!home.set)
 		return LODGING_RACED;
-	if ((HAS(FEATURE_OVERRIDES) && rule->store.owners.sets) ||
+	if ((HAS(FEATURE_OVERRIDES) && rule->tables.override_ids.sets) ||
 	    (HAS(FEATURE_WARM_UP) && rule->method == METHOD_WARMING))
-		victim = table_victim(&rule->store.table, home, rank_owned, &ranking);
+		victim = table_victim(&rule->tables.table, home, rank_owned, &ranking);
 	else
-		victim = table_victim(&rule->store.table, home, rank_plain, &ranking);
+		victim = table_victim(&rule->tables.table, home, rank_plain, &ranking);
 	if (victim.rank >= rank_limit)
 		return LODGING_NONE;
 	if (!table_claim(home, victim,
-			 (struct tenant){key->level,
-					 owner_at(&rule->store, victim.line, victim.way),
+			 (struct tenant){key->tat, owner_at(&rule->tables, victim.line, victim.way),
 					 (__u16)key->owner}))
 		return LODGING_RACED;
 	key->slot = victim.line * SET_WAYS + (__u32)victim.way + 1;
@@ -106,14 +107,14 @@ GLOBAL int newcomer_admit(const struct rule_config *rule, struct newcomer *key,
 		return OUTCOME_REFUSED;
 	if (lodging == LODGING_NONE) {
 		const struct limit *limit = limit_of(rule, key->owner);
-		__u64 knocks = table_knock(&rule->store.table,
+		__u64 knocks = table_knock(&rule->tables.table,
 					   (struct place){.line = key->line, .tag = key->tag});
 
 		if (knocks != ~0u && limit_admits(limit, knocks * key->cost, key->cost)) {
 			counters->untracked += 1;
 			return OUTCOME_ADMITTED;
 		}
-		key->level = level_spent(rule, limit, key->now_ns) | LEVEL_REFUSED;
+		key->tat = level_spent(rule, limit, key->now_ns) | TAT_REFUSED;
 		lodging = newcomer_lodge(rule, key, ~0ull);
 		outcome = OUTCOME_REFUSED;
 	}
@@ -125,87 +126,87 @@ GLOBAL int newcomer_admit(const struct rule_config *rule, struct newcomer *key,
 	return lodging == LODGING_RACED ? OUTCOME_RACED : outcome;
 }
 
-GLOBAL int slots_unspill(const struct rule_config *rule, __u32 line, __u64 meter)
+GLOBAL int slots_unspill(const struct rule_config *rule, __u32 line, __u64 now_tokens)
 {
 	if (rule)
-		table_unspill(&rule->store.table, line, rank_plain,
-			      &(struct ranking){.rule = rule, .meter = meter});
+		table_unspill(&rule->tables.table, line, rank_plain,
+			      &(struct ranking){.rule = rule, .now_tokens = now_tokens});
 	return 0;
 }
 
 /* Any refilled slot of the home; no `set` if there is none. Each claim starts at another way. */
 static __always_inline struct victim home_vacancy(struct place home, const struct limit *limit,
-						  __u64 meter)
+						  __u64 now_tokens)
 {
-	__u64 way = (__u64)((home.door + home.tag) * 0x9e3779b9) * SET_WAYS >> 32;
+	__u64 way = (__u64)((home.header + home.tag) * 0x9e3779b9) * SET_WAYS >> 32;
 
 	for (int i = 0; i < SET_WAYS; i = loop_next(i), way++) {
-		__u64 level;
+		__u64 tat;
 
 		barrier_var(way);
 		if (way >= SET_WAYS)
 			way = 0;
 		barrier_var(way);
-		level = READ_ONCE(home.set->values[way]);
-		if (likely(!level_debt(limit, level, meter)))
-			return (struct victim){home.set, way, 0, level, home.line};
+		tat = READ_ONCE(home.set->values[way]);
+		if (likely(!tat_debt(limit, tat, now_tokens)))
+			return (struct victim){home.set, way, 0, tat, home.line};
 	}
 	return (struct victim){0};
 }
 
 static __always_inline enum outcome home_claim(struct place home, const struct limit *limit,
-					       __u64 meter, __u64 level)
+					       __u64 now_tokens, __u64 tat)
 {
-	struct victim victim = home_vacancy(home, limit, meter);
+	struct victim victim = home_vacancy(home, limit, now_tokens);
 
 	if (unlikely(!victim.set))
 		return OUTCOME_UNSURE;
-	return table_claim(home, victim, (struct tenant){.value = level}) ? OUTCOME_ADMITTED
-									  : OUTCOME_RACED;
+	return table_claim(home, victim, (struct tenant){.value = tat}) ? OUTCOME_ADMITTED
+									: OUTCOME_RACED;
 }
 
 /* One newcomer in eight tries to empty its spill set. */
 static __always_inline bool home_may_unspill(struct place home)
 {
-	return unlikely(home.door & DOOR_SPILLED) && !(home.tag % 8);
+	return unlikely(home.header & DOOR_SPILLED) && !(home.tag % 8);
 }
 
 /* For a key that has no slot. With `plain` a free slot in its home is taken without a call. */
-static __always_inline enum outcome slot_open(struct core *core, const struct rule_config *rule,
+static __always_inline enum outcome slot_open(struct cpu_state *cpu, const struct rule_config *rule,
 					      const struct request *req, struct place home,
 					      __u32 owner, bool plain)
 {
-	__u64 level, meter;
+	__u64 tat, now_tokens;
 
 	if (!req->limit->burst)
 		return OUTCOME_REFUSED;
 	if (!req->charge)
 		return OUTCOME_ADMITTED;
 	if (!plain && rule_has_method(rule)) {
-		meter = exact_meter(req);
-		level = method_first_level(rule, req->limit, meter, req->cost);
-		meter = level_moved(rule, 0, meter);
+		now_tokens = exact_meter(req);
+		tat = method_first_level(rule, req->limit, now_tokens, req->cost);
+		now_tokens = level_moved(rule, 0, now_tokens);
 	} else {
-		level = bucket_first_level(req, &meter);
+		tat = bucket_first_level(req, &now_tokens);
 	}
-	req->charge->before = meter;
-	req->charge->after = level;
+	req->charge->before = now_tokens;
+	req->charge->after = tat;
 	if (plain) {
-		enum outcome outcome = home_claim(home, req->limit, meter, level);
+		enum outcome outcome = home_claim(home, req->limit, now_tokens, tat);
 
 		if (outcome == OUTCOME_ADMITTED && home_may_unspill(home))
-			slots_unspill(rule, home.line, meter);
+			slots_unspill(rule, home.line, now_tokens);
 		if (likely(outcome != OUTCOME_UNSURE))
 			return outcome;
 	}
 
-	core->newcomer = (struct newcomer){.level = level,
-					   .cost = req->cost,
-					   .now_ns = req->clock->now_ns,
-					   .line = home.line,
-					   .door = home.door,
-					   .tag = home.tag,
-					   .owner = owner};
+	cpu->newcomer = (struct newcomer){.tat = tat,
+					  .cost = req->cost,
+					  .now_ns = req->clock->now_ns,
+					  .line = home.line,
+					  .header = home.header,
+					  .tag = home.tag,
+					  .owner = owner};
 	return OUTCOME_HOMELESS;
 }
 
@@ -225,18 +226,19 @@ static __always_inline enum outcome slot_take(const struct request *req, struct 
 }
 
 /* For a rule without extras. With no `charge`, only asks. */
-static __always_inline enum outcome rule_try_plain(struct core *core, const struct config *config,
+static __always_inline enum outcome rule_try_plain(struct cpu_state *cpu,
+						   const struct config *config,
 						   const struct rule_config *rule,
-						   struct core_clock *clock, struct charge *charge)
+						   struct cpu_clock *clock, struct charge *charge)
 {
-	const struct packet *pkt = &core->packet;
-	struct place place = rule_place(config, rule, &pkt->ends, 0);
+	const struct packet *pkt = &cpu->packet;
+	struct place place = rule_place(config, rule, &pkt->tuple, 0);
 	struct request req = {&rule->limit, rule_cost(rule, pkt), clock, charge};
 
 	if (unlikely(!place.set))
 		return OUTCOME_RACED;
 	if (place.way >= NO_WAY)
-		return slot_open(core, rule, &req, place, 0, true);
+		return slot_open(cpu, rule, &req, place, 0, true);
 	/* Linux 6.1 does not apply that test to a copy which is already on the stack. */
 	barrier_var(place.way);
 	return slot_take(&req, place, READ_ONCE(place.set->values[place.way]));
@@ -251,57 +253,58 @@ GLOBAL __u64 slot_pack(const struct rule_config *rule, __u64 hash, struct newcom
 	struct place place;
 	__u64 rank;
 
-	if (!HAS(FEATURE_MOVING) || !rule || !key)
+	if (!HAS(FEATURE_RESIZE) || !rule || !key)
 		return 0;
 	place = table_find(&rule->former.table, hash);
 	if (!place_value(place))
 		return 0;
 	slot = slot_sight(&rule->former, place);
-	place = table_find(&rule->store.table, hash);
+	place = table_find(&rule->tables.table, hash);
 	if (!place.set || place.way < NO_WAY)
 		return 0;
-	*key = (struct newcomer){.level = slot.level,
+	*key = (struct newcomer){.tat = slot.tat,
 				 .now_ns = clock_exact_ns(),
 				 .line = place.line,
-				 .door = place.door,
+				 .header = place.header,
 				 .tag = place.tag,
 				 .owner = slot.owner,
 				 .former_slot = slot.line * SET_WAYS + slot.way};
-	rank = owned_rank(rule, key->level, key->owner, key->now_ns, 0);
-	return rank >= RANK_IN_USE && level_is_locked(rule, key->level) ? RANK_RACED : rank;
+	rank = owned_rank(rule, key->tat, key->owner, key->now_ns, 0);
+	return rank >= RANK_IN_USE && level_is_locked(rule, key->tat) ? RANK_RACED : rank;
 }
 
 /* Brings a key's level over from the table that the rule is leaving. False after a race. */
 static __always_inline bool slot_move(const struct rule_config *rule, __u64 hash,
 				      struct newcomer *key)
 {
-	__u64 rank = slot_pack(rule, hash, key), level = key->level;
+	__u64 rank = slot_pack(rule, hash, key), tat = key->tat;
 
 	if (rank < RANK_IN_USE || rank == RANK_RACED)
 		return rank != RANK_RACED;
-	if (HAS(FEATURES_OF_LEDGERS) && rule->store.ledger_words)
-		key->level |= LEVEL_LOCKED;
+	if (HAS(FEATURES_OF_LEDGERS) && rule->tables.extension_words)
+		key->tat |= TAT_LOCKED;
 	if (newcomer_lodge(rule, key, rank) == LODGING_RACED)
 		return false;
-	if (key->slot && key->level != level)
-		ledger_move(rule, key->former_slot, key->slot - 1, level);
+	if (key->slot && key->tat != tat)
+		ledger_move(rule, key->former_slot, key->slot - 1, tat);
 	return true;
 }
 
-GLOBAL int rule_move(struct core *core, const struct config *config, const struct charge *charge)
+GLOBAL int rule_move(struct cpu_state *cpu, const struct config *config,
+		     const struct charge *charge)
 {
 	const struct rule_config *rule;
 
-	if (!HAS(FEATURE_MOVING) || !core || !config || !charge)
+	if (!HAS(FEATURE_RESIZE) || !cpu || !config || !charge)
 		return true;
 	rule = &config->rules[bounded(charge->rule, RULE_CONFIGS)];
-	return !(rule->extras & EXTRA_MOVING) ||
-	       slot_move(rule, rule_key(config, rule, &core->packet.ends, charge->override),
-			 &core->newcomer);
+	return !(rule->flags & RULE_RESIZING) ||
+	       slot_move(rule, rule_key(config, rule, &cpu->packet.tuple, charge->override),
+			 &cpu->newcomer);
 }
 
 /* For any rule. `charge` names it and the override. Unless `charging`, only asks. */
-GLOBAL int rule_try(struct core *core, const struct config *config, struct charge *charge,
+GLOBAL int rule_try(struct cpu_state *cpu, const struct config *config, struct charge *charge,
 		    bool charging)
 {
 	const struct rule_config *rule;
@@ -310,64 +313,63 @@ GLOBAL int rule_try(struct core *core, const struct config *config, struct charg
 	struct place place;
 	__u32 id;
 
-	if (!core || !config || !charge)
+	if (!cpu || !config || !charge)
 		return OUTCOME_REFUSED;
 	rule = &config->rules[bounded(charge->rule, RULE_CONFIGS)];
-	if (!HAS(FEATURE_OVERRIDES | FEATURE_MOVING | FEATURE_FLEET | FEATURES_OF_METHODS))
-		return (int)rule_try_plain(core, config, rule, &core->clock,
+	if (!HAS(FEATURE_OVERRIDES | FEATURE_RESIZE | FEATURE_FLEET | FEATURES_OF_METHODS))
+		return (int)rule_try_plain(cpu, config, rule, &cpu->clock,
 					   charging ? charge : NULL);
 
-	place = rule_place(config, rule, &core->packet.ends, charge->override);
+	place = rule_place(config, rule, &cpu->packet.tuple, charge->override);
 	if (!place.set)
 		return OUTCOME_RACED;
 	id = OVERRIDE_ID(charge->override);
 	req = (struct request){
 		HAS(FEATURE_FLEET) && charge->override & OVERRIDE_ROLLED ? &rule->share.next
 									 : limit_of(rule, id),
-		rule_cost(rule, &core->packet), &core->clock, charging ? charge : NULL};
+		rule_cost(rule, &cpu->packet), &cpu->clock, charging ? charge : NULL};
 	if (place.way >= NO_WAY)
-		return (int)slot_open(core, rule, &req, place, id, false);
+		return (int)slot_open(cpu, rule, &req, place, id, false);
 	place.way = bounded(place.way, SET_WAYS);
-	slot = slot_sight(&rule->store, place);
+	slot = slot_sight(&rule->tables, place);
 	if (slot.tag == place.tag && slot.owner == id && rule_has_method(rule)) {
-		core->turn.seen = slot.level;
-		core->turn.cost = req.cost;
-		core->turn.slot = slot.line * SET_WAYS + slot.way;
-		core->turn.tag = slot.tag;
-		return method_take(core, rule, req.limit, &place.set->values[place.way],
-				   req.charge);
+		cpu->turn.seen = slot.tat;
+		cpu->turn.cost = req.cost;
+		cpu->turn.slot = slot.line * SET_WAYS + slot.way;
+		cpu->turn.tag = slot.tag;
+		return method_take(cpu, rule, req.limit, &place.set->values[place.way], req.charge);
 	}
 	if (slot.tag == place.tag && slot.owner == id)
-		return (int)slot_take(&req, place, slot.level);
-	if (slot.tag == place.tag && slot.owner != OWNER_CHANGING)
+		return (int)slot_take(&req, place, slot.tat);
+	if (slot.tag == place.tag && slot.owner != OVERRIDE_ID_CHANGING)
 		slot_convert(rule, &slot, id);
 	return OUTCOME_RACED;
 }
 
 /* One try. Its steps do not call each other, since their stacks would add up. */
-static __always_inline enum outcome rule_step(struct core *core, const struct config *config,
+static __always_inline enum outcome rule_step(struct cpu_state *cpu, const struct config *config,
 					      struct charge *charge, bool charging)
 {
 	const struct rule_config *rule;
 	int outcome;
 
-	if (HAS(FEATURE_MOVING) && !rule_move(core, config, charge))
+	if (HAS(FEATURE_RESIZE) && !rule_move(cpu, config, charge))
 		return OUTCOME_RACED;
-	outcome = rule_try(core, config, charge, charging);
+	outcome = rule_try(cpu, config, charge, charging);
 	if (outcome != OUTCOME_HOMELESS)
 		return (enum outcome)outcome;
 	rule = &config->rules[bounded(charge->rule, RULE_CONFIGS)];
-	return (enum outcome)newcomer_admit(rule, &core->newcomer, rule_counters(core, rule));
+	return (enum outcome)newcomer_admit(rule, &cpu->newcomer, rule_counters(cpu, rule));
 }
 
 /* A packet that loses every race is refused. */
-GLOBAL int rule_admits(struct core *core, const struct config *config, struct charge *charge,
+GLOBAL int rule_admits(struct cpu_state *cpu, const struct config *config, struct charge *charge,
 		       bool charging)
 {
-	if (!core || !config || !charge)
+	if (!cpu || !config || !charge)
 		return false;
 	for (int i = 0; i < MAX_TRIES; i = loop_next(i)) {
-		enum outcome outcome = rule_step(core, config, charge, charging);
+		enum outcome outcome = rule_step(cpu, config, charge, charging);
 
 		if (outcome != OUTCOME_RACED)
 			return outcome == OUTCOME_ADMITTED;
@@ -376,15 +378,16 @@ GLOBAL int rule_admits(struct core *core, const struct config *config, struct ch
 }
 
 /* If another packet has been charged since, the charge stays: too few is safe, too many is not. */
-GLOBAL int rule_refund(struct core *core, const struct config *config, const struct charge *charge)
+GLOBAL int rule_refund(struct cpu_state *cpu, const struct config *config,
+		       const struct charge *charge)
 {
-	__u64 *level;
+	__u64 *tat;
 
-	if (!core || !config || !charge || charge->outcome != OUTCOME_ADMITTED)
+	if (!cpu || !config || !charge || charge->outcome != OUTCOME_ADMITTED)
 		return 0;
-	level = place_value(rule_place(config, &config->rules[charge->rule % MAX_RULES],
-				       &core->packet.ends, charge->override));
-	if (level)
-		__sync_val_compare_and_swap(level, charge->after, charge->before);
+	tat = place_value(rule_place(config, &config->rules[charge->rule % MAX_RULES],
+				     &cpu->packet.tuple, charge->override));
+	if (tat)
+		__sync_val_compare_and_swap(tat, charge->after, charge->before);
 	return 0;
 }

@@ -3,20 +3,20 @@
 
 #include "parse.h"
 
-/* The tuple of a packet from `remote` to `local`; returns its size. */
-static __always_inline __u32 socket_tuple(struct bpf_sock_tuple *tuple, enum family family,
+/* The socket tuple of a packet from `remote` to `local`; returns its size. */
+static __always_inline __u32 socket_tuple(struct bpf_sock_tuple *lookup, enum family family,
 					  const struct address *remote, __u16 remote_port,
 					  const struct address *local, __u16 local_port)
 {
 	const struct address *addresses[] = {remote, local};
-	__be32 *words = tuple->ipv6.saddr;
+	__be32 *words = lookup->ipv6.saddr;
 
 	if (family == FAMILY_IPV4) {
-		tuple->ipv4.saddr = bpf_htonl((__u32)(remote->high >> 32));
-		tuple->ipv4.daddr = bpf_htonl((__u32)(local->high >> 32));
-		tuple->ipv4.sport = bpf_htons(remote_port);
-		tuple->ipv4.dport = bpf_htons(local_port);
-		return sizeof(tuple->ipv4);
+		lookup->ipv4.saddr = bpf_htonl((__u32)(remote->high >> 32));
+		lookup->ipv4.daddr = bpf_htonl((__u32)(local->high >> 32));
+		lookup->ipv4.sport = bpf_htons(remote_port);
+		lookup->ipv4.dport = bpf_htons(local_port);
+		return sizeof(lookup->ipv4);
 	}
 #pragma unroll
 	for (int i = 0; i < 2; i++) {
@@ -25,9 +25,9 @@ static __always_inline __u32 socket_tuple(struct bpf_sock_tuple *tuple, enum fam
 		*words++ = bpf_htonl((__u32)(addresses[i]->low >> 32));
 		*words++ = bpf_htonl((__u32)addresses[i]->low);
 	}
-	tuple->ipv6.sport = bpf_htons(remote_port);
-	tuple->ipv6.dport = bpf_htons(local_port);
-	return sizeof(tuple->ipv6);
+	lookup->ipv6.sport = bpf_htons(remote_port);
+	lookup->ipv6.dport = bpf_htons(local_port);
+	return sizeof(lookup->ipv6);
 }
 
 static __always_inline bool socket_release(struct bpf_sock *socket)
@@ -38,32 +38,33 @@ static __always_inline bool socket_release(struct bpf_sock *socket)
 	return true;
 }
 
-/* Would a local socket get this inbound datagram? Inline, its tuple would lie under every call. */
-static __noinline bool socket_receives(void *context, const struct endpoints *ends)
+/* Would a local socket get this inbound datagram? Inline, its socket tuple would lie under every
+ * call. */
+static __noinline bool socket_receives(void *context, const struct tuple *tuple)
 {
-	struct bpf_sock_tuple tuple;
-	__u32 size = socket_tuple(&tuple, ends->family, &ends->source, ends->source_port,
-				  &ends->destination, ends->port);
+	struct bpf_sock_tuple lookup;
+	__u32 size = socket_tuple(&lookup, tuple->family, &tuple->source, tuple->source_port,
+				  &tuple->destination, tuple->port);
 
 	return socket_release(
-		bpf_sk_lookup_udp(context, &tuple, size, (__u64)BPF_F_CURRENT_NETNS, 0));
+		bpf_sk_lookup_udp(context, &lookup, size, (__u64)BPF_F_CURRENT_NETNS, 0));
 }
 
 /*
  * Could this outbound packet answer what a local socket got? For TCP that takes a listener on its
  * port. For UDP it is false of a socket behind NAT, which the request did not name on the wire.
  */
-static __always_inline bool socket_listens(struct __sk_buff *skb, const struct endpoints *ends)
+static __always_inline bool socket_listens(struct __sk_buff *skb, const struct tuple *tuple)
 {
 	const __u64 netns = (__u64)BPF_F_CURRENT_NETNS;
-	struct bpf_sock_tuple tuple;
-	bool udp = ends->proto == IPPROTO_UDP;
-	__u32 size = socket_tuple(&tuple, ends->family, &ends->destination, udp ? ends->port : 0,
-				  &ends->source, ends->source_port);
+	struct bpf_sock_tuple lookup;
+	bool udp = tuple->proto == IPPROTO_UDP;
+	__u32 size = socket_tuple(&lookup, tuple->family, &tuple->destination,
+				  udp ? tuple->port : 0, &tuple->source, tuple->source_port);
 
 	if (udp)
-		return socket_release(bpf_sk_lookup_udp(skb, &tuple, size, netns, 0));
-	return socket_release(bpf_skc_lookup_tcp(skb, &tuple, size, netns, 0));
+		return socket_release(bpf_sk_lookup_udp(skb, &lookup, size, netns, 0));
+	return socket_release(bpf_skc_lookup_tcp(skb, &lookup, size, netns, 0));
 }
 
 static __always_inline bool socket_is_local(const struct __sk_buff *skb)

@@ -22,14 +22,14 @@
  * Left alone, clang merges the three look-ups into one call, which the verifier cannot inline. The
  * jumps to nowhere, which the verifier removes, keep them apart.
  */
-static __always_inline struct set *table_line(const struct table_ref *table, __u32 line)
+static __always_inline struct table_set *table_line(const struct table_ref *table, __u32 line)
 {
-	struct set *set;
+	struct table_set *set;
 
-	if (table->shelf == SHELF_DEFAULT) {
+	if (table->size_class == CLASS_KEYS) {
 		set = inner_at(&weir_default, table->id, line);
 		asm volatile("goto +0 /* default */" : "+r"(set));
-	} else if (table->shelf == SHELF_PAGE) {
+	} else if (table->size_class == CLASS_SMALL) {
 		set = inner_at(&weir_page, table->id, line);
 		asm volatile("goto +0 /* page */" : "+r"(set));
 	} else {
@@ -40,7 +40,7 @@ static __always_inline struct set *table_line(const struct table_ref *table, __u
 }
 
 /* With many keys nothing can predict which way holds one, so this does not branch on it. */
-static __always_inline __u64 set_find(const struct set *set, __u32 tag)
+static __always_inline __u64 set_find(const struct table_set *set, __u32 tag)
 {
 	__u64 found = 0;
 
@@ -54,11 +54,11 @@ static __always_inline __u64 set_find(const struct set *set, __u32 tag)
 
 /* A key's slot or, if `way` is NO_WAY or more, its home. `set` is NULL if the table has gone. */
 struct place {
-	struct set *set;
+	struct table_set *set;
 	__u64 way;
 	__u32 line;
 	__u32 tag;
-	__u32 door; /* of the home, from before the search */
+	__u32 header; /* of the home, from before the search */
 };
 
 static __always_inline struct place table_find(const struct table_ref *table, __u64 hash)
@@ -69,16 +69,16 @@ static __always_inline struct place table_find(const struct table_ref *table, __
 	place.set = table_line(table, place.line);
 	if (unlikely(!place.set))
 		return place;
-	place.door = READ_ONCE(place.set->door);
+	place.header = READ_ONCE(place.set->header);
 	keep_order();
 	place.way = set_find(place.set, place.tag);
-	if (place.way >= NO_WAY && unlikely(place.door & DOOR_SPILLED)) {
-		__u32 line = spill_line(place.line, table->sets);
-		struct set *spill = table_line(table, line);
+	if (place.way >= NO_WAY && unlikely(place.header & DOOR_SPILLED)) {
+		__u32 line = overflow_line(place.line, table->sets);
+		struct table_set *spill = table_line(table, line);
 		__u64 way = spill ? set_find(spill, place.tag) : NO_WAY;
 
 		if (spill && way < NO_WAY)
-			return (struct place){spill, way, line, place.tag, place.door};
+			return (struct place){spill, way, line, place.tag, place.header};
 	}
 	return place;
 }
@@ -94,21 +94,21 @@ static __always_inline __u64 *place_value(struct place place)
 }
 
 /* Fails if the door is not as it was seen. */
-static __always_inline bool door_lock(struct set *set, __u32 seen)
+static __always_inline bool door_lock(struct table_set *set, __u32 seen)
 {
 	return !(seen & DOOR_LOCKED) &&
-	       __sync_val_compare_and_swap(&set->door, seen, seen | DOOR_LOCKED) == seen;
+	       __sync_val_compare_and_swap(&set->header, seen, seen | DOOR_LOCKED) == seen;
 }
 
-static __always_inline void door_unlock(struct set *set, __u32 seen)
+static __always_inline void door_unlock(struct table_set *set, __u32 seen)
 {
 	keep_order();
-	WRITE_ONCE(set->door, (seen & DOOR_SPILLED) | ((seen + 1) & DOOR_COUNT));
+	WRITE_ONCE(set->header, (seen & DOOR_SPILLED) | ((seen + 1) & DOOR_COUNT));
 }
 
 /* The slot to give away: the one whose rank is least. */
 struct victim {
-	struct set *set;
+	struct table_set *set;
 	__u64 way;
 	__u64 rank;
 	__u64 value;
@@ -120,7 +120,7 @@ struct victim {
 
 typedef __u64 ranker(const void *context, __u64 value, __u32 line, __u64 way);
 
-static __always_inline struct victim set_victim(struct set *set, __u32 line, ranker *rank,
+static __always_inline struct victim set_victim(struct table_set *set, __u32 line, ranker *rank,
 						const void *context)
 {
 	__u64 least = ~0ull >> 1, value = 0, way;
@@ -144,8 +144,8 @@ static __always_inline struct victim table_victim(const struct table_ref *table,
 						  ranker *rank, const void *context)
 {
 	struct victim victim = set_victim(home.set, home.line, rank, context), other;
-	__u32 line = spill_line(home.line, table->sets);
-	struct set *spill = victim.rank >= RANK_IN_USE ? table_line(table, line) : NULL;
+	__u32 line = overflow_line(home.line, table->sets);
+	struct table_set *spill = victim.rank >= RANK_IN_USE ? table_line(table, line) : NULL;
 
 	if (!spill)
 		return victim;
@@ -186,16 +186,16 @@ static __always_inline bool table_claim(struct place home, struct victim victim,
 {
 	bool claimed = false;
 
-	if (!door_lock(home.set, home.door))
+	if (!door_lock(home.set, home.header))
 		return false;
 	if (victim.line == home.line) {
 		claimed = victim_replace(victim, home.tag, tenant);
-	} else if (door_lock(victim.set, READ_ONCE(victim.set->door))) {
+	} else if (door_lock(victim.set, READ_ONCE(victim.set->header))) {
 		claimed = victim_replace(victim, home.tag, tenant);
 		door_unlock(victim.set, DOOR_COUNT);
-		home.door |= DOOR_SPILLED;
+		home.header |= DOOR_SPILLED;
 	}
-	door_unlock(home.set, home.door);
+	door_unlock(home.set, home.header);
 	return claimed;
 }
 
@@ -203,16 +203,16 @@ static __always_inline bool table_claim(struct place home, struct victim victim,
 static __always_inline void table_unspill(const struct table_ref *table, __u32 line, ranker *rank,
 					  const void *context)
 {
-	__u32 spill_at = spill_line(line, table->sets), door;
-	struct set *home = table_line(table, line), *spill = table_line(table, spill_at);
+	__u32 spill_at = overflow_line(line, table->sets), header;
+	struct table_set *home = table_line(table, line), *spill = table_line(table, spill_at);
 	bool empty = true;
 
 	if (!home || !spill)
 		return;
-	door = READ_ONCE(home->door);
-	if (!door_lock(home, door))
+	header = READ_ONCE(home->header);
+	if (!door_lock(home, header))
 		return;
-	if (door_lock(spill, READ_ONCE(spill->door))) {
+	if (door_lock(spill, READ_ONCE(spill->header))) {
 		for (__u64 way = 0; way < SET_WAYS && empty; way++) {
 			struct victim victim = {
 				.set = spill, .way = way, .value = READ_ONCE(spill->values[way])};
@@ -222,9 +222,9 @@ static __always_inline void table_unspill(const struct table_ref *table, __u32 l
 				 victim_replace(victim, 0, (struct tenant){0}));
 		}
 		door_unlock(spill, DOOR_COUNT);
-		door &= empty ? ~DOOR_SPILLED : ~0u;
+		header &= empty ? ~DOOR_SPILLED : ~0u;
 	}
-	door_unlock(home, door);
+	door_unlock(home, header);
 }
 
 /* Stores a value for a key, in its own slot or a victim's. False after a race. */
@@ -249,14 +249,14 @@ static __always_inline bool table_put(const struct table_ref *table, __u64 hash,
 static __always_inline __u32 table_knock(const struct table_ref *table, struct place home)
 {
 	const __u32 most = 0xffff;
-	struct set *spill = table_line(table, spill_line(home.line, table->sets));
-	__u32 door, caller = (home.tag & 0x3fff) << 16, knocks;
+	struct table_set *spill = table_line(table, overflow_line(home.line, table->sets));
+	__u32 header, caller = (home.tag & 0x3fff) << 16, knocks;
 
 	if (!spill)
 		return 0;
-	door = READ_ONCE(spill->door);
-	knocks = (door & ~most) == caller ? door & most : 0;
-	if (!(door & DOOR_LOCKED) && knocks < most)
-		__sync_val_compare_and_swap(&spill->door, door, caller | (knocks + 1));
+	header = READ_ONCE(spill->header);
+	knocks = (header & ~most) == caller ? header & most : 0;
+	if (!(header & DOOR_LOCKED) && knocks < most)
+		__sync_val_compare_and_swap(&spill->header, header, caller | (knocks + 1));
 	return knocks < most ? knocks : ~0u;
 }

@@ -1,11 +1,11 @@
-/* Looks an address up in a tree of weir/tree.h. */
+/* Looks an address up in a tree of weir/range_tree.h. */
 #pragma once
 
 #include "base.h"
 
 /* Kept apart from the loop over pages, so that the verifier walks it once and not for each. */
-GLOBAL __u32 tree_search_page(const union page *page, __u32 family, const struct address *address,
-			      __u32 step)
+GLOBAL __u32 tree_search_page(const union range_page *page, __u32 family,
+			      const struct address *address, __u32 step)
 {
 	if (!page || !address)
 		return 0;
@@ -14,7 +14,8 @@ GLOBAL __u32 tree_search_page(const union page *page, __u32 family, const struct
 	return page_search(page, FAMILY_IPV6, address, step);
 }
 
-GLOBAL __u32 tree_search_book(const struct tree *tree, __u32 family, const struct address *address)
+GLOBAL __u32 tree_search_book(const struct range_tree *tree, __u32 family,
+			      const struct address *address)
 {
 	__u32 value, step;
 
@@ -22,8 +23,8 @@ GLOBAL __u32 tree_search_book(const struct tree *tree, __u32 family, const struc
 		return 0;
 	if (tree->filter) {
 		__u32 bit = (__u32)(address->high >> FILTER_SHIFT(family)) % FILTER_BITS;
-		const union page *page = inner_at(&weir_books, tree->book,
-						  tree->filter + bit / 64 / FILTER_PAGE_WORDS);
+		const union range_page *page = inner_at(
+			&weir_books, tree->range_map, tree->filter + bit / 64 / FILTER_PAGE_WORDS);
 
 		if (!page || !(page->filter[bounded(bit / 64, FILTER_PAGE_WORDS)] >> bit % 64 & 1))
 			return 0;
@@ -31,7 +32,7 @@ GLOBAL __u32 tree_search_book(const struct tree *tree, __u32 family, const struc
 	value = tree->root;
 	step = tree->first_step;
 	for (int level = 0; level < TREE_MAX_DEPTH && level < tree->depth; level++) {
-		const union page *page = inner_at(&weir_books, tree->book, value);
+		const union range_page *page = inner_at(&weir_books, tree->range_map, value);
 
 		if (!page)
 			return 0;
@@ -41,20 +42,20 @@ GLOBAL __u32 tree_search_book(const struct tree *tree, __u32 family, const struc
 	return value;
 }
 
-static __always_inline __u32 tree_search(const struct config *config, const struct tree *tree,
+static __always_inline __u32 tree_search(const struct config *config, const struct range_tree *tree,
 					 __u32 family, const struct address *address)
 {
-	if (tree->book != BOOK_INLINE)
+	if (tree->range_map != RANGE_MAP_INLINE)
 		return tree_search_book(tree, family, address);
 	return tree_search_page(&config->pages[tree->root % INLINE_PAGES], family, address,
 				tree->first_step);
 }
 
 static __always_inline __u32 tree_lookup(const struct config *config,
-					 const struct tree trees[FAMILY_COUNT], __u32 family,
+					 const struct range_tree trees[FAMILY_COUNT], __u32 family,
 					 const struct address *address)
 {
-	const struct tree *tree = &trees[bounded(family, FAMILY_COUNT)];
+	const struct range_tree *tree = &trees[bounded(family, FAMILY_COUNT)];
 
 	if (address->high - tree->widest_first < tree->widest_span)
 		return tree->widest_value;
@@ -63,10 +64,10 @@ static __always_inline __u32 tree_lookup(const struct config *config,
 
 /* The same with a copy of the address, so that the caller's packet can stay in registers. */
 static __always_inline __u32 tree_lookup_copy(const struct config *config,
-					      const struct tree trees[FAMILY_COUNT], __u32 family,
-					      const struct address *address)
+					      const struct range_tree trees[FAMILY_COUNT],
+					      __u32 family, const struct address *address)
 {
-	const struct tree *tree = &trees[bounded(family, FAMILY_COUNT)];
+	const struct range_tree *tree = &trees[bounded(family, FAMILY_COUNT)];
 
 	if (address->high - tree->widest_first < tree->widest_span)
 		return tree->widest_value;

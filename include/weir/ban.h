@@ -19,18 +19,18 @@ struct ban {
 
 /* `override` is the value of the rule's override tree. */
 static inline __attribute__((always_inline)) struct ban_key
-ban_key_of(const struct rule_config *rule, const struct endpoints *ends, __u32 override)
+ban_key_of(const struct rule_config *rule, const struct tuple *tuple, __u32 override)
 {
-	__u32 length = rule->ban.lengths[ends->family & 1];
+	__u32 length = rule->ban.lengths[tuple->family & 1];
 	__u32 own_length = override >> OVERRIDE_LENGTH_SHIFT & 0xff;
 	struct address mask;
 
 	length = own_length > length ? own_length : length;
 	mask = prefix_mask(length);
 	return (struct ban_key){
-		.address = {ends->source.high & mask.high, ends->source.low & mask.low},
+		.address = {tuple->source.high & mask.high, tuple->source.low & mask.low},
 		.rule = rule->identity,
-		.family = ends->family,
+		.family = tuple->family,
 		.length = (__u16)length,
 	};
 }

@@ -7,8 +7,8 @@
 #include "weir/fleet.h"
 #include "weir/limit.h"
 #include "weir/method.h"
+#include "weir/range_tree.h"
 #include "weir/table.h"
-#include "weir/tree.h"
 
 /* Raise this with any change to a struct or map of include/weir. */
 #define LAYOUT_VERSION 2
@@ -29,16 +29,16 @@
 #define FEATURE_OVER_16_RULES (1ull << 10)
 #define FEATURE_OVER_64_RULES (1ull << 11)
 #define FEATURE_FILES	      (1ull << 12)
-#define FEATURE_ORDERS	      (1ull << 13) /* an operator's bans and allows */
+#define FEATURE_RUNTIME_LISTS (1ull << 13) /* an operator's bans and allows */
 #define FEATURE_PAUSES	      (1ull << 14)
 #define FEATURE_OVERRIDES     (1ull << 15)
-#define FEATURE_MOVING	      (1ull << 16)
+#define FEATURE_RESIZE	      (1ull << 16)
 #define FEATURE_BANS	      (1ull << 17)
 #define FEATURE_WIDE_BANS     (1ull << 18)
 #define FEATURE_ESTABLISHED   (1ull << 19)
 #define FEATURE_KNOWN	      (1ull << 20)
 #define FEATURE_FLEET	      (1ull << 21)
-#define FEATURE_TALLIES	      (1ull << 22)
+#define FEATURE_HEAVY_KEYS    (1ull << 22)
 #define FEATURE_WINDOWS	      (1ull << 23)
 #define FEATURE_LOGS	      (1ull << 24)
 #define FEATURE_WARM_UP	      (1ull << 25)
@@ -58,7 +58,8 @@
 #define FEATURE_ONGOING	      (1ull << 39)
 #define FEATURE_LAST	      FEATURE_ONGOING
 
-#define FEATURES_OF_LISTS (FEATURE_LISTS | FEATURE_FILES | FEATURE_ORDERS | FEATURE_WIDE_BANS)
+#define FEATURES_OF_LISTS                                                                          \
+	(FEATURE_LISTS | FEATURE_FILES | FEATURE_RUNTIME_LISTS | FEATURE_WIDE_BANS)
 #define FEATURES_OF_RARE_FIELDS                                                                    \
 	(FEATURE_ICMP_TYPES | FEATURE_LENGTHS | FEATURE_FRAGMENTS | FEATURE_INTERFACES)
 #define FEATURES_OF_FIELDS                                                                         \
@@ -67,9 +68,9 @@
 #define FEATURES_OF_LEDGERS (FEATURE_WINDOWS | FEATURE_LOGS | FEATURE_CONNECTIONS)
 #define FEATURES_OF_METHODS (FEATURES_OF_LEDGERS | FEATURE_WARM_UP | FEATURE_PACING)
 #define FEATURES_OF_EXTRAS                                                                         \
-	(FEATURE_OVERRIDES | FEATURE_MOVING | FEATURE_BANS | FEATURE_PAUSES | FEATURE_FLEET |      \
+	(FEATURE_OVERRIDES | FEATURE_RESIZE | FEATURE_BANS | FEATURE_PAUSES | FEATURE_FLEET |      \
 	 FEATURES_OF_METHODS)
-#define FEATURES_OF_CHORES     (FEATURE_OVERRIDES | FEATURE_MOVING | FEATURES_OF_METHODS)
+#define FEATURES_OF_CHORES     (FEATURE_OVERRIDES | FEATURE_RESIZE | FEATURES_OF_METHODS)
 #define FEATURES_OF_EFFECTS    (FEATURE_PACING | FEATURE_REJECT | FEATURE_MARK)
 #define FEATURES_OF_EXEMPTIONS (FEATURE_REPLIES | FEATURE_ESTABLISHED | FEATURE_ONGOING)
 
@@ -109,11 +110,11 @@ enum listed {
 
 /* What takes a rule off the plain path. */
 enum extra {
-	EXTRA_OVERRIDES = 1 << 0,
-	EXTRA_MOVING = 1 << 1, /* to a table of another size */
-	EXTRA_BANS = 1 << 2,
-	EXTRA_SHARE = 1 << 3,
-	EXTRA_TALLIES = 1 << 4,
+	RULE_OVERRIDES = 1 << 0,
+	RULE_RESIZING = 1 << 1, /* to a table of another size */
+	RULE_BANS = 1 << 2,
+	RULE_FLEET = 1 << 3,
+	RULE_METERED = 1 << 4,
 	EXTRA_METHOD = 1 << 5,
 	EXTRA_PAUSED = 1 << 6,
 };
@@ -129,15 +130,15 @@ enum extra {
 #define OVERRIDE_ROLLED	      (1u << 26) /* in no tree: the limit is share_config.next */
 
 /* A level means something only by one meter, so each slot names the override that it is by. */
-#define OWNERS_PER_LINE 32
-#define OWNER_CHANGING	0xffff
+#define OWNERS_PER_LINE	     32
+#define OVERRIDE_ID_CHANGING 0xffff
 
 /* The levels of a rule's keys. */
-struct store {
+struct rule_tables {
 	struct table_ref table;
-	struct table_ref owners;  /* only with overrides */
-	struct table_ref ledgers; /* only for some methods: `ledger_words` for each slot */
-	__u32 ledger_words;
+	struct table_ref override_ids; /* only with overrides */
+	struct table_ref extensions;   /* only for some methods: `extension_words` for each slot */
+	__u32 extension_words;
 	__u32 reserved;
 };
 
@@ -152,21 +153,22 @@ struct ban_config {
 };
 
 /* What a fleet rule does from `ends_ns` on. */
-enum lapse {
-	LAPSE_NEVER,
-	LAPSE_OPEN,
-	LAPSE_CLOSED,
-	LAPSE_ROLL, /* only as share_lapse() tells it: `rolls_ns` has come, and `ends_ns` has not */
+enum expiry {
+	EXPIRY_NONE,
+	EXPIRY_OPEN,
+	EXPIRY_CLOSED,
+	EXPIRY_ROLL, /* only as share_lapse() tells it: `rolls_ns` has come, and `ends_ns` has not
+		      */
 };
 
 struct share_config {
 	struct limit next;
 	__u64 rolls_ns; /* from when `next` is the limit, or 0 */
 	__u64 ends_ns;
-	__u32 lapse;
+	__u32 on_expiry;
 	__u32 hosts;
-	struct table_ref tallies; /* for a rule with keys */
-	__u64 record[28];	  /* the controller's */
+	struct table_ref usage_counts; /* for a rule with keys */
+	__u64 record[28];	       /* the controller's */
 };
 
 /* The 16 bytes that end at `end` in a UDP payload. Those before the pattern are masked out. */
@@ -188,35 +190,35 @@ struct rule_config {
 	__u8 cost_shift; /* a packet or byte is 2^this tokens */
 	__u8 exemptions;
 	__u8 excess;
-	__u8 extras;
-	struct store store;
+	__u8 flags;
+	struct rule_tables tables;
 
 	__u8 direction;
 	__u8 method;
 	__u16 slots; /* of a sliding window */
 	__u32 mark;
 	__u32 mark_mask;
-	__u64 span_ns;		 /* the warm-up, the longest delay, or the idle timeout */
-	struct table_ref places; /* of connections */
+	__u64 span_ns;		      /* the warm-up, the longest delay, or the idle timeout */
+	struct table_ref connections; /* of connections */
 	struct payload_config payload;
-	struct tree from[FAMILY_COUNT]; /* beside from-files, which then stands in for it in the
-					   classes */
-	__u32 identity;			/* a hash of its name */
+	struct range_tree from[FAMILY_COUNT]; /* beside from-files, which then stands in for it in
+					   the classes */
+	__u32 identity;			      /* a hash of its name */
 
-	__u32 untidy; /* some slots must be trimmed or converted */
+	__u32 needs_sweep; /* some slots must be trimmed or converted */
 	__u64 sweep_period_ns;
 	__u64 paused_until_ns;
-	struct store former;
+	struct rule_tables former;
 	struct ban_config ban;
 	struct share_config share;
 	struct table_ref limits; /* of its overrides, by id; then a word for each that names it */
 	__u32 limit_count;
-	struct tree overrides[FAMILY_COUNT];
+	struct range_tree overrides[FAMILY_COUNT];
 } __attribute__((aligned(64)));
 
 /* The addresses in some files. It has a book of its own, which outlives the configuration. */
 struct file_list {
-	struct tree trees[FAMILY_COUNT];
+	struct range_tree trees[FAMILY_COUNT];
 	__u64 digest; /* 0 if there is no list */
 };
 
@@ -232,24 +234,24 @@ enum file_use {
 };
 
 /* An interface that the policy names, in an open hash. */
-#define NAMED_LINK_SLOTS  2048
-#define NAMED_LINK_PROBES 8
+#define NAMED_INTERFACE_SLOTS  2048
+#define NAMED_INTERFACE_PROBES 8
 
-struct named_link {
-	__u32 name; /* as in struct link; 0 if unused */
+struct named_interface {
+	__u32 name; /* as in struct interface_info; 0 if unused */
 	__u16 class;
 	__u16 tied_lists; /* a bit for each */
 };
 
-/* In a tree of bans or allows a value is when it ends, in ticks after orders_since_ns. */
-#define ORDER_TICK_NS 75000000ull /* 32 bits of them hold the longest --for */
-#define ORDER_FOREVER 0xffffffffu
+/* In a tree of bans or allows a value is when it ends, in ticks after runtime_since_ns. */
+#define RUNTIME_TICK_NS 75000000ull /* 32 bits of them hold the longest --for */
+#define RUNTIME_FOREVER 0xffffffffu
 
 /* The limits on what keeps the host on its network. They follow the operator's rules. */
 enum built_in_rule {
-	RULE_ESSENTIAL_IN = MAX_RULES,
-	RULE_ESSENTIAL_OUT,
-	RULE_UNASKED_DHCP,
+	RULE_CONTROL_IN = MAX_RULES,
+	RULE_CONTROL_OUT,
+	RULE_UNSOLICITED_DHCP,
 	RULE_REJECTIONS, /* only its limit is used, with shared.rejections */
 	RULE_CONFIGS,
 };
@@ -321,25 +323,25 @@ struct config {
 	__u16 source_port_classes[PORT_COUNT];
 	__u16 length_classes[PORT_COUNT];
 	__u16 icmp_classes[FAMILY_COUNT * 256];
-	struct named_link named_links[NAMED_LINK_SLOTS];
-	struct tree source_classes[FAMILY_COUNT];
-	struct tree destination_classes[FAMILY_COUNT];
-	struct tree lists[FAMILY_COUNT];
-	struct tree bans[FAMILY_COUNT];
-	struct tree allows[FAMILY_COUNT];
+	struct named_interface named_interfaces[NAMED_INTERFACE_SLOTS];
+	struct range_tree source_classes[FAMILY_COUNT];
+	struct range_tree destination_classes[FAMILY_COUNT];
+	struct range_tree lists[FAMILY_COUNT];
+	struct range_tree bans[FAMILY_COUNT];
+	struct range_tree allows[FAMILY_COUNT];
 	struct file_list files[FILE_LISTS];
 	struct rule_set with_wide_bans;
 	struct rule_set of_connections;
 	struct rule_set handed_over; /* inbound rules whose effect needs an skb */
-	__u64 orders_since_ns;
+	__u64 runtime_since_ns;
 	__u64 paused_until_ns; /* for lists and bans */
 	__u64 known_ticks;
-	union page pages[INLINE_PAGES];
+	union range_page pages[INLINE_PAGES];
 
 	__u64 client_ports[PORT_COUNT / 64];
 	__u64 query_ports[PORT_COUNT / 64]; /* those that may be clients of a well-known port */
 
-	__u32 book; /* holds the pages of its own trees */
+	__u32 range_map; /* holds the pages of its own trees */
 	__u64 features;
 	__u32 rule_count;
 	struct rule_label labels[MAX_RULES]; /* in the policy's order */

@@ -12,7 +12,7 @@ enum event_kind {
 };
 
 struct event_record {
-	struct endpoints ends;
+	struct tuple tuple;
 	__u64 until_ns;
 	__u32 rule; /* rule_config.identity */
 	__u8 kind;

@@ -8,8 +8,8 @@
 
 /* The key of the map of heavy keys. Its value is what the key has used, in packets or bytes. */
 struct heavy_id {
-	struct endpoints ends; /* only the parts that are the rule's key */
-	__u32 rule;	       /* rule_config.identity */
+	struct tuple tuple; /* only the parts that are the rule's key */
+	__u32 rule;	    /* rule_config.identity */
 	__u32 override;
 };
 

@@ -19,22 +19,21 @@ enum key_kind {
 #define KEY_ADDRESSES (KEY_SOURCE | KEY_DESTINATION)
 
 /* Packets without ports are one key. ICMP has something else in their place. */
-static inline __attribute__((always_inline)) __u32 key_ports(const struct endpoints *ends,
-							     __u32 parts)
+static inline __attribute__((always_inline)) __u32 key_ports(const struct tuple *tuple, __u32 parts)
 {
-	if (ends->proto == PROTO_ICMP || ends->proto == PROTO_ICMPV6)
+	if (tuple->proto == PROTO_ICMP || tuple->proto == PROTO_ICMPV6)
 		return 0;
-	return (parts & KEY_SOURCE_PORT ? (__u32)ends->source_port << 16 : 0) |
-	       (parts & KEY_PORT ? ends->port : 0);
+	return (parts & KEY_SOURCE_PORT ? (__u32)tuple->source_port << 16 : 0) |
+	       (parts & KEY_PORT ? tuple->port : 0);
 }
 
 /* `override` is the value of the rule's override tree. */
 static inline __attribute__((always_inline)) __u64 rule_key(const struct config *config,
 							    const struct rule_config *rule,
-							    const struct endpoints *ends,
+							    const struct tuple *tuple,
 							    __u32 override)
 {
-	enum family family = ends->family & 1;
+	enum family family = tuple->family & 1;
 	const struct address *mask = &rule->key_masks[family];
 	const __u64 *seed = config->seed.words;
 	__u64 sum = seed[SEED_FAMILY + family];
@@ -47,49 +46,49 @@ static inline __attribute__((always_inline)) __u64 rule_key(const struct config 
 	if (__builtin_expect(parts > KEY_ADDRESSES, 0))
 		sum = (parts & KEY_ADDRESSES || override & OVERRIDE_OWN_KEY ? sum
 									    : seed[SEED_KIND]) +
-		      seed[SEED_PORTS] * key_ports(ends, parts) +
-		      (parts & KEY_INTERFACE ? seed[SEED_LINK] * ends->link_group : 0);
+		      seed[SEED_PORTS] * key_ports(tuple, parts) +
+		      (parts & KEY_INTERFACE ? seed[SEED_INTERFACE] * tuple->interface_group : 0);
 	if (parts & KEY_SOURCE)
 		sum += hash_address(seed + SEED_FIRST_ADDRESS, family,
-				    ends->source.high & mask->high, ends->source.low & mask->low);
+				    tuple->source.high & mask->high, tuple->source.low & mask->low);
 	if (parts & KEY_DESTINATION)
 		sum += hash_address(seed + SEED_SECOND_ADDRESS, family,
-				    ends->destination.high & mask->high,
-				    ends->destination.low & mask->low);
+				    tuple->destination.high & mask->high,
+				    tuple->destination.low & mask->low);
 	return hash_finish(sum);
 }
 
 /* `ends` with all that is not part of the rule's key left out. rule_key() is the same for both. */
-static inline __attribute__((always_inline)) struct endpoints
-key_parts_of(const struct rule_config *rule, const struct endpoints *ends, __u32 override)
+static inline __attribute__((always_inline)) struct tuple
+key_parts_of(const struct rule_config *rule, const struct tuple *tuple, __u32 override)
 {
-	const struct address *mask = &rule->key_masks[ends->family & 1];
+	const struct address *mask = &rule->key_masks[tuple->family & 1];
 	__u32 parts = rule->key_parts;
-	struct endpoints kept = {0};
+	struct tuple kept = {0};
 
 	if (override & OVERRIDE_OWN_KEY)
 		parts &= parts - 1;
-	kept.source_port = (__u16)(key_ports(ends, parts) >> 16);
-	kept.port = (__u16)key_ports(ends, parts);
-	kept.link_group = parts & KEY_INTERFACE ? ends->link_group : 0;
+	kept.source_port = (__u16)(key_ports(tuple, parts) >> 16);
+	kept.port = (__u16)key_ports(tuple, parts);
+	kept.interface_group = parts & KEY_INTERFACE ? tuple->interface_group : 0;
 	if (parts & KEY_ADDRESSES)
-		kept.family = ends->family;
+		kept.family = tuple->family;
 	if (parts & KEY_SOURCE)
-		kept.source = (struct address){ends->source.high & mask->high,
-					       ends->source.low & mask->low};
+		kept.source = (struct address){tuple->source.high & mask->high,
+					       tuple->source.low & mask->low};
 	if (parts & KEY_DESTINATION)
-		kept.destination = (struct address){ends->destination.high & mask->high,
-						    ends->destination.low & mask->low};
+		kept.destination = (struct address){tuple->destination.high & mask->high,
+						    tuple->destination.low & mask->low};
 	return kept;
 }
 
 /* The part of a key that two addresses make; add the rest, and hash_finish() it. */
 static inline __attribute__((always_inline)) __u64
-key_of_pair(const struct config *config, enum key_kind kind, const struct endpoints *ends,
+key_of_pair(const struct config *config, enum key_kind kind, const struct tuple *tuple,
 	    const struct address *first, const struct address *second)
 {
 	const __u64 *seed = config->seed.words;
-	enum family family = ends->family;
+	enum family family = tuple->family;
 
 	return hash_address(seed + SEED_FIRST_ADDRESS, family, first->high, first->low) +
 	       hash_address(seed + SEED_SECOND_ADDRESS, family, second->high, second->low) +
@@ -99,17 +98,17 @@ key_of_pair(const struct config *config, enum key_kind kind, const struct endpoi
 /* The same for both directions of a flow. Not yet finished. */
 static inline __attribute__((always_inline)) __u64 key_of_flow(const struct config *config,
 							       enum key_kind kind,
-							       const struct endpoints *ends,
+							       const struct tuple *tuple,
 							       enum direction direction)
 {
 	const __u64 *seed = config->seed.words;
-	__u64 sum = seed[SEED_KIND] * ends->proto;
+	__u64 sum = seed[SEED_KIND] * tuple->proto;
 
 	if (direction == OUTBOUND)
-		return sum + seed[SEED_PORTS] * ((__u32)ends->source_port << 16 | ends->port) +
-		       key_of_pair(config, kind, ends, &ends->source, &ends->destination);
-	return sum + seed[SEED_PORTS] * ((__u32)ends->port << 16 | ends->source_port) +
-	       key_of_pair(config, kind, ends, &ends->destination, &ends->source);
+		return sum + seed[SEED_PORTS] * ((__u32)tuple->source_port << 16 | tuple->port) +
+		       key_of_pair(config, kind, tuple, &tuple->source, &tuple->destination);
+	return sum + seed[SEED_PORTS] * ((__u32)tuple->port << 16 | tuple->source_port) +
+	       key_of_pair(config, kind, tuple, &tuple->destination, &tuple->source);
 }
 
 /* Known sources are stored under this hash, so it is part of the stored format. */

@@ -17,9 +17,9 @@ ARITHMETIC __u64 usual_cost(const struct rule_config *rule)
 #define WARMTH_SHIFT 2
 #define SHORT_GAP    (WARM / 4)
 
-ARITHMETIC __u64 warmth_of(__u64 level)
+ARITHMETIC __u64 warmth_of(__u64 tat)
 {
-	return (level & WARMTH_LOW_BITS) >> WARMTH_SHIFT;
+	return (tat & WARMTH_LOW_BITS) >> WARMTH_SHIFT;
 }
 
 /* The tokens that one degree of warmth takes. */
@@ -35,11 +35,11 @@ ARITHMETIC __u64 warmth_between(__u64 first, __u64 tokens, __u64 step)
 }
 
 /* Once the bucket has overflowed for `gap` degrees. */
-ARITHMETIC __u64 warmth_after(__u64 level, __u64 gap)
+ARITHMETIC __u64 warmth_after(__u64 tat, __u64 gap)
 {
-	__u64 warmth = warmth_of(level);
+	__u64 warmth = warmth_of(tat);
 
-	if (level & LEVEL_REFUSED && gap <= SHORT_GAP)
+	if (tat & TAT_REFUSED && gap <= SHORT_GAP)
 		return warmth + gap < WARM ? warmth + gap : WARM;
 	return gap < warmth ? warmth - gap : 0;
 }
@@ -50,7 +50,7 @@ ARITHMETIC __u64 warmth_floor(const struct limit *limit, __u64 cost, __u64 warmt
 	return (limit->burst > cost ? limit->burst - cost : 0) / WARM * (WARM - warmth);
 }
 
-#define WINDOW_FRESH LEVEL_ROUGH /* all of the sum is from one slot, and the ledger is stale */
+#define WINDOW_FRESH TAT_ESTIMATED /* all of the sum is from one slot, and the ledger is stale */
 
 ARITHMETIC __u64 window_sum(__u64 debt)
 {
@@ -60,15 +60,15 @@ ARITHMETIC __u64 window_sum(__u64 debt)
 /* If this field of a log's level is not 0, that many packets came at once; the ledger is stale. */
 #define LOG_FRESH_SHIFT 3
 
-ARITHMETIC __u64 log_fresh_packets(__u64 level)
+ARITHMETIC __u64 log_fresh_packets(__u64 tat)
 {
-	return (level & LOG_LOW_BITS) >> LOG_FRESH_SHIFT;
+	return (tat & LOG_LOW_BITS) >> LOG_FRESH_SHIFT;
 }
 
 /* Since the newest packet; LOG_SPAN if that has run out. */
-ARITHMETIC __u64 log_elapsed(const struct limit *limit, __u64 level, __u64 meter)
+ARITHMETIC __u64 log_elapsed(const struct limit *limit, __u64 tat, __u64 now_tokens)
 {
-	__u64 debt = level_debt(limit, level & ~LOG_LOW_BITS, meter & ~LOG_LOW_BITS);
+	__u64 debt = tat_debt(limit, tat & ~LOG_LOW_BITS, now_tokens & ~LOG_LOW_BITS);
 
 	return debt < LOG_SPAN ? LOG_SPAN - debt : 0;
 }

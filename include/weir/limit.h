@@ -17,20 +17,20 @@
 #define PACKET_SHIFT 30
 #define BYTE_SHIFT   18
 
-#define LEVEL_REFUSED 1ull /* since the bucket was last full; protects the slot */
-#define LEVEL_ROUGH   2ull /* charged on the cached clock; see bpf/bucket.h */
-#define LEVEL_FLAGS   (LEVEL_REFUSED | LEVEL_ROUGH)
+#define TAT_REFUSED   1ull /* since the bucket was last full; protects the slot */
+#define TAT_ESTIMATED 2ull /* charged on the cached clock; see bpf/bucket.h */
+#define TAT_FLAGS     (TAT_REFUSED | TAT_ESTIMATED)
 
 /* More than the largest aggregate costs. */
-#define HORIZON_MARGIN (1ull << 47)
+#define MAX_DEBT_MARGIN (1ull << 47)
 
 enum limit_flag {
 	LIMIT_REFUSES_ON_CACHED_CLOCK = 1 << 0,
 	LIMIT_ADMITS_ON_CACHED_CLOCK = 1 << 1,
-	LIMIT_RETIRED = 1 << 2,	 /* of an override that has gone, until its keys are converted */
-	LIMIT_SHARED = 1 << 3,	 /* the controller moves its one level itself */
-	LIMIT_STRICT = 1 << 4,	 /* not even a full bucket admits more than the burst */
-	LIMIT_LEDGERED = 1 << 5, /* a debt is no amount, and is never trimmed */
+	LIMIT_RETIRED = 1 << 2,	    /* of an override that has gone, until its keys are converted */
+	LIMIT_FLEET_SHARE = 1 << 3, /* the controller moves its one level itself */
+	LIMIT_STRICT = 1 << 4,	    /* not even a full bucket admits more than the burst */
+	LIMIT_COUNTS_SLOTS = 1 << 5, /* a debt is no amount, and is never trimmed */
 };
 
 struct limit {
@@ -43,7 +43,7 @@ struct limit {
 	};
 	__u64 window_ns; /* 0 for a meter that runs evenly */
 	__u64 burst;
-	__u64 horizon;
+	__u64 max_debt;
 	__u64 flags;
 };
 
@@ -58,35 +58,35 @@ static inline __attribute__((always_inline)) __u64 multiply_high(__u64 a, __u64 
 	return a_high * b_high + (first >> 32) + (second >> 32);
 }
 
-static inline __attribute__((always_inline)) __u64 limit_meter(const struct limit *limit,
+static inline __attribute__((always_inline)) __u64 token_clock(const struct limit *limit,
 							       __u64 now_ns)
 {
 	__u64 elapsed_ns = now_ns - limit->since_ns;
-	__u64 meter = limit->base;
+	__u64 now_tokens = limit->base;
 
 	if ((__s64)elapsed_ns <= 0)
-		return meter;
+		return now_tokens;
 	if (limit->window_ns)
-		return meter + elapsed_ns / limit->window_ns * limit->whole;
-	meter += elapsed_ns * limit->whole + multiply_high(elapsed_ns, limit->fraction);
-	return meter & ~LEVEL_FLAGS;
+		return now_tokens + elapsed_ns / limit->window_ns * limit->whole;
+	now_tokens += elapsed_ns * limit->whole + multiply_high(elapsed_ns, limit->fraction);
+	return now_tokens & ~TAT_FLAGS;
 }
 
 /* Without regard to the horizon. */
-static inline __attribute__((always_inline)) __u64 level_ahead(__u64 level, __u64 meter)
+static inline __attribute__((always_inline)) __u64 tat_ahead(__u64 tat, __u64 now_tokens)
 {
-	__u64 ahead = (level & ~LEVEL_FLAGS) - meter;
+	__u64 ahead = (tat & ~TAT_FLAGS) - now_tokens;
 
 	return (__s64)ahead > 0 ? ahead : 0;
 }
 
 /* `meter` must have been read after `level`. */
-static inline __attribute__((always_inline)) __u64 level_debt(const struct limit *limit,
-							      __u64 level, __u64 meter)
+static inline __attribute__((always_inline)) __u64 tat_debt(const struct limit *limit, __u64 tat,
+							    __u64 now_tokens)
 {
-	__u64 ahead = (level & ~LEVEL_FLAGS) - meter;
+	__u64 ahead = (tat & ~TAT_FLAGS) - now_tokens;
 
-	return ahead <= limit->horizon ? ahead : 0;
+	return ahead <= limit->max_debt ? ahead : 0;
 }
 
 /* A packet that costs more than the burst passes when the bucket is full. */
@@ -100,8 +100,8 @@ static inline __attribute__((always_inline)) int limit_admits(const struct limit
 /* After a change some keys may owe more than the burst, and the horizon stays wide for them. */
 static inline __attribute__((always_inline)) int limit_needs_trimming(const struct limit *limit)
 {
-	return limit->horizon != limit->burst + HORIZON_MARGIN &&
-	       !(limit->flags & (LIMIT_SHARED | LIMIT_LEDGERED));
+	return limit->max_debt != limit->burst + MAX_DEBT_MARGIN &&
+	       !(limit->flags & (LIMIT_FLEET_SHARE | LIMIT_COUNTS_SLOTS));
 }
 
 /* What the meter hands out in that long, on average. */

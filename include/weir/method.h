@@ -16,8 +16,8 @@ enum method {
 };
 
 /* With a ledger, a packet, byte or connection is 8 tokens, and a level has one more flag. */
-#define LEDGER_SHIFT 3
-#define LEVEL_LOCKED 4ull /* its ledger is being changed */
+#define COUNT_SHIFT 3
+#define TAT_LOCKED  4ull /* its ledger is being changed */
 
 /* A sliding window's meter jumps by this for each slot. Below it in a debt is the window's sum. */
 #define WINDOW_JUMP	 (1ull << 48)
@@ -35,7 +35,7 @@ enum method {
 #define OPENING_CELLS	       4
 #define OPEN_CELLS	       5
 
-#define LEDGER_MAX_WORDS LOG_MAX_PACKETS
+#define EXTENSION_MAX_WORDS LOG_MAX_PACKETS
 
 /* The bits of a level that are not part of its reading. */
 static inline __attribute__((always_inline)) __u64 method_low_bits(enum method method)
@@ -44,5 +44,5 @@ static inline __attribute__((always_inline)) __u64 method_low_bits(enum method m
 		return WARMTH_LOW_BITS;
 	if (method == METHOD_LOG)
 		return LOG_LOW_BITS;
-	return method >= METHOD_WINDOW ? LEVEL_FLAGS | LEVEL_LOCKED : LEVEL_REFUSED;
+	return method >= METHOD_WINDOW ? TAT_FLAGS | TAT_LOCKED : TAT_REFUSED;
 }

@@ -11,7 +11,7 @@ enum packet_flag {
 };
 
 /* Addresses and ports as they are in a header. An ICMP echo has its identifier for both ports. */
-struct endpoints {
+struct tuple {
 	struct address source;
 	struct address destination;
 	__u16 source_port;
@@ -20,12 +20,12 @@ struct endpoints {
 	__u8 family;
 	__u8 icmp_type;
 	__u8 tcp_flags;
-	__u32 link_group; /* these two as in struct link, where a rule needs them */
-	__u32 link_name;
+	__u32 interface_group; /* these two as in struct interface_info, where a rule needs them */
+	__u32 interface_name;
 };
 
 struct packet {
-	struct endpoints ends;
+	struct tuple tuple;
 	__u32 bytes;	/* of IP, summed over the segments */
 	__u32 segments; /* 1, but for an aggregate */
 	__u32 network_offset;

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "weir/ban.h"
-#include "weir/chore.h"
 #include "weir/event.h"
 #include "weir/key.h"
+#include "weir/maintenance.h"
 
 struct counter {
 	__u64 packets;
@@ -26,14 +26,14 @@ enum other_traffic {
 	OTHER_BANNED,
 	OTHER_MALFORMED,
 	OTHER_NOT_IP,
-	OTHER_ESSENTIAL,
+	OTHER_CONTROL,
 	OTHER_COUNT,
 };
 
 /* A policy and its predecessor are both live for a moment. The last is for built-in rules. */
 #define COUNTER_IDS (2 * MAX_RULES + 1)
 
-struct core_clock {
+struct cpu_clock {
 	__u64 now_ns;
 	__u32 jiffy;
 	__u32 packets;	 /* in this jiffy */
@@ -85,11 +85,11 @@ struct turn {
 
 /* A key that wants a slot. */
 struct newcomer {
-	__u64 level;
+	__u64 tat;
 	__u64 cost;
 	__u64 now_ns;
 	__u32 line; /* of its home, which had `door` when the key was not found */
-	__u32 door;
+	__u32 header;
 	__u32 tag;
 	__u32 owner;
 	__u32 slot;	   /* 1 + the one that it got */
@@ -105,7 +105,7 @@ struct last_refusal {
 	__u64 details;
 	struct address source;
 	struct address destination;
-	__u32 link_name;
+	__u32 interface_name;
 	__u16 counters;
 	__u16 payload_test; /* 0, or PAYLOAD_TESTED, PAYLOAD_MATCHED and the index of the rule */
 };
@@ -137,19 +137,19 @@ struct lane {
 	struct address mask;
 	__u64 family_word; /* of the seed, as are the next */
 	__u64 address_words[4];
-	__u64 meter; /* by the cached clock */
+	__u64 now_tokens; /* by the cached clock */
 	__u64 burst;
-	__u64 horizon;
+	__u64 max_debt;
 };
 
 /* One for each CPU, which runs one packet at a time. */
-struct core {
-	struct core_clock clock;
+struct cpu_state {
+	struct cpu_clock clock;
 	struct last_refusal refusal;
 	struct route route;
 	struct lane lane;
 	struct packet packet;
-	struct endpoints quoted; /* by an ICMP error */
+	struct tuple quoted; /* by an ICMP error */
 	struct rule_set matching;
 	struct rule_set sifting;
 	struct sampler sampler;
@@ -166,33 +166,34 @@ struct core {
 	struct rule_counters rules[COUNTER_IDS];
 } __attribute__((aligned(64)));
 
-enum link_ingress {
+enum ingress_hook {
 	INGRESS_NATIVE,
 	INGRESS_GENERIC,
 	INGRESS_TC,
 };
 
-/* An interface that weir is attached to. It lies at most LINK_PROBES past its ifindex. */
-struct link {
+/* An interface that weir is attached to. It lies at most INTERFACE_PROBES past its ifindex. */
+struct interface_info {
 	__u32 ifindex; /* 0 if unused */
 	__u32 group;   /* a hash of its bond's name, or of its own; the low 16 bits are not all 0 */
 	__u32 name_hash;
 	__u32 mtu;
 	__u8 ingress;
-	__u8 raw_ip;	/* no Ethernet header */
-	__u8 stands_in; /* a copy of its bond's entry, for a member that weir is not attached to */
+	__u8 raw_ip;	   /* no Ethernet header */
+	__u8 is_bond_copy; /* a copy of its bond's entry, for a member that weir is not attached to
+			    */
 	__u8 reserved;
 	char name[16];
 };
 
-#define LINK_SLOTS  2048
-#define LINK_PROBES 8
+#define INTERFACE_SLOTS	 2048
+#define INTERFACE_PROBES 8
 
 #define DHCP_REQUESTS 256
 
 /* The padding keeps what cores write apart from what they only read. */
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
-struct shared {
+struct global_state {
 	__u64 cached_ns __attribute__((aligned(64)));
 	__u64 busy_ns; /* about when any core was last busy, or close to it */
 
@@ -215,15 +216,16 @@ struct shared {
 	__u64 bans_unreported;
 	__u64 samples_lost;
 	__u64 sample_due_ns[COUNTER_IDS] __attribute__((aligned(64)));
-	struct chore chore;
+	struct maintenance_job job;
 	struct own_flow own_flows[MAX_OWN_FLOWS];
 	__u64 own_ports[PORT_COUNT / 64]; /* their local ports */
 
-	struct link links[LINK_SLOTS] __attribute__((aligned(64)));
+	struct interface_info interfaces[INTERFACE_SLOTS] __attribute__((aligned(64)));
 	__u64 opened_ports[PORT_COUNT / 64]; /* local ports that have ever opened a flow */
-	__u64 asking_ports[PORT_COUNT / 64]; /* or, not being client ports, only a UDP query */
-	__u64 held_ports[PORT_COUNT / 64];   /* by UDP servers that were there before weir */
-	__u64 unsure_until_ns;		     /* answers to unseen requests may still be leaving */
-	__u64 asked[2][PORT_COUNT];	     /* see bpf/asked.h */
-	__u32 dhcp_requests[DHCP_REQUESTS];  /* the transaction numbers that this host has sent */
+	__u64 query_opened_ports[PORT_COUNT /
+				 64];	    /* or, not being client ports, only a UDP query */
+	__u64 held_ports[PORT_COUNT / 64];  /* by UDP servers that were there before weir */
+	__u64 unsure_until_ns;		    /* answers to unseen requests may still be leaving */
+	__u64 unsolicited[2][PORT_COUNT];   /* see bpf/asked.h */
+	__u32 dhcp_requests[DHCP_REQUESTS]; /* the transaction numbers that this host has sent */
 };

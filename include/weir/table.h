@@ -17,13 +17,13 @@
 #define TABLE_MIN_SETS 1024
 #define TAG_SHIFT      23
 
-struct set {
-	__u32 door;	      /* taken to give a slot to another key; see bpf/table.h */
+struct table_set {
+	__u32 header;	      /* taken to give a slot to another key; see bpf/table.h */
 	__u32 tags[SET_WAYS]; /* 0 is an empty slot */
 	__u64 values[SET_WAYS];
 };
 
-_Static_assert(sizeof(struct set) == 64, "a set is one cache line");
+_Static_assert(sizeof(struct table_set) == 64, "a set is one cache line");
 
 #define TABLE_SETS_FOR(keys) (((keys) + 7) / 8 * 2)
 #define TABLE_LINES(sets)    ((sets) + (sets) / 2)
@@ -32,21 +32,21 @@ _Static_assert(sizeof(struct set) == 64, "a set is one cache line");
  * Tables hang in maps of maps. The verifier inlines a look-up only if all tables of one such map
  * are of one size, so the two usual sizes have a shelf each.
  */
-enum shelf {
-	SHELF_DEFAULT,
-	SHELF_PAGE,
-	SHELF_OTHER,
-	SHELF_COUNT,
+enum size_class {
+	CLASS_KEYS,
+	CLASS_SMALL,
+	CLASS_OTHER,
+	CLASS_COUNT,
 };
 
-#define SHELF_DEFAULT_LINES TABLE_LINES(TABLE_SETS_FOR(65536))
-#define SHELF_PAGE_LINES    64
-#define TABLE_IDS	    4096
+#define CLASS_KEYS_LINES  TABLE_LINES(TABLE_SETS_FOR(65536))
+#define CLASS_SMALL_LINES 64
+#define TABLE_IDS	  4096
 
 struct table_ref {
 	__u32 sets; /* its homes, or for a plain array its lines; 0 if there is no table */
 	__u16 id;
-	__u16 shelf;
+	__u16 size_class;
 };
 
 #define SEED_WORDS 16
@@ -64,7 +64,7 @@ enum seed_word {
 	SEED_SECOND_ADDRESS = 4,
 	SEED_PORTS = 8,
 	SEED_KIND,
-	SEED_LINK,
+	SEED_INTERFACE,
 	SEED_NUMBER,
 	SEED_FAMILY, /* and the next */
 };
@@ -100,7 +100,7 @@ static inline __attribute__((always_inline)) __u32 hash_tag(__u64 hash)
 	return tag ? tag : 1;
 }
 
-static inline __attribute__((always_inline)) __u32 spill_line(__u32 home, __u32 sets)
+static inline __attribute__((always_inline)) __u32 overflow_line(__u32 home, __u32 sets)
 {
 	return sets + home / 2;
 }

@@ -38,10 +38,10 @@ static void member_gets_its_own_rules_and_those_of_its_bond(void **state)
 		LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame,
 			    .data_size_in = sizeof(frame));
 
-		rig.datapath->maps.shared->links[RIG_IFINDEX] =
-			(struct link){.ifindex = RIG_IFINDEX,
-				      .group = link_name_hash(cases[i].group),
-				      .name_hash = link_name_hash(cases[i].name)};
+		rig.datapath->maps.global->interfaces[RIG_IFINDEX] =
+			(struct interface_info){.ifindex = RIG_IFINDEX,
+						.group = interface_name_hash(cases[i].group),
+						.name_hash = interface_name_hash(cases[i].name)};
 		assert_int_equal(bpf_prog_test_run_opts(rig.program_fd, &run), 0);
 		for (size_t rule = 0; rule < ARRAY_SIZE(cases[i].totals); rule++)
 			assert_int_equal(datapath_rule_counters(rig.datapath, rule).passed.packets,

@@ -32,10 +32,10 @@ static void change(struct simulator **simulator, const char *algorithm, const st
 	if (*simulator) {
 		struct datapath *datapath = simulator_datapath(*simulator);
 
-		datapath->maps.shared->replay_ns = START_NS + stage->at_ms * NS_PER_MS;
+		datapath->maps.global->replay_ns = START_NS + stage->at_ms * NS_PER_MS;
 		rig_apply(&(struct rig){.datapath = datapath}, text);
 	} else if (policy_parse(text, strlen(text), "test", &policy, &err) ||
-		   simulator_open(&policy, &(struct orders){0}, simulator, &err)) {
+		   simulator_open(&policy, &(struct runtime_entries){0}, simulator, &err)) {
 		fail_msg("%s", err.text);
 	}
 }

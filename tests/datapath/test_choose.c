@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "datapath/choose.h"
+#include "datapath/attach/choose.h"
 
 static struct interface devices[] = {
 	{.index = 1, .name = "lo", .loopback = true},  {.index = 2, .name = "eth0", .master = 4},

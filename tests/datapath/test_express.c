@@ -17,7 +17,7 @@
 #include <bpf/bpf.h>
 
 #include "base/clock.h"
-#include "datapath/links.h"
+#include "datapath/attach/interfaces.h"
 #include "datapath/names.h"
 #include "support/generate.h"
 #include "support/random.h"
@@ -29,7 +29,7 @@
 struct side {
 	struct datapath *datapath;
 	struct programs programs;
-	struct core *core;
+	struct cpu_state *cpu;
 	bool busy;
 };
 
@@ -43,19 +43,19 @@ struct tally {
 static void side_open(struct side *side, const char *text)
 {
 	CLEANUP(policy_free) struct policy policy = {0};
-	CLEANUP(orders_free) struct orders orders = {0};
+	CLEANUP(runtime_entries_free) struct runtime_entries runtime = {0};
 	struct error err;
 
 	if (datapath_open(NULL, &side->datapath, &err) ||
 	    policy_parse(text, strlen(text), "test", &policy, &err) ||
-	    lists_load(&policy, &orders.lists, NULL, NULL, &err) ||
-	    datapath_apply(side->datapath, &policy, &orders, &err))
+	    lists_load(&policy, &runtime.lists, NULL, NULL, &err) ||
+	    datapath_apply(side->datapath, &policy, &runtime, &err))
 		fail_msg("%s\n%s", err.text, text);
 	/* Without the handover, XDP judges every packet itself. */
 	side->programs = programs_for(&side->datapath->maps,
 				      side->datapath->config->features & ~FEATURE_HANDOVER);
-	side->core = &side->datapath->maps.cores[sched_getcpu()];
-	links_note_least_mtu(side->datapath->maps.shared);
+	side->cpu = &side->datapath->maps.cpus[sched_getcpu()];
+	interface_info_note_least_mtu(side->datapath->maps.global);
 }
 
 static void side_close(struct side *side)
@@ -67,7 +67,7 @@ static void side_close(struct side *side)
 static bool side_passes(struct side *side, const struct sketch *sketch)
 {
 	uint8_t frame[SKETCH_FRAME_BYTES];
-	uint32_t link = link_name_hash(sketch_interface(sketch));
+	uint32_t link = interface_name_hash(sketch_interface(sketch));
 	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame,
 		    .data_size_in = sketch_frame(sketch, frame));
 	bool outbound = sketch_is_outbound(sketch);
@@ -79,11 +79,11 @@ static bool side_passes(struct side *side, const struct sketch *sketch)
 	fd = programs_get(&side->programs, outbound ? PROGRAM_EGRESS : PROGRAM_XDP, &err);
 	if (fd < 0)
 		fail_msg("%s", err.text);
-	side->datapath->maps.shared->links[RIG_IFINDEX] =
-		(struct link){.ifindex = RIG_IFINDEX, .group = link, .name_hash = link};
-	side->core->clock.packets = side->busy ? 1000000 : 0;
-	side->core->clock.countdown = side->busy ? 1000000 : 0;
-	side->core->generation = 0; /* only the full path sets it */
+	side->datapath->maps.global->interfaces[RIG_IFINDEX] =
+		(struct interface_info){.ifindex = RIG_IFINDEX, .group = link, .name_hash = link};
+	side->cpu->clock.packets = side->busy ? 1000000 : 0;
+	side->cpu->clock.countdown = side->busy ? 1000000 : 0;
+	side->cpu->generation = 0; /* only the full path sets it */
 	assert_int_equal(bpf_prog_test_run_opts(fd, &run), 0);
 	return outbound || run.retval == XDP_PASS;
 }
@@ -93,37 +93,37 @@ static bool counters_agree(const struct side *a, const struct side *b)
 	for (size_t i = 0; i < a->datapath->config->rule_count; i++) {
 		uint32_t id = a->datapath->config->rules[i].counters;
 
-		if (memcmp(&a->core->rules[id], &b->core->rules[id],
-			   sizeof(struct rule_counters)) != 0)
+		if (memcmp(&a->cpu->rules[id], &b->cpu->rules[id], sizeof(struct rule_counters)) !=
+		    0)
 			return false;
 	}
-	return !memcmp(a->core->other, b->core->other, sizeof(a->core->other));
+	return !memcmp(a->cpu->other, b->cpu->other, sizeof(a->cpu->other));
 }
 
 static void compare_packet(struct side *busy, struct side *idle, const struct sketch *sketch,
 			   struct tally *tally, const char *text)
 {
-	struct shared *shared = busy->datapath->maps.shared;
-	const struct last_refusal last = busy->core->refusal;
-	const __u64 *limited = &busy->core->rules[last.counters].limited.packets;
-	uint64_t bans = shared->bans_version, limited_before = *limited;
+	struct global_state *global = busy->datapath->maps.global;
+	const struct last_refusal last = busy->cpu->refusal;
+	const __u64 *limited = &busy->cpu->rules[last.counters].limited.packets;
+	uint64_t bans = global->bans_version, limited_before = *limited;
 	bool passed = side_passes(busy, sketch);
 
 	if (passed != side_passes(idle, sketch) || !counters_agree(busy, idle))
 		fail_msg("the paths differ on a packet that the busy one %s: %s\n%s",
 			 passed ? "passed" : "dropped", sketch_describe(sketch), text);
 	if (!sketch_is_outbound(sketch)) {
-		assert_true(idle->core->generation);
-		if (!busy->core->generation) {
+		assert_true(idle->cpu->generation);
+		if (!busy->cpu->generation) {
 			tally->passed += passed;
 			tally->dropped += !passed;
 			tally->repeated += *limited != limited_before &&
-					   !memcmp(&last, &busy->core->refusal, sizeof(last));
+					   !memcmp(&last, &busy->cpu->refusal, sizeof(last));
 		}
 	}
 	/* Until the cached clock moves, a repeat is blamed on one rule though another refuses. */
-	if (passed || bans != shared->bans_version)
-		shared->cached_ns++;
+	if (passed || bans != global->bans_version)
+		global->cached_ns++;
 }
 
 static void compare_policy(uint64_t seed, struct tally *tally)
@@ -190,14 +190,14 @@ static bool lane_send(struct side *side, struct lane_key keys[LANE_KEYS], uint64
 	bool passed;
 
 	side->busy = random_below(random, 4);
-	side->datapath->maps.shared->busy_ns = 0;
+	side->datapath->maps.global->busy_ns = 0;
 	passed = side_passes(side, &sketch);
-	if (!side->core->generation)
-		assert_int_equal(side->core->route.kind, ROUTE_LANE);
+	if (!side->cpu->generation)
+		assert_int_equal(side->cpu->route.kind, ROUTE_LANE);
 	if (!key->passed)
-		key->first_was_rough = !side->core->clock.exact;
+		key->first_was_rough = !side->cpu->clock.exact;
 	key->passed += passed;
-	return !passed && !side->core->generation;
+	return !passed && !side->cpu->generation;
 }
 
 /* Rates that have a lane refill too fast for exact counts, so a slow one is given their flags. */
@@ -221,7 +221,7 @@ static void lane_shares_its_buckets_with_the_full_path(void **state)
 			limit->flags |= LIMIT_ADMITS_ON_CACHED_CLOCK;
 			limit->base += 2 * limit->burst;
 		}
-		side.datapath->maps.shared->cached_ns++;
+		side.datapath->maps.global->cached_ns++;
 		for (uint64_t i = 0; i < packets; i++)
 			dropped_early += lane_send(&side, keys, &random);
 		for (size_t i = 0; i < LANE_KEYS; i++) {
@@ -252,18 +252,18 @@ static uint64_t quiet_burst(struct side *side, bool second_network)
 static void new_key_pays_for_a_rough_charge_only_while_a_core_is_busy(void **state)
 {
 	struct side side = {0};
-	struct shared *shared;
+	struct global_state *global;
 
 	(void)state;
 	rig_need_root();
 	stay_on_this_core();
 	side_open(&side, "rules: " LANE_RULE(53));
 	side.datapath->config->rules[0].limit.flags |= LIMIT_ADMITS_ON_CACHED_CLOCK;
-	shared = side.datapath->maps.shared;
+	global = side.datapath->maps.global;
 	assert_int_equal(quiet_burst(&side, false), LANE_BURST);
-	assert_int_equal(shared->busy_ns, 0);
+	assert_int_equal(global->busy_ns, 0);
 
-	shared->busy_ns = boot_ns() + NS_PER_DAY;
+	global->busy_ns = boot_ns() + NS_PER_DAY;
 	assert_int_equal(quiet_burst(&side, true), LANE_BURST - 1);
 	side_close(&side);
 }

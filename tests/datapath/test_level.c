@@ -9,8 +9,8 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
-#include "datapath/chores.h"
-#include "datapath/level.h"
+#include "datapath/inspect/usage.h"
+#include "datapath/maps/maintenance.h"
 #include "datapath/simulator.h"
 #include "support/random.h"
 #include "support/rig.h"
@@ -20,18 +20,18 @@
 #define MINUTE_NS (60 * NS_PER_SECOND)
 #define STEPS	  10
 
-static struct level_reading read_at(const struct datapath *datapath, uint64_t hash, uint64_t now_ns)
+static struct key_usage read_at(const struct datapath *datapath, uint64_t hash, uint64_t now_ns)
 {
 	const struct rule_config *rule = datapath_rule_at(datapath, 0);
-	CLEANUP(store_view_close) struct store_view view = {0};
+	CLEANUP(rule_view_close) struct rule_view view = {0};
 	struct error err;
 	ssize_t slot;
 
-	if (store_view_open(&datapath->maps, rule, &view, &err))
+	if (rule_view_open(&datapath->maps, rule, &view, &err))
 		fail_msg("%s", err.text);
-	slot = rule->key_parts ? table_search(&view.sets, &rule->store.table, hash) : 0;
-	return slot < 0 ? level_outlook(&view, slot, 0, now_ns)
-			: level_read(&view, (size_t)slot, now_ns);
+	slot = rule->key_parts ? table_search(&view.sets, &rule->tables.table, hash) : 0;
+	return slot < 0 ? usage_outlook(&view, slot, 0, now_ns)
+			: usage_read(&view, (size_t)slot, now_ns);
 }
 
 static bool passes(struct simulator *simulator, uint64_t now_ns)
@@ -55,26 +55,26 @@ static void check_readings(const char *keys, struct simulator *simulator)
 
 	assert_true(passes(simulator, now_ns));
 	for (int round = 0; round < 100; round++) {
-		struct level_reading level;
+		struct key_usage tat;
 		int packets = 0;
 
 		now_ns += random_below(&seed, 3000) * NS_PER_MS;
 		passes(simulator, now_ns);
 		now_ns += random_below(&seed, 700) * NS_PER_MS;
-		level = read_at(datapath, 0, now_ns);
+		tat = read_at(datapath, 0, now_ns);
 		while (passes(simulator, now_ns))
 			packets++;
 		if (strstr(keys, "warm-up")
-			    ? packets > MAX(level.remaining + 0.01, 0) ||
-				      (!packets && level.remaining > 1)
-			    : packets != MAX(floor(level.remaining) + !!strstr(keys, "leaky"), 0))
-			fail_msg("%s: %g remained, and %d passed", keys, level.remaining, packets);
+			    ? packets > MAX(tat.remaining + 0.01, 0) ||
+				      (!packets && tat.remaining > 1)
+			    : packets != MAX(floor(tat.remaining) + !!strstr(keys, "leaky"), 0))
+			fail_msg("%s: %g remained, and %d passed", keys, tat.remaining, packets);
 
-		level = read_at(datapath, 0, now_ns);
-		assert_true(read_at(datapath, 0, now_ns + level.reset_after_ns - 1000).used > 0);
-		assert_true(read_at(datapath, 0, now_ns + level.reset_after_ns + 1).used == 0);
-		now_ns += level.retry_after_ns;
-		if (level.retry_after_ns > 1000 && passes(simulator, now_ns - 1000))
+		tat = read_at(datapath, 0, now_ns);
+		assert_true(read_at(datapath, 0, now_ns + tat.reset_after_ns - 1000).used > 0);
+		assert_true(read_at(datapath, 0, now_ns + tat.reset_after_ns + 1).used == 0);
+		now_ns += tat.retry_after_ns;
+		if (tat.retry_after_ns > 1000 && passes(simulator, now_ns - 1000))
 			fail_msg("%s: a packet passed before its time", keys);
 		if (!passes(simulator, ++now_ns))
 			fail_msg("%s: a packet was refused after its time", keys);
@@ -102,18 +102,18 @@ static void reading_foretells_what_the_kernel_does(void **state)
 		struct error err;
 
 		if (policy_parse(text, strlen(text), "test", &policy, &err) ||
-		    simulator_open(&policy, &(struct orders){0}, &simulator, &err))
+		    simulator_open(&policy, &(struct runtime_entries){0}, &simulator, &err))
 			fail_msg("%s", err.text);
 		check_readings(rules[i], simulator);
 		simulator_close(simulator);
 	}
 }
 
-static void raise_key(struct datapath *datapath, struct chore_debt debt)
+static void raise_key(struct datapath *datapath, struct job_debt debt)
 {
 	struct error err;
 
-	if (chores_raise_debts(datapath, &debt, 1, &err))
+	if (maintenance_raise_debts(datapath, &debt, 1, &err))
 		fail_msg("%s", err.text);
 }
 
@@ -128,8 +128,8 @@ static void check_raises(struct datapath *datapath, uint64_t *seed)
 	for (int i = 0; i < 6; i++) {
 		uint64_t amount = 1 + random_below(seed, 20), hours = random_below(seed, STEPS + 1);
 
-		raise_key(datapath, (struct chore_debt){hash, amount << LEDGER_SHIFT,
-							start_ns + hours * 60 * MINUTE_NS});
+		raise_key(datapath, (struct job_debt){hash, amount << COUNT_SHIFT,
+						      start_ns + hours * 60 * MINUTE_NS});
 		for (uint64_t hour = 0; hour <= STEPS; hour++) {
 			wanted[hour] = MAX(wanted[hour], hour < hours ? amount : 0);
 			assert_int_equal(
@@ -161,8 +161,8 @@ static void raised_ledger_holds_the_most_that_it_was_told(void **state)
 
 	rig_apply(&rig, "rules: {name: r, rate: 1/hour, burst: 101, warm-up: 10h}");
 	assert_int_equal(round(read_at(rig.datapath, 1, boot_ns()).remaining), 1);
-	raise_key(rig.datapath, (struct chore_debt){1, 30ull << PACKET_SHIFT, .warmth = WARM});
-	raise_key(rig.datapath, (struct chore_debt){1, 40ull << PACKET_SHIFT, .warmth = 1});
+	raise_key(rig.datapath, (struct job_debt){1, 30ull << PACKET_SHIFT, .warmth = WARM});
+	raise_key(rig.datapath, (struct job_debt){1, 40ull << PACKET_SHIFT, .warmth = 1});
 	assert_int_equal(round(read_at(rig.datapath, 1, boot_ns()).remaining), 61);
 	datapath_close(rig.datapath);
 }

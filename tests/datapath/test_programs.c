@@ -22,7 +22,7 @@ static const struct {
 	{FEATURE_OVER_16_RULES, FEATURE_SEVERAL_RULES},
 	{FEATURE_WIDE_BANS, FEATURE_BANS},
 	{FEATURE_KNOWN | FEATURE_CONNECTIONS, FEATURE_ESTABLISHED},
-	{FEATURE_TALLIES, FEATURE_FLEET},
+	{FEATURE_HEAVY_KEYS, FEATURE_FLEET},
 	{FEATURE_TIED_FILES, FEATURE_INTERFACES},
 };
 
@@ -92,7 +92,7 @@ static void loads_with_mixes_of_features(void **state)
 
 static void the_chore_program_loads(void **state)
 {
-	assert_int_equal(refusals(FEATURES_OF_CHORES, PROGRAM_CHORE, PROGRAM_CHORE), 0);
+	assert_int_equal(refusals(FEATURES_OF_CHORES, PROGRAM_MAINTENANCE, PROGRAM_MAINTENANCE), 0);
 }
 
 int main(void)

@@ -46,7 +46,7 @@ static void fast_keys_on_two_cores_get_their_rate(void **state)
 	start_ns = boot_ns();
 	rig_start(&rig, sources);
 	rig_wait_for_packets(&rig, 4 * sources * burst);
-	assert_true(rig.datapath->maps.shared->busy_ns >= start_ns);
+	assert_true(rig.datapath->maps.global->busy_ns >= start_ns);
 	finish(&rig);
 	assert_in_range(rig.passed, sources * (burst - 1),
 			sources * (burst + (boot_ns() - start_ns) / packet_ns));
@@ -63,7 +63,7 @@ static void drained_keys_stay_drained_through_changes(void **state)
 	};
 	struct rig rig;
 
-	rig_open(&rig, RULE(""), FEATURE_OVERRIDES | FEATURE_MOVING);
+	rig_open(&rig, RULE(""), FEATURE_OVERRIDES | FEATURE_RESIZE);
 	rig_start(&rig, 1000);
 	rig_wait_for_packets(&rig, 10000);
 	for (size_t i = 0; i < 4 * ARRAY_SIZE(policies); i++) {
@@ -167,7 +167,7 @@ static void every_algorithm_keeps_its_keys_through_changes(void **state)
 		uint64_t start_ns;
 		struct rig rig;
 
-		open_promise(&rig, promise, "", FEATURE_OVERRIDES | FEATURE_MOVING);
+		open_promise(&rig, promise, "", FEATURE_OVERRIDES | FEATURE_RESIZE);
 		start_ns = boot_ns();
 		rig_start(&rig, 1000);
 		for (unsigned int change = 0; change < 4; change++) {

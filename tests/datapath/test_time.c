@@ -14,11 +14,11 @@
 #include "base/clock.h"
 #include "daemon/change.h"
 #include "daemon/report.h"
+#include "datapath/maps/tables.h"
 #include "datapath/simulator.h"
-#include "datapath/tables.h"
 #include "support/random.h"
 #include "support/rig.h"
-#include "weir/stamp.h"
+#include "weir/timestamp.h"
 
 #define HOUR_NS (3600 * NS_PER_SECOND)
 #define DAY_NS	(24 * HOUR_NS)
@@ -40,7 +40,7 @@ static int passed_from(const struct rig *rig, uint32_t source)
 
 static struct view view_of(const struct datapath *datapath, const struct rule_config *rule)
 {
-	const struct table_ref *table = &rule->store.table;
+	const struct table_ref *table = &rule->tables.table;
 	struct view view = {0};
 	struct error err;
 
@@ -59,22 +59,22 @@ static void age_doors(struct datapath *datapath)
 	const struct rule_config *rule = datapath_rule_at(datapath, 0);
 	CLEANUP(view_close) struct view view = view_of(datapath, rule);
 
-	for (uint32_t line = 0; line < rule->store.table.sets; line++)
-		((struct set *)view.data)[line].door = (1u << 30) - 1;
+	for (uint32_t line = 0; line < rule->tables.table.sets; line++)
+		((struct table_set *)view.data)[line].header = (1u << 30) - 1;
 }
 
 static void age_generation(struct datapath *datapath)
 {
-	datapath->maps.shared->generation |= UINT32_MAX - 1;
+	datapath->maps.global->generation |= UINT32_MAX - 1;
 }
 
 static void age_cores(struct datapath *datapath)
 {
 	for (int i = 0; i < libbpf_num_possible_cpus(); i++) {
-		struct core *core = &datapath->maps.cores[i];
-		struct rule_counters *counters = &core->rules[datapath->config->rules[0].counters];
+		struct cpu_state *cpu = &datapath->maps.cpus[i];
+		struct rule_counters *counters = &cpu->rules[datapath->config->rules[0].counters];
 
-		core->clock = (struct core_clock){.jiffy = UINT32_MAX, .packets = UINT32_MAX};
+		cpu->clock = (struct cpu_clock){.jiffy = UINT32_MAX, .packets = UINT32_MAX};
 		counters->passed = counters->limited = (struct counter){UINT64_MAX, UINT64_MAX};
 	}
 }
@@ -112,7 +112,7 @@ static void counter_in_json_is_exact_and_never_negative(void **state)
 		json_auto_t *report = NULL;
 		json_int_t packets = -1;
 
-		rig.datapath->maps.cores->rules[datapath_rule_at(rig.datapath, 0)->counters]
+		rig.datapath->maps.cpus->rules[datapath_rule_at(rig.datapath, 0)->counters]
 			.passed.packets += starts[i] - now;
 		assert_int_equal(passed_from(&rig, i), BURST);
 		report = report_counters(rig.datapath);
@@ -129,7 +129,7 @@ static void maintain(struct datapath *datapath)
 	struct error err;
 
 	datapath->config->rules[0].sweep_period_ns = 0;
-	datapath->stamps_swept_ns = boot_ns() - 30 * DAY_NS;
+	datapath->timestamps_swept_ns = boot_ns() - 30 * DAY_NS;
 	for (int tick = 0; tick < 3; tick++)
 		if (datapath_maintain(datapath, &err))
 			fail_msg("%s", err.text);
@@ -137,21 +137,22 @@ static void maintain(struct datapath *datapath)
 
 static void controller_keeps_idle_levels_ahead_of_a_turning_meter(void **state)
 {
-	static const size_t turning[] = {0, RULE_ESSENTIAL_IN, RULE_REJECTIONS};
+	static const size_t turning[] = {0, RULE_CONTROL_IN, RULE_REJECTIONS};
 	struct rule_config *rules;
-	struct shared *shared;
-	struct set *essential;
+	struct global_state *global;
+	struct table_set *essential;
 	struct view view;
 	struct rig rig;
 
 	rig_open(&rig, POLICY, 0);
-	shared = rig.datapath->maps.shared;
+	global = rig.datapath->maps.global;
 	rules = rig.datapath->config->rules;
-	view = view_of(rig.datapath, &rules[RULE_ESSENTIAL_IN]);
+	view = view_of(rig.datapath, &rules[RULE_CONTROL_IN]);
 	essential = view.data;
-	*essential = (struct set){.tags = {1}, .values = {1ull << 46}};
-	shared->rejections = 1ull << 46;
-	shared->asked[0][0] = ((boot_ns() >> ASKED_EPOCH_SHIFT) + 100) << 2 * ASKED_BITS | 1;
+	*essential = (struct table_set){.tags = {1}, .values = {1ull << 46}};
+	global->rejections = 1ull << 46;
+	global->unsolicited[0][0] =
+		((boot_ns() >> UNSOLICITED_EPOCH_SHIFT) + 100) << 2 * UNSOLICITED_BITS | 1;
 	assert_int_equal(passed_from(&rig, 1), BURST);
 
 	for (int quarter = 0; quarter < 4; quarter++) {
@@ -164,13 +165,12 @@ static void controller_keeps_idle_levels_ahead_of_a_turning_meter(void **state)
 	for (size_t i = 1; i < ARRAY_SIZE(turning); i++) {
 		const struct limit *limit = &rules[turning[i]].limit;
 
-		assert_int_equal(level_debt(limit,
-					    i == 1 ? essential->values[0] : shared->rejections,
-					    limit_meter(limit, boot_ns())),
+		assert_int_equal(tat_debt(limit, i == 1 ? essential->values[0] : global->rejections,
+					  token_clock(limit, boot_ns())),
 				 0);
 	}
-	assert_in_range((uint16_t)((boot_ns() >> ASKED_EPOCH_SHIFT) -
-				   (shared->asked[0][0] >> 2 * ASKED_BITS)),
+	assert_in_range((uint16_t)((boot_ns() >> UNSOLICITED_EPOCH_SHIFT) -
+				   (global->unsolicited[0][0] >> 2 * UNSOLICITED_BITS)),
 			2, 100);
 	view_close(&view);
 	close(rig.program_fd);
@@ -196,13 +196,13 @@ static void bans_and_allows_end_on_time_and_never_come_round(void **state)
 {
 	static const uint64_t ends_ns[] = {HOUR_NS, CHANGE_MAX_NS, FOREVER_NS};
 	static const uint64_t times_ns[] = {HOUR_NS - 1,
-					    HOUR_NS + ORDER_TICK_NS,
+					    HOUR_NS + RUNTIME_TICK_NS,
 					    CHANGE_MAX_NS - 1,
-					    CHANGE_MAX_NS + ORDER_TICK_NS,
-					    (ORDER_TICK_NS << 32) + 1,
-					    (ORDER_TICK_NS << 33) + 1};
+					    CHANGE_MAX_NS + RUNTIME_TICK_NS,
+					    (RUNTIME_TICK_NS << 32) + 1,
+					    (RUNTIME_TICK_NS << 33) + 1};
 	CLEANUP(policy_free) struct policy policy = {0};
-	CLEANUP(orders_free) struct orders orders = {0};
+	CLEANUP(runtime_entries_free) struct runtime_entries runtime = {0};
 	struct simulator *simulator = NULL;
 	struct error err;
 
@@ -212,12 +212,12 @@ static void bans_and_allows_end_on_time_and_never_come_round(void **state)
 		struct prefix allowed =
 			prefix_from_bytes(FAMILY_IPV4, (uint8_t[]){10, 0, 1, i}, 32);
 
-		*vector_add(&orders.bans) = (struct timed_prefix){banned, ends_ns[i]};
-		*vector_add(&orders.bans) = (struct timed_prefix){allowed, FOREVER_NS};
-		*vector_add(&orders.allows) = (struct timed_prefix){allowed, ends_ns[i]};
+		*vector_add(&runtime.bans) = (struct timed_prefix){banned, ends_ns[i]};
+		*vector_add(&runtime.bans) = (struct timed_prefix){allowed, FOREVER_NS};
+		*vector_add(&runtime.allows) = (struct timed_prefix){allowed, ends_ns[i]};
 	}
 	if (policy_parse(POLICY, strlen(POLICY), "test", &policy, &err) ||
-	    simulator_open(&policy, &orders, &simulator, &err))
+	    simulator_open(&policy, &runtime, &simulator, &err))
 		fail_msg("%s", err.text);
 	for (size_t at = 0; at < ARRAY_SIZE(times_ns); at++) {
 		for (uint32_t i = 0; i < ARRAY_SIZE(ends_ns); i++) {
@@ -236,7 +236,7 @@ static void stepping_clock_neither_adds_windows_nor_holds_one_open(void **state)
 	const struct rule rule = {.algorithm = ALGORITHM_FIXED_WINDOW};
 	const struct allowance daily = {{.count = 10, .period_ns = DAY_NS}, 10, &rule};
 	struct moment now = {365 * DAY_NS, 20000 * DAY_NS};
-	struct limit limit = meter_plan(&daily, NULL, now);
+	struct limit limit = limit_plan(&daily, NULL, now);
 	uint64_t seed = 1, opened = 0, opened_at_hour = 0;
 
 	for (uint64_t hour = 1; hour <= 365 * 24ull; hour++) {
@@ -246,10 +246,10 @@ static void stepping_clock_neither_adds_windows_nor_holds_one_open(void **state)
 		now.utc_ns += HOUR_NS;
 		if (!random_below(&seed, 4))
 			now.utc_ns += (random_below(&seed, 200000) - 100000) * NS_PER_SECOND;
-		limit = meter_plan(&daily, &limit, now);
-		assert_false(meter_is_misaligned(&limit, now));
+		limit = limit_plan(&daily, &limit, now);
+		assert_false(limit_is_misaligned(&limit, now));
 
-		windows = limit_meter(&limit, now.boot_ns) / limit.whole;
+		windows = token_clock(&limit, now.boot_ns) / limit.whole;
 		assert_in_range(windows, opened, hour / 24);
 		opened_at_hour = windows > opened ? hour : opened_at_hour;
 		opened = windows;

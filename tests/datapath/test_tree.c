@@ -6,11 +6,11 @@
 
 #include <cmocka.h>
 
-#include "datapath/tree.h"
+#include "datapath/compile/range_tree.h"
 #include "support/random.h"
 
-static uint32_t look_up(const struct book *book, const struct tree *tree, enum family family,
-			const struct address *address)
+static uint32_t look_up(const struct range_map *range_map, const struct range_tree *tree,
+			enum family family, const struct address *address)
 {
 	uint32_t value = tree->root, step = tree->first_step;
 	uint32_t bit = (address->high >> FILTER_SHIFT(family)) % FILTER_BITS;
@@ -18,13 +18,13 @@ static uint32_t look_up(const struct book *book, const struct tree *tree, enum f
 	if (address->high - tree->widest_first < tree->widest_span)
 		return tree->widest_value;
 	if (!tree_may_hold(tree, address) ||
-	    (tree->filter && !(book->pages.items[tree->filter + bit / 64 / FILTER_PAGE_WORDS]
+	    (tree->filter && !(range_map->pages.items[tree->filter + bit / 64 / FILTER_PAGE_WORDS]
 					       .filter[bit / 64 % FILTER_PAGE_WORDS] >>
 				       bit % 64 &
 			       1)))
 		return 0;
-	for (int level = 0; level < tree->depth; level++, step = page_entries(family) / 2)
-		value = page_search(&book->pages.items[value], family, address, step);
+	for (int tat = 0; tat < tree->depth; tat++, step = page_entries(family) / 2)
+		value = page_search(&range_map->pages.items[value], family, address, step);
 	return value;
 }
 
@@ -76,9 +76,9 @@ static void trees_agree_with_a_plain_search(void **state)
 	for (uint64_t round = 0; round < 2 * ARRAY_SIZE(sizes); round++) {
 		enum overlap overlap = round % 2;
 		valued_prefix_list prefixes = {0}, copy;
-		struct tree trees[FAMILY_COUNT];
+		struct range_tree trees[FAMILY_COUNT];
 		uint64_t seed = round << 32;
-		struct book book = {0};
+		struct range_map range_map = {0};
 
 		while (prefixes.count < sizes[round / 2].count) {
 			struct prefix prefix =
@@ -92,17 +92,17 @@ static void trees_agree_with_a_plain_search(void **state)
 		}
 		copy = prefixes;
 		copy.items = memory_copy(prefixes.items, prefixes.count, sizeof(*prefixes.items));
-		trees_of_prefixes(&book, &copy, overlap, trees);
+		trees_of_prefixes(&range_map, &copy, overlap, trees);
 		assert_int_equal(trees[FAMILY_IPV4].filter != 0, prefixes.count == 50000);
 		for (int i = 0; i < 1000; i++) {
 			struct prefix address = random_prefix(&seed, &prefixes, 128);
 
-			assert_int_equal(look_up(&book, &trees[address.family], address.family,
+			assert_int_equal(look_up(&range_map, &trees[address.family], address.family,
 						 &address.address),
 					 model(&prefixes, overlap, &address));
 		}
 		free(prefixes.items);
-		free(book.pages.items);
+		free(range_map.pages.items);
 	}
 }
 
@@ -117,7 +117,7 @@ static void line_and_tag_give_back_the_hash(void **state)
 		uint32_t home = hash_set(hash, sets);
 
 		assert_int_equal(hash_of_slot(home, hash_tag(hash), sets), hash & known_bits);
-		assert_int_equal(hash_of_slot(spill_line(home, sets), hash_tag(hash), sets),
+		assert_int_equal(hash_of_slot(overflow_line(home, sets), hash_tag(hash), sets),
 				 hash & known_bits);
 	}
 }

@@ -32,10 +32,10 @@ static struct arrival arrival_of(const uint8_t *data, size_t size)
 
 static void compare_headers(const struct packet *got, const struct packet *model)
 {
-	agree(flags), agree(ends.family), agree(ends.proto);
-	agree(ends.source.high), agree(ends.source.low);
-	agree(ends.destination.high), agree(ends.destination.low);
-	agree(ends.source_port), agree(ends.port);
+	agree(flags), agree(tuple.family), agree(tuple.proto);
+	agree(tuple.source.high), agree(tuple.source.low);
+	agree(tuple.destination.high), agree(tuple.destination.low);
+	agree(tuple.source_port), agree(tuple.port);
 	agree(network_offset), agree(transport_offset), agree(end_offset);
 	if (model->flags & (PACKET_FIRST_FRAGMENT | PACKET_LATER_FRAGMENT))
 		agree(fragment_proto);
@@ -43,10 +43,10 @@ static void compare_headers(const struct packet *got, const struct packet *model
 		return;
 	if (model->flags & PACKET_HAS_PORTS)
 		agree(payload_offset);
-	if (model->ends.proto == IPPROTO_TCP)
-		agree(ends.tcp_flags), agree(sequence), agree(acknowledged);
-	if (endpoints_are_icmp(&model->ends))
-		agree(ends.icmp_type), agree(payload_offset);
+	if (model->tuple.proto == IPPROTO_TCP)
+		agree(tuple.tcp_flags), agree(sequence), agree(acknowledged);
+	if (tuple_is_icmp(&model->tuple))
+		agree(tuple.icmp_type), agree(payload_offset);
 }
 
 static void check_kernel(const struct arrival *arrival, enum reading reading,
@@ -59,7 +59,7 @@ static void check_kernel(const struct arrival *arrival, enum reading reading,
 	if (reading != READ_IP)
 		return;
 	compare_headers(got, model);
-	if (model->ends.family == FAMILY_IPV6)
+	if (model->tuple.family == FAMILY_IPV6)
 		agree(hop_limit);
 	if (model->flags & (PACKET_FIRST_FRAGMENT | PACKET_LATER_FRAGMENT))
 		agree(fragment_id);

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "datapath/tree.h"
+#include "datapath/compile/range_tree.h"
 #include "fleet/lease.h"
 
 #define FLEET_POLICY                                                                               \
@@ -43,7 +43,7 @@ static int read_list(struct error *err)
 	CLEANUP(list_unload)
 	struct list list = {.paths = {.items = (char *[]){"/a", "/b"}, .count = 2}, .digest = 1};
 	int code = store_read_list(fuzz_folder(), &list, err);
-	struct book book = {0};
+	struct range_map book = {0};
 
 	for (enum family family = 0; !code && family < FAMILY_COUNT; family++) {
 		const char *path;

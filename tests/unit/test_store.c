@@ -45,7 +45,7 @@ static struct history store_example(const char *folder)
 	struct history history = {.deadline_ns = 160 * SECOND_NS,
 				  .undo_deadline_ns = 170 * SECOND_NS};
 	struct state *states = history.states;
-	struct orders orders = {0};
+	struct runtime_entries orders = {0};
 	struct error err;
 
 	*vector_add(&orders.bans) = (struct timed_prefix){prefix_of("10.0.0.0/8"), 160 * SECOND_NS};
@@ -90,7 +90,7 @@ static void expiries_follow_the_right_clock(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		AUTO_HISTORY read = {0};
-		const struct orders *orders;
+		const struct runtime_entries *orders;
 		struct error err;
 
 		assert_accepted(cases[i].name,

@@ -30,7 +30,7 @@ static struct sizing size_for(uint64_t seed, uint64_t gap_ns, size_t spare_bytes
 		arrival = next_arrival(&seed, arrival, gap_ns);
 		tally_add_source(
 			&tally,
-			&(struct packet){.ends.source.high = arrival.source << 32, .segments = 1},
+			&(struct packet){.tuple.source.high = arrival.source << 32, .segments = 1},
 			arrival.time_ns, &spare_bytes);
 	}
 	sizing = envelope_size(&tally.each_source, arrival.time_ns, 0);

@@ -20,7 +20,7 @@ static uint32_t chance(void)
 static struct sample_record sample_from(uint32_t source, uint32_t weight)
 {
 	return (struct sample_record){
-		.event = {.ends = {.source = {(uint64_t)source << 32}, .proto = 17},
+		.event = {.tuple = {.source = {(uint64_t)source << 32}, .proto = 17},
 			  .packet_flags = PACKET_HAS_PORTS},
 		.weight = weight,
 		.bytes = 60,
@@ -158,9 +158,9 @@ static void offer_fits_the_flood_and_spares_ssh(void **state)
 		for (int n = 0; n < flood->pps; n++) {
 			struct sample_record sample = sample_from(chance(), 1);
 
-			sample.event.ends.proto = flood->proto;
-			sample.event.ends.port = value_of(flood->port);
-			sample.event.ends.source_port = value_of(flood->source_port);
+			sample.event.tuple.proto = flood->proto;
+			sample.event.tuple.port = value_of(flood->port);
+			sample.event.tuple.source_port = value_of(flood->source_port);
 			sample.event.packet_flags |= flood->syn ? PACKET_SYN : 0;
 			sample.bytes = value_of(flood->length);
 			traffic_add(traffic, &sample);

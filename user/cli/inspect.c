@@ -6,8 +6,8 @@
 #include "cli/print.h"
 #include "daemon/control.h"
 #include "daemon/report.h"
-#include "datapath/classify.h"
-#include "datapath/pins.h"
+#include "datapath/compile/classify.h"
+#include "datapath/maps/pins.h"
 
 int command_check(const struct invocation *call, struct error *err)
 {

@@ -37,7 +37,7 @@ static void replay_close(struct replay *replay)
 
 static int replay_open(struct replay *replay, struct error *err)
 {
-	CLEANUP(orders_free) struct orders orders = {0};
+	CLEANUP(runtime_entries_free) struct runtime_entries orders = {0};
 	int code = read_policy(replay->call->config, &replay->policy, err);
 
 	if (code < 0)

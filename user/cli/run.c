@@ -10,7 +10,7 @@
 #include "cli/print.h"
 #include "daemon/controller.h"
 #include "daemon/instance.h"
-#include "datapath/pins.h"
+#include "datapath/maps/pins.h"
 
 #define DETACH_RETRY_US 100000
 #define DETACH_TRIES	600 /* a minute */

@@ -14,7 +14,7 @@
 #include "base/progress.h"
 #include "cli/capture.h"
 #include "cli/suggest.h"
-#include "datapath/netlink.h"
+#include "datapath/attach/netlink.h"
 #include "policy/text.h"
 #include "policy/units.h"
 

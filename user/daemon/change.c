@@ -39,9 +39,9 @@ static int set_terms(timed_prefix_list *list, const prefix_list *prefixes, uint6
 		if (!kept || prefix_compare(&list->items[kept - 1].prefix, &list->items[i].prefix))
 			list->items[kept++] = list->items[i];
 	list->count = kept;
-	if (kept > ORDERS_MAX_PREFIXES)
+	if (kept > RUNTIME_MAX_PREFIXES)
 		return error_set(err, -E2BIG, "that would make over %d; put them in a list file",
-				 ORDERS_MAX_PREFIXES);
+				 RUNTIME_MAX_PREFIXES);
 	return 0;
 }
 
@@ -56,7 +56,8 @@ bool change_is_removal(const struct change *change)
 static int edit_orders(const struct change *change, struct state *state, uint64_t now_ns,
 		       struct error *err)
 {
-	CLEANUP(orders_free) struct orders orders = orders_copy(&state->measures->orders);
+	CLEANUP(runtime_entries_free)
+	struct runtime_entries orders = runtime_entries_copy(&state->measures->orders);
 	enum change_kind kind = change->kind;
 	uint64_t until_ns = change->for_ns ? now_ns + change->for_ns : FOREVER_NS;
 	int code = 0;

@@ -120,9 +120,9 @@ static int read_field(struct change *change, enum field_id id, const json_t *val
 			       : error_set(err, -EINVAL, "\"%s\" must be true or false",
 					   fields[id].name);
 	}
-	if (!json_array_size(value) || json_array_size(value) > ORDERS_MAX_PREFIXES)
+	if (!json_array_size(value) || json_array_size(value) > RUNTIME_MAX_PREFIXES)
 		return error_set(err, -EINVAL, "\"%s\" must be a list of 1 to %d items",
-				 fields[id].name, ORDERS_MAX_PREFIXES);
+				 fields[id].name, RUNTIME_MAX_PREFIXES);
 	for (size_t i = 0; !code && i < json_array_size(value); i++)
 		code = read_value(change, id, json_array_get(value, i), err);
 	return code;

@@ -8,7 +8,7 @@
 #include "daemon/explain.h"
 #include "daemon/guard.h"
 #include "daemon/store.h"
-#include "datapath/classify.h"
+#include "datapath/compile/classify.h"
 
 #define RETRY_NS (5 * NS_PER_SECOND)
 
@@ -87,7 +87,7 @@ static int enforce(struct controller *controller, const struct state *state, str
 {
 	const list_set *lists = &state->plan->lists;
 	AUTO_FREE struct list *lent = memory_copy(lists->items, lists->count, sizeof(*lent));
-	struct orders orders = state->measures->orders;
+	struct runtime_entries orders = state->measures->orders;
 	int code;
 
 	for (size_t i = 0; i < lists->count; i++) {

@@ -14,7 +14,7 @@
 #include "daemon/instance.h"
 #include "daemon/report.h"
 #include "daemon/store.h"
-#include "datapath/netlink.h"
+#include "datapath/attach/netlink.h"
 
 #define CHORES_PERIOD_NS  (10 * NS_PER_SECOND)
 #define CLOCK_STEP_NS	  (2 * NS_PER_SECOND)

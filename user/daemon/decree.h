@@ -62,7 +62,7 @@ json_t *subject_request(const struct change *change, const char *command);
 
 /* The same, for the request that would make the subject what it is in `policy` and `orders`. */
 json_t *subject_capture(const struct change *change, const struct policy *policy,
-			const struct orders *orders, uint64_t now_ns);
+			const struct runtime_entries *orders, uint64_t now_ns);
 
 struct key;
 

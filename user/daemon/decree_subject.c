@@ -104,7 +104,7 @@ static uint64_t term_of(const timed_prefix_list *list, const struct change *chan
 }
 
 json_t *subject_capture(const struct change *change, const struct policy *policy,
-			const struct orders *orders, uint64_t now_ns)
+			const struct runtime_entries *orders, uint64_t now_ns)
 {
 	const struct rule *rule = change->rule ? policy_find_rule(policy, change->rule) : NULL;
 	const struct override *override;

@@ -11,7 +11,7 @@ struct draft draft_start(struct state *state)
 {
 	return (struct draft){.state = state,
 			      .policy = policy_copy(&state->plan->policy),
-			      .orders = orders_copy(&state->measures->orders)};
+			      .orders = runtime_entries_copy(&state->measures->orders)};
 }
 
 /* An `add` of a rule that is there already. Its overrides are other subjects, and stay. */
@@ -109,8 +109,8 @@ static int put_term(timed_prefix_list *list, const struct prefix *prefix, uint64
 
 	if (!place && !until_ns)
 		return 0;
-	if (!place && list->count >= ORDERS_MAX_PREFIXES)
-		return error_set(err, -E2BIG, "this host has %d already", ORDERS_MAX_PREFIXES);
+	if (!place && list->count >= RUNTIME_MAX_PREFIXES)
+		return error_set(err, -E2BIG, "this host has %d already", RUNTIME_MAX_PREFIXES);
 	if (!place)
 		for (place = vector_add(list);
 		     place > list->items && prefix_compare(&place[-1].prefix, prefix) > 0; place--)
@@ -159,5 +159,5 @@ int draft_finish(struct draft *draft, uint64_t now_ns, struct error *err)
 void draft_free(struct draft *draft)
 {
 	policy_free(&draft->policy);
-	orders_free(&draft->orders);
+	runtime_entries_free(&draft->orders);
 }

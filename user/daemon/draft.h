@@ -9,7 +9,7 @@
 struct draft {
 	struct state *state;
 	struct policy policy;
-	struct orders orders;
+	struct runtime_entries orders;
 	bool policy_changed;
 };
 

@@ -51,8 +51,8 @@ static int apply_captured(struct enacting *in, json_t *request, uint64_t made_ms
 
 static int return_to_file(struct enacting *in, const struct change *change, struct error *err)
 {
-	return apply_captured(in, subject_capture(change, in->file, &(struct orders){0}, 0), 0,
-			      err);
+	return apply_captured(
+		in, subject_capture(change, in->file, &(struct runtime_entries){0}, 0), 0, err);
 }
 
 /* Each `set` repeats the keys of the one before, unless an `undo` came between that we missed. */

@@ -8,15 +8,15 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "daemon/report.h"
-#include "datapath/explain.h"
+#include "datapath/inspect/explain.h"
 #include "policy/text.h"
 #include "policy/units.h"
 
 static const char *const state_names[] = {
-	[PROSPECT_OK] = "ok",	      [PROSPECT_LIMITED] = "limited",
-	[PROSPECT_BANNED] = "banned", [PROSPECT_CLOSED] = "closed",
-	[PROSPECT_OPEN] = "open",     [PROSPECT_UNLIMITED] = "unlimited",
-	[PROSPECT_KNOWN] = "known",   [PROSPECT_UNTOLD] = "untold",
+	[OUTLOOK_OK] = "ok",	     [OUTLOOK_LIMITED] = "limited",
+	[OUTLOOK_BANNED] = "banned", [OUTLOOK_CLOSED] = "closed",
+	[OUTLOOK_OPEN] = "open",     [OUTLOOK_UNLIMITED] = "unlimited",
+	[OUTLOOK_KNOWN] = "known",   [OUTLOOK_UNTOLD] = "untold",
 };
 
 /* By the bits of enum question_part. */
@@ -64,7 +64,7 @@ static int read_question(const struct datapath *datapath, const json_t *request,
 		return error_wrap(err, -EINVAL, "--to");
 	if (to && question->local.family != question->remote.family)
 		return error_set(err, -EINVAL, "--to: one address is IPv4, and the other IPv6");
-	if (interface && !(question->link = explain_link(datapath, interface)))
+	if (interface && !(question->link = explain_interface(datapath, interface)))
 		return error_set(err, -ENODEV, "--interface: weir is not attached to %s",
 				 text_quote(interface).text);
 	question->given |= (to ? QUESTION_LOCAL : 0) | (interface ? QUESTION_INTERFACE : 0);
@@ -74,7 +74,7 @@ static int read_question(const struct datapath *datapath, const json_t *request,
 /* Rounded up to a millisecond, so that whoever waits that long is not early. */
 static json_t *seconds_json(uint64_t ns)
 {
-	return ns == LEVEL_NEVER ? json_null() : json_real(ceil((double)ns / NS_PER_MS) / 1000);
+	return ns == USAGE_NEVER ? json_null() : json_real(ceil((double)ns / NS_PER_MS) / 1000);
 }
 
 static json_t *seconds_or_null(uint64_t ns)
@@ -96,11 +96,11 @@ static json_t *override_json(const struct override *override)
 			 *override->group ? override->group : NULL);
 }
 
-static json_t *reading_json(const struct prospect *prospect)
+static json_t *reading_json(const struct rule_outlook *outlook)
 {
-	const struct level_reading *reading = &prospect->reading;
+	const struct key_usage *reading = &outlook->reading;
 
-	if (prospect->state >= PROSPECT_OPEN)
+	if (outlook->state >= OUTLOOK_OPEN)
 		return json_pack("{sn sn sn sn}", "limit", "remaining", "retry_after",
 				 "reset_after");
 	return json_pack("{sI sI so so}", "limit", (json_int_t)reading->capacity, "remaining",
@@ -116,7 +116,7 @@ static const char *unit_of(const struct rule *rule)
 	return rule->rate.unit == UNIT_BYTES ? "bytes" : "packets";
 }
 
-static json_t *rule_json(const struct rule *rule, const struct prospect *prospect)
+static json_t *rule_json(const struct rule *rule, const struct rule_outlook *outlook)
 {
 	json_t *json = json_pack("{ss}", "name", rule->name), *needs = json_array();
 	AUTO_FREE char *description = rule_describe_limit(rule);
@@ -126,18 +126,18 @@ static json_t *rule_json(const struct rule *rule, const struct prospect *prospec
 					      [ACTION_MARK] = "mark"};
 
 	for (size_t bit = 0; bit < ARRAY_SIZE(option_names); bit++)
-		if (prospect->lacks & 1u << bit)
+		if (outlook->lacks & 1u << bit)
 			json_array_append_new(needs, json_string(option_names[bit]));
-	json_object_update_new(json, reading_json(prospect));
+	json_object_update_new(json, reading_json(outlook));
 	json_object_update_new(json, json_pack("{ss ss so ss ss sb sb so so so so}", "unit",
-					       unit_of(rule), "state", state_names[prospect->state],
+					       unit_of(rule), "state", state_names[outlook->state],
 					       "description", json_text(description), "direction",
 					       rule->direction == RULE_IN ? "in" : "out", "action",
 					       actions[rule->action], "total", !rule->per, "fleet",
 					       rule->scope == SCOPE_FLEET, "needs", needs,
-					       "override", override_json(prospect->override),
-					       "file", text_or_null(prospect->file), "paused_for",
-					       seconds_or_null(prospect->paused_ns)));
+					       "override", override_json(outlook->override), "file",
+					       text_or_null(outlook->file), "paused_for",
+					       seconds_or_null(outlook->paused_ns)));
 	return json;
 }
 
@@ -202,18 +202,18 @@ static int add_rules(const struct datapath *datapath, const struct policy *polic
 	json_object_update_new(answer, json_pack("{so so}", "rules", rules, "skipped", skipped));
 	for (size_t i = 0; i < policy->rules.count; i++) {
 		const struct rule *rule = &policy->rules.items[i];
-		struct prospect prospect = {.excluded_by = "allow"};
-		int code = allowed ? 0 : explain_rule(datapath, question, i, &prospect, err);
+		struct rule_outlook outlook = {.excluded_by = "allow"};
+		int code = allowed ? 0 : explain_rule(datapath, question, i, &outlook, err);
 
 		if (code)
 			return code;
-		if (prospect.excluded_by) {
+		if (outlook.excluded_by) {
 			json_array_append_new(skipped, json_pack("{ss ss so}", "name", rule->name,
-								 "by", prospect.excluded_by, "file",
-								 text_or_null(prospect.file)));
+								 "by", outlook.excluded_by, "file",
+								 text_or_null(outlook.file)));
 			continue;
 		}
-		json_array_append_new(rules, rule_json(rule, &prospect));
+		json_array_append_new(rules, rule_json(rule, &outlook));
 		exempt |= rule->exempt;
 	}
 	json_object_set_new(answer, "exemptions", exemptions_json(datapath, question, exempt));
@@ -223,7 +223,7 @@ static int add_rules(const struct datapath *datapath, const struct policy *polic
 int explain_answer(const struct datapath *datapath, const struct state *state,
 		   const json_t *request, json_t **answer, struct error *err)
 {
-	const struct orders *orders = &state->measures->orders;
+	const struct runtime_entries *orders = &state->measures->orders;
 	const struct pause *pause = pause_find(orders, "");
 	const struct policy *policy = &state->plan->policy;
 	struct question question = {0};

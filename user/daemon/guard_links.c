@@ -8,7 +8,7 @@
 #include <linux/rtnetlink.h>
 
 #include "daemon/guard.h"
-#include "datapath/choose.h"
+#include "datapath/attach/choose.h"
 
 static void add_subnet(prefix_list *subnets, const struct ifaddrs *entry)
 {

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "daemon/controller.h"
 #include "daemon/enact.h"
-#include "datapath/bans.h"
+#include "datapath/maps/bans.h"
 #include "policy/edit.h"
 #include "policy/text.h"
 

@@ -79,7 +79,8 @@ static json_t *request_for(const struct proposal *in, const struct change *chang
 	json_t *request;
 
 	if (change->kind == CHANGE_SET && change->source.count)
-		return subject_capture(change, &in->after->plan->policy, &(struct orders){0}, 0);
+		return subject_capture(change, &in->after->plan->policy,
+				       &(struct runtime_entries){0}, 0);
 	request = subject_request(change, change_name(change));
 	if (change->force)
 		json_object_set_new(request, "force", json_true());

@@ -1,7 +1,7 @@
 /* Logs what the packet path reports: every automatic ban, and a sample of limited packets. */
 #pragma once
 
-#include "datapath/events.h"
+#include "datapath/inspect/events.h"
 
 /* The longer a rule goes on limiting, the further apart its samples are. */
 struct sample_pace {

@@ -4,14 +4,13 @@
 
 #include "base/clock.h"
 #include "base/json.h"
-#include "datapath/bans.h"
-#include "datapath/owner.h"
-#include "datapath/pacing.h"
+#include "datapath/attach/owner.h"
+#include "datapath/maps/bans.h"
+#include "datapath/pacing/pacing.h"
 
 static const char *const other_names[OTHER_COUNT] = {
-	[OTHER_ALLOWED] = "allowed",	 [OTHER_DENIED] = "denied",
-	[OTHER_MALFORMED] = "malformed", [OTHER_NOT_IP] = "not_ip",
-	[OTHER_ESSENTIAL] = "essential", [OTHER_BANNED] = "banned",
+	[OTHER_ALLOWED] = "allowed", [OTHER_DENIED] = "denied",	    [OTHER_MALFORMED] = "malformed",
+	[OTHER_NOT_IP] = "not_ip",   [OTHER_CONTROL] = "essential", [OTHER_BANNED] = "banned",
 };
 
 /* JSON's integers are signed, so a counter starts again at 2^63. */
@@ -146,7 +145,7 @@ void report_history(json_t *status, const struct history *history, const struct 
 {
 	CLEANUP(strings_free) string_list live = history_live_changes(history);
 	const struct state *now = &history->states[STATE_NOW];
-	const struct orders *orders = &now->measures->orders;
+	const struct runtime_entries *orders = &now->measures->orders;
 	earned_ban_list earned = bans_earned(datapath);
 	json_int_t bans = (json_int_t)earned.count;
 	json_t *paused = json_array();
@@ -184,7 +183,7 @@ static void add_ban(json_t *bans, const struct earned_ban *ban, const struct pre
 						      report_seconds_left(ban->until_ns, now_ns)));
 }
 
-json_t *report_bans(const struct orders *orders, const struct datapath *datapath,
+json_t *report_bans(const struct runtime_entries *orders, const struct datapath *datapath,
 		    const struct prefix *address)
 {
 	json_t *bans = json_array(), *allows = json_array();

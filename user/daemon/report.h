@@ -20,7 +20,7 @@ void report_history(json_t *status, const struct history *history, const struct 
 
 /* {bans: [{prefix, kind, rule, scope, expires_in}], allows: [{prefix, expires_in}]}
  * With an `address`, only those that cover it. */
-json_t *report_bans(const struct orders *orders, const struct datapath *datapath,
+json_t *report_bans(const struct runtime_entries *orders, const struct datapath *datapath,
 		    const struct prefix *address);
 
 /* A whole number, or null for FOREVER_NS. */

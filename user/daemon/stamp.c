@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "datapath/orders.h"
+#include "datapath/runtime.h"
 
 struct stamp stamp_now(void)
 {

@@ -9,7 +9,7 @@
 #include "base/progress.h"
 #include "daemon/controller.h"
 #include "daemon/store.h"
-#include "datapath/pins.h"
+#include "datapath/maps/pins.h"
 
 static bool is_attached(const struct controller *controller)
 {

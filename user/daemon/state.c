@@ -7,7 +7,7 @@ static void measures_release(struct measures *measures)
 {
 	if (!measures || --measures->references)
 		return;
-	orders_free(&measures->orders);
+	runtime_entries_free(&measures->orders);
 	free(measures->text);
 	free(measures);
 }
@@ -23,7 +23,7 @@ static bool timed_same(const timed_prefix_list *a, const timed_prefix_list *b)
 	return true;
 }
 
-static bool orders_same(const struct orders *a, const struct orders *b)
+static bool orders_same(const struct runtime_entries *a, const struct runtime_entries *b)
 {
 	if (a == b)
 		return true;
@@ -47,16 +47,16 @@ void state_set_plan(struct state *state, struct plan *plan)
 	state->plan = plan;
 }
 
-void state_set_orders(struct state *state, struct orders *orders)
+void state_set_orders(struct state *state, struct runtime_entries *orders)
 {
 	if (state->measures && orders_same(&state->measures->orders, orders)) {
-		orders_free(orders);
+		runtime_entries_free(orders);
 		return;
 	}
 	measures_release(state->measures);
 	state->measures = memory_copy(&(struct measures){.references = 1, .orders = *orders}, 1,
 				      sizeof(struct measures));
-	*orders = (struct orders){0};
+	*orders = (struct runtime_entries){0};
 }
 
 struct state state_empty(void)
@@ -64,7 +64,7 @@ struct state state_empty(void)
 	struct state state = {.plan = memory_zeroed(1, sizeof(struct plan))};
 
 	*state.plan = (struct plan){.references = 1, .text = memory_format("{\"rules\":[]}")};
-	state_set_orders(&state, &(struct orders){0});
+	state_set_orders(&state, &(struct runtime_entries){0});
 	return state;
 }
 
@@ -123,8 +123,8 @@ static bool timed_has_ended(const timed_prefix_list *list, uint64_t now_ns)
 
 void state_prune(struct state *state, uint64_t now_ns)
 {
-	const struct orders *orders = &state->measures->orders;
-	CLEANUP(orders_free) struct orders kept = {0};
+	const struct runtime_entries *orders = &state->measures->orders;
+	CLEANUP(runtime_entries_free) struct runtime_entries kept = {0};
 
 	for (size_t i = 0; i < orders->pauses.count; i++) {
 		const struct pause *pause = &orders->pauses.items[i];
@@ -180,7 +180,7 @@ void timed_sort(timed_prefix_list *list)
 		qsort(list->items, list->count, sizeof(*list->items), timed_compare);
 }
 
-struct pause *pause_find(const struct orders *orders, const char *rule)
+struct pause *pause_find(const struct runtime_entries *orders, const char *rule)
 {
 	for (size_t i = 0; i < orders->pauses.count; i++)
 		if (!strcmp(orders->pauses.items[i].rule, rule))
@@ -188,7 +188,7 @@ struct pause *pause_find(const struct orders *orders, const char *rule)
 	return NULL;
 }
 
-void pause_set(struct orders *orders, const char *rule, uint64_t until_ns)
+void pause_set(struct runtime_entries *orders, const char *rule, uint64_t until_ns)
 {
 	struct pause *pause = pause_find(orders, rule);
 

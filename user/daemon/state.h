@@ -7,13 +7,13 @@
 #pragma once
 
 #include "daemon/plan.h"
-#include "datapath/orders.h"
+#include "datapath/runtime.h"
 
 /* Bans, allows and pauses. Prefixes are in the order of prefix_compare(), none twice. */
 struct measures {
 	unsigned int references;
-	struct orders orders; /* without lists */
-	char *text;	      /* as it is stored; NULL until then */
+	struct runtime_entries orders; /* without lists */
+	char *text;		       /* as it is stored; NULL until then */
 };
 
 /* All zeroes is no state. */
@@ -24,7 +24,7 @@ struct state {
 
 /* Each takes its second argument. A half that equals the one in place is dropped. */
 void state_set_plan(struct state *state, struct plan *plan);
-void state_set_orders(struct state *state, struct orders *orders);
+void state_set_orders(struct state *state, struct runtime_entries *orders);
 
 /* No rules, and no measures. */
 struct state state_empty(void);
@@ -52,7 +52,7 @@ const struct timed_prefix *timed_covering(const timed_prefix_list *list,
 void timed_sort(timed_prefix_list *list);
 
 /* "" is the pause of everything. NULL if there is none. */
-struct pause *pause_find(const struct orders *orders, const char *rule);
-void pause_set(struct orders *orders, const char *rule, uint64_t until_ns);
+struct pause *pause_find(const struct runtime_entries *orders, const char *rule);
+void pause_set(struct runtime_entries *orders, const char *rule, uint64_t until_ns);
 
 #define lines_add(lines, ...) (*vector_add(lines) = memory_format(__VA_ARGS__))

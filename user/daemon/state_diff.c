@@ -60,7 +60,8 @@ static void diff_pause(struct diff *diff, const char *rule, uint64_t before_ns, 
 			 before_ns, after_ns);
 }
 
-static void diff_orders(struct diff *diff, const struct orders *before, const struct orders *after)
+static void diff_orders(struct diff *diff, const struct runtime_entries *before,
+			const struct runtime_entries *after)
 {
 	diff_timed(diff, "ban", &before->bans, &after->bans);
 	diff_timed(diff, "allow", &before->allows, &after->allows);

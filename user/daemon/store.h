@@ -9,8 +9,8 @@
 #include "base/bytes.h"
 #include "daemon/history.h"
 #include "daemon/stamp.h"
-#include "datapath/bans.h"
-#include "datapath/known.h"
+#include "datapath/maps/bans.h"
+#include "datapath/maps/known.h"
 
 #define STORE_VERSION 1
 #define STATE_NAME    "state.json"

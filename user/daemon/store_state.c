@@ -37,7 +37,7 @@ static void put_timed(bytes *out, const timed_prefix_list *list)
 /* Neither prefixes nor the names of rules have characters that JSON must escape. */
 static const char *measures_text(struct measures *measures)
 {
-	const struct orders *orders = &measures->orders;
+	const struct runtime_entries *orders = &measures->orders;
 	bytes out = {0};
 
 	if (measures->text)
@@ -151,7 +151,7 @@ static int take_timed(const struct reading *reading, json_t *terms, timed_prefix
 
 static int take_measures(const struct reading *reading, json_t *json, struct state *state)
 {
-	CLEANUP(orders_free) struct orders orders = {0};
+	CLEANUP(runtime_entries_free) struct runtime_entries orders = {0};
 	json_t *bans, *allows, *pauses, *value;
 	const char *name;
 

@@ -151,17 +151,17 @@ void monitors_tick(struct monitors *monitors, double seconds)
 
 static json_t *ends_json(const struct event_record *event)
 {
-	const struct endpoints *ends = &event->ends;
-	struct prefix source = {ends->source, ends->family, family_bits(ends->family)};
-	struct prefix destination = {ends->destination, source.family, source.length};
-	AUTO_FREE char *proto = proto_name(ends->proto);
+	const struct tuple *tuple = &event->tuple;
+	struct prefix source = {tuple->source, tuple->family, family_bits(tuple->family)};
+	struct prefix destination = {tuple->destination, source.family, source.length};
+	AUTO_FREE char *proto = proto_name(tuple->proto);
 	bool has_ports = event->packet_flags & PACKET_HAS_PORTS;
 
 	return json_pack("{ss ss so* ss so*}", "proto", proto, "source",
 			 prefix_format(&source).text, "source_port",
-			 has_ports ? json_integer(ends->source_port) : NULL, "destination",
+			 has_ports ? json_integer(tuple->source_port) : NULL, "destination",
 			 prefix_format(&destination).text, "port",
-			 has_ports ? json_integer(ends->port) : NULL);
+			 has_ports ? json_integer(tuple->port) : NULL);
 }
 
 static json_t *frame_json(const struct sample_record *sample)

@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 
 #include "daemon/control.h"
-#include "datapath/events.h"
+#include "datapath/inspect/events.h"
 
 #define MAX_MONITORS	 16
 #define MONITOR_MAX_RATE 10000 /* drops a second */

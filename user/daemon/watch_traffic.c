@@ -41,7 +41,7 @@ void traffic_close(struct traffic *traffic)
 
 void traffic_add(struct traffic *traffic, const struct sample_record *sample)
 {
-	const struct endpoints *ends = &sample->event.ends;
+	const struct tuple *tuple = &sample->event.tuple;
 	uint32_t segments = MAX(sample->segments, 1);
 	bool limited = sample->dropped || sample->event.rule;
 	double packets = (double)sample->weight * segments;
@@ -49,11 +49,11 @@ void traffic_add(struct traffic *traffic, const struct sample_record *sample)
 				(double)sample->weight * sample->bytes, 1};
 	uint64_t cause = limited ? (uint64_t)sample->other << 32 | sample->event.rule : 0;
 	const struct census_key keys[RANK_COUNT] = {
-		[RANK_SOURCES] = {ends->source.high, ends->family},
-		[RANK_PROTOCOLS] = {!!(sample->event.packet_flags & PACKET_SYN), ends->proto},
-		[RANK_PORTS] = {ends->port, ends->proto},
-		[RANK_SOURCE_PORTS] = {ends->source_port, ends->proto},
-		[RANK_LENGTHS] = {sample->bytes / segments, ends->proto},
+		[RANK_SOURCES] = {tuple->source.high, tuple->family},
+		[RANK_PROTOCOLS] = {!!(sample->event.packet_flags & PACKET_SYN), tuple->proto},
+		[RANK_PORTS] = {tuple->port, tuple->proto},
+		[RANK_SOURCE_PORTS] = {tuple->source_port, tuple->proto},
+		[RANK_LENGTHS] = {sample->bytes / segments, tuple->proto},
 	};
 
 	if (sample->direction != INBOUND)

@@ -8,14 +8,14 @@
 #include <bpf/libbpf.h>
 
 #include "base/clock.h"
-#include "datapath/books.h"
-#include "datapath/chores.h"
-#include "datapath/compile.h"
-#include "datapath/connections.h"
-#include "datapath/owner.h"
-#include "datapath/pins.h"
-#include "datapath/ports.h"
-#include "datapath/stamps.h"
+#include "datapath/attach/owner.h"
+#include "datapath/compile/compile.h"
+#include "datapath/maps/connections.h"
+#include "datapath/maps/maintenance.h"
+#include "datapath/maps/pins.h"
+#include "datapath/maps/ports.h"
+#include "datapath/maps/range_maps.h"
+#include "datapath/maps/timestamps.h"
 
 #define PORT_CHECK_PERIOD_NS (10 * NS_PER_SECOND)
 #define LONGEST_ATTACH_NS    (60 * NS_PER_SECOND)
@@ -27,13 +27,13 @@ static int open_maps(const char *pins, bool create, struct datapath **result, st
 	int code;
 
 	datapath->programs = programs_for(maps, 0);
-	datapath->chores = programs_for(maps, FEATURES_OF_CHORES);
+	datapath->maintenance = programs_for(maps, FEATURES_OF_CHORES);
 	code = maps_open(maps, pins, create, err);
-	if (!code && maps->shared->generation)
-		datapath->config = &maps->shared->configs[maps->shared->generation % 2];
+	if (!code && maps->global->generation)
+		datapath->config = &maps->global->configs[maps->global->generation % 2];
 	if (!code && pins) {
 		datapath->pins = memory_format("%s", pins);
-		code = hooks_open(pins, maps->shared, create, &datapath->hooks, err);
+		code = hooks_open(pins, maps->global, create, &datapath->hooks, err);
 	}
 	if (!code)
 		*result = TAKE(datapath);
@@ -56,11 +56,11 @@ void datapath_close(struct datapath *datapath)
 		return;
 	hooks_close(datapath->hooks);
 	programs_close(&datapath->programs);
-	programs_close(&datapath->chores);
+	programs_close(&datapath->maintenance);
 	ring_buffer__free(datapath->events);
 	free(datapath->event_reading);
 	free(datapath->imported.items);
-	orders_free(&datapath->orders);
+	runtime_entries_free(&datapath->runtime);
 	for (size_t i = 0; i < MAX_RULES; i++)
 		free(datapath->override_positions[i].items);
 	maps_close(&datapath->maps);
@@ -91,7 +91,7 @@ void datapath_remove(const char *pins)
 
 uint64_t datapath_now_ns(const struct datapath *datapath)
 {
-	return datapath->replay ? datapath->maps.shared->replay_ns : boot_ns();
+	return datapath->replay ? datapath->maps.global->replay_ns : boot_ns();
 }
 
 struct moment datapath_moment(const struct datapath *datapath)
@@ -120,23 +120,23 @@ static int use_features(struct datapath *datapath, uint64_t features, struct err
 
 /* The racks that hold one hash map for as long as a feature needs it. */
 static const struct {
-	enum rack_id rack;
+	enum outer_id outer;
 	uint64_t feature;
-} hash_racks[] = {{RACK_BANS, FEATURE_BANS}, {RACK_HEAVY, FEATURE_TALLIES}};
+} hash_outers[] = {{OUTER_BANS, FEATURE_BANS}, {OUTER_HEAVY, FEATURE_HEAVY_KEYS}};
 
 static int install_hashes(struct maps *maps, const struct config *config, struct error *err)
 {
 	int code = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(hash_racks) && !code; i++) {
-		enum rack_id rack = hash_racks[i].rack;
+	for (size_t i = 0; i < ARRAY_SIZE(hash_outers) && !code; i++) {
+		enum outer_id outer = hash_outers[i].outer;
 		int fd;
 
-		if (!(config->features & hash_racks[i].feature) ||
-		    maps->racks[rack].inner_fds[0] >= 0)
+		if (!(config->features & hash_outers[i].feature) ||
+		    maps->outers[outer].inner_fds[0] >= 0)
 			continue;
-		fd = rack_make_inner(rack, 0, err);
-		code = fd < 0 ? fd : rack_put(maps, rack, &(uint32_t){0}, &fd, 1, err);
+		fd = outer_make_inner(outer, 0, err);
+		code = fd < 0 ? fd : outer_put(maps, outer, &(uint32_t){0}, &fd, 1, err);
 	}
 	return code;
 }
@@ -146,11 +146,11 @@ static void release_unused(struct datapath *datapath)
 	const struct config *config = datapath->config;
 
 	datapath->has_unused_tables = !tables_release_unused(&datapath->maps, config);
-	books_release_unused(&datapath->maps, config);
-	for (size_t i = 0; i < ARRAY_SIZE(hash_racks); i++)
-		if (!(config->features & hash_racks[i].feature) &&
-		    datapath->maps.racks[hash_racks[i].rack].inner_fds[0] >= 0)
-			rack_clear(&datapath->maps, hash_racks[i].rack, 0);
+	range_maps_release_unused(&datapath->maps, config);
+	for (size_t i = 0; i < ARRAY_SIZE(hash_outers); i++)
+		if (!(config->features & hash_outers[i].feature) &&
+		    datapath->maps.outers[hash_outers[i].outer].inner_fds[0] >= 0)
+			outer_clear(&datapath->maps, hash_outers[i].outer, 0);
 }
 
 /* Left by a release with another layout, whose hooks now run this one's programs. */
@@ -168,55 +168,58 @@ static void remove_other_layouts(const struct datapath *datapath)
 }
 
 /* Gives a table of flows what the one before it knew and, with `search`, what the kernel knows. */
-static int fill_notes(struct datapath *datapath, const struct compilation *work, bool search,
+static int fill_flows(struct datapath *datapath, const struct compilation *work, bool search,
 		      struct error *err)
 {
 	const struct table_ref *table = &work->config->notes[NOTES_FLOWS];
 	const struct table_ref *old = work->previous ? &work->previous->notes[NOTES_FLOWS] : NULL;
-	note_list *notes = &datapath->imported;
+	flow_list *notes = &datapath->imported;
 	int code = 0;
 
 	if (!table->sets)
 		return 0;
 	if (old && old->sets && old->sets != table->sets)
-		code = chores_move_notes(datapath, old, table, err);
+		code = maintenance_migrate_flows(datapath, old, table, err);
 	if (code || !(work->config->features & FEATURE_ESTABLISHED))
 		return code;
 	if (search && datapath->hooks)
-		connections_find(datapath->maps.shared, work->config, work->policy->max_flows,
+		connections_find(datapath->maps.global, work->config, work->policy->max_flows,
 				 notes);
-	code = chores_add_notes(datapath, table, notes, err);
+	code = maintenance_add_flows(datapath, table, notes, err);
 	free(notes->items);
-	*notes = (note_list){0};
+	*notes = (flow_list){0};
 	return code;
 }
 
 /* Without its word, a connection that is counted would be counted again, and never freed. */
-static int move_places(struct datapath *datapath, const struct compilation *work, struct error *err)
+static int migrate_connections(struct datapath *datapath, const struct compilation *work,
+			       struct error *err)
 {
 	const struct config *config = work->config;
 	int code = 0;
 
 	for (uint32_t i = 0; i < config->rule_count && !code; i++) {
-		const struct table_ref *places = &config->rules[config->labels[i].index].places;
+		const struct table_ref *connections =
+			&config->rules[config->labels[i].index].connections;
 
-		if (work->kept[i] && work->kept[i]->places.sets != places->sets)
-			code = chores_move_places(datapath, work->kept[i], places, err);
+		if (work->kept[i] && work->kept[i]->connections.sets != connections->sets)
+			code = maintenance_migrate_connections(datapath, work->kept[i], connections,
+							       err);
 	}
 	return code;
 }
 
 struct config *datapath_idle_config(const struct datapath *datapath)
 {
-	struct shared *shared = datapath->maps.shared;
+	struct global_state *global = datapath->maps.global;
 
-	return &shared->configs[(shared->generation + 1) % 2];
+	return &global->configs[(global->generation + 1) % 2];
 }
 
 void datapath_switch(struct datapath *datapath)
 {
 	datapath->config = datapath_idle_config(datapath);
-	__atomic_add_fetch(&datapath->maps.shared->generation, 1, __ATOMIC_SEQ_CST);
+	__atomic_add_fetch(&datapath->maps.global->generation, 1, __ATOMIC_SEQ_CST);
 	maps_wait_for_packets(&datapath->maps, &datapath->config->notes[NOTES_FRAGMENTS]);
 }
 
@@ -231,29 +234,29 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	uint64_t features = work->config->features | (old ? old->features : 0);
 	uint64_t gained = features & ~(old ? old->features : 0);
 	unsigned int additions = datapath->hooks ? datapath->hooks->additions : 0;
-	struct duty duty = {work->policy, &datapath->programs, features};
+	struct attach_spec spec = {work->policy, &datapath->programs, features};
 	bool adopted = !datapath->applied, search = gained & (FEATURE_ESTABLISHED | FEATURE_KNOWN);
 	bool starts_watching;
 	struct error ignored;
 	int code;
 
 	if ((code = tables_install(maps, &work->tables, err)) ||
-	    (code = book_install(maps, &work->book, err)) ||
+	    (code = range_map_install(maps, &work->range_map, err)) ||
 	    (code = install_hashes(maps, work->config, err)) ||
-	    (code = fill_notes(datapath, work, search, err)))
+	    (code = fill_flows(datapath, work, search, err)))
 		return code;
 	if (old && (adopted || features & ~datapath->programs.features)) {
 		if ((code = use_features(datapath, features, err)))
 			return code;
 		maps_wait_for_packets(maps, &old->notes[NOTES_FRAGMENTS]);
 	}
-	if (old && datapath->hooks && (code = hooks_add(datapath->hooks, &duty, err)))
+	if (old && datapath->hooks && (code = hooks_add(datapath->hooks, &spec, err)))
 		return code;
 	starts_watching = datapath->hooks && features & FEATURE_REPLIES &&
 			  (gained & FEATURE_REPLIES || datapath->hooks->additions != additions);
 	if (starts_watching)
-		ports_start_watching(maps->shared, boot_ns() + LONGEST_ATTACH_NS);
-	if ((code = move_places(datapath, work, err)))
+		ports_start_watching(maps->global, boot_ns() + LONGEST_ATTACH_NS);
+	if ((code = migrate_connections(datapath, work, err)))
 		return code;
 
 	compile_limits(work, datapath_moment(datapath));
@@ -261,12 +264,12 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 
 	/* Hooks that run on the maps of another layout must not move before these have a policy. */
 	if (!old && !(code = use_features(datapath, features, err)) && datapath->hooks)
-		code = hooks_add(datapath->hooks, &duty, err);
+		code = hooks_add(datapath->hooks, &spec, err);
 	/* Again, for the sockets and flows that were opened in the meantime. */
 	if (starts_watching)
-		ports_start_watching(maps->shared, boot_ns());
+		ports_start_watching(maps->global, boot_ns());
 	if (!code)
-		fill_notes(datapath, work,
+		fill_flows(datapath, work,
 			   search || (datapath->hooks && datapath->hooks->additions != additions),
 			   &ignored);
 	return code;
@@ -275,7 +278,7 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 static void remember(struct datapath *datapath, const struct compilation *work)
 {
 	struct policy new_policy = policy_copy(work->policy);
-	struct orders new_orders = orders_copy(work->orders);
+	struct runtime_entries new_runtime = runtime_entries_copy(work->runtime);
 
 	for (size_t i = 0; i < MAX_RULES; i++) {
 		const struct override_plan *plan = &work->overrides[i];
@@ -290,19 +293,19 @@ static void remember(struct datapath *datapath, const struct compilation *work)
 	}
 
 	policy_free(&datapath->policy);
-	orders_free(&datapath->orders);
+	runtime_entries_free(&datapath->runtime);
 	datapath->policy = new_policy;
-	datapath->orders = new_orders;
+	datapath->runtime = new_runtime;
 	datapath->applied = true;
 }
 
 int datapath_apply(struct datapath *datapath, const struct policy *policy,
-		   const struct orders *orders, struct error *err)
+		   const struct runtime_entries *runtime, struct error *err)
 {
 	CLEANUP(compilation_free)
 	struct compilation work = {
 		.policy = policy,
-		.orders = orders,
+		.runtime = runtime,
 		.now_ns = datapath_now_ns(datapath),
 		.previous = datapath->config,
 		.maps = &datapath->maps,
@@ -310,7 +313,7 @@ int datapath_apply(struct datapath *datapath, const struct policy *policy,
 		.replay = datapath->replay,
 	};
 	struct error ignored;
-	int code = datapath->config ? chores_finish(datapath, err) : 0;
+	int code = datapath->config ? maintenance_finish(datapath, err) : 0;
 
 	memset(work.config, 0, sizeof(*work.config));
 	if (!code && !(code = compile(&work, err)))
@@ -319,10 +322,10 @@ int datapath_apply(struct datapath *datapath, const struct policy *policy,
 		remember(datapath, &work);
 	/* New maps have nothing to sweep. */
 	if (!code && !work.previous)
-		datapath->stamps_swept_ns = work.now_ns;
+		datapath->timestamps_swept_ns = work.now_ns;
 	/* Until the chores are done keys only owe more than they should, so they can wait. */
 	if (!code && work.previous)
-		chores_finish(datapath, &ignored);
+		maintenance_finish(datapath, &ignored);
 	if (datapath->hooks && datapath->applied) {
 		datapath_follow_interfaces(datapath);
 		remove_other_layouts(datapath);
@@ -332,43 +335,44 @@ int datapath_apply(struct datapath *datapath, const struct policy *policy,
 	return code;
 }
 
-static struct duty duty_in_force(struct datapath *datapath)
+static struct attach_spec spec_in_force(struct datapath *datapath)
 {
-	return (struct duty){&datapath->policy, &datapath->programs, datapath->config->features};
+	return (struct attach_spec){&datapath->policy, &datapath->programs,
+				    datapath->config->features};
 }
 
 void datapath_follow_interfaces(struct datapath *datapath)
 {
-	struct duty duty = duty_in_force(datapath);
+	struct attach_spec spec = spec_in_force(datapath);
 
-	hooks_follow(datapath->hooks, &duty);
+	hooks_follow(datapath->hooks, &spec);
 }
 
 int datapath_maintain(struct datapath *datapath, struct error *err)
 {
 	const struct config *config = datapath->config;
 	struct moment now = datapath_moment(datapath);
-	struct duty duty = duty_in_force(datapath);
+	struct attach_spec spec = spec_in_force(datapath);
 
 	if (datapath->hooks)
-		hooks_maintain(datapath->hooks, &duty);
+		hooks_maintain(datapath->hooks, &spec);
 	for (uint32_t i = 0; i < config->rule_count; i++)
-		if (meter_is_misaligned(&config->rules[i].limit, now))
-			return datapath_apply(datapath, &datapath->policy, &datapath->orders, err);
+		if (limit_is_misaligned(&config->rules[i].limit, now))
+			return datapath_apply(datapath, &datapath->policy, &datapath->runtime, err);
 	if (datapath->has_unused_tables)
 		release_unused(datapath);
 	if (now.boot_ns - datapath->ports_checked_ns > PORT_CHECK_PERIOD_NS) {
-		ports_release_held(datapath->maps.shared, config);
+		ports_release_held(datapath->maps.global, config);
 		datapath->ports_checked_ns = now.boot_ns;
 	}
 	if (datapath->programs.features != config->features)
 		return use_features(datapath, config->features, err);
-	if (now.boot_ns - datapath->stamps_swept_ns > STAMPS_PERIOD_NS)
-		return chores_sweep_built_in(datapath, err);
-	return chores_finish(datapath, err);
+	if (now.boot_ns - datapath->timestamps_swept_ns > TIMESTAMPS_PERIOD_NS)
+		return maintenance_sweep_built_in(datapath, err);
+	return maintenance_finish(datapath, err);
 }
 
 bool datapath_has_list(const struct datapath *datapath, uint64_t digest)
 {
-	return books_find(datapath->config, digest);
+	return range_maps_find(datapath->config, digest);
 }

@@ -1,7 +1,7 @@
 /* A policy in the kernel: its programs, maps and counters. Hooks (hooks.h) put it on interfaces. */
 #pragma once
 
-#include "datapath/orders.h"
+#include "datapath/runtime.h"
 #include "weir/state.h"
 
 struct datapath;
@@ -30,7 +30,7 @@ void datapath_cleanup(struct datapath **datapath);
  * and counters. After an error, the policy from before is still in force. It keeps copies.
  */
 int datapath_apply(struct datapath *datapath, const struct policy *policy,
-		   const struct orders *orders, struct error *err);
+		   const struct runtime_entries *runtime, struct error *err);
 
 /* Whether a list with this digest is in force. */
 bool datapath_has_list(const struct datapath *datapath, uint64_t digest);

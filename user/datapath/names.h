@@ -14,8 +14,8 @@ static inline uint64_t name_hash(const char *name)
 	return hash;
 }
 
-/* As struct link has it. */
-static inline uint32_t link_name_hash(const char *name)
+/* As struct interface_info has it. */
+static inline uint32_t interface_name_hash(const char *name)
 {
 	return (uint32_t)name_hash(name) | 1;
 }

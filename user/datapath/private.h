@@ -1,22 +1,22 @@
 /* The inside of struct datapath, for this folder and for tests that run the programs themselves. */
 #pragma once
 
+#include "datapath/attach/hooks.h"
+#include "datapath/compile/limit.h"
 #include "datapath/datapath.h"
-#include "datapath/hooks.h"
-#include "datapath/maps.h"
-#include "datapath/meter.h"
-#include "datapath/program.h"
+#include "datapath/maps/maps.h"
+#include "datapath/programs/programs.h"
 
-typedef VECTOR(struct chore_note) note_list;
+typedef VECTOR(struct job_flow) flow_list;
 
 struct datapath {
 	struct maps maps;
 	struct programs programs;
-	struct programs chores;
+	struct programs maintenance;
 	struct hooks *hooks;   /* NULL for private maps */
 	struct config *config; /* in force; NULL before the first policy */
 	struct policy policy;
-	struct orders orders;
+	struct runtime_entries runtime;
 	VECTOR(uint32_t)
 	override_positions[MAX_RULES]; /* for each rule of the policy, by id: 1 + where it is */
 	bool applied; /* by this process; until then the hooks run programs that it does not hold */
@@ -25,8 +25,8 @@ struct datapath {
 
 	bool has_unused_tables;
 	uint64_t swept_ns[COUNTER_IDS];
-	uint64_t stamps_swept_ns;
-	note_list imported; /* known sources, until there is a table for them */
+	uint64_t timestamps_swept_ns;
+	flow_list imported; /* known sources, until there is a table for them */
 	bool own_flow_is_open[MAX_OWN_FLOWS];
 	size_t own_flow_count;
 	struct ring_buffer *events;
@@ -50,7 +50,7 @@ const struct rule_config *datapath_rule_at(const struct datapath *datapath, size
 
 /* What the packet path would find in trees of the configuration in force. */
 uint32_t datapath_tree_lookup(const struct datapath *datapath,
-			      const struct tree trees[FAMILY_COUNT], enum family family,
+			      const struct range_tree trees[FAMILY_COUNT], enum family family,
 			      const struct address *address);
 
 /* The override that has this id, in a rule of the policy; or NULL. */

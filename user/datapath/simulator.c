@@ -8,8 +8,8 @@
 
 #include <bpf/bpf.h>
 
-#include "datapath/chores.h"
-#include "datapath/stamps.h"
+#include "datapath/maps/maintenance.h"
+#include "datapath/maps/timestamps.h"
 
 /* A test run takes a little under a page. The kernel wants whole headers, so short frames grow. */
 #define LONGEST_RUN  3072u
@@ -23,7 +23,7 @@ struct simulator {
 	uint8_t frame[LONGEST_RUN];
 };
 
-int simulator_open(const struct policy *policy, const struct orders *orders,
+int simulator_open(const struct policy *policy, const struct runtime_entries *runtime,
 		   struct simulator **simulator, struct error *err)
 {
 	CLEANUP(datapath_cleanup) struct datapath *datapath = NULL;
@@ -32,8 +32,8 @@ int simulator_open(const struct policy *policy, const struct orders *orders,
 	if (code)
 		return code;
 	datapath->replay = true;
-	datapath->chores.features |= FEATURE_REPLAY;
-	if ((code = datapath_apply(datapath, policy, orders, err)))
+	datapath->maintenance.features |= FEATURE_REPLAY;
+	if ((code = datapath_apply(datapath, policy, runtime, err)))
 		return code;
 	*simulator = memory_zeroed(1, sizeof(**simulator));
 	(*simulator)->sweep_period_ns = UINT64_MAX;
@@ -44,13 +44,13 @@ int simulator_open(const struct policy *policy, const struct orders *orders,
 	return 0;
 }
 
-static void start_meter(struct limit *limit, uint64_t now_ns)
+static void start_clock(struct limit *limit, uint64_t now_ns)
 {
 	limit->since_ns = now_ns - (limit->window_ns ? now_ns % limit->window_ns : 0);
 }
 
 /* The meters were started at time 0, before the capture's clock was known. */
-static int start_meters(struct datapath *datapath, uint64_t now_ns, struct error *err)
+static int start_clocks(struct datapath *datapath, uint64_t now_ns, struct error *err)
 {
 	for (size_t i = 0; i < RULE_CONFIGS; i++) {
 		struct rule_config *rule = &datapath->config->rules[i];
@@ -61,9 +61,9 @@ static int start_meters(struct datapath *datapath, uint64_t now_ns, struct error
 
 		if (code)
 			return code;
-		start_meter(&rule->limit, now_ns);
+		start_clock(&rule->limit, now_ns);
 		for (uint32_t id = 1; id < rule->limit_count; id++)
-			start_meter((struct limit *)limits.data + id, now_ns);
+			start_clock((struct limit *)limits.data + id, now_ns);
 	}
 	return 0;
 }
@@ -75,25 +75,25 @@ static int start_meters(struct datapath *datapath, uint64_t now_ns, struct error
 static int sweep(struct simulator *simulator, uint64_t now_ns, struct error *err)
 {
 	struct datapath *datapath = simulator->datapath;
-	__u64 *clock_ns = &datapath->maps.shared->replay_ns;
+	__u64 *clock_ns = &datapath->maps.global->replay_ns;
 
 	if (now_ns - simulator->swept_ns <= simulator->sweep_period_ns)
 		return 0;
 	simulator->swept_ns = *clock_ns = MAX(*clock_ns, now_ns - simulator->sweep_period_ns / 2);
 	for (uint32_t i = 0; i < datapath->config->rule_count; i++)
-		datapath->config->rules[i].untidy = true;
-	return chores_finish(datapath, err);
+		datapath->config->rules[i].needs_sweep = true;
+	return maintenance_finish(datapath, err);
 }
 
 /* Likewise. */
-static int sweep_stamps(struct datapath *datapath, uint64_t now_ns, struct error *err)
+static int sweep_timestamps(struct datapath *datapath, uint64_t now_ns, struct error *err)
 {
-	__u64 *clock_ns = &datapath->maps.shared->replay_ns;
+	__u64 *clock_ns = &datapath->maps.global->replay_ns;
 
-	if (now_ns - datapath->stamps_swept_ns <= STAMPS_PERIOD_NS)
+	if (now_ns - datapath->timestamps_swept_ns <= TIMESTAMPS_PERIOD_NS)
 		return 0;
-	*clock_ns = MAX(*clock_ns, now_ns - STAMPS_PERIOD_NS / 4);
-	return stamps_sweep(datapath, err);
+	*clock_ns = MAX(*clock_ns, now_ns - TIMESTAMPS_PERIOD_NS / 4);
+	return timestamps_sweep(datapath, err);
 }
 
 int simulator_judge(struct simulator *simulator, const struct simulated_frame *frame, bool *passed,
@@ -110,19 +110,19 @@ int simulator_judge(struct simulator *simulator, const struct simulated_frame *f
 
 	if (fd < 0)
 		return fd;
-	if (!simulator->started && (code = start_meters(datapath, frame->utc_ns, err)))
+	if (!simulator->started && (code = start_clocks(datapath, frame->utc_ns, err)))
 		return code;
 	if (!simulator->started)
-		simulator->swept_ns = datapath->stamps_swept_ns = frame->utc_ns;
+		simulator->swept_ns = datapath->timestamps_swept_ns = frame->utc_ns;
 	simulator->started = true;
 	if ((code = sweep(simulator, frame->utc_ns, err)) ||
-	    (code = sweep_stamps(datapath, frame->utc_ns, err)))
+	    (code = sweep_timestamps(datapath, frame->utc_ns, err)))
 		return code;
 
 	memcpy(simulator->frame, frame->data, known);
 	memset(simulator->frame + known, 0, size - known);
-	datapath->maps.shared->replay_ns = frame->utc_ns;
-	datapath->maps.shared->replay_length = (uint32_t)MIN(frame->length, INT32_MAX);
+	datapath->maps.global->replay_ns = frame->utc_ns;
+	datapath->maps.global->replay_length = (uint32_t)MIN(frame->length, INT32_MAX);
 	if (bpf_prog_test_run_opts(fd, &run))
 		return error_system(err, -errno, "cannot run the BPF program");
 	*passed = inbound ? run.retval == XDP_PASS : run.retval != TC_ACT_SHOT;
@@ -143,5 +143,5 @@ void simulator_close(struct simulator *simulator)
 
 struct effects simulator_effects(const struct simulator *simulator)
 {
-	return simulator->datapath->maps.shared->replay_effects;
+	return simulator->datapath->maps.global->replay_effects;
 }

@@ -14,7 +14,7 @@ struct simulated_frame {
 };
 
 /* Needs privilege to load BPF. The hash seed is fixed, so equal input gives equal verdicts. */
-int simulator_open(const struct policy *policy, const struct orders *orders,
+int simulator_open(const struct policy *policy, const struct runtime_entries *runtime,
 		   struct simulator **simulator, struct error *err);
 
 /* What was to be done with the last frame, besides passing or dropping it. */

@@ -26,7 +26,7 @@ static void on_redis_socket(void *context, const struct own_flow *flow, bool ope
 {
 	const struct fleet *fleet = context;
 
-	shares_spare_flow(fleet->datapath, flow, open);
+	shares_exempt_flow(fleet->datapath, flow, open);
 }
 
 static void open_redis(struct fleet *fleet)

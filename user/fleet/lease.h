@@ -1,14 +1,14 @@
 /* One fleet rule on this host: what it holds of the fleet's limit, and until when. */
 #pragma once
 
-#include "datapath/shares.h"
+#include "datapath/fleet/shares.h"
 #include "fleet/answer.h"
 #include "fleet/demand.h"
 
 /* Every key's name starts with its format's version. */
 #define KEY_VERSION "v1:"
 
-/* The words of share.memo, which a controller that takes over finds in the kernel. */
+/* The words of share.checkpoint, which a controller that takes over finds in the kernel. */
 enum memo {
 	MEMO_EXPIRES_NS,
 	MEMO_IS_IMPOSED, /* the limit in force is another host's */

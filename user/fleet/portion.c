@@ -27,8 +27,8 @@ static void portion_start(struct lease *lease, const json_t *memory)
 {
 	json_int_t stored = json_integer_value(json_object_get(memory, "allowance"));
 
-	lease->share.memo[MEMO_CLAIM] = claim_draw();
-	lease->share.memo[MEMO_STORED] = (uint64_t)MAX(stored, 0);
+	lease->share.checkpoint[MEMO_CLAIM] = claim_draw();
+	lease->share.checkpoint[MEMO_STORED] = (uint64_t)MAX(stored, 0);
 }
 
 /* Most packets that pass a rule of connections open none, so those are told by the count. */
@@ -66,7 +66,7 @@ static void portion_plan_roll(const struct lease *lease, const struct round *rou
 {
 	uint64_t even = howmany(share->rate.count, lease_even_parts(lease, round));
 
-	share->next_allowance = MIN(share->memo[MEMO_STORED] ?: even, share->rate.count);
+	share->next_allowance = MIN(share->checkpoint[MEMO_STORED] ?: even, share->rate.count);
 	share->rolls_ns = share->allowance ? 0 : share->ends_ns;
 }
 
@@ -99,7 +99,7 @@ static json_t *portion_ask(struct lease *lease, struct round *round)
 		json_array_append_new(fading, json_integer((json_int_t)lease->reading.fading[i]));
 	return json_pack("{si so sI sI sf sf so}", "key",
 			 lease_add_key(lease, "portion", suffixes[lease->algorithm], round), "id",
-			 json_sprintf("%016" PRIx64, share->memo[MEMO_CLAIM]), "allowance",
+			 json_sprintf("%016" PRIx64, share->checkpoint[MEMO_CLAIM]), "allowance",
 			 (json_int_t)share->allowance, "used", (json_int_t)lease->reading.used,
 			 "want", wanted(lease, round->now_ns), "step_ms",
 			 (double)share->rate.period_ns / SHARE_FADING_STEPS / NS_PER_MS, "fading",
@@ -112,13 +112,13 @@ static void portion_take(struct lease *lease, const struct rule_answer *answer, 
 	if (answer->allowance < lease->share.allowance)
 		round_hurry(round, 0);
 	lease->share.allowance = MIN(answer->allowance, lease->share.rate.count);
-	lease->share.memo[MEMO_STORED] = 0;
+	lease->share.checkpoint[MEMO_STORED] = 0;
 	lease->is_granted |= !answer->is_short;
 }
 
 static json_t *portion_remember(const struct lease *lease)
 {
-	const uint64_t *memo = lease->share.memo;
+	const uint64_t *memo = lease->share.checkpoint;
 	uint64_t allowance = memo[MEMO_EPOCH] ? lease->share.allowance : memo[MEMO_STORED];
 
 	return allowance ? json_pack("{sI}", "allowance", (json_int_t)allowance) : NULL;

@@ -15,7 +15,7 @@ enum {
 	MEMO_COUNT,
 };
 
-_Static_assert(MEMO_COUNT <= SHARE_MEMO_WORDS, "a quota's memo fits");
+_Static_assert(MEMO_COUNT <= SHARE_CHECKPOINT_WORDS, "a quota's memo fits");
 
 /* A window's end is not put off once it is this near, or the kernel might turn it twice. */
 #define TURNING_NS (100 * NS_PER_MS)
@@ -27,7 +27,7 @@ static void enter_window(struct share *share, uint64_t window)
 	share->allowance = window == share->window + 1 ? share->next_allowance : 0;
 	share->next_allowance = 0;
 	share->window = window;
-	share->memo[MEMO_CARRIED] = 0;
+	share->checkpoint[MEMO_CARRIED] = 0;
 }
 
 static uint64_t used(const struct lease *lease)
@@ -40,7 +40,7 @@ static uint64_t used(const struct lease *lease)
 /* Windows of another length have other numbers, and another ledger. */
 static void begin_claim(struct share *share)
 {
-	uint64_t *memo = share->memo;
+	uint64_t *memo = share->checkpoint;
 
 	memo[MEMO_CLAIM] = claim_draw();
 	memo[MEMO_PERIOD_NS] = share->rate.period_ns;
@@ -64,16 +64,17 @@ static void quota_start(struct lease *lease, const json_t *memory)
 	if (recall(memory, "period_ns", RATE_MAX_PERIOD_NS) != share->rate.period_ns)
 		return;
 	share->window = recall(memory, "window", 1ull << 53);
-	share->memo[MEMO_CARRIED] = recall(memory, "used", RATE_MAX_BYTES);
-	share->memo[MEMO_CARRIED_EPOCH] = recall(memory, "epoch", 1ull << 53);
+	share->checkpoint[MEMO_CARRIED] = recall(memory, "used", RATE_MAX_BYTES);
+	share->checkpoint[MEMO_CARRIED_EPOCH] = recall(memory, "epoch", 1ull << 53);
 }
 
 static void quota_tend(struct lease *lease, struct round *round)
 {
 	struct share *share = &lease->share;
-	uint64_t *ends_ns = &share->memo[MEMO_WINDOW_ENDS_NS], period_ns = share->rate.period_ns;
+	uint64_t *ends_ns = &share->checkpoint[MEMO_WINDOW_ENDS_NS],
+		 period_ns = share->rate.period_ns;
 
-	if (share->memo[MEMO_PERIOD_NS] != period_ns)
+	if (share->checkpoint[MEMO_PERIOD_NS] != period_ns)
 		begin_claim(share);
 	if (*ends_ns && round->now_ns >= *ends_ns) {
 		uint64_t turns = (round->now_ns - *ends_ns) / period_ns + 1;
@@ -91,21 +92,22 @@ static json_t *quota_ask(struct lease *lease, struct round *round)
 	const struct share *share = &lease->share;
 	AUTO_FREE char *suffix = memory_format(":%" PRIu64, share->rate.period_ns);
 
-	return json_pack(
-		"{si so ss sI sI sI sI sI sI sI sf}", "key",
-		lease_add_key(lease, "quota", suffix, round), "id",
-		json_sprintf("%016" PRIx64, share->memo[MEMO_CLAIM]), "period_ns", suffix + 1,
-		"window", (json_int_t)share->window, "allowance", (json_int_t)share->allowance,
-		"next_allowance", (json_int_t)share->next_allowance, "used",
-		(json_int_t)used(lease), "carried", (json_int_t)share->memo[MEMO_CARRIED],
-		"carried_epoch", (json_int_t)share->memo[MEMO_CARRIED_EPOCH], "shift_ms",
-		(json_int_t)share->memo[MEMO_SHIFT_MS], "demand", demand_rate(&lease->demand));
+	return json_pack("{si so ss sI sI sI sI sI sI sI sf}", "key",
+			 lease_add_key(lease, "quota", suffix, round), "id",
+			 json_sprintf("%016" PRIx64, share->checkpoint[MEMO_CLAIM]), "period_ns",
+			 suffix + 1, "window", (json_int_t)share->window, "allowance",
+			 (json_int_t)share->allowance, "next_allowance",
+			 (json_int_t)share->next_allowance, "used", (json_int_t)used(lease),
+			 "carried", (json_int_t)share->checkpoint[MEMO_CARRIED], "carried_epoch",
+			 (json_int_t)share->checkpoint[MEMO_CARRIED_EPOCH], "shift_ms",
+			 (json_int_t)share->checkpoint[MEMO_SHIFT_MS], "demand",
+			 demand_rate(&lease->demand));
 }
 
 /* Redis read its clock at some time between the request and the reply. */
 static void time_window(struct share *share, uint64_t left_ns, const struct round *round)
 {
-	uint64_t *ends_ns = &share->memo[MEMO_WINDOW_ENDS_NS];
+	uint64_t *ends_ns = &share->checkpoint[MEMO_WINDOW_ENDS_NS];
 
 	if (!*ends_ns || *ends_ns > round->now_ns + TURNING_NS)
 		*ends_ns = MIN(MAX(*ends_ns, round->sent_ns + left_ns), round->now_ns + left_ns);
@@ -115,21 +117,21 @@ static void quota_take(struct lease *lease, const struct rule_answer *answer, st
 {
 	struct share *share = &lease->share, before = *share;
 
-	if (share->memo[MEMO_PERIOD_NS] != share->rate.period_ns) {
+	if (share->checkpoint[MEMO_PERIOD_NS] != share->rate.period_ns) {
 		begin_claim(share);
 		round_hurry(round, MIN_DELAY_NS);
 		return;
 	}
 	lease->is_granted |= !answer->is_short;
 	lease->drawn = answer->drawn;
-	share->memo[MEMO_SHIFT_MS] = answer->shift_ms;
-	if (share->window == answer->window + 1 && share->memo[MEMO_WINDOW_ENDS_NS]) {
+	share->checkpoint[MEMO_SHIFT_MS] = answer->shift_ms;
+	if (share->window == answer->window + 1 && share->checkpoint[MEMO_WINDOW_ENDS_NS]) {
 		share->allowance = answer->next_allowance;
 		return;
 	}
 	if (share->window != answer->window) {
 		enter_window(share, answer->window);
-		share->memo[MEMO_WINDOW_ENDS_NS] = 0;
+		share->checkpoint[MEMO_WINDOW_ENDS_NS] = 0;
 	}
 	time_window(share, answer->left_us * 1000, round);
 	share->allowance = answer->allowance;
@@ -141,12 +143,12 @@ static void quota_take(struct lease *lease, const struct rule_answer *answer, st
 static void quota_plan_roll(const struct lease *lease,
 			    const struct round *round __attribute__((unused)), struct share *share)
 {
-	share->rolls_ns = lease->share.memo[MEMO_WINDOW_ENDS_NS];
+	share->rolls_ns = lease->share.checkpoint[MEMO_WINDOW_ENDS_NS];
 }
 
 static json_t *quota_remember(const struct lease *lease)
 {
-	const uint64_t *memo = lease->share.memo;
+	const uint64_t *memo = lease->share.checkpoint;
 	uint64_t total = memo[MEMO_CARRIED] + used(lease);
 
 	if (!total)
@@ -159,8 +161,8 @@ static json_t *quota_remember(const struct lease *lease)
 static json_t *quota_describe(const struct lease *lease)
 {
 	const struct share *share = &lease->share;
-	uint64_t spent = used(lease) + share->memo[MEMO_CARRIED];
-	uint64_t allowance = share->allowance + share->memo[MEMO_CARRIED];
+	uint64_t spent = used(lease) + share->checkpoint[MEMO_CARRIED];
+	uint64_t allowance = share->allowance + share->checkpoint[MEMO_CARRIED];
 	double part = (double)allowance / (double)MAX(share->rate.count, 1);
 
 	return json_pack("{sf sf sI sI sI sI}", "share", MIN(part, 1), "rate",

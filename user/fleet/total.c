@@ -89,7 +89,7 @@ static void save_overflow(struct lease *lease, uint64_t now_ns)
 
 static void total_start(struct lease *lease, const json_t *memory)
 {
-	lease->share.memo[MEMO_STORED_PARTS] =
+	lease->share.checkpoint[MEMO_STORED_PARTS] =
 		(uint64_t)parts_of(json_number_value(json_object_get(memory, "share")));
 }
 
@@ -107,8 +107,8 @@ static void total_tend(struct lease *lease, struct round *round)
 static void total_plan_roll(const struct lease *lease, const struct round *round,
 			    struct share *share)
 {
-	uint64_t parts =
-		share->memo[MEMO_STORED_PARTS] ?: SHARE_WHOLE / lease_even_parts(lease, round);
+	uint64_t parts = share->checkpoint[MEMO_STORED_PARTS]
+				 ?: SHARE_WHOLE / lease_even_parts(lease, round);
 
 	share->next_part = (double)parts / SHARE_WHOLE;
 	share->rolls_ns = share->rate_part > 0 ? 0 : share->ends_ns;
@@ -154,7 +154,7 @@ static void total_take(struct lease *lease, const struct rule_answer *answer, st
 
 static json_t *total_remember(const struct lease *lease)
 {
-	const uint64_t *memo = lease->share.memo;
+	const uint64_t *memo = lease->share.checkpoint;
 	double part = memo[MEMO_EPOCH] && lease->share.rate_part > 0
 			      ? lease->share.rate_part
 			      : (double)memo[MEMO_STORED_PARTS] / SHARE_WHOLE;

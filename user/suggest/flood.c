@@ -15,8 +15,8 @@ void flood_add(struct flood_signs *signs, const struct packet *pkt, uint64_t now
 {
 	signs->packets++;
 	signs->syns += (pkt->flags & PACKET_SYN) != 0;
-	signs->strays += stray && !pkt->ends.tcp_flags;
-	distinct_add(&signs->sources, source_key(&pkt->ends));
+	signs->strays += stray && !pkt->tuple.tcp_flags;
+	distinct_add(&signs->sources, source_key(&pkt->tuple));
 
 	if (now_ns / NS_PER_SECOND != signs->second && signs->in_second) {
 		signs->seconds[63 - __builtin_clzll(signs->in_second)]++;

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "suggest/sketch.h"
-#include "weir/note.h"
+#include "weir/flow.h"
 
 #define FLOW_SETS      32768
 #define FLOW_WAYS      4
@@ -61,27 +61,27 @@ static uint64_t pair_key(const struct address *local, const struct address *remo
 		remote->low);
 }
 
-static uint64_t flow_key(const struct endpoints *ends, bool outbound)
+static uint64_t flow_key(const struct tuple *tuple, bool outbound)
 {
-	uint64_t kind = (uint64_t)ends->family << 40 | (uint64_t)ends->proto << 32;
+	uint64_t kind = (uint64_t)tuple->family << 40 | (uint64_t)tuple->proto << 32;
 
 	if (outbound)
-		return pair_key(&ends->source, &ends->destination,
-				kind | (uint64_t)ends->source_port << 16 | ends->port);
-	return pair_key(&ends->destination, &ends->source,
-			kind | (uint64_t)ends->port << 16 | ends->source_port);
+		return pair_key(&tuple->source, &tuple->destination,
+				kind | (uint64_t)tuple->source_port << 16 | tuple->port);
+	return pair_key(&tuple->destination, &tuple->source,
+			kind | (uint64_t)tuple->port << 16 | tuple->source_port);
 }
 
 enum ports_known flows_follow_fragment(struct flows *flows, struct packet *pkt, uint64_t now_ns)
 {
-	struct endpoints *ends = &pkt->ends;
+	struct tuple *tuple = &pkt->tuple;
 	struct first_fragment *first;
 	uint64_t key;
 
 	if (!(pkt->flags & (PACKET_FIRST_FRAGMENT | PACKET_LATER_FRAGMENT)))
 		return PORTS_SURE;
-	key = pair_key(&ends->destination, &ends->source,
-		       (uint64_t)ends->family << 40 | (uint64_t)pkt->fragment_proto << 32 |
+	key = pair_key(&tuple->destination, &tuple->source,
+		       (uint64_t)tuple->family << 40 | (uint64_t)pkt->fragment_proto << 32 |
 			       pkt->fragment_id);
 	first = &flows->fragments[hash_set(key, FRAGMENT_SLOTS)];
 	if (pkt->flags & PACKET_FIRST_FRAGMENT) {
@@ -89,10 +89,10 @@ enum ports_known flows_follow_fragment(struct flows *flows, struct packet *pkt, 
 			.key = key,
 			.time_ns = now_ns,
 			.number = ++flows->first_fragments,
-			.source_port = ends->source_port,
-			.port = ends->port,
-			.proto = ends->proto,
-			.icmp_type = ends->icmp_type,
+			.source_port = tuple->source_port,
+			.port = tuple->port,
+			.proto = tuple->proto,
+			.icmp_type = tuple->icmp_type,
 			.flags = pkt->flags & PACKET_HAS_PORTS,
 		};
 		return PORTS_SURE;
@@ -101,10 +101,10 @@ enum ports_known flows_follow_fragment(struct flows *flows, struct packet *pkt, 
 		return PORTS_LIKELY;
 	if (first->key != key)
 		return PORTS_LOST;
-	ends->source_port = first->source_port;
-	ends->port = first->port;
-	ends->proto = first->proto;
-	ends->icmp_type = first->icmp_type;
+	tuple->source_port = first->source_port;
+	tuple->port = first->port;
+	tuple->proto = first->proto;
+	tuple->icmp_type = first->icmp_type;
 	pkt->flags |= first->flags;
 	return now_ns - first->time_ns < FRAGMENT_SURE_NS &&
 			       flows->first_fragments - first->number < FRAGMENT_SURE_LAG
@@ -142,27 +142,27 @@ static struct flow *flow_renew(struct flows *flows, uint64_t key, uint64_t now_n
 static bool acks_advance(struct flow *flow, const struct packet *pkt, uint64_t now_ns)
 {
 	if (flow->first_ack && flow->sequence == pkt->sequence &&
-	    note_age_ticks(flow->first_ack, now_ns) < 1 << LIFE_17_SECONDS)
+	    flow_age_ticks(flow->first_ack, now_ns) < 1 << LIFE_17_SECONDS)
 		return (int16_t)(pkt->acknowledged - (uint16_t)flow->first_ack) > 0;
-	flow->first_ack = note_make(now_ns, LIFE_17_SECONDS, (uint16_t)pkt->acknowledged);
+	flow->first_ack = flow_make(now_ns, LIFE_17_SECONDS, (uint16_t)pkt->acknowledged);
 	flow->sequence = pkt->sequence;
 	return false;
 }
 
 static void learn_tcp(struct flows *flows, uint64_t key, const struct packet *pkt, uint64_t now_ns)
 {
-	const struct endpoints *ends = &pkt->ends;
+	const struct tuple *tuple = &pkt->tuple;
 	struct flow *flow = flow_find(flows, key, now_ns);
 
-	if (ends->tcp_flags & TH_RST || (ends->tcp_flags & TH_SYN && ends->tcp_flags & TH_ACK)) {
+	if (tuple->tcp_flags & TH_RST || (tuple->tcp_flags & TH_SYN && tuple->tcp_flags & TH_ACK)) {
 		if (flow)
 			flow->until_ns = 0;
 	} else if (pkt->flags & PACKET_SYN) {
 		flow_renew(flows, key, now_ns, FLOW_LIFE_NS)->standing = STANDING_REPLY;
 	} else if (flow ||
-		   (ends->source_port >= FIRST_CLIENT_PORT && ends->port < FIRST_CLIENT_PORT)) {
+		   (tuple->source_port >= FIRST_CLIENT_PORT && tuple->port < FIRST_CLIENT_PORT)) {
 		flow = flow_renew(flows, key, now_ns, FLOW_LIFE_NS);
-		if (flow->standing == STANDING_UNASKED && ends->tcp_flags & TH_ACK &&
+		if (flow->standing == STANDING_UNASKED && tuple->tcp_flags & TH_ACK &&
 		    (pkt->end_offset > pkt->payload_offset || acks_advance(flow, pkt, now_ns)))
 			flow->standing = STANDING_ESTABLISHED;
 	}
@@ -180,43 +180,44 @@ static void learn_udp(struct flows *flows, uint64_t key, uint16_t port, uint64_t
 	flows->opened[port % CLIENT_PORTS] = true;
 }
 
-static bool is_icmp_type(const struct endpoints *ends, uint8_t ipv4_type, uint8_t ipv6_type)
+static bool is_icmp_type(const struct tuple *tuple, uint8_t ipv4_type, uint8_t ipv6_type)
 {
-	return endpoints_are_icmp(ends) &&
-	       ends->icmp_type == (ends->family == FAMILY_IPV4 ? ipv4_type : ipv6_type);
+	return tuple_is_icmp(tuple) &&
+	       tuple->icmp_type == (tuple->family == FAMILY_IPV4 ? ipv4_type : ipv6_type);
 }
 
 void flows_outbound(struct flows *flows, const struct packet *pkt, uint64_t now_ns)
 {
-	const struct endpoints *ends = &pkt->ends;
-	uint64_t key = flow_key(ends, true);
+	const struct tuple *tuple = &pkt->tuple;
+	uint64_t key = flow_key(tuple, true);
 
 	if (pkt->flags & PACKET_LATER_FRAGMENT)
 		return;
 	distinct_add(&flows->distinct, key);
-	if (ends->proto == IPPROTO_TCP)
+	if (tuple->proto == IPPROTO_TCP)
 		learn_tcp(flows, key, pkt, now_ns);
-	else if (ends->proto == IPPROTO_UDP && ends->source_port >= FIRST_CLIENT_PORT)
-		learn_udp(flows, key, ends->source_port, now_ns);
-	else if (is_icmp_type(ends, ICMP_ECHO, ICMP6_ECHO_REQUEST))
+	else if (tuple->proto == IPPROTO_UDP && tuple->source_port >= FIRST_CLIENT_PORT)
+		learn_udp(flows, key, tuple->source_port, now_ns);
+	else if (is_icmp_type(tuple, ICMP_ECHO, ICMP6_ECHO_REQUEST))
 		flow_renew(flows, key, now_ns, ECHO_LIFE_NS)->standing = STANDING_REPLY;
 }
 
 enum standing flows_inbound(struct flows *flows, const struct packet *pkt, uint64_t now_ns)
 {
-	const struct endpoints *ends = &pkt->ends;
-	bool echo_reply = is_icmp_type(ends, ICMP_ECHOREPLY, ICMP6_ECHO_REPLY);
+	const struct tuple *tuple = &pkt->tuple;
+	bool echo_reply = is_icmp_type(tuple, ICMP_ECHOREPLY, ICMP6_ECHO_REPLY);
 	struct flow *flow = NULL;
 
 	if (echo_reply || (pkt->flags & PACKET_HAS_PORTS && !(pkt->flags & PACKET_SYN)))
-		flow = flow_find(flows, flow_key(ends, false), now_ns);
+		flow = flow_find(flows, flow_key(tuple, false), now_ns);
 	if (!flow) {
-		if (ends->proto == IPPROTO_UDP && ends->port >= FIRST_CLIENT_PORT)
-			flows->serving_until_ns[ends->port % CLIENT_PORTS] = now_ns + ASKED_LIFE_NS;
+		if (tuple->proto == IPPROTO_UDP && tuple->port >= FIRST_CLIENT_PORT)
+			flows->serving_until_ns[tuple->port % CLIENT_PORTS] =
+				now_ns + ASKED_LIFE_NS;
 		return STANDING_UNASKED;
 	}
 	if (flow->standing != STANDING_REPLY)
-		return ends->tcp_flags & TH_SYN ? STANDING_UNASKED : flow->standing;
+		return tuple->tcp_flags & TH_SYN ? STANDING_UNASKED : flow->standing;
 	flow->until_ns = now_ns + (echo_reply ? ECHO_LIFE_NS : FLOW_LIFE_NS);
 	return STANDING_REPLY;
 }

@@ -61,19 +61,19 @@ static uint64_t skip_encapsulation(const struct recorded *frame, uint32_t *offse
 static void read_addresses(const struct recorded *frame, size_t offset, enum family family,
 			   struct headers *headers)
 {
-	struct endpoints *ends = &headers->packet.ends;
+	struct tuple *tuple = &headers->packet.tuple;
 	unsigned int bits = family_bits(family);
 	size_t size = bits / 8;
 
-	ends->family = (__u8)family;
+	tuple->family = (__u8)family;
 	if (family == FAMILY_IPV4) {
-		ends->source.high = number_in(frame, offset, size) << 32;
-		ends->destination.high = number_in(frame, offset + size, size) << 32;
+		tuple->source.high = number_in(frame, offset, size) << 32;
+		tuple->destination.high = number_in(frame, offset + size, size) << 32;
 	} else {
-		ends->source = (struct address){number_in(frame, offset, 8),
-						number_in(frame, offset + 8, 8)};
-		ends->destination = (struct address){number_in(frame, offset + size, 8),
-						     number_in(frame, offset + size + 8, 8)};
+		tuple->source = (struct address){number_in(frame, offset, 8),
+						 number_in(frame, offset + 8, 8)};
+		tuple->destination = (struct address){number_in(frame, offset + size, 8),
+						      number_in(frame, offset + size + 8, 8)};
 	}
 	headers->has_addresses = offset + 2 * size <= frame->captured;
 	if (headers->has_addresses) {
@@ -90,13 +90,13 @@ static bool parse_ipv4(const struct recorded *frame, struct headers *headers)
 	uint64_t fragment = FIELD_AT(frame, start, struct ip, ip_off);
 
 	read_addresses(frame, start + offsetof(struct ip, ip_src), FAMILY_IPV4, headers);
-	pkt->ends.proto = (__u8)FIELD_AT(frame, start, struct ip, ip_p);
+	pkt->tuple.proto = (__u8)FIELD_AT(frame, start, struct ip, ip_p);
 	pkt->transport_offset = start + (first & 15) * 4;
 	pkt->end_offset = claimed ? MIN(start + claimed, frame->length) : frame->length;
 	if (fragment & (IP_MF | IP_OFFMASK)) {
 		pkt->flags = fragment & IP_OFFMASK ? PACKET_LATER_FRAGMENT : PACKET_FIRST_FRAGMENT;
 		pkt->fragment_id = (__u32)FIELD_AT(frame, start, struct ip, ip_id);
-		pkt->fragment_proto = pkt->ends.proto;
+		pkt->fragment_proto = pkt->tuple.proto;
 	}
 	return first >> 4 == 4 && (first & 15) >= 5;
 }
@@ -109,15 +109,15 @@ static bool is_extension(uint8_t proto)
 
 static bool skip_extensions(const struct recorded *frame, struct packet *pkt)
 {
-	for (int i = 0; is_extension(pkt->ends.proto); i++) {
+	for (int i = 0; is_extension(pkt->tuple.proto); i++) {
 		uint32_t start = pkt->transport_offset;
 		uint32_t words = (uint32_t)FIELD_AT(frame, start, struct ip6_ext, ip6e_len);
 		uint64_t fragment = FIELD_AT(frame, start, struct ip6_frag, ip6f_offlg);
-		uint8_t kind = pkt->ends.proto;
+		uint8_t kind = pkt->tuple.proto;
 
 		if (i == MAX_EXTENSION_HEADERS)
 			return false;
-		pkt->ends.proto = (__u8)FIELD_AT(frame, start, struct ip6_ext, ip6e_nxt);
+		pkt->tuple.proto = (__u8)FIELD_AT(frame, start, struct ip6_ext, ip6e_nxt);
 		pkt->transport_offset += SHORT_HEADER_SIZE;
 		if (kind != IPPROTO_FRAGMENT) {
 			pkt->transport_offset += words * (kind == IPPROTO_AH ? 4 : 8);
@@ -143,45 +143,45 @@ static bool parse_ipv6(const struct recorded *frame, struct headers *headers)
 	uint32_t payload = (uint32_t)FIELD_AT(frame, start, struct ip6_hdr, ip6_plen);
 
 	read_addresses(frame, start + offsetof(struct ip6_hdr, ip6_src), FAMILY_IPV6, headers);
-	pkt->ends.proto = (__u8)FIELD_AT(frame, start, struct ip6_hdr, ip6_nxt);
+	pkt->tuple.proto = (__u8)FIELD_AT(frame, start, struct ip6_hdr, ip6_nxt);
 	pkt->transport_offset = start + (uint32_t)sizeof(struct ip6_hdr);
-	pkt->end_offset = payload || pkt->ends.proto == IPPROTO_NONE
+	pkt->end_offset = payload || pkt->tuple.proto == IPPROTO_NONE
 				  ? MIN(pkt->transport_offset + payload, frame->length)
 				  : frame->length;
 	return number_in(frame, start, 1) >> 4 == 6 && skip_extensions(frame, pkt);
 }
 
-bool endpoints_are_icmp(const struct endpoints *ends)
+bool tuple_is_icmp(const struct tuple *tuple)
 {
-	return ends->proto == (ends->family == FAMILY_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6);
+	return tuple->proto == (tuple->family == FAMILY_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6);
 }
 
 static bool parse_transport(const struct recorded *frame, struct packet *pkt)
 {
-	struct endpoints *ends = &pkt->ends;
+	struct tuple *tuple = &pkt->tuple;
 	uint32_t start = pkt->transport_offset;
 
 	if (pkt->flags & PACKET_LATER_FRAGMENT ||
-	    !(proto_has_ports(ends->proto) || endpoints_are_icmp(ends)))
+	    !(proto_has_ports(tuple->proto) || tuple_is_icmp(tuple)))
 		return start <= pkt->end_offset;
 
 	pkt->payload_offset = start + SHORT_HEADER_SIZE;
-	if (endpoints_are_icmp(ends)) {
-		ends->icmp_type = (__u8)number_in(frame, start, 1);
-		ends->source_port = ends->port = (__u16)number_in(frame, start + 4, 2);
+	if (tuple_is_icmp(tuple)) {
+		tuple->icmp_type = (__u8)number_in(frame, start, 1);
+		tuple->source_port = tuple->port = (__u16)number_in(frame, start + 4, 2);
 		return pkt->payload_offset <= pkt->end_offset;
 	}
-	ends->source_port = (__u16)FIELD_AT(frame, start, struct tcphdr, th_sport);
-	ends->port = (__u16)FIELD_AT(frame, start, struct tcphdr, th_dport);
+	tuple->source_port = (__u16)FIELD_AT(frame, start, struct tcphdr, th_sport);
+	tuple->port = (__u16)FIELD_AT(frame, start, struct tcphdr, th_dport);
 	pkt->flags |= PACKET_HAS_PORTS;
-	if (ends->proto != IPPROTO_TCP)
+	if (tuple->proto != IPPROTO_TCP)
 		return pkt->payload_offset <= pkt->end_offset;
 
 	pkt->sequence = (__u32)FIELD_AT(frame, start, struct tcphdr, th_seq);
 	pkt->acknowledged = (__u32)FIELD_AT(frame, start, struct tcphdr, th_ack);
 	pkt->payload_offset = start + (uint32_t)(number_in(frame, start + 12, 1) >> 4) * 4;
-	ends->tcp_flags = (__u8)FIELD_AT(frame, start, struct tcphdr, th_flags);
-	if ((ends->tcp_flags & (TH_SYN | TH_ACK)) == TH_SYN)
+	tuple->tcp_flags = (__u8)FIELD_AT(frame, start, struct tcphdr, th_flags);
+	if ((tuple->tcp_flags & (TH_SYN | TH_ACK)) == TH_SYN)
 		pkt->flags |= PACKET_SYN;
 	return start + sizeof(struct tcphdr) <= pkt->end_offset;
 }

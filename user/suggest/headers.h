@@ -27,4 +27,4 @@ struct headers headers_parse(const uint8_t *frame, size_t captured, size_t lengt
 /* Counts an aggregate as the segments that it stands for on a link with this MTU. */
 void headers_count_segments(struct headers *headers, uint32_t mtu);
 
-bool endpoints_are_icmp(const struct endpoints *ends);
+bool tuple_is_icmp(const struct tuple *tuple);

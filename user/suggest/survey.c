@@ -47,25 +47,25 @@ static uint32_t service_number(uint8_t proto, uint16_t port)
 /* A server's answer goes from a low port to a high one. */
 static bool looks_like_answer(const struct packet *pkt)
 {
-	const struct endpoints *ends = &pkt->ends;
+	const struct tuple *tuple = &pkt->tuple;
 
 	if (!(pkt->flags & PACKET_HAS_PORTS) || pkt->flags & PACKET_SYN ||
-	    ends->port < FIRST_USER_PORT)
+	    tuple->port < FIRST_USER_PORT)
 		return false;
-	return ends->source_port < FIRST_USER_PORT ||
-	       (ends->proto == IPPROTO_TCP && ends->port >= FIRST_CLIENT_PORT &&
-		ends->source_port < FIRST_CLIENT_PORT);
+	return tuple->source_port < FIRST_USER_PORT ||
+	       (tuple->proto == IPPROTO_TCP && tuple->port >= FIRST_CLIENT_PORT &&
+		tuple->source_port < FIRST_CLIENT_PORT);
 }
 
 static bool shows_service(const struct packet *pkt)
 {
-	const struct endpoints *ends = &pkt->ends;
+	const struct tuple *tuple = &pkt->tuple;
 
 	if (!(pkt->flags & PACKET_HAS_PORTS))
-		return endpoints_are_icmp(ends);
-	return ends->port && !looks_like_answer(pkt) &&
-	       !(ends->proto == IPPROTO_UDP &&
-		 (ends->port == DHCPV4_CLIENT_PORT || ends->port == DHCPV6_CLIENT_PORT));
+		return tuple_is_icmp(tuple);
+	return tuple->port && !looks_like_answer(pkt) &&
+	       !(tuple->proto == IPPROTO_UDP &&
+		 (tuple->port == DHCPV4_CLIENT_PORT || tuple->port == DHCPV6_CLIENT_PORT));
 }
 
 static uint64_t service_weight(const struct service *service)
@@ -91,8 +91,8 @@ static struct service *service_find(struct survey *survey, const struct packet *
 	if (!may_add || packets < 2 * service_weight(lightest))
 		return NULL;
 	tally_clear(&lightest->tally, &survey->spare_bytes);
-	lightest->proto = number == ICMP_SERVICE ? IPPROTO_ICMP : pkt->ends.proto;
-	lightest->port = number == ICMP_SERVICE ? 0 : pkt->ends.port;
+	lightest->proto = number == ICMP_SERVICE ? IPPROTO_ICMP : pkt->tuple.proto;
+	lightest->port = number == ICMP_SERVICE ? 0 : pkt->tuple.port;
 	lightest->unseen = packets + survey->portless;
 	return lightest;
 }
@@ -106,7 +106,7 @@ static void service_add(struct survey *survey, struct service *service, const st
 static void add_to_services(struct survey *survey, const struct packet *pkt, enum ports_known known,
 			    bool to_host)
 {
-	uint32_t number = service_number(pkt->ends.proto, pkt->ends.port);
+	uint32_t number = service_number(pkt->tuple.proto, pkt->tuple.port);
 	struct service *service;
 
 	if (known == PORTS_LOST) {
@@ -130,7 +130,7 @@ static void add_counted(struct survey *survey, const struct packet *pkt, enum po
 	survey->strays += stray;
 	flood_add(&survey->signs, pkt, survey->duration_ns, stray);
 	tally_add_source(&survey->everything, pkt, survey->duration_ns, &survey->spare_bytes);
-	if (known != PORTS_SURE || !(pkt->flags & PACKET_HAS_PORTS) || pkt->ends.port != SSH_PORT)
+	if (known != PORTS_SURE || !(pkt->flags & PACKET_HAS_PORTS) || pkt->tuple.port != SSH_PORT)
 		tally_add_total(&survey->everything, pkt, survey->duration_ns);
 }
 

@@ -14,9 +14,9 @@ struct source_set {
 	struct levels departed;
 };
 
-uint64_t source_key(const struct endpoints *ends)
+uint64_t source_key(const struct tuple *tuple)
 {
-	return hash_with(ends->family, ends->source.high);
+	return hash_with(tuple->family, tuple->source.high);
 }
 
 static struct source_set *set_of(const struct tally *tally, uint64_t key)
@@ -70,7 +70,7 @@ static bool grow(struct tally *tally, size_t *spare_bytes)
 void tally_add_source(struct tally *tally, const struct packet *pkt, uint64_t now_ns,
 		      size_t *spare_bytes)
 {
-	uint64_t key = source_key(&pkt->ends);
+	uint64_t key = source_key(&pkt->tuple);
 	struct source_set *set;
 	bool displaces;
 	int way;

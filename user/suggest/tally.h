@@ -30,4 +30,4 @@ void tally_add_total(struct tally *tally, const struct packet *pkt, uint64_t now
 void tally_clear(struct tally *tally, size_t *spare_bytes);
 
 /* Stands for the IPv4 address or the IPv6 /64. Two that collide count as one, which is safe. */
-uint64_t source_key(const struct endpoints *ends);
+uint64_t source_key(const struct tuple *tuple);

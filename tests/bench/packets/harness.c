@@ -8,7 +8,7 @@
 #include <bpf/bpf.h>
 
 #include "daemon/watch.h"
-#include "datapath/events.h"
+#include "datapath/inspect/events.h"
 #include "load.h"
 
 #define ROUNDS 9
@@ -53,13 +53,13 @@ static void load_weir(struct rig *rig)
 	AUTO_FREE char *made = rig->subject.make_policy ? rig->subject.make_policy() : NULL;
 	const char *text = made ? made : rig->subject.policy;
 	CLEANUP(policy_free) struct policy policy = {0};
-	CLEANUP(orders_free) struct orders orders = {0};
+	CLEANUP(runtime_entries_free) struct runtime_entries runtime = {0};
 	struct error err;
 
 	if (policy_parse(text, strlen(text), "bench", &policy, &err) ||
 	    datapath_open(NULL, &rig->datapath, &err) ||
-	    lists_load(&policy, &orders.lists, NULL, NULL, &err) ||
-	    datapath_apply(rig->datapath, &policy, &orders, &err))
+	    lists_load(&policy, &runtime.lists, NULL, NULL, &err) ||
+	    datapath_apply(rig->datapath, &policy, &runtime, &err))
 		harness_die(err.text);
 }
 
@@ -236,7 +236,8 @@ static double table_bytes(const struct maps *maps, const struct table_ref *table
 	uint32_t size = sizeof(info);
 
 	if (table->sets &&
-	    bpf_obj_get_info_by_fd(maps->racks[table->shelf].inner_fds[table->id], &info, &size))
+	    bpf_obj_get_info_by_fd(maps->outers[table->size_class].inner_fds[table->id], &info,
+				   &size))
 		harness_die("cannot read the size of a table");
 	return (double)info.max_entries * info.value_size;
 }
@@ -248,8 +249,8 @@ static void measure_tables(const struct datapath *datapath, struct figures *figu
 	if (!datapath || !datapath->policy.rules.count)
 		return;
 	rule = datapath_rule_at(datapath, 0);
-	figures->table_bytes = table_bytes(&datapath->maps, &rule->store.table) +
-			       table_bytes(&datapath->maps, &rule->store.ledgers);
+	figures->table_bytes = table_bytes(&datapath->maps, &rule->tables.table) +
+			       table_bytes(&datapath->maps, &rule->tables.extensions);
 	figures->key_bytes = figures->table_bytes / datapath->policy.rules.items[0].max_sources;
 }
 

@@ -28,7 +28,7 @@ void rig_apply(struct rig *rig, const char *text)
 	struct error err;
 
 	if (policy_parse(text, strlen(text), "test", &policy, &err) ||
-	    datapath_apply(rig->datapath, &policy, &(struct orders){0}, &err))
+	    datapath_apply(rig->datapath, &policy, &(struct runtime_entries){0}, &err))
 		fail_msg("%s", err.text);
 }
 

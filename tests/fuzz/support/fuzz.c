@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "daemon/enact.h"
-#include "datapath/classify.h"
+#include "datapath/compile/classify.h"
 #include "policy/edit.h"
 
 #define FIRST_POLICY                                                                               \

@@ -36,7 +36,7 @@ static long load_bytes(const void *context, __u32 offset, void *to, __u32 size)
 
 enum reading kernel_parse(const struct arrival *arrival, struct packet *pkt)
 {
-	static struct core core;
+	static struct cpu_state cpu;
 	struct xdp_md xdp = {.ingress_ifindex = IFINDEX};
 	struct __sk_buff skb = {.ifindex = IFINDEX,
 				.len = arrival->length,
@@ -48,20 +48,20 @@ enum reading kernel_parse(const struct arrival *arrival, struct packet *pkt)
 	current = arrival;
 	buffer.data = memcpy(malloc(arrival->linear), arrival->data, arrival->linear);
 	buffer.data_end = buffer.data + arrival->linear;
-	shared.least_generic_mtu = arrival->is_generic ? arrival->segment_size : ~0U;
-	shared.links[IFINDEX] = (struct link){
+	global.least_generic_mtu = arrival->is_generic ? arrival->segment_size : ~0U;
+	global.interfaces[IFINDEX] = (struct interface_info){
 		.ifindex = IFINDEX,
 		.mtu = arrival->segment_size,
 		.ingress = arrival->is_generic ? INGRESS_GENERIC : INGRESS_NATIVE,
 		.raw_ip = arrival->bare_type != 0,
 	};
 	/* A core still holds the packet before, which must not show in this one. */
-	memset(&core.packet, 0xa5, sizeof(core.packet));
+	memset(&cpu.packet, 0xa5, sizeof(cpu.packet));
 	parsed = parse(arrival->at_tc ? (struct frame){&skb, HOOK_TC_INGRESS}
 				      : (struct frame){&xdp, HOOK_XDP},
-		       &core);
+		       &cpu);
 	free(buffer.data);
-	*pkt = core.packet;
+	*pkt = cpu.packet;
 	if (parsed == PARSED_IP)
 		return READ_IP;
 	return parsed == PARSED_NOT_IP ? READ_NOT_IP : READ_MALFORMED;

@@ -52,10 +52,10 @@ static bool read_ipv4(const struct arrival *in, uint32_t ip, struct packet *pkt)
 {
 	if (ip + 20 > in->length || in->data[ip] < 0x45 || in->data[ip] > 0x4f)
 		return false;
-	pkt->ends.family = FAMILY_IPV4;
-	pkt->ends.proto = pkt->fragment_proto = in->data[ip + 9];
-	pkt->ends.source.high = at(in, ip + 12, 4) << 32;
-	pkt->ends.destination.high = at(in, ip + 16, 4) << 32;
+	pkt->tuple.family = FAMILY_IPV4;
+	pkt->tuple.proto = pkt->fragment_proto = in->data[ip + 9];
+	pkt->tuple.source.high = at(in, ip + 12, 4) << 32;
+	pkt->tuple.destination.high = at(in, ip + 16, 4) << 32;
 	pkt->transport_offset = ip + in->data[ip] % 16 * 4;
 	pkt->end_offset = at(in, ip + 2, 2) ? ip + (uint32_t)at(in, ip + 2, 2) : in->length;
 	if (at(in, ip + 6, 2) % 0x4000)
@@ -70,10 +70,10 @@ static bool read_ipv6(const struct arrival *in, uint32_t ip, struct packet *pkt)
 
 	if (next > in->length || in->data[ip] / 16 != 6)
 		return false;
-	pkt->ends.family = FAMILY_IPV6;
+	pkt->tuple.family = FAMILY_IPV6;
 	pkt->hop_limit = in->data[ip + 7];
-	pkt->ends.source = (struct address){at(in, ip + 8, 8), at(in, ip + 16, 8)};
-	pkt->ends.destination = (struct address){at(in, ip + 24, 8), at(in, ip + 32, 8)};
+	pkt->tuple.source = (struct address){at(in, ip + 8, 8), at(in, ip + 16, 8)};
+	pkt->tuple.destination = (struct address){at(in, ip + 24, 8), at(in, ip + 32, 8)};
 	pkt->end_offset = !payload && proto != 59 ? in->length : next + payload;
 	pkt->fragment_proto = 44;
 	for (int count = 1;
@@ -92,7 +92,7 @@ static bool read_ipv6(const struct arrival *in, uint32_t ip, struct packet *pkt)
 		next += proto == 44 ? 8 : proto == 51 ? (header[1] + 2) * 4 : (header[1] + 1) * 8;
 		proto = header[0];
 	}
-	pkt->ends.proto = proto;
+	pkt->tuple.proto = proto;
 	pkt->transport_offset = next;
 	return true;
 }
@@ -100,26 +100,26 @@ static bool read_ipv6(const struct arrival *in, uint32_t ip, struct packet *pkt)
 /* Returns how many bytes must be there. */
 static uint32_t read_transport(const struct arrival *in, uint32_t start, struct packet *pkt)
 {
-	struct endpoints *ends = &pkt->ends;
+	struct tuple *tuple = &pkt->tuple;
 
 	pkt->payload_offset = start;
-	if (ends->proto == (ends->family == FAMILY_IPV6 ? 58 : 1)) {
-		ends->icmp_type = (uint8_t)at(in, start, 1);
-		ends->port = ends->source_port = (uint16_t)at(in, start + 4, 2);
-	} else if (is_one_of(ends->proto, "\x06\x11\x21\x84\x88", 5)) {
+	if (tuple->proto == (tuple->family == FAMILY_IPV6 ? 58 : 1)) {
+		tuple->icmp_type = (uint8_t)at(in, start, 1);
+		tuple->port = tuple->source_port = (uint16_t)at(in, start + 4, 2);
+	} else if (is_one_of(tuple->proto, "\x06\x11\x21\x84\x88", 5)) {
 		pkt->flags |= PACKET_HAS_PORTS;
-		ends->source_port = (uint16_t)at(in, start, 2);
-		ends->port = (uint16_t)at(in, start + 2, 2);
+		tuple->source_port = (uint16_t)at(in, start, 2);
+		tuple->port = (uint16_t)at(in, start + 2, 2);
 	} else {
 		return 0;
 	}
-	pkt->payload_offset += ends->proto == 6 ? (uint32_t)at(in, start + 12, 1) / 16 * 4 : 8;
-	if (ends->proto != 6)
+	pkt->payload_offset += tuple->proto == 6 ? (uint32_t)at(in, start + 12, 1) / 16 * 4 : 8;
+	if (tuple->proto != 6)
 		return 8;
 	pkt->sequence = (uint32_t)at(in, start + 4, 4);
 	pkt->acknowledged = (uint32_t)at(in, start + 8, 4);
-	ends->tcp_flags = (uint8_t)at(in, start + 13, 1);
-	if (ends->tcp_flags & 0x02 && !(ends->tcp_flags & 0x10))
+	tuple->tcp_flags = (uint8_t)at(in, start + 13, 1);
+	if (tuple->tcp_flags & 0x02 && !(tuple->tcp_flags & 0x10))
 		pkt->flags |= PACKET_SYN;
 	return 20;
 }

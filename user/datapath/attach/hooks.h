@@ -1,0 +1,66 @@
+/* Keeps weir attached to the interfaces that a policy names, as they come and go. */
+#pragma once
+
+#include "datapath/attach/choose.h"
+#include "datapath/attach/hook.h"
+
+/* Of one direction of an interface; see pacing.h. */
+struct pacing {
+	bool wanted;	     /* or was, so that there may be a queue to remove */
+	bool has_own_filter; /* with this controller's program */
+	char trouble[256];   /* why packets are not held back, or "" */
+	uint64_t retry_ns;
+};
+
+/* Each has one inbound hook, and one outbound. */
+struct attachment {
+	uint32_t ifindex;
+	char name[IF_NAMESIZE];
+	enum hook_kind inbound;
+	enum attach_mode asked; /* what the policy said when `inbound` was chosen */
+	bool clsact;
+	bool adopted;	/* from an earlier controller */
+	char note[160]; /* why `auto` is not native XDP */
+	struct pacing pacing[RULE_OUT + 1];
+};
+
+struct hooks {
+	char *folder;
+	struct global_state *global;
+	VECTOR(struct attachment) attached;
+	skipped_list skipped;
+	unsigned int additions; /* grows with each interface that is newly attached to */
+};
+
+/* What the interfaces are to serve. */
+struct attach_spec {
+	const struct policy *policy;
+	struct programs *programs;
+	uint64_t features; /* of every configuration that is in force, or about to be */
+};
+
+/* Finds what an earlier controller left attached. With `claim`, they become this one's. */
+int hooks_open(const char *pins, struct global_state *global, bool claim, struct hooks **hooks,
+	       struct error *err);
+
+/* Leaves all attached. Takes NULL too. */
+void hooks_close(struct hooks *hooks);
+
+/* Attaches to those of the policy's interfaces that are there. Fails if any of them refuses. */
+int hooks_add(struct hooks *hooks, const struct attach_spec *spec, struct error *err);
+
+/* Attaches where it can, detaches from all others, and logs what changed. */
+void hooks_follow(struct hooks *hooks, const struct attach_spec *spec);
+
+/* Puts back the clsact qdiscs and the queues that somebody removed. */
+void hooks_maintain(struct hooks *hooks, const struct attach_spec *spec);
+
+int hooks_replace(struct hooks *hooks, struct programs *programs, struct error *err);
+
+void hooks_remove_all(const char *pins);
+
+/* NULL if weir is not attached to it. */
+struct attachment *hooks_attachment(const struct hooks *hooks, uint32_t ifindex);
+
+/* "native", "generic" or "tc". */
+const char *attachment_mode(const struct attachment *attachment);

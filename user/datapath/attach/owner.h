@@ -1,0 +1,19 @@
+/* Whose interfaces a folder of hooks is about. An ifindex means something in one namespace only. */
+#pragma once
+
+#include "base/memory.h"
+#include "datapath/attach/hook.h"
+
+typedef VECTOR(struct hook) hook_list;
+
+/* Every entry of the folder, live or not. */
+hook_list owner_hooks(const char *folder);
+
+/* Whether the folder's hooks are in this process's network namespace. */
+bool owner_is_here(const char *folder);
+
+/* Makes the folder, for this namespace. Refuses one that has live hooks in another. */
+int owner_claim(const char *folder, struct error *err);
+
+/* Refuses an interface that another instance is attached to, by that one's name. */
+int owner_check_free(const char *folder, uint32_t ifindex, struct error *err);

@@ -1,0 +1,195 @@
+#include "datapath/compile/compile.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "datapath/compile/classify.h"
+#include "datapath/compile/method.h"
+#include "datapath/maps/ports.h"
+#include "datapath/maps/timestamps.h"
+#include "weir/flow.h"
+
+#define FRAGMENT_KEYS 8192
+
+static const struct rule token_bucket;
+static const struct allowance control_allowance = {
+	{UNIT_PACKETS, 100, NS_PER_SECOND, 1, false}, 200, &token_bucket};
+static const struct allowance rejections_allowance = {
+	{UNIT_PACKETS, 200, NS_PER_SECOND, 1, false}, 50, &token_bucket};
+
+static int draw_secret(const struct compilation *work, __u64 *words, size_t count,
+		       struct error *err)
+{
+	for (uint64_t i = 0; work->replay && i < count; i++)
+		words[i] = hash_finish(hash_finish(i + count));
+	if (!work->replay && getrandom(words, count * sizeof(*words), 0) < 0)
+		return error_system(err, -errno, "cannot draw a hash seed");
+	return 0;
+}
+
+static int choose_seed(const struct compilation *work, struct error *err)
+{
+	__u64 *known = work->maps->global->known_secret;
+	int code = *known ? 0 : draw_secret(work, known, KNOWN_SECRET_WORDS, err);
+
+	if (work->previous)
+		work->config->seed = work->previous->seed;
+	else if (!code)
+		code = draw_secret(work, work->config->seed.words, SEED_WORDS, err);
+	return code;
+}
+
+/* The packet path names the first rule that refuses, and those that only count must see all. */
+static unsigned int judging_rank(const struct compilation *work, const struct rule *rule)
+{
+	if (rule->action == ACTION_COUNT || rule->action == ACTION_MARK ||
+	    compile_pause_ns(work, rule->name))
+		return 0;
+	return rule->per ? 2 : 1;
+}
+
+#define JUDGING_RANKS 3
+
+static uint32_t rule_shape(const struct rule *rule)
+{
+	bool by_address = rule->per & (PER_SOURCE | PER_DESTINATION);
+	enum method method = method_of(rule);
+	const uint64_t parts[] = {
+		rule->per,
+		rule->algorithm,
+		method,
+		rule->rate.unit,
+		rule->direction,
+		rule->per ? 0 : rule->scope,
+		by_address ? rule->prefix_length[FAMILY_IPV4] : 0,
+		by_address ? rule->prefix_length[FAMILY_IPV6] : 0,
+		method == METHOD_WINDOW ? rule->slots : 0,
+		method == METHOD_CONNECTIONS ? rule->idle_timeout_ns : 0,
+	};
+	uint64_t shape = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		shape = hash_finish(shape + parts[i] + 1);
+	return (uint32_t)shape;
+}
+
+static void label_rules(const struct compilation *work)
+{
+	const struct policy *policy = work->policy;
+	struct config *config = work->config;
+
+	for (unsigned int rank = 0; rank < JUDGING_RANKS; rank++) {
+		for (size_t i = 0; i < policy->rules.count; i++) {
+			const struct rule *rule = &policy->rules.items[i];
+			struct rule_label *label = &config->labels[i];
+			AUTO_FREE char *limit = NULL;
+
+			if (judging_rank(work, rule) != rank)
+				continue;
+			limit = rule_describe_limit(rule);
+			snprintf(label->name, sizeof(label->name), "%s", rule->name);
+			snprintf(label->limit, sizeof(label->limit), "%s", limit);
+			label->shape = rule_shape(rule);
+			label->index = config->rule_count++;
+		}
+	}
+}
+
+/* The three share one table, in which their keys differ. */
+static int compile_built_in_rules(struct compilation *work, struct error *err)
+{
+	struct rule_config *rules = work->config->rules, *first = &rules[RULE_CONTROL_IN];
+	int code = tables_keep_or_make(
+		work->maps, &work->tables,
+		work->previous ? &work->previous->rules[RULE_CONTROL_IN].tables.table : NULL, 1,
+		&first->tables.table, err);
+
+	first->counters = COUNTER_IDS - 1;
+	first->key_parts = KEY_SOURCE;
+	first->cost_shift = PACKET_SHIFT;
+	rules[RULE_UNSOLICITED_DHCP] = *first;
+	first->key_masks[FAMILY_IPV4] = first->key_masks[FAMILY_IPV6] = prefix_mask(128);
+	rules[RULE_CONTROL_OUT] = *first;
+	rules[RULE_CONTROL_OUT].key_parts = KEY_DESTINATION;
+	return code;
+}
+
+static int compile_flow_tables(struct compilation *work, struct error *err)
+{
+	/* A connection has a note of its own, beside that of its flow or its source. */
+	uint64_t features = work->config->features;
+	uint32_t notes_a_flow = features & (FEATURE_ESTABLISHED | FEATURE_ONGOING) ? 2
+				: features & FEATURE_REPLIES			   ? 1
+										   : 0;
+	const uint32_t keys[NOTE_TABLES] = {
+		[NOTES_FLOWS] = notes_a_flow * work->policy->max_flows,
+		[NOTES_FRAGMENTS] = FRAGMENT_KEYS,
+	};
+	int code = 0;
+
+	for (size_t i = 0; i < NOTE_TABLES && !code; i++)
+		if (keys[i])
+			code = tables_keep_or_make(work->maps, &work->tables,
+						   work->previous ? &work->previous->notes[i]
+								  : NULL,
+						   keys[i], &work->config->notes[i], err);
+	return code;
+}
+
+int compile(struct compilation *work, struct error *err)
+{
+	struct config *config = work->config;
+	int code;
+
+	/* Two books take turns, so that the one in force is never touched. */
+	config->range_map = work->previous && !work->previous->range_map;
+	work->range_map = (struct range_map){.id = (uint16_t)config->range_map,
+					     .inline_pages = config->pages};
+	config->features = work->replay ? FEATURE_REPLAY : work->policy->redis ? FEATURE_FLEET : 0;
+	label_rules(work);
+	ports_of_clients(work->policy, !work->replay, config);
+
+	config->known_ticks = work->policy->known_for_ns >> FLOW_TICK_SHIFT;
+
+	if ((code = choose_seed(work, err)) || (code = compile_runtime(work, err)) ||
+	    (code = classify(work->policy, config, &work->range_map, err)) ||
+	    (code = compile_rules(work, err)) || (code = compile_built_in_rules(work, err)))
+		return code;
+	return compile_flow_tables(work, err);
+}
+
+void compile_limits(struct compilation *work, struct moment now)
+{
+	struct config *config = work->config;
+
+	for (size_t i = 0; i < work->policy->rules.count; i++) {
+		const struct rule *rule = &work->policy->rules.items[i];
+		struct rule_config *target = &config->rules[config->labels[i].index];
+
+		target->limit = limit_plan(&(struct allowance){rule->rate, rule->burst, rule},
+					   work->kept[i] ? &work->kept[i]->limit : NULL, now);
+		target->sweep_period_ns = limit_sweep_period_ns(&target->limit);
+		if (target->method == METHOD_CONNECTIONS)
+			target->sweep_period_ns = CELL_SWEEP_PERIOD_NS;
+		if (target->flags & RULE_FLEET && !rule->per)
+			target->limit = work->kept[i] ? work->kept[i]->limit
+						      : (struct limit){.max_debt = MAX_DEBT_MARGIN,
+								       .flags = LIMIT_FLEET_SHARE};
+		target->needs_sweep = (uint32_t)limit_needs_trimming(&target->limit);
+		overrides_start(&work->overrides[i], target, now);
+	}
+	for (size_t i = MAX_RULES; i < RULE_CONFIGS; i++)
+		config->rules[i].limit = limit_plan(
+			i == RULE_REJECTIONS ? &rejections_allowance : &control_allowance,
+			work->previous ? &work->previous->rules[i].limit : NULL, now);
+}
+
+void compilation_free(struct compilation *work)
+{
+	tables_discard(&work->tables);
+	free(work->range_map.pages.items);
+	for (size_t i = 0; i < MAX_RULES; i++)
+		override_plan_free(&work->overrides[i]);
+}

@@ -1,0 +1,43 @@
+/* Turns a policy into a struct config, and keeps what it can of the one that is in force. */
+#pragma once
+
+#include "datapath/compile/limit.h"
+#include "datapath/compile/overrides.h"
+#include "datapath/compile/range_tree.h"
+#include "datapath/maps/tables.h"
+#include "datapath/names.h"
+#include "datapath/runtime.h"
+
+struct compilation {
+	/* Set by the caller. */
+	const struct policy *policy;
+	const struct runtime_entries *runtime;
+	const struct config *previous; /* or NULL; it has no chores left */
+	struct maps *maps;
+	struct config *config; /* zeroed */
+	uint64_t now_ns;
+	bool replay;
+
+	/* What must be in the racks before the config is. compilation_free() drops what is left. */
+	struct new_tables tables;
+	struct range_map range_map;
+
+	/* For each rule of the policy. */
+	const struct rule_config *kept[MAX_RULES]; /* whose buckets it goes on with */
+	struct override_plan overrides[MAX_RULES];
+};
+
+int compile(struct compilation *work, struct error *err);
+
+/* Starts the meters. It comes last, since an old rate holds until the config is in force. */
+void compile_limits(struct compilation *work, struct moment now);
+
+void compilation_free(struct compilation *work);
+
+/* The parts of compile() that have files of their own. */
+int compile_runtime(struct compilation *work, struct error *err);
+int compile_rules(struct compilation *work, struct error *err);
+int compile_overrides(struct compilation *work, size_t position, struct error *err);
+
+/* When the pause of a rule, or with "" of everything, ends; 0 if there is none. */
+uint64_t compile_pause_ns(const struct compilation *work, const char *rule);

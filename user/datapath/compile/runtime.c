@@ -1,0 +1,90 @@
+/* The part of a compilation that struct runtime_entries gives: lists, bans, allows and pauses. */
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "datapath/compile/compile.h"
+#include "datapath/maps/range_maps.h"
+
+uint64_t compile_pause_ns(const struct compilation *work, const char *rule)
+{
+	uint64_t until_ns = 0;
+
+	for (size_t i = 0; i < work->runtime->pauses.count; i++) {
+		const struct pause *pause = &work->runtime->pauses.items[i];
+
+		if (!*pause->rule || !strcmp(pause->rule, rule))
+			until_ns = MAX(until_ns, pause->until_ns);
+	}
+	return until_ns > work->now_ns ? until_ns : 0;
+}
+
+static void compile_timed(struct compilation *work, const timed_prefix_list *timed,
+			  struct range_tree *trees)
+{
+	valued_prefix_list prefixes = {0};
+
+	for (size_t i = 0; i < timed->count; i++) {
+		uint64_t ticks = (timed->items[i].until_ns - work->now_ns) / RUNTIME_TICK_NS + 1;
+
+		if (timed->items[i].until_ns <= work->now_ns)
+			continue;
+		*vector_add(&prefixes) = (struct valued_prefix){
+			timed->items[i].prefix, (uint32_t)MIN(ticks, RUNTIME_FOREVER)};
+		work->config->features |= FEATURE_RUNTIME_LISTS;
+	}
+	trees_of_prefixes(&work->range_map, &prefixes, GREATEST_WINS, trees);
+}
+
+static int compile_files(struct compilation *work, const string_list *paths,
+			 struct file_list *target, struct error *err)
+{
+	const struct list *list = lists_find(&work->runtime->lists, paths);
+	const struct file_list *known = NULL;
+
+	if (!paths->count)
+		return 0;
+	if (list && !(known = range_maps_find(work->previous, list->digest)))
+		known = range_maps_find(work->config, list->digest);
+	if (known) {
+		*target = *known;
+		return 0;
+	}
+	if (!list || !list->loaded)
+		return error_set(err, -ENOENT, "%s has not been read", paths->items[0]);
+	return range_maps_add_list(work->maps, list, target, err);
+}
+
+int compile_runtime(struct compilation *work, struct error *err)
+{
+	const struct policy *policy = work->policy;
+	struct config *config = work->config;
+	int code;
+
+	config->runtime_since_ns = work->now_ns;
+	compile_timed(work, &work->runtime->bans, config->bans);
+	compile_timed(work, &work->runtime->allows, config->allows);
+	config->paused_until_ns = compile_pause_ns(work, "");
+	if (config->paused_until_ns)
+		config->features |= FEATURE_PAUSES;
+	if (policy->allow_files.count)
+		config->features |= FEATURE_FILES;
+	if (policy->tied_deny_files.count)
+		config->features |= FEATURE_TIED_FILES | FEATURE_INTERFACES;
+	if (policy->deny_files.count || policy->tied_deny_files.count)
+		config->features |= FEATURE_FILES | FEATURE_REPLIES;
+	code = compile_files(work, &policy->allow_files, &config->files[FILES_ALLOW], err);
+	if (!code)
+		code = compile_files(work, &policy->deny_files, &config->files[FILES_DENY], err);
+	for (size_t i = 0; i < policy->tied_deny_files.count && !code; i++)
+		code = compile_files(work, &policy->tied_deny_files.items[i].paths,
+				     &config->files[FILES_TIED + i], err);
+	for (size_t i = 0; i < policy->rules.count && !code; i++) {
+		const struct rule *rule = &policy->rules.items[i];
+		struct file_list *files = &config->files[config->labels[i].index];
+
+		if (!(code = compile_files(work, &rule->from_files, files + FILES_FROM, err)))
+			code = compile_files(work, &rule->except_files, files + FILES_EXCEPT, err);
+	}
+	return code;
+}

@@ -1,0 +1,173 @@
+#include "datapath/maps/bans.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include <bpf/bpf.h>
+
+#include "datapath/compile/compile.h"
+#include "datapath/private.h"
+
+#define MAX_REFILLED_BITS 20
+#define BANS_A_BATCH	  4096
+
+static int bans_fd(const struct datapath *datapath)
+{
+	return datapath->maps.outers[OUTER_BANS].inner_fds[0];
+}
+
+/* A ban is in force only while the packet path would look for its key. */
+static void add_if_in_force(const struct datapath *datapath, const struct ban_key *key,
+			    const struct ban *ban, earned_ban_list *bans)
+{
+	int position = datapath_rule_position(datapath, key->rule);
+	const struct rule_config *rule =
+		position < 0 ? NULL : datapath_rule_at(datapath, (size_t)position);
+	struct earned_ban *earned;
+
+	if (!rule || !rule->ban.after || ban->until_ns <= datapath_now_ns(datapath) ||
+	    key->length < rule->ban.lengths[key->family] ||
+	    (key->length > rule->ban.lengths[key->family] && !(rule->flags & RULE_OVERRIDES)))
+		return;
+	earned = vector_add(bans);
+	*earned = (struct earned_ban){
+		.prefix = {key->address, key->family, key->length},
+		.scope = rule->ban.wide ? BAN_ALL : BAN_RULE,
+		.until_ns = ban->until_ns,
+	};
+	snprintf(earned->rule, sizeof(earned->rule), "%s",
+		 datapath_rule_name(datapath, (size_t)position));
+}
+
+earned_ban_list bans_earned(const struct datapath *datapath)
+{
+	AUTO_FREE struct ban_key *keys = memory_zeroed(BANS_A_BATCH, sizeof(*keys));
+	AUTO_FREE struct ban *values = memory_zeroed(BANS_A_BATCH, sizeof(*values));
+	earned_ban_list bans = {0};
+	uint32_t cursor = 0;
+
+	for (bool more = bans_fd(datapath) >= 0; more;) {
+		uint32_t count = BANS_A_BATCH;
+
+		more = !bpf_map_lookup_batch(bans_fd(datapath), &cursor, &cursor, keys, values,
+					     &count, NULL);
+		for (uint32_t i = 0; i < count; i++)
+			add_if_in_force(datapath, &keys[i], &values[i], &bans);
+	}
+	return bans;
+}
+
+uint64_t bans_version(const struct datapath *datapath)
+{
+	return __atomic_load_n(&datapath->maps.global->bans_version, __ATOMIC_RELAXED);
+}
+
+static struct ban_key key_of(const struct earned_ban *ban)
+{
+	return (struct ban_key){ban->prefix.address, (uint32_t)name_hash(ban->rule),
+				(uint16_t)ban->prefix.family, (uint16_t)ban->prefix.length};
+}
+
+void bans_restore(struct datapath *datapath, const earned_ban_list *bans)
+{
+	for (size_t i = 0; bans_fd(datapath) >= 0 && i < bans->count; i++) {
+		struct ban_key key = key_of(&bans->items[i]);
+
+		bpf_map_update_elem(bans_fd(datapath), &key, &(struct ban){bans->items[i].until_ns},
+				    BPF_NOEXIST);
+	}
+}
+
+struct refill {
+	const struct config *config;
+	struct rule_view tables;
+	struct view strikes;
+	uint64_t now_ns;
+};
+
+static void refill_key(const struct refill *refill, const struct tuple *tuple, uint32_t override)
+{
+	const struct rule_config *rule = refill->tables.rule;
+	ssize_t slot = table_search(&refill->tables.sets, &rule->tables.table,
+				    rule_key(refill->config, rule, tuple, override));
+	struct ban_key key = ban_key_of(rule, tuple, override);
+
+	/* Open connections are not a debt: they hold their places until they close. */
+	if (slot >= 0 && rule->method != METHOD_CONNECTIONS)
+		*table_value(&refill->tables.sets, (size_t)slot) =
+			token_clock(rule_view_limit(&refill->tables, (size_t)slot),
+				    refill->now_ns) &
+			~method_low_bits(rule->method);
+	slot = refill->strikes.data ? table_search(&refill->strikes, &rule->ban.strikes,
+						   ban_strikes_key(refill->config, &key))
+				    : -1;
+	if (slot >= 0)
+		*table_value(&refill->strikes, (size_t)slot) = 0;
+}
+
+/* Keys are hashes, so those of a prefix can only be counted through. */
+static void refill_prefix(const struct datapath *datapath, const struct refill *refill,
+			  const struct prefix *prefix)
+{
+	const struct rule_config *rule = refill->tables.rule;
+	const struct address *mask = &rule->key_masks[prefix->family];
+	unsigned int length =
+		(unsigned int)(__builtin_popcountll(mask->high) + __builtin_popcountll(mask->low));
+	unsigned int bits = length > prefix->length ? length - prefix->length : 0;
+
+	for (unsigned __int128 i = 0; bits <= MAX_REFILLED_BITS && i < 1u << bits; i++) {
+		unsigned __int128 offset = bits ? i << (128 - length) : 0;
+		struct tuple tuple = {
+			.source = {prefix->address.high | (uint64_t)(offset >> 64),
+				   prefix->address.low | (uint64_t)offset},
+			.family = (uint8_t)prefix->family,
+		};
+
+		refill_key(refill, &tuple,
+			   rule->flags & RULE_OVERRIDES
+				   ? datapath_tree_lookup(datapath, rule->overrides, prefix->family,
+							  &tuple.source)
+				   : 0);
+	}
+}
+
+static void refill_rule(const struct datapath *datapath, const struct rule_config *rule,
+			const prefix_list *prefixes)
+{
+	struct refill refill = {.config = datapath->config, .now_ns = datapath_now_ns(datapath)};
+	struct error ignored;
+	int code = rule_view_open(&datapath->maps, rule, &refill.tables, &ignored);
+
+	if (!code && rule->ban.after)
+		code = view_table(&datapath->maps, &rule->ban.strikes,
+				  TABLE_LINES(rule->ban.strikes.sets), &refill.strikes, &ignored);
+	for (size_t i = 0; !code && i < prefixes->count; i++)
+		refill_prefix(datapath, &refill, &prefixes->items[i]);
+	rule_view_close(&refill.tables);
+	view_close(&refill.strikes);
+}
+
+size_t bans_lift(struct datapath *datapath, const struct prefix *prefix)
+{
+	earned_ban_list bans = bans_earned(datapath);
+	prefix_list prefixes = {0};
+	size_t lifted;
+
+	*vector_add(&prefixes) = *prefix;
+	for (size_t i = 0; i < bans.count; i++) {
+		const struct prefix *banned = &bans.items[i].prefix;
+		struct ban_key key = key_of(&bans.items[i]);
+
+		if ((prefix_contains(prefix, banned) || prefix_contains(banned, prefix)) &&
+		    !bpf_map_delete_elem(bans_fd(datapath), &key))
+			*vector_add(&prefixes) = *banned;
+	}
+	for (uint32_t i = 0; i < datapath->config->rule_count; i++)
+		if (datapath->config->rules[i].key_parts == KEY_SOURCE)
+			refill_rule(datapath, &datapath->config->rules[i], &prefixes);
+	lifted = prefixes.count - 1;
+	__atomic_add_fetch(&datapath->maps.global->bans_version, lifted, __ATOMIC_RELAXED);
+	free(prefixes.items);
+	free(bans.items);
+	return lifted;
+}

@@ -1,0 +1,27 @@
+/* Has the kernel do the chores of weir/maintenance.h. */
+#pragma once
+
+#include "datapath/private.h"
+
+/*
+ * Finishes what a change of policy left: moves keys to resized tables, trims debts and converts the
+ * keys of retired overrides. Also sweeps tables whose time has come.
+ */
+int maintenance_finish(struct datapath *datapath, struct error *err);
+
+/* The levels of essential traffic, and the stamps that belong to no rule. */
+int maintenance_sweep_built_in(struct datapath *datapath, struct error *err);
+
+int maintenance_migrate_flows(struct datapath *datapath, const struct table_ref *from,
+			      const struct table_ref *to, struct error *err);
+
+/* Of a `connections` rule that is in force. */
+int maintenance_migrate_connections(struct datapath *datapath, const struct rule_config *rule,
+				    const struct table_ref *to, struct error *err);
+
+/* A note that the table has already is left as it is. */
+int maintenance_add_flows(struct datapath *datapath, const struct table_ref *table,
+			  const flow_list *notes, struct error *err);
+
+int maintenance_raise_debts(struct datapath *datapath, const struct job_debt *debts, size_t count,
+			    struct error *err);

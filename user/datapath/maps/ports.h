@@ -1,0 +1,20 @@
+/* Which local ports are clients', so that a datagram from one opens a flow. */
+#pragma once
+
+#include "policy/policy.h"
+#include "weir/state.h"
+
+/*
+ * Sets client_ports to the ephemeral ports, less those that an inbound rule names, and query_ports
+ * to all but the well-known ones, less those that such a rule names for UDP.
+ */
+void ports_of_clients(const struct policy *policy, bool of_this_host, struct config *config);
+
+/*
+ * The packet path knows a UDP server by the requests that come before its answers, and misses those
+ * from before `from_ns`. So the unconnected sockets that are there now count as servers until they
+ * are gone. For a moment after `from_ns`, so does all that is forwarded from below the client
+ * ports.
+ */
+void ports_start_watching(struct global_state *global, uint64_t from_ns);
+void ports_release_held(struct global_state *global, const struct config *config);

@@ -1,0 +1,20 @@
+/* Puts books in the kernel and takes them out. A list has its own, which outlives policies. */
+#pragma once
+
+#include "datapath/compile/range_tree.h"
+#include "datapath/maps/maps.h"
+#include "policy/list.h"
+
+/* The first two ids take turns as the configuration's own book. */
+#define FIRST_LIST_MAP 2
+
+int range_map_install(struct maps *maps, const struct range_map *range_map, struct error *err);
+
+/* The list with this digest in `config`, or NULL. Takes a NULL config too. */
+const struct file_list *range_maps_find(const struct config *config, uint64_t digest);
+
+/* Installs a book for a loaded list. No packet reads it until a configuration names it. */
+int range_maps_add_list(struct maps *maps, const struct list *list, struct file_list *result,
+			struct error *err);
+
+void range_maps_release_unused(struct maps *maps, const struct config *config);

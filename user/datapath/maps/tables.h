@@ -1,0 +1,56 @@
+/* Makes, measures and frees the state tables. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/memory.h"
+#include "datapath/datapath.h"
+#include "datapath/maps/maps.h"
+
+/* Tables that have been made, and are not yet in their racks. */
+struct new_tables {
+	VECTOR(uint32_t) ids[CLASS_COUNT];
+	VECTOR(int) fds[CLASS_COUNT];
+	uint32_t last_ids[CLASS_COUNT];
+};
+
+/* A table for `keys` keys, or with 0 for a total. It is `old`, if there is one of that size. */
+int tables_keep_or_make(const struct maps *maps, struct new_tables *tables,
+			const struct table_ref *old, uint32_t keys, struct table_ref *table,
+			struct error *err);
+
+/* A plain array of lines. Its descriptor, which `tables` owns, or -errno. */
+int tables_make_array(const struct maps *maps, struct new_tables *tables, uint32_t lines,
+		      struct table_ref *table, struct error *err);
+
+/* Either call empties `tables`. */
+int tables_install(struct maps *maps, struct new_tables *tables, struct error *err);
+void tables_discard(struct new_tables *tables);
+
+/* Frees tables that `config` does not use. That is slow, so it stops early; true if it finished. */
+bool tables_release_unused(struct maps *maps, const struct config *config);
+
+/* A rule's levels in this process's memory. A slot is numbered line * SET_WAYS + way. */
+struct rule_view {
+	const struct rule_config *rule;
+	struct view sets;
+	struct view override_ids;
+	struct view limits;
+	struct view extensions;
+};
+
+/* rule_view_close() follows, even after an error. */
+int rule_view_open(const struct maps *maps, const struct rule_config *rule, struct rule_view *view,
+		   struct error *err);
+void rule_view_close(struct rule_view *view);
+
+/* The limit whose meter the slot's level is by. */
+const struct limit *rule_view_limit(const struct rule_view *view, size_t slot);
+
+/* The slot of a key in the view of a whole table, or -1. */
+ssize_t table_search(const struct view *view, const struct table_ref *table, uint64_t hash);
+__u64 *table_value(const struct view *view, size_t slot);
+
+/* From a sample, for a large table; from a smaller one if it is one of many `tables`. */
+struct table_usage table_usage(const struct maps *maps, const struct rule_config *rule,
+			       size_t tables, uint64_t now_ns);

@@ -1,0 +1,270 @@
+#include "datapath/pacing/pacing.h"
+
+#include <errno.h>
+#include <linux/pkt_sched.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "datapath/attach/interfaces.h"
+#include "datapath/attach/owner.h"
+#include "datapath/pacing/backlog.h"
+#include "datapath/pacing/ifb.h"
+
+/* A failed try may make and delete a device, which is itself a reason to look again. */
+#define RETRY_NS NS_PER_SECOND
+
+/* One look at all interfaces. */
+struct round {
+	const struct hooks *hooks;
+	const struct attach_spec *spec;
+	bool only_grow; /* another policy is still in force */
+	qdisc_list qdiscs;
+	struct backlog backlogs[POLICY_MAX_RULES];
+};
+
+/* What an interface sends through, taken as a whole. */
+struct survey {
+	struct qdisc root;
+	char other[16]; /* a kind that is neither fq nor mq, or "" */
+	bool chosen;	/* by the operator */
+	struct fq_size least;
+};
+
+static bool is_default(const struct qdisc *qdisc)
+{
+	static const char *const kinds[] = {"noqueue", "pfifo_fast", "fq_codel", "fq", "mq"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (!strcmp(qdisc->kind, kinds[i]))
+			return !qdisc->handle;
+	return false;
+}
+
+static struct survey survey_of(const qdisc_list *qdiscs, uint32_t ifindex)
+{
+	struct survey survey = {.root = qdisc_at(qdiscs, ifindex, TC_H_ROOT)};
+	struct fq_size *least = &survey.least;
+
+	if (*survey.root.kind)
+		*least = (struct fq_size){UINT32_MAX, UINT32_MAX, UINT32_MAX};
+	for (size_t i = 0; i < qdiscs->count; i++) {
+		const struct qdisc *qdisc = &qdiscs->items[i];
+
+		if (qdisc->ifindex != ifindex || qdisc->parent == TC_H_INGRESS)
+			continue;
+		survey.chosen |= !is_default(qdisc) && !qdisc_is_own(qdisc);
+		if (!strcmp(qdisc->kind, "mq"))
+			continue;
+		if (strcmp(qdisc->kind, "fq") != 0 && !*survey.other)
+			memcpy(survey.other, qdisc->kind, sizeof(survey.other));
+		least->packets = MIN(least->packets, qdisc->size.packets);
+		least->flow_packets = MIN(least->flow_packets, qdisc->size.flow_packets);
+		least->horizon_us = MIN(least->horizon_us, qdisc->size.horizon_us);
+	}
+	return survey;
+}
+
+static bool holds(struct fq_size size, struct fq_size need)
+{
+	return size.packets >= need.packets && size.flow_packets >= need.flow_packets &&
+	       size.horizon_us >= need.horizon_us;
+}
+
+static int put_own(const struct round *round, const struct qdisc *root,
+		   const struct backlog *backlog, bool force, struct error *err)
+{
+	struct fq_size size = backlog_ample_size(backlog);
+
+	if (backlog->least_packets > BACKLOG_MAX_PACKETS)
+		return error_set(err, -E2BIG,
+				 "rate x max-delay is %llu packets, and weir's queue holds at most "
+				 "%u; lower max-delay",
+				 (unsigned long long)backlog->least_packets, BACKLOG_MAX_PACKETS);
+	if (round->only_grow && qdisc_is_own(root))
+		size = (struct fq_size){MAX(size.packets, root->size.packets),
+					MAX(size.flow_packets, root->size.flow_packets),
+					MAX(size.horizon_us, root->size.horizon_us)};
+	return qdisc_put_own(root, size, force, err);
+}
+
+static int serve_outbound(const struct round *round, uint32_t ifindex,
+			  const struct backlog *backlog, struct error *err)
+{
+	struct survey survey = survey_of(&round->qdiscs, ifindex);
+	struct fq_size need = backlog_least_size(backlog);
+
+	if (!qdisc_is_own(&survey.root) && holds(survey.least, need))
+		return 0;
+	if (!survey.chosen)
+		return put_own(round, &survey.root, backlog, false, err);
+	if (*survey.other)
+		return error_set(err, -EEXIST,
+				 "it needs the fq qdisc, and weir does not replace the %s that is "
+				 "there; remove that, or use algorithm: token-bucket",
+				 survey.other);
+	return error_set(
+		err, -ENOBUFS,
+		"its fq qdisc, which weir does not change, needs a limit and flow_limit of "
+		"at least %u and a horizon of %u ms; raise them, or lower max-delay",
+		need.flow_packets, howmany(need.horizon_us, 1000));
+}
+
+static int serve_inbound(const struct round *round, struct hook hook, struct pacing *pacing,
+			 const struct backlog *backlog, struct error *err)
+{
+	int ifb_index = ifb_open(hook.ifindex, err), fd, code;
+	struct qdisc root;
+
+	if (ifb_index < 0)
+		return ifb_index;
+	root = qdisc_at(&round->qdiscs, (uint32_t)ifb_index, TC_H_ROOT);
+	if ((code = put_own(round, &root, backlog, true, err)))
+		return code;
+	if (pacing->has_own_filter && ifb_is_fed(hook.ifindex, (uint32_t)ifb_index))
+		return 0;
+	fd = programs_get(round->spec->programs, PROGRAM_PACER, err);
+	code = fd < 0 ? fd : ifb_feed(hook, (uint32_t)ifb_index, fd, err);
+	pacing->has_own_filter = !code;
+	return code;
+}
+
+static bool is_for(const struct rule *rule, const struct interface_info *link)
+{
+	return !rule->interfaces.count || (link && interface_is_among(link, &rule->interfaces));
+}
+
+static struct backlog backlog_at(const struct round *round, uint32_t ifindex,
+				 enum rule_direction direction)
+{
+	const struct interface_info *link = interface_info_find(round->hooks->global, ifindex);
+	const struct policy *policy = round->spec->policy;
+	struct backlog sum = {0};
+
+	for (size_t i = 0; i < policy->rules.count; i++)
+		if (policy->rules.items[i].direction == direction &&
+		    is_for(&policy->rules.items[i], link))
+			backlog_add(&sum, &round->backlogs[i]);
+	return sum;
+}
+
+static int serve(const struct round *round, struct attachment *attachment,
+		 enum rule_direction direction, struct error *err)
+{
+	struct hook hook = {round->hooks->folder, attachment->ifindex, HOOK_EGRESS};
+	struct backlog backlog = backlog_at(round, hook.ifindex, direction);
+	struct pacing *pacing = &attachment->pacing[direction];
+	bool inbound = direction == RULE_IN;
+	int code = 0;
+
+	if (backlog.least_packets) {
+		pacing->wanted = true;
+		code = inbound ? serve_inbound(round, hook, pacing, &backlog, err)
+			       : serve_outbound(round, hook.ifindex, &backlog, err);
+	}
+	/* Half a way round would drop every packet that is sent into it. */
+	if (!round->only_grow && pacing->wanted && (!backlog.least_packets || (code && inbound))) {
+		if (inbound)
+			ifb_remove(hook);
+		else
+			qdisc_remove_own(hook.ifindex);
+		pacing->wanted = code != 0;
+	}
+	return code ? error_wrap(err, code, "cannot pace %s packets on %s",
+				 inbound ? "inbound" : "outbound", attachment->name)
+		    : 0;
+}
+
+static void round_end(struct round *round)
+{
+	qdisc_list_free(&round->qdiscs);
+}
+
+static int round_begin(struct round *round, struct error *err)
+{
+	const struct policy *policy = round->spec->policy;
+
+	for (size_t i = 0; i < policy->rules.count; i++)
+		round->backlogs[i] = backlog_of_rule(&policy->rules.items[i]);
+	return round->spec->features & FEATURE_PACING ? qdisc_list_all(&round->qdiscs, err) : 0;
+}
+
+int pacing_add(struct hooks *hooks, const interface_list *interfaces,
+	       const struct attach_spec *spec, struct error *err)
+{
+	CLEANUP(round_end) struct round round = {.hooks = hooks, .spec = spec, .only_grow = true};
+	int code = round_begin(&round, err);
+
+	for (size_t i = 0; i < interfaces->count && !code; i++) {
+		struct attachment *attachment = hooks_attachment(hooks, interfaces->items[i].index);
+
+		for (enum rule_direction way = RULE_IN; attachment && way <= RULE_OUT && !code;
+		     way++) {
+			struct pacing *pacing = &attachment->pacing[way];
+
+			pacing->retry_ns = 0;
+			code = serve(&round, attachment, way, err);
+			/* What was amiss already must not block every other change. */
+			if (code && !strcmp(pacing->trouble, err->text))
+				code = 0;
+		}
+	}
+	return code;
+}
+
+static void follow(const struct round *round, struct attachment *attachment,
+		   enum rule_direction direction)
+{
+	struct pacing *pacing = &attachment->pacing[direction];
+	struct error err;
+
+	if (boot_ns() < pacing->retry_ns)
+		return;
+	if (!serve(round, attachment, direction, &err)) {
+		*pacing->trouble = '\0';
+		return;
+	}
+	if (strcmp(pacing->trouble, err.text) != 0)
+		log_line("degraded: %s", err.text);
+	snprintf(pacing->trouble, sizeof(pacing->trouble), "%.*s", (int)sizeof(pacing->trouble) - 1,
+		 err.text);
+	pacing->retry_ns = boot_ns() + RETRY_NS;
+}
+
+void pacing_follow(struct hooks *hooks, const struct attach_spec *spec)
+{
+	CLEANUP(round_end) struct round round = {.hooks = hooks, .spec = spec};
+	struct error err;
+
+	if (round_begin(&round, &err)) {
+		log_line("%s", err.text);
+		return;
+	}
+	for (size_t i = 0; i < hooks->attached.count; i++) {
+		follow(&round, &hooks->attached.items[i], RULE_IN);
+		follow(&round, &hooks->attached.items[i], RULE_OUT);
+	}
+}
+
+void pacing_remove(struct hook hook)
+{
+	struct error ignored;
+
+	/* An entry may be so old that its ifindex is now another instance's. */
+	if (!hook_is_live(hook) && owner_check_free(hook.folder, hook.ifindex, &ignored))
+		return;
+	qdisc_remove_own(hook.ifindex);
+	ifb_remove(hook);
+}
+
+bool pacing_queue(const qdisc_list *qdiscs, uint32_t ifindex, enum rule_direction direction,
+		  struct qdisc *queue)
+{
+	struct survey survey =
+		survey_of(qdiscs, direction == RULE_IN ? ifb_find(ifindex) : ifindex);
+
+	*queue = survey.root;
+	queue->size = survey.least;
+	return survey.least.packets > 0;
+}
