@@ -20,18 +20,17 @@ WARNINGS  := -Wall -Wextra -Wconversion -Wshadow $(WERROR)
 LIBRARIES := libbpf yaml-0.1 jansson libevent_core libevent_extra libevent_openssl openssl hiredis libpcap libmnl
 LIBRARIES += libsystemd ncursesw
 
-USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DWEIR_VERSION='"$(VERSION)"' -Iinclude -Iuser \
+USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DWEIR_VERSION='"$(VERSION)"' -Iinclude -Iuser -Ibpf \
 	-DDEFAULT_POLICY='"$(SYSCONFDIR)/weir/weir.yaml"' \
 	-isystem $(BUILD)/generated $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
 USER_LIBS  = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm -pthread
-BPF_FLAGS  = -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Iinclude -Ibpf -ffile-prefix-map=$(CURDIR)=. \
+BPF_FLAGS  = -std=gnu11 -target bpf -mcpu=v3 -O2 -fno-unroll-loops -g -Iinclude -Ibpf -ffile-prefix-map=$(CURDIR)=. \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch) \
 	-DHOST_$(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
 objects_of = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 
 LIBRARY   := $(BUILD)/libweir.a
-SKELETON  := $(BUILD)/generated/weir.skel.h
 OBJECTS   := $(call objects_of,user/base/*.c user/policy/*.c user/algo/*.c user/datapath/*.c \
 	user/datapath/*/*.c user/fleet/*.c user/daemon/*.c user/suggest/*.c)
 C_TESTS   := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/datapath/test_*.c))
@@ -57,7 +56,9 @@ $(BUILD)/user/%.o: user/%.c
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/user/datapath/programs/programs.o: $(SKELETON)
+$(BUILD)/user/datapath/programs/programs.o: $(BUILD)/generated/weir.skel.h \
+	$(BUILD)/generated/common.skel.h
+$(BUILD)/user/datapath/programs/roots.o: $(BUILD)/generated/root.skel.h
 
 # So that `make install` with another SYSCONFDIR than the build's installs a program that knows it.
 $(call objects_of,user/cli/*.c): $(BUILD)/sysconfdir
@@ -73,9 +74,9 @@ $(call objects_of,bpf/*.bpf.c tests/*/*.bpf.c tests/*/*/*.bpf.c): $(BUILD)/%.o: 
 	$(CLANG) $(BPF_FLAGS) $(WARNINGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.full $<
 	$(BPFTOOL) gen object $@ $@.full
 
-$(SKELETON): $(BUILD)/bpf/weir.bpf.o
+$(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	@mkdir -p $(@D)
-	$(BPFTOOL) gen skeleton $< name weir_bpf > $@
+	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
 
 $(BUILD)/tests/%.o: tests/%.c
 	@mkdir -p $(@D)

@@ -1,7 +1,7 @@
 /* An address of either family, as two numbers in host order, so that prefixes are plain ranges. */
 #pragma once
 
-#include <linux/types.h>
+#include "weir/compiler.h"
 
 enum family {
 	FAMILY_IPV4,
@@ -16,7 +16,7 @@ struct address {
 };
 
 /* `length` one bits, then zeroes. */
-static inline __attribute__((always_inline)) struct address prefix_mask(unsigned int length)
+INLINE struct address prefix_mask(unsigned int length)
 {
 	return (struct address){
 		.high = length >= 64 ? ~0ull : ~(~0ull >> length),

@@ -4,75 +4,17 @@
  */
 #pragma once
 
+#include "weir/features.h"
 #include "weir/fleet.h"
 #include "weir/limit.h"
-#include "weir/method.h"
+
 #include "weir/range_tree.h"
 #include "weir/table.h"
 
 /* Raise this with any change to a struct or map of include/weir. */
-#define LAYOUT_VERSION 2
+#define LAYOUT_VERSION 3
 
 #define MAX_RULES 256
-
-/* Programs are loaded for a set of these, and the verifier removes the code of the others. */
-#define FEATURE_REPLAY	      (1ull << 0)
-#define FEATURE_LISTS	      (1ull << 1)
-#define FEATURE_PORTS	      (1ull << 2)
-#define FEATURE_SOURCE_PORTS  (1ull << 3)
-#define FEATURE_SYN	      (1ull << 4)
-#define FEATURE_FROM	      (1ull << 5)
-#define FEATURE_TO	      (1ull << 6)
-#define FEATURE_OUTBOUND      (1ull << 7)
-#define FEATURE_REPLIES	      (1ull << 8)
-#define FEATURE_SEVERAL_RULES (1ull << 9)
-#define FEATURE_OVER_16_RULES (1ull << 10)
-#define FEATURE_OVER_64_RULES (1ull << 11)
-#define FEATURE_FILES	      (1ull << 12)
-#define FEATURE_RUNTIME_LISTS (1ull << 13) /* an operator's bans and allows */
-#define FEATURE_PAUSES	      (1ull << 14)
-#define FEATURE_OVERRIDES     (1ull << 15)
-#define FEATURE_RESIZE	      (1ull << 16)
-#define FEATURE_BANS	      (1ull << 17)
-#define FEATURE_WIDE_BANS     (1ull << 18)
-#define FEATURE_ESTABLISHED   (1ull << 19)
-#define FEATURE_KNOWN	      (1ull << 20)
-#define FEATURE_FLEET	      (1ull << 21)
-#define FEATURE_HEAVY_KEYS    (1ull << 22)
-#define FEATURE_WINDOWS	      (1ull << 23)
-#define FEATURE_LOGS	      (1ull << 24)
-#define FEATURE_WARM_UP	      (1ull << 25)
-#define FEATURE_PACING	      (1ull << 26)
-#define FEATURE_CONNECTIONS   (1ull << 27)
-#define FEATURE_REJECT	      (1ull << 28)
-#define FEATURE_MARK	      (1ull << 29)
-#define FEATURE_HANDOVER      (1ull << 30) /* XDP leaves some packets to tc ingress */
-#define FEATURE_ICMP_TYPES    (1ull << 31)
-#define FEATURE_LENGTHS	      (1ull << 32)
-#define FEATURE_FRAGMENTS     (1ull << 33)
-#define FEATURE_PAYLOADS      (1ull << 34)
-#define FEATURE_INTERFACES    (1ull << 35)
-#define FEATURE_RULE_FILES    (1ull << 36)
-#define FEATURE_TIED_FILES    (1ull << 37)
-#define FEATURE_PORT_KEYS     (1ull << 38)
-#define FEATURE_ONGOING	      (1ull << 39)
-#define FEATURE_LAST	      FEATURE_ONGOING
-
-#define FEATURES_OF_LISTS                                                                          \
-	(FEATURE_LISTS | FEATURE_FILES | FEATURE_RUNTIME_LISTS | FEATURE_WIDE_BANS)
-#define FEATURES_OF_RARE_FIELDS                                                                    \
-	(FEATURE_ICMP_TYPES | FEATURE_LENGTHS | FEATURE_FRAGMENTS | FEATURE_INTERFACES)
-#define FEATURES_OF_FIELDS                                                                         \
-	(FEATURE_PORTS | FEATURE_SOURCE_PORTS | FEATURE_SYN | FEATURE_FROM | FEATURE_TO |          \
-	 FEATURES_OF_RARE_FIELDS)
-#define FEATURES_OF_LEDGERS (FEATURE_WINDOWS | FEATURE_LOGS | FEATURE_CONNECTIONS)
-#define FEATURES_OF_METHODS (FEATURES_OF_LEDGERS | FEATURE_WARM_UP | FEATURE_PACING)
-#define FEATURES_OF_EXTRAS                                                                         \
-	(FEATURE_OVERRIDES | FEATURE_RESIZE | FEATURE_BANS | FEATURE_PAUSES | FEATURE_FLEET |      \
-	 FEATURES_OF_METHODS)
-#define FEATURES_OF_CHORES     (FEATURE_OVERRIDES | FEATURE_RESIZE | FEATURES_OF_METHODS)
-#define FEATURES_OF_EFFECTS    (FEATURE_PACING | FEATURE_REJECT | FEATURE_MARK)
-#define FEATURES_OF_EXEMPTIONS (FEATURE_REPLIES | FEATURE_ESTABLISHED | FEATURE_ONGOING)
 
 enum direction {
 	INBOUND,
@@ -108,15 +50,13 @@ enum listed {
 	LISTED_DENY = 1 << 1,
 };
 
-/* What takes a rule off the plain path. */
-enum extra {
+/* Bits of rule_config.flags. */
+enum rule_flag {
 	RULE_OVERRIDES = 1 << 0,
-	RULE_RESIZING = 1 << 1, /* to a table of another size */
+	RULE_RESIZING = 1 << 1, /* some keys are still in rule_config.former */
 	RULE_BANS = 1 << 2,
 	RULE_FLEET = 1 << 3,
-	RULE_METERED = 1 << 4,
-	EXTRA_METHOD = 1 << 5,
-	EXTRA_PAUSED = 1 << 6,
+	RULE_REPORTS_HEAVY_KEYS = 1 << 4,
 };
 
 /*
@@ -129,16 +69,19 @@ enum extra {
 #define OVERRIDE_UNLIMITED    (1u << 25)
 #define OVERRIDE_ROLLED	      (1u << 26) /* in no tree: the limit is share_config.next */
 
-/* A level means something only by one meter, so each slot names the override that it is by. */
-#define OWNERS_PER_LINE	     32
+/*
+ * Each override has its own token clock, so an array beside the table records which override each
+ * slot's TAT belongs to.
+ */
+#define OVERRIDE_IDS_A_LINE  32
 #define OVERRIDE_ID_CHANGING 0xffff
 
-/* The levels of a rule's keys. */
+/* Where a rule keeps its keys. A slot is numbered line * SET_WAYS + way. */
 struct rule_tables {
 	struct table_ref table;
 	struct table_ref override_ids; /* only with overrides */
-	struct table_ref extensions;   /* only for some methods: `extension_words` for each slot */
-	__u32 extension_words;
+	struct table_ref extensions;   /* only for some algorithms */
+	__u32 extension_words;	       /* of each slot */
 	__u32 reserved;
 };
 
@@ -157,8 +100,7 @@ enum expiry {
 	EXPIRY_NONE,
 	EXPIRY_OPEN,
 	EXPIRY_CLOSED,
-	EXPIRY_ROLL, /* only as share_lapse() tells it: `rolls_ns` has come, and `ends_ns` has not
-		      */
+	EXPIRY_ROLL, /* never stored: `rolls_ns` has come, and `ends_ns` has not */
 };
 
 struct share_config {
@@ -167,9 +109,12 @@ struct share_config {
 	__u64 ends_ns;
 	__u32 on_expiry;
 	__u32 hosts;
-	struct table_ref usage_counts; /* for a rule with keys */
-	__u64 record[28];	       /* the controller's */
+	struct table_ref usage_counts; /* what each key has used, for a rule with keys */
+	__u64 record[28];	       /* only the controller reads it */
 };
+
+/* The drop cache compares this much of a UDP payload. */
+#define CACHED_PAYLOAD_BYTES 8
 
 /* The 16 bytes that end at `end` in a UDP payload. Those before the pattern are masked out. */
 #define PAYLOAD_WINDOW 16
@@ -180,35 +125,39 @@ struct payload_config {
 	__u32 end;
 };
 
-/* A plain rule needs only the first two cache lines. */
+/* A token bucket or a fixed window needs only the first two cache lines. */
 struct rule_config {
 	struct limit limit;
 	struct address key_masks[FAMILY_COUNT];
-	__u16 counters; /* an index into core.rules, kept for as long as the rule's name is */
-	__u8 key_parts; /* 0 for a total, which is the first value of its table */
+	__u16 counters; /* an index into cpu_state.counters, kept for as long as the rule's name is
+			 */
+	__u8 key_parts; /* 0 for a total, which is the first slot of its table */
 	__u8 counts_bytes;
 	__u8 cost_shift; /* a packet or byte is 2^this tokens */
 	__u8 exemptions;
 	__u8 excess;
 	__u8 flags;
+	__u8 algorithm;
+	__u8 direction;
+	__u16 tat_bits; /* the low bits of a TAT that are not part of its reading */
+	__u32 identity; /* a hash of its name */
+	__u64 paused_until_ns;
 	struct rule_tables tables;
 
-	__u8 direction;
-	__u8 method;
-	__u16 slots; /* of a sliding window */
+	__u64 span_ns;	    /* the warm-up, the longest delay, or the idle timeout */
+	__u64 linger_ns;    /* how long a key with no debt still has state that is worth a slot */
+	__u64 proof_tokens; /* if not 0, only a completed handshake leaves a key with more debt */
+	__u32 slots;	    /* of a sliding window */
 	__u32 mark;
 	__u32 mark_mask;
-	__u64 span_ns;		      /* the warm-up, the longest delay, or the idle timeout */
-	struct table_ref connections; /* of connections */
+	struct table_ref connections; /* of bpf/conntrack/connlimit.h */
 	struct payload_config payload;
-	struct range_tree from[FAMILY_COUNT]; /* beside from-files, which then stands in for it in
-					   the classes */
-	__u32 identity;			      /* a hash of its name */
+	struct range_tree
+		from[FAMILY_COUNT]; /* if it has from-files too; else the classes have it */
 
 	__u32 needs_sweep; /* some slots must be trimmed or converted */
 	__u64 sweep_period_ns;
-	__u64 paused_until_ns;
-	struct rule_tables former;
+	struct rule_tables former; /* which its keys are leaving */
 	struct ban_config ban;
 	struct share_config share;
 	struct table_ref limits; /* of its overrides, by id; then a word for each that names it */
@@ -216,7 +165,48 @@ struct rule_config {
 	struct range_tree overrides[FAMILY_COUNT];
 } __attribute__((aligned(64)));
 
-/* The addresses in some files. It has a book of its own, which outlives the configuration. */
+INLINE bool rule_is_bucket(const struct rule_config *rule)
+{
+	return rule->algorithm <= ALGORITHM_FIXED_WINDOW;
+}
+
+/* Overrides go by the key's first address or, if it has none, by the remote one. */
+INLINE bool overrides_go_by_source(const struct rule_config *rule)
+{
+	return rule->key_parts & (KEY_SOURCE | KEY_DESTINATION) ? rule->key_parts & KEY_SOURCE
+								: rule->direction == INBOUND;
+}
+
+/* The tokens of one packet, where there is none to measure. */
+INLINE __u64 usual_cost(const struct rule_config *rule)
+{
+	return (rule->counts_bytes ? USUAL_PACKET_BYTES : 1) << rule->cost_shift;
+}
+
+/* The debt of a key that has had all that it may. A queue's last packet comes after its burst. */
+INLINE __u64 rule_most_debt(const struct rule_config *rule, const struct limit *limit)
+{
+	return limit->burst + (rule->algorithm == ALGORITHM_LEAKY_BUCKET ? usual_cost(rule) : 0);
+}
+
+/* A TAT with the flags and fields of `old`, and another reading. */
+INLINE __u64 tat_moved(const struct rule_config *rule, __u64 old, __u64 reading)
+{
+	return (reading & ~(rule->tat_bits | TAT_FLAGS)) | (old & rule->tat_bits);
+}
+
+/* A key's TAT under another limit. It keeps what it has used, up to the new burst. */
+INLINE __u64 tat_carried_over(const struct rule_config *rule, __u64 tat, const struct limit *from,
+			      const struct limit *to, __u64 now_ns)
+{
+	__u64 debt = tat_debt(from, tat, token_clock(from, now_ns));
+
+	if (debt > rule_most_debt(rule, to) && !(to->flags & LIMIT_COUNTS))
+		debt = rule_most_debt(rule, to);
+	return tat_moved(rule, debt ? tat : 0, token_clock(to, now_ns) + debt);
+}
+
+/* The addresses in some files. It has a range map of its own, which outlives the config. */
 struct file_list {
 	struct range_tree trees[FAMILY_COUNT];
 	__u64 digest; /* 0 if there is no list */
@@ -252,7 +242,7 @@ enum built_in_rule {
 	RULE_CONTROL_IN = MAX_RULES,
 	RULE_CONTROL_OUT,
 	RULE_UNSOLICITED_DHCP,
-	RULE_REJECTIONS, /* only its limit is used, with shared.rejections */
+	RULE_REJECTIONS, /* only its limit is used, with global_state.rejections */
 	RULE_CONFIGS,
 };
 
@@ -263,7 +253,7 @@ struct rule_set {
 	__u64 words[RULE_SET_WORDS];
 };
 
-static inline void rule_set_add(struct rule_set *set, unsigned int index)
+INLINE void rule_set_add(struct rule_set *set, unsigned int index)
 {
 	set->words[index / 64] |= 1ull << index % 64;
 }
@@ -288,12 +278,6 @@ enum field {
 
 #define WELL_KNOWN_PORTS 1024
 
-enum note_table {
-	NOTES_FLOWS,
-	NOTES_FRAGMENTS,
-	NOTE_TABLES,
-};
-
 /* What the controller needs to take over from another. The packet path never reads it. */
 struct rule_label {
 	char name[64];
@@ -306,9 +290,12 @@ struct rule_label {
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct config {
 	struct seed seed;
-	struct table_ref notes[NOTE_TABLES];
+	struct table_ref flows;
+	struct table_ref fragments;
+	__u64 paused_until_ns;	   /* for lists and bans */
+	__u32 has_runtime_entries; /* in `bans` or `allows` */
 
-	/* In the order of judging: those that only count, totals, then the rest. */
+	/* In the order in which they are asked; see asking_rank() in compile.c. */
 	struct rule_config rules[RULE_CONFIGS];
 
 	struct rule_set by_proto[DIRECTION_COUNT][256];
@@ -317,6 +304,7 @@ struct config {
 	struct rule_set by_fragment[2];
 	struct rule_set with_payload;
 	struct rule_set with_files;
+	struct rule_set uncacheable;
 	struct rule_set usual[FIELD_COUNT];
 	struct rule_set classes[MAX_CLASSES];
 	__u16 port_classes[PORT_COUNT];
@@ -334,7 +322,6 @@ struct config {
 	struct rule_set of_connections;
 	struct rule_set handed_over; /* inbound rules whose effect needs an skb */
 	__u64 runtime_since_ns;
-	__u64 paused_until_ns; /* for lists and bans */
 	__u64 known_ticks;
 	union range_page pages[INLINE_PAGES];
 

@@ -19,7 +19,7 @@ enum key_kind {
 #define KEY_ADDRESSES (KEY_SOURCE | KEY_DESTINATION)
 
 /* Packets without ports are one key. ICMP has something else in their place. */
-static inline __attribute__((always_inline)) __u32 key_ports(const struct tuple *tuple, __u32 parts)
+INLINE __u32 key_ports(const struct tuple *tuple, __u32 parts)
 {
 	if (tuple->proto == PROTO_ICMP || tuple->proto == PROTO_ICMPV6)
 		return 0;
@@ -28,39 +28,39 @@ static inline __attribute__((always_inline)) __u32 key_ports(const struct tuple 
 }
 
 /* `override` is the value of the rule's override tree. */
-static inline __attribute__((always_inline)) __u64 rule_key(const struct config *config,
-							    const struct rule_config *rule,
-							    const struct tuple *tuple,
-							    __u32 override)
+INLINE __u64 rule_key(const struct config *config, const struct rule_config *rule,
+		      const struct tuple *tuple, __u32 override)
 {
 	enum family family = tuple->family & 1;
 	const struct address *mask = &rule->key_masks[family];
 	const __u64 *seed = config->seed.words;
-	__u64 sum = seed[SEED_FAMILY + family];
 	__u32 parts = rule->key_parts;
+	__u64 sum = 0;
 
-	if (override & OVERRIDE_OWN_KEY) {
+	/* An override with one bucket for all its addresses stands in for the first address. */
+	if (unlikely(override & OVERRIDE_OWN_KEY)) {
 		parts &= parts - 1;
-		sum = (parts & KEY_ADDRESSES ? sum : 0) + seed[SEED_NUMBER] * OVERRIDE_ID(override);
+		sum = seed[SEED_NUMBER] * OVERRIDE_ID(override);
 	}
-	if (__builtin_expect(parts > KEY_ADDRESSES, 0))
-		sum = (parts & KEY_ADDRESSES || override & OVERRIDE_OWN_KEY ? sum
-									    : seed[SEED_KIND]) +
-		      seed[SEED_PORTS] * key_ports(tuple, parts) +
-		      (parts & KEY_INTERFACE ? seed[SEED_INTERFACE] * tuple->interface_group : 0);
-	if (parts & KEY_SOURCE)
-		sum += hash_address(seed + SEED_FIRST_ADDRESS, family,
+	if (likely(parts & KEY_SOURCE))
+		sum += seed[SEED_FAMILY + (int)family] +
+		       hash_address(seed + SEED_FIRST_ADDRESS, family,
 				    tuple->source.high & mask->high, tuple->source.low & mask->low);
+	if (likely(parts == KEY_SOURCE))
+		return hash_finish(sum);
 	if (parts & KEY_DESTINATION)
-		sum += hash_address(seed + SEED_SECOND_ADDRESS, family,
+		sum += seed[SEED_FAMILY + (int)family] +
+		       hash_address(seed + SEED_SECOND_ADDRESS, family,
 				    tuple->destination.high & mask->high,
 				    tuple->destination.low & mask->low);
-	return hash_finish(sum);
+	if (parts & KEY_INTERFACE)
+		sum += seed[SEED_INTERFACE] * tuple->interface_group;
+	return hash_finish(sum + seed[SEED_KIND] + seed[SEED_PORTS] * key_ports(tuple, parts));
 }
 
-/* `ends` with all that is not part of the rule's key left out. rule_key() is the same for both. */
-static inline __attribute__((always_inline)) struct tuple
-key_parts_of(const struct rule_config *rule, const struct tuple *tuple, __u32 override)
+/* `tuple` with all that is not part of the rule's key left out. rule_key() is the same for both. */
+INLINE struct tuple key_parts_of(const struct rule_config *rule, const struct tuple *tuple,
+				 __u32 override)
 {
 	const struct address *mask = &rule->key_masks[tuple->family & 1];
 	__u32 parts = rule->key_parts;
@@ -83,9 +83,8 @@ key_parts_of(const struct rule_config *rule, const struct tuple *tuple, __u32 ov
 }
 
 /* The part of a key that two addresses make; add the rest, and hash_finish() it. */
-static inline __attribute__((always_inline)) __u64
-key_of_pair(const struct config *config, enum key_kind kind, const struct tuple *tuple,
-	    const struct address *first, const struct address *second)
+INLINE __u64 key_of_pair(const struct config *config, enum key_kind kind, const struct tuple *tuple,
+			 const struct address *first, const struct address *second)
 {
 	const __u64 *seed = config->seed.words;
 	enum family family = tuple->family;
@@ -96,10 +95,8 @@ key_of_pair(const struct config *config, enum key_kind kind, const struct tuple 
 }
 
 /* The same for both directions of a flow. Not yet finished. */
-static inline __attribute__((always_inline)) __u64 key_of_flow(const struct config *config,
-							       enum key_kind kind,
-							       const struct tuple *tuple,
-							       enum direction direction)
+INLINE __u64 key_of_flow(const struct config *config, enum key_kind kind, const struct tuple *tuple,
+			 enum direction direction)
 {
 	const __u64 *seed = config->seed.words;
 	__u64 sum = seed[SEED_KIND] * tuple->proto;
@@ -114,9 +111,8 @@ static inline __attribute__((always_inline)) __u64 key_of_flow(const struct conf
 /* Known sources are stored under this hash, so it is part of the stored format. */
 #define KNOWN_SECRET_WORDS 6
 
-static inline __attribute__((always_inline)) __u64
-key_of_known(const __u64 secret[KNOWN_SECRET_WORDS], enum family family,
-	     const struct address *address)
+INLINE __u64 key_of_known(const __u64 secret[KNOWN_SECRET_WORDS], enum family family,
+			  const struct address *address)
 {
 	return hash_finish(secret[4 + (family & 1)] +
 			   hash_address(secret, family, address->high, 0));

@@ -20,7 +20,7 @@ struct tuple {
 	__u8 family;
 	__u8 icmp_type;
 	__u8 tcp_flags;
-	__u32 interface_group; /* these two as in struct interface_info, where a rule needs them */
+	__u32 interface_group; /* these two as in struct interface_info */
 	__u32 interface_name;
 };
 
@@ -36,9 +36,10 @@ struct packet {
 	__u32 ifindex;
 	__u32 sequence; /* of TCP */
 	__u32 acknowledged;
-	__u8 fragment_proto; /* as every fragment names it */
 	__u8 flags;
+	__u8 exemptions;     /* bits of enum exemption */
+	__u8 is_uncacheable; /* its verdict depends on more than the drop cache compares */
+	__u8 is_for_tc;	     /* XDP may drop it, but only tc may pass it */
+	__u8 fragment_proto; /* as every fragment names it */
 	__u8 hop_limit;
-	__u8 exemptions;
-	__u32 reserved;
 };

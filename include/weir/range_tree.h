@@ -31,15 +31,16 @@ union range_page {
 	__u64 filter[FILTER_PAGE_WORDS];
 };
 
-/* Pages lie in a book: an array map, or for one-page trees the configuration itself. */
+/* Pages lie in a range map, which is a BPF array. A tree of one page may lie in the config. */
 #define RANGE_MAP_INLINE 0xffff
 #define RANGE_MAP_IDS	 2048
 #define INLINE_PAGES	 8
 
 struct range_tree {
 	__u64 first_bytes[4]; /* a bit for each first byte of an address whose value is not 0 */
-	__u64 widest_first; /* the top halves of the widest range whose value is not 0, which needs
-			       no search */
+	/* The widest range whose value is not 0 needs no search. These are top halves of addresses.
+	 */
+	__u64 widest_first;
 	__u64 widest_span;
 	__u32 widest_value;
 	__u32 root;
@@ -50,8 +51,7 @@ struct range_tree {
 };
 
 /* 1 if a < b, else 0. Searches go by arithmetic, since their branches could not be predicted. */
-static inline __attribute__((always_inline)) __u64 address_is_below(const struct address *a,
-								    const struct address *b)
+INLINE __u64 address_is_below(const struct address *a, const struct address *b)
 {
 	__u64 low = (~a->low & b->low) | (~(a->low ^ b->low) & (a->low - b->low));
 	__u64 high = a->high - b->high - (low >> 63);
@@ -59,10 +59,8 @@ static inline __attribute__((always_inline)) __u64 address_is_below(const struct
 	return ((~a->high & b->high) | (~(a->high ^ b->high) & high)) >> 63;
 }
 
-static inline __attribute__((always_inline)) __u32 page_search(const union range_page *page,
-							       enum family family,
-							       const struct address *address,
-							       __u32 step)
+INLINE __u32 page_search(const union range_page *page, enum family family,
+			 const struct address *address, __u32 step)
 {
 	__u64 at = 0, below;
 
@@ -74,7 +72,7 @@ static inline __attribute__((always_inline)) __u32 page_search(const union range
 		else
 			below = address_is_below(
 				address, &page->ipv6.starts[(at + step) % PAGE_IPV6_ENTRIES]);
-		__asm__ volatile("" : "+r"(below));
+		opaque(below);
 		at += step & (below - 1);
 	}
 	if (family == FAMILY_IPV4)
@@ -82,13 +80,12 @@ static inline __attribute__((always_inline)) __u32 page_search(const union range
 	return page->ipv6.values[at % PAGE_IPV6_ENTRIES];
 }
 
-static inline __attribute__((always_inline)) __u32 page_entries(enum family family)
+INLINE __u32 page_entries(enum family family)
 {
 	return family == FAMILY_IPV4 ? PAGE_IPV4_ENTRIES : PAGE_IPV6_ENTRIES;
 }
 
-static inline __attribute__((always_inline)) __u64 tree_may_hold(const struct range_tree *tree,
-								 const struct address *address)
+INLINE __u64 tree_may_hold(const struct range_tree *tree, const struct address *address)
 {
 	__u64 first_byte = address->high >> 56;
 

@@ -5,6 +5,7 @@
 #include "weir/event.h"
 #include "weir/key.h"
 #include "weir/maintenance.h"
+#include "weir/root.h"
 
 struct counter {
 	__u64 packets;
@@ -30,9 +31,15 @@ enum other_traffic {
 	OTHER_COUNT,
 };
 
-/* A policy and its predecessor are both live for a moment. The last is for built-in rules. */
-#define COUNTER_IDS (2 * MAX_RULES + 1)
+/*
+ * Rows of cpu_state.counters. A policy and its predecessor are both live for a moment. Then come
+ * one row for all built-in rules, and one for each kind of other traffic.
+ */
+#define COUNTERS_OF_BUILT_IN (2 * MAX_RULES)
+#define COUNTERS_OF_OTHER    (COUNTERS_OF_BUILT_IN + 1)
+#define COUNTER_IDS	     (COUNTERS_OF_OTHER + OTHER_COUNT)
 
+/* See bpf/lib/clock.h. */
 struct cpu_clock {
 	__u64 now_ns;
 	__u32 jiffy;
@@ -41,23 +48,84 @@ struct cpu_clock {
 	__s32 countdown; /* packets until the next reading */
 };
 
-/* See bpf/samples.h. */
+/* See bpf/lib/samples.h. */
 struct sampler {
+	__u32 due;    /* the weight of this packet, if it is a sample */
 	__u32 wait;   /* packets until the next sample, after the clock's countdown */
 	__u32 weight; /* the packets that it will stand for; 0 while nobody watches */
 	__u32 pace;   /* packets in the jiffy before this one */
-	__u32 due;    /* the weight of this packet, if it is a sample */
-	__u32 rule;   /* the identity of the last rule that refused it */
 };
 
-/* What one matching rule did with the packet, so that it can be counted or taken back. */
-struct charge {
-	__u64 before;
-	__u64 after;
-	__u64 delay_ns;
+/* All from CHECK_REFUSED on refuse the packet. */
+enum check_state {
+	CHECK_NEW,     /* no rule has been taken for it yet */
+	CHECK_PENDING, /* its limit is to be tried, or tried again */
+	CHECK_ASKED,   /* its limit has room, and is yet to be charged */
+	CHECK_CHARGED,
+	CHECK_UNCHARGED, /* the rule has nothing to count in such a packet */
+	CHECK_EXEMPT,
+	CHECK_EXCESS,  /* over the limit of a rule that only counts or marks, or is paused */
+	CHECK_REFUSED, /* over the limit */
+	CHECK_BLOCKED, /* refused without a look at the limit, as under a ban */
+};
+
+/* How a check that has been asked is charged; see bpf/filter/keys.h, which relies on the order. */
+enum charge_kind {
+	CHARGE_SWAP,	 /* `after` for `before` */
+	CHARGE_ADD,	 /* their difference */
+	CHARGE_INSERT,	 /* a new key, in a free slot */
+	CHARGE_EVICT,	 /* the same, in the slot of a key that still owes */
+	CHARGE_MISS,	 /* a new key, which has yet to earn a slot */
+	CHARGE_ASK_AGAIN /* its algorithm charges while it is asked */
+};
+
+/* One packet before one rule that matches it. */
+struct check {
 	__u16 rule;
-	__u16 outcome;
-	__u32 override;
+	__u16 state;
+	__u16 counters; /* the rule's */
+	__u8 kind;	/* of its charge */
+	__u8 way;	/* with `line`, the slot to be charged */
+	__u32 line;
+	__u32 override; /* the value of the rule's override tree */
+	__u64 hash;	/* of its key */
+	__u64 before;	/* the key's TAT around the charge; a refund swaps them back */
+	__u64 after;
+
+	__u64 most; /* that CHARGE_ADD may leave */
+
+	/* For a new key */
+	__u64 victim; /* the TAT in its slot */
+	__u32 header; /* of its primary set */
+	__u8 weight;  /* of the victim */
+
+	__u8 is_charged_later; /* `after` does not include this packet*/
+	__u8 has_migrated;     /* its key is not left in the rule's former table */
+
+	__u64 delay_ns;	 /* from a leaky bucket */
+	__u32 from_cell; /* for a connections rule: where the connection was counted, or 0 */
+	__u32 to_cell;	 /* and where it is to be counted, or 0 */
+};
+
+/* How far a packet has got through its rules; see bpf/filter/rules.h. */
+struct evaluation {
+	__u32 at;    /* the check whose turn it is */
+	__u32 count; /* of checks that have been started */
+	__u32 accounted;
+	__u32 verdict;
+	__u32 asks_only;
+	struct rule_set unasked;
+};
+
+/* One slot as it was seen: first its TAT, then its override id, then its tag. */
+struct slot_snapshot {
+	__u64 tat;
+	__u32 number; /* line * SET_WAYS + way */
+	__u32 tag;
+	__u32 override_id;
+	__u32 weight; /* only of a key that is to be inserted */
+	__u64 cost;   /* these two only of a key that a packet asks or charges */
+	__u32 charging;
 };
 
 /* What the rules want done with a packet, besides passing or dropping it. */
@@ -69,101 +137,40 @@ struct effects {
 	__u32 rejected;
 };
 
-/* In skb->tc_index: an inbound packet that is to go through the ifb device; an answer of ours. */
-#define INDEX_PACED	0x7770
-#define INDEX_REJECTION 0x7772
-
-/* One try of a method at one slot. */
-struct turn {
-	__u64 seen; /* its level */
-	__u64 cost;
-	__u32 slot; /* line * SET_WAYS + way */
-	__u32 tag;
-	__u32 from; /* the cells that a connection moves between; see bpf/places.h */
-	__u32 to;
-};
-
-/* A key that wants a slot. */
-struct newcomer {
-	__u64 tat;
-	__u64 cost;
-	__u64 now_ns;
-	__u32 line; /* of its home, which had `door` when the key was not found */
-	__u32 header;
-	__u32 tag;
-	__u32 owner;
-	__u32 slot;	   /* 1 + the one that it got */
-	__u32 former_slot; /* if it comes from the table that its rule is leaving */
-};
-
-#define PAYLOAD_TESTED	0x100
-#define PAYLOAD_MATCHED 0x200
-
-/* The last plain packet that was refused. The express path drops its like without a look-up. */
-struct last_refusal {
-	__u64 stamp; /* see stamp_of() */
-	__u64 details;
-	struct address source;
-	struct address destination;
-	__u32 interface_name;
+/* The last packet of a CPU, if that was dropped; see bpf/filter/drop_cache.h. */
+struct drop_cache {
+	__u64 epoch;	  /* the cached clock plus the generation; 0 if it was not dropped */
+	__u64 next_epoch; /* the same for the packet that is being judged */
+	struct tuple tuple;
+	__u64 payload;
+	__u32 number; /* of a TCP acknowledgement, or a UDP length */
+	__u32 bytes;
+	__u32 ifindex;
 	__u16 counters;
-	__u16 payload_test; /* 0, or PAYLOAD_TESTED, PAYLOAD_MATCHED and the index of the rule */
+	__u8 flags;
+	__u8 hook;
 };
 
-/* What the express path is to do with a packet. */
-enum route_kind {
-	ROUTE_LANE,   /* its one rule settles it, and core.lane is open for that rule */
-	ROUTE_CHARGE, /* its one rule settles it */
-	ROUTE_ASK,    /* its first rule settles it only by refusing */
-	ROUTE_PASS,   /* it matches no rule */
-	ROUTE_FULL,   /* it needs the full path */
-};
-
-/* The route of the last packet, which holds for others with its protocol, ports and flags. */
-struct route {
-	__u64 stamp; /* as in last_refusal; 0 if it holds for no other packet */
-	__u64 details;
-	__u16 rule;
-	__u16 kind;
-	__u32 payload_test;
-};
-
-/* What bpf/lane.h needs of one rule, for one family. */
-struct lane {
-	__u64 stamp; /* as in last_refusal */
-	__u32 counters;
-	__u32 family;
-	struct table_ref table;
-	struct address mask;
-	__u64 family_word; /* of the seed, as are the next */
-	__u64 address_words[4];
-	__u64 now_tokens; /* by the cached clock */
-	__u64 burst;
-	__u64 max_debt;
-};
-
-/* One for each CPU, which runs one packet at a time. */
+/* One for each CPU, which runs one packet at a time. Data here costs no BPF stack. */
 struct cpu_state {
 	struct cpu_clock clock;
-	struct last_refusal refusal;
-	struct route route;
-	struct lane lane;
-	struct packet packet;
-	struct tuple quoted; /* by an ICMP error */
-	struct rule_set matching;
-	struct rule_set sifting;
 	struct sampler sampler;
-	struct sample_record sample;
+	__u64 random;
+	struct packet packet;
+	struct drop_cache drop_cache;
+	struct evaluation evaluation;
 	struct effects effects;
-	struct turn turn;
-	struct newcomer newcomer;
-	__u64 generation;   /* of the configuration that this packet has */
-	__u32 unrepeatable; /* last_refusal could not tell what this packet did */
-	int charge_count;   /* read back, so that the verifier does not know it */
-	__u8 header[64];    /* a copy, where a header is not in the first buffer */
-	struct counter other[OTHER_COUNT];
-	struct charge charges[MAX_RULES];
-	struct rule_counters rules[COUNTER_IDS];
+	struct slot_snapshot slot;
+	struct limit limit;
+	struct ban_key ban_key;
+	struct rule_set residual; /* the rules whose files or payload are yet to be tested */
+	struct rule_set scratch;
+	struct tuple quoted;  /* by an ICMP error */
+	__u32 in_maintenance; /* a packet that finds this set has interrupted that program */
+	__u8 header[64] __attribute__((aligned(8))); /* a copy, if it is not in the first buffer */
+	struct sample_record sample;
+	struct check checks[MAX_RULES];
+	struct rule_counters counters[COUNTER_IDS];
 } __attribute__((aligned(64)));
 
 enum ingress_hook {
@@ -190,28 +197,29 @@ struct interface_info {
 #define INTERFACE_PROBES 8
 
 #define DHCP_REQUESTS 256
+#define MISS_ENTRIES  16384
 
-/* The padding keeps what cores write apart from what they only read. */
+/* The padding keeps what CPUs write apart from what they only read. */
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct global_state {
-	__u64 cached_ns __attribute__((aligned(64)));
-	__u64 busy_ns; /* about when any core was last busy, or close to it */
+	__u64 cached_ns __attribute__((aligned(64))); /* see bpf/lib/clock.h */
 
 	/* configs[generation % 2] is in force; 0 before the first policy. */
 	__u64 generation __attribute__((aligned(64)));
 	__u32 least_generic_mtu; /* a packet this small is no aggregate */
+	__u32 has_raw_ip;	 /* some interface has no link header */
 	__u32 replay_length;
 	__u64 replay_ns;
 	__u64 watched_until_ns;
-	__u32 samples_a_jiffy; /* on each core */
+	__u32 samples_a_jiffy; /* on each CPU */
 	__u32 sample_frames;   /* dropped samples come with their first bytes */
 
 	__u64 known_secret[KNOWN_SECRET_WORDS];
 
 	struct config configs[2];
 
-	__u64 rejections __attribute__((aligned(64))); /* the level of RULE_REJECTIONS */
-	struct effects replay_effects;
+	__u64 rejections __attribute__((aligned(64))); /* the TAT of RULE_REJECTIONS */
+
 	__u64 bans_version;
 	__u64 bans_unreported;
 	__u64 samples_lost;
@@ -226,6 +234,8 @@ struct global_state {
 				 64];	    /* or, not being client ports, only a UDP query */
 	__u64 held_ports[PORT_COUNT / 64];  /* by UDP servers that were there before weir */
 	__u64 unsure_until_ns;		    /* answers to unseen requests may still be leaving */
-	__u64 unsolicited[2][PORT_COUNT];   /* see bpf/asked.h */
+	__u64 unsolicited[2][PORT_COUNT];   /* see bpf/conntrack/unsolicited.h */
 	__u32 dhcp_requests[DHCP_REQUESTS]; /* the transaction numbers that this host has sent */
+	__u32 ban_filter[BAN_FILTER_ENTRIES];
+	__u64 misses[MISS_ENTRIES]; /* see bpf/filter/misses.h */
 };

@@ -41,6 +41,19 @@ def set_a_rate(lab):
     yield "process start to in force, worst of 100", f"{1000 * max(times):.1f} ms"
 
 
+def change_programs(lab):
+    """Each of 16 rules has its own matches and exemptions, and the changes add a feature each."""
+    kinds = [{"proto": "tcp", "syn": True, "exempt": ["known"]}, {"ban_after": "100/min"},
+             {"proto": "udp", "per": "total", "exempt": ["replies", "established", "ongoing"]},
+             {"proto": "udp", "payload": {"offset": 0, "hex": "ff"}, "per": ["source", "port"]}]
+    _, weir = start(lab, *({"name": f"r{n}", "port": 1000 + n, "rate": "100/s", **kinds[n % 4]}
+                           for n in range(16)))
+    times = [timed(weir.command, "set", "r1", *keys) for keys in (
+        ["length=0-999"], ["from=10.0.0.0/8"], ["source-port=53"], ["ban-scope=all"],
+        ["rate=1/s", "--source", "10.0.0.1"], ["algorithm=sliding-window"])]
+    yield "process start to in force, least and most", f"{min(times):.2f} to {max(times):.2f} s"
+
+
 def write_list(path, entries):
     """Scattered addresses in no order, one in ten of them IPv6. Returns the last."""
     chance = random.Random(entries)
@@ -121,6 +134,7 @@ def kernel_memory(lab):
 
 ROWS = {
     "set a rate": set_a_rate,
+    "weir set that needs new programs, 16 rules": change_programs,
     "load a list": load_lists,
     "SYN flood": syn_flood,
     "controller": controller,

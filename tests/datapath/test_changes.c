@@ -68,8 +68,8 @@ static void check_stages(const char *algorithm, const struct stage *stages, size
 	simulator_close(simulator);
 }
 
-/* Each packet must run out at its own time, which only the ledger knows. */
-static void sliding_algorithms_keep_their_ledgers(void **state)
+/* Each packet must run out at its own time, which only the key's extension knows. */
+static void sliding_algorithms_keep_their_extensions(void **state)
 {
 	static const struct stage stages[] = {
 		{0, "rate: 4/10s", "+"},
@@ -137,7 +137,7 @@ static void a_warm_key_stays_warm(void **state)
 	check_stages("warm-up: 1s", stages, ARRAY_SIZE(stages));
 }
 
-static void places_stay_taken(void **state)
+static void connections_stay_counted(void **state)
 {
 	static const struct stage stages[] = {
 		{0, "limit: 2", "++-"},
@@ -154,10 +154,10 @@ static void places_stay_taken(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(sliding_algorithms_keep_their_ledgers),
+		cmocka_unit_test(sliding_algorithms_keep_their_extensions),
 		cmocka_unit_test(a_full_queue_stays_full),
 		cmocka_unit_test(a_warm_key_stays_warm),
-		cmocka_unit_test(places_stay_taken),
+		cmocka_unit_test(connections_stay_counted),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

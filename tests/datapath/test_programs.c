@@ -12,14 +12,12 @@
 #include "support/random.h"
 #include "support/rig.h"
 
-#define ALL_FEATURES ((FEATURE_LAST << 1) - 1)
-
 /* What a policy cannot have without another feature. */
 static const struct {
 	uint64_t any_of, brings;
 } implications[] = {
-	{FEATURE_OVER_64_RULES, FEATURE_OVER_16_RULES},
-	{FEATURE_OVER_16_RULES, FEATURE_SEVERAL_RULES},
+	{FEATURE_OVER_64_RULES, FEATURE_OVER_8_RULES},
+	{FEATURE_OVER_8_RULES, FEATURE_SEVERAL_RULES},
 	{FEATURE_WIDE_BANS, FEATURE_BANS},
 	{FEATURE_KNOWN | FEATURE_CONNECTIONS, FEATURE_ESTABLISHED},
 	{FEATURE_HEAVY_KEYS, FEATURE_FLEET},
@@ -60,24 +58,27 @@ static int refusals(uint64_t features, enum program_id first, enum program_id la
 
 static void loads_with_no_feature(void **state)
 {
-	assert_int_equal(refusals(0, PROGRAM_XDP, PROGRAM_PACER), 0);
+	assert_int_equal(refusals(0, PROGRAM_XDP, PROGRAM_MAINTENANCE), 0);
 }
 
 static void loads_with_each_feature(void **state)
 {
-	enum program_id last = getenv("WEIR_ALL_VARIANTS") ? PROGRAM_PACER : PROGRAM_XDP;
+	enum program_id last = getenv("WEIR_ALL_VARIANTS") ? PROGRAM_MAINTENANCE : PROGRAM_XDP;
 	int count = 0;
 
-	for (uint64_t feature = 1; feature <= FEATURE_LAST; feature <<= 1)
-		count += refusals(feature, PROGRAM_XDP, last);
+	for (uint64_t feature = 1; feature; feature <<= 1)
+		if (feature & ALL_FEATURES)
+			count += refusals(feature, PROGRAM_XDP, last);
 	assert_int_equal(count, 0);
 }
 
 /* Features only add code, so the verifier has most to do with all of them. */
 static void loads_with_all_features(void **state)
 {
-	assert_int_equal(refusals(ALL_FEATURES & ~FEATURE_REPLAY, PROGRAM_XDP, PROGRAM_PACER), 0);
+	assert_int_equal(refusals(ALL_FEATURES & ~FEATURE_REPLAY, PROGRAM_XDP, PROGRAM_MAINTENANCE),
+			 0);
 	assert_int_equal(refusals(ALL_FEATURES, PROGRAM_XDP, PROGRAM_XDP), 0);
+	assert_int_equal(refusals(COMMON_FEATURES, PROGRAM_XDP, PROGRAM_MAINTENANCE), 0);
 }
 
 static void loads_with_mixes_of_features(void **state)
@@ -86,13 +87,9 @@ static void loads_with_mixes_of_features(void **state)
 	int count = 0;
 
 	for (int left = getenv("WEIR_ALL_VARIANTS") ? 24 : 2; left; left--)
-		count += refusals(random_next(&seed) & ALL_FEATURES, PROGRAM_XDP, PROGRAM_PACER);
+		count += refusals(random_next(&seed) & ALL_FEATURES, PROGRAM_XDP,
+				  PROGRAM_MAINTENANCE);
 	assert_int_equal(count, 0);
-}
-
-static void the_chore_program_loads(void **state)
-{
-	assert_int_equal(refusals(FEATURES_OF_CHORES, PROGRAM_MAINTENANCE, PROGRAM_MAINTENANCE), 0);
 }
 
 int main(void)
@@ -102,7 +99,6 @@ int main(void)
 		cmocka_unit_test(loads_with_each_feature),
 		cmocka_unit_test(loads_with_all_features),
 		cmocka_unit_test(loads_with_mixes_of_features),
-		cmocka_unit_test(the_chore_program_loads),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,6 +7,8 @@
 
 #include <cmocka.h>
 
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "support/rig.h"
 
@@ -23,7 +25,7 @@ static void finish(struct rig *rig)
 	datapath_close(rig->datapath);
 }
 
-/* So many sources fill some homes, and so race for spill sets too. */
+/* So many sources fill some primary sets, and so race for overflow sets too. */
 static void new_keys_on_two_cores_get_one_burst(void **state)
 {
 	struct rig rig;
@@ -35,7 +37,7 @@ static void new_keys_on_two_cores_get_one_burst(void **state)
 	assert_int_equal(rig.passed, 15000 * 3);
 }
 
-/* Such a limit is charged by the cached clock, in bpf/lane.h. */
+/* A busy CPU charges such a limit by the cached clock. */
 static void fast_keys_on_two_cores_get_their_rate(void **state)
 {
 	const uint64_t sources = 500, burst = 100, packet_ns = 10 * NS_PER_MS;
@@ -46,7 +48,7 @@ static void fast_keys_on_two_cores_get_their_rate(void **state)
 	start_ns = boot_ns();
 	rig_start(&rig, sources);
 	rig_wait_for_packets(&rig, 4 * sources * burst);
-	assert_true(rig.datapath->maps.global->busy_ns >= start_ns);
+
 	finish(&rig);
 	assert_in_range(rig.passed, sources * (burst - 1),
 			sources * (burst + (boot_ns() - start_ns) / packet_ns));
@@ -183,6 +185,52 @@ static void every_algorithm_keeps_its_keys_through_changes(void **state)
 	}
 }
 
+/* Both cores want the one lock of the log all the time, and whoever loses must wait, not refuse. */
+static void nothing_is_refused_below_a_contended_limit(void **state)
+{
+	static const char *const limits[] = {
+		"algorithm: sliding-log, rate: 100/1ms, per: total",
+		"algorithm: sliding-window, rate: 1000000/s, per: total",
+		"rate: 1/day, burst: 1000000, per: total",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+		struct rig rig;
+
+		open_promise(&rig, &(struct promise){limits[i]}, "", 0);
+		/* No core could keep below a log's 100 packets, so the clock is made to run faster.
+		 */
+		if (!i)
+			rig.datapath->config->rules[0].limit.whole <<= 20;
+		rig_start(&rig, 1);
+		rig_wait_for_packets(&rig, 200000);
+		finish(&rig);
+		assert_int_equal(rig.passed, rig.sent);
+	}
+}
+
+/* The cap is asked first and charged last, and the other core often spends it in between. */
+static void packet_that_a_cap_refuses_is_charged_to_no_source(void **state)
+{
+	const uint32_t sources = 2000;
+	struct rig rig;
+
+	rig_open(&rig,
+		 "rules: [{name: r, rate: 1/day, burst: 3}, {name: cap, per: total, rate: 20000/s, "
+		 "burst: 1}]",
+		 0);
+	rig_start(&rig, sources);
+	for (uint64_t start_ns = boot_ns();
+	     __atomic_load_n(&rig.passed, __ATOMIC_RELAXED) < sources * 3 * 99 / 100;)
+		if (usleep(1000), boot_ns() - start_ns > 60 * NS_PER_SECOND)
+			break;
+	rig_wait_for_packets(&rig, 100000);
+	rig_stop(&rig);
+	assert_in_range(rig.passed, sources * 3 * 99 / 100, sources * 3);
+	assert_int_equal(datapath_rule_counters(rig.datapath, 1).passed.packets, rig.passed);
+	datapath_close(rig.datapath);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -193,6 +241,8 @@ int main(void)
 		cmocka_unit_test(every_algorithm_keeps_its_promise_to_new_keys),
 		cmocka_unit_test(every_algorithm_keeps_its_promise_on_one_hot_word),
 		cmocka_unit_test(every_algorithm_keeps_its_keys_through_changes),
+		cmocka_unit_test(nothing_is_refused_below_a_contended_limit),
+		cmocka_unit_test(packet_that_a_cap_refuses_is_charged_to_no_source),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -49,18 +49,18 @@ static struct view view_of(const struct datapath *datapath, const struct rule_co
 	return view;
 }
 
-static void age_meter(struct datapath *datapath)
+static void age_token_clock(struct datapath *datapath)
 {
 	datapath->config->rules[0].limit.base = -(5ull << PACKET_SHIFT);
 }
 
-static void age_doors(struct datapath *datapath)
+static void age_set_versions(struct datapath *datapath)
 {
 	const struct rule_config *rule = datapath_rule_at(datapath, 0);
 	CLEANUP(view_close) struct view view = view_of(datapath, rule);
 
 	for (uint32_t line = 0; line < rule->tables.table.sets; line++)
-		((struct table_set *)view.data)[line].header = (1u << 30) - 1;
+		((struct table_set *)view.data)[line].header = SET_VERSION;
 }
 
 static void age_generation(struct datapath *datapath)
@@ -72,7 +72,8 @@ static void age_cores(struct datapath *datapath)
 {
 	for (int i = 0; i < libbpf_num_possible_cpus(); i++) {
 		struct cpu_state *cpu = &datapath->maps.cpus[i];
-		struct rule_counters *counters = &cpu->rules[datapath->config->rules[0].counters];
+		struct rule_counters *counters =
+			&cpu->counters[datapath->config->rules[0].counters];
 
 		cpu->clock = (struct cpu_clock){.jiffy = UINT32_MAX, .packets = UINT32_MAX};
 		counters->passed = counters->limited = (struct counter){UINT64_MAX, UINT64_MAX};
@@ -81,8 +82,8 @@ static void age_cores(struct datapath *datapath)
 
 static void each_source_gets_its_burst_once_across_a_wrap(void **state)
 {
-	static void (*const agings[])(struct datapath *) = {age_meter, age_doors, age_generation,
-							    age_cores};
+	static void (*const agings[])(struct datapath *) = {age_token_clock, age_set_versions,
+							    age_generation, age_cores};
 	struct rig rig;
 
 	rig_open(&rig, POLICY, 0);
@@ -112,7 +113,7 @@ static void counter_in_json_is_exact_and_never_negative(void **state)
 		json_auto_t *report = NULL;
 		json_int_t packets = -1;
 
-		rig.datapath->maps.cpus->rules[datapath_rule_at(rig.datapath, 0)->counters]
+		rig.datapath->maps.cpus->counters[datapath_rule_at(rig.datapath, 0)->counters]
 			.passed.packets += starts[i] - now;
 		assert_int_equal(passed_from(&rig, i), BURST);
 		report = report_counters(rig.datapath);
@@ -135,12 +136,12 @@ static void maintain(struct datapath *datapath)
 			fail_msg("%s", err.text);
 }
 
-static void controller_keeps_idle_levels_ahead_of_a_turning_meter(void **state)
+static void controller_keeps_idle_keys_ahead_of_a_wrapping_token_clock(void **state)
 {
 	static const size_t turning[] = {0, RULE_CONTROL_IN, RULE_REJECTIONS};
 	struct rule_config *rules;
 	struct global_state *global;
-	struct table_set *essential;
+	struct table_set *control;
 	struct view view;
 	struct rig rig;
 
@@ -148,8 +149,8 @@ static void controller_keeps_idle_levels_ahead_of_a_turning_meter(void **state)
 	global = rig.datapath->maps.global;
 	rules = rig.datapath->config->rules;
 	view = view_of(rig.datapath, &rules[RULE_CONTROL_IN]);
-	essential = view.data;
-	*essential = (struct table_set){.tags = {1}, .values = {1ull << 46}};
+	control = view.data;
+	*control = (struct table_set){.tags = {1}, .values = {1ull << 46}};
 	global->rejections = 1ull << 46;
 	global->unsolicited[0][0] =
 		((boot_ns() >> UNSOLICITED_EPOCH_SHIFT) + 100) << 2 * UNSOLICITED_BITS | 1;
@@ -165,7 +166,7 @@ static void controller_keeps_idle_levels_ahead_of_a_turning_meter(void **state)
 	for (size_t i = 1; i < ARRAY_SIZE(turning); i++) {
 		const struct limit *limit = &rules[turning[i]].limit;
 
-		assert_int_equal(tat_debt(limit, i == 1 ? essential->values[0] : global->rejections,
+		assert_int_equal(tat_debt(limit, i == 1 ? control->values[0] : global->rejections,
 					  token_clock(limit, boot_ns())),
 				 0);
 	}
@@ -262,7 +263,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_source_gets_its_burst_once_across_a_wrap),
 		cmocka_unit_test(counter_in_json_is_exact_and_never_negative),
-		cmocka_unit_test(controller_keeps_idle_levels_ahead_of_a_turning_meter),
+		cmocka_unit_test(controller_keeps_idle_keys_ahead_of_a_wrapping_token_clock),
 		cmocka_unit_test(bans_and_allows_end_on_time_and_never_come_round),
 		cmocka_unit_test(stepping_clock_neither_adds_windows_nor_holds_one_open),
 	};

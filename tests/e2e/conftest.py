@@ -69,10 +69,11 @@ def pytest_runtest_setup(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """The Debian package is built once, so its tests stay with one worker."""
+    """The Debian package and the last release are built once, so their tests share a worker."""
     for item in items:
-        if "clone" in item.fixturenames and config.pluginmanager.hasplugin("xdist"):
-            item.add_marker(pytest.mark.xdist_group("package"))
+        for built in {"clone", "release"}.intersection(item.fixturenames):
+            if config.pluginmanager.hasplugin("xdist"):
+                item.add_marker(pytest.mark.xdist_group(built))
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -16,6 +16,15 @@ static inline uint64_t clock_ns(clockid_t clock)
 	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
+/* The period of the kernel's timer tick. */
+static inline uint64_t jiffy_ns(void)
+{
+	struct timespec step;
+
+	clock_getres(CLOCK_MONOTONIC_COARSE, &step);
+	return (uint64_t)step.tv_nsec;
+}
+
 static inline uint64_t boot_ns(void)
 {
 	return clock_ns(CLOCK_BOOTTIME);

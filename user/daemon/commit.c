@@ -280,6 +280,8 @@ int commit_change(struct controller *controller, struct change *change, const ch
 	    (code = gather_lists(controller, now->plan, &stock, err)) ||
 	    (code = check_guards(change, old, now, &stock, err)))
 		return code;
+	if (!needed && !datapath_prepare(controller->datapath, &now->plan->policy))
+		return -EINPROGRESS;
 	if (!needed)
 		code = move_metrics(controller, old, now, err);
 	if (!code && (needed || !history_same(&before, &next)))

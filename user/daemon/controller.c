@@ -54,7 +54,7 @@ json_t *controller_health(const struct controller *controller, string_list *degr
 /* The loader may be writing copies, and an unstored state may have fewer than the disk's. */
 void controller_tidy(struct controller *controller)
 {
-	if (controller->loader)
+	if (controller->loader || !TAILQ_EMPTY(&controller->ready))
 		return;
 	if (controller->folder && !controller->troubles[TROUBLE_DISK])
 		store_tidy(controller->folder, &controller->history);
@@ -140,6 +140,15 @@ static void on_interfaces(evutil_socket_t fd, short what, void *data)
 	datapath_follow_interfaces(controller->datapath);
 }
 
+static void on_prepared(evutil_socket_t fd, short what, void *data)
+{
+	struct controller *controller = data;
+
+	(void)fd, (void)what;
+	datapath_finish_preparing(controller->datapath);
+	queue_resume(controller);
+}
+
 /* BPF programs read the machine's boot clock, whatever time namespace the controller is in. */
 static int check_clock(struct error *err)
 {
@@ -182,7 +191,7 @@ static int start(struct controller *controller, struct load *load, struct error 
 static int serve(struct controller *controller, struct load *load, struct error *err)
 {
 	AUTO_CLOSE int watch = netlink_watch();
-	struct event *events[ARRAY_SIZE(signals) + 3];
+	struct event *events[ARRAY_SIZE(signals) + 4];
 	struct event_base *base = controller->base;
 	size_t count = 0;
 	int code;
@@ -201,6 +210,10 @@ static int serve(struct controller *controller, struct load *load, struct error 
 	courier_open(controller);
 
 	if (!(code = start(controller, load, err))) {
+		event_add(events[count++] =
+				  event_new(base, datapath_prepared_fd(controller->datapath),
+					    EV_READ | EV_PERSIST, on_prepared, controller),
+			  NULL);
 		controller->watch = watch_open(base, controller->datapath);
 		event_base_dispatch(base);
 		queue_close(controller);
@@ -267,6 +280,7 @@ int controller_run(const char *instance, struct change *first, struct error *err
 	allow_many_descriptors();
 	return_memory_eagerly();
 	TAILQ_INIT(&controller.jobs);
+	TAILQ_INIT(&controller.ready);
 	controller.base = event_base_new();
 	code = serve(&controller, &load, err);
 	datapath_close(controller.datapath);

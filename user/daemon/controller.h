@@ -50,6 +50,8 @@ struct controller {
 
 	TAILQ_HEAD(, job) jobs; /* changes that wait for the loader, which has the first */
 	struct loader *loader;
+	TAILQ_HEAD(, job)
+	ready; /* changes that wait until the first has the programs that it needs */
 
 	char *pins;
 	struct datapath *datapath;
@@ -93,9 +95,14 @@ json_t *requests_status(const struct controller *controller);
 void queue_submit(struct controller *controller, struct change *change, struct client *client);
 /* Submits a reload of the controller's own file, which it must have. */
 void queue_reload(struct controller *controller, struct client *client);
+/* Call when the datapath has finished preparing. */
+void queue_resume(struct controller *controller);
 void queue_close(struct controller *controller);
 
-/* commit.c: checks a change, enforces it, stores it and logs it; or else changes nothing. */
+/*
+ * commit.c: checks a change, enforces it, stores it and logs it; or else changes nothing. With
+ * -EINPROGRESS the datapath is preparing programs for it, and it is to be tried again after that.
+ */
 int commit_change(struct controller *controller, struct change *change, const char *author,
 		  struct outcome *outcome, struct error *err);
 

@@ -64,7 +64,7 @@ static int read_question(const struct datapath *datapath, const json_t *request,
 		return error_wrap(err, -EINVAL, "--to");
 	if (to && question->local.family != question->remote.family)
 		return error_set(err, -EINVAL, "--to: one address is IPv4, and the other IPv6");
-	if (interface && !(question->link = explain_interface(datapath, interface)))
+	if (interface && !(question->interface = explain_interface(datapath, interface)))
 		return error_set(err, -ENODEV, "--interface: weir is not attached to %s",
 				 text_quote(interface).text);
 	question->given |= (to ? QUESTION_LOCAL : 0) | (interface ? QUESTION_INTERFACE : 0);

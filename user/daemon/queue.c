@@ -1,6 +1,7 @@
 /*
  * The way in for every change. Most are made at once. Those that read files wait for the loader, in
- * the order in which they came, and are then made to the state as it is by then.
+ * the order in which they came, and are then made to the state as it is by then. One that needs
+ * new programs waits for the verifier, and the changes after it wait too.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -31,7 +32,8 @@ static void answer(struct controller *controller, struct client *client,
 	client_answer(client, result);
 }
 
-static void finish(struct controller *controller, struct job *job)
+/* False if the job must wait for programs. Else it has been answered. */
+static bool finish(struct controller *controller, struct job *job)
 {
 	CLEANUP(outcome_free) struct outcome outcome = {0};
 	struct load *load = &job->load;
@@ -46,6 +48,8 @@ static void finish(struct controller *controller, struct job *job)
 		code = commit_change(controller, &load->change,
 				     job->client ? client_author(job->client) : "SIGHUP", &outcome,
 				     err);
+	if (code == -EINPROGRESS)
+		return false;
 	if (!code && load->change.is_own_file) {
 		controller_trouble(controller, TROUBLE_FILE, NULL);
 		controller_trouble(controller, TROUBLE_LOST, NULL);
@@ -62,8 +66,29 @@ static void finish(struct controller *controller, struct job *job)
 	} else if (!job->client && !outcome.changes.count) {
 		log_line("reload by SIGHUP: no change");
 	}
-	load_free(load);
-	free(job);
+	return true;
+}
+
+static void finish_ready(struct controller *controller)
+{
+	struct job *job;
+
+	while ((job = TAILQ_FIRST(&controller->ready)) && finish(controller, job)) {
+		TAILQ_REMOVE(&controller->ready, job, siblings);
+		load_free(&job->load);
+		free(job);
+	}
+}
+
+static void make_ready(struct controller *controller, struct job *job)
+{
+	/* A `confirm` must not miss its deadline behind a change that waits for programs. */
+	if (job->load.change.kind == CHANGE_CONFIRM)
+		TAILQ_INSERT_HEAD(&controller->ready, job, siblings);
+	else
+		TAILQ_INSERT_TAIL(&controller->ready, job, siblings);
+	if (job == TAILQ_FIRST(&controller->ready))
+		finish_ready(controller);
 }
 
 /* Those that wait their turn hear it too, and so know that the controller is alive. */
@@ -82,7 +107,7 @@ static void finish_first(struct controller *controller)
 	struct job *job = TAILQ_FIRST(&controller->jobs);
 
 	TAILQ_REMOVE(&controller->jobs, job, siblings);
-	finish(controller, job);
+	make_ready(controller, job);
 }
 
 static void on_loaded(void *context)
@@ -97,7 +122,8 @@ static void on_loaded(void *context)
 
 static void start_next(struct controller *controller)
 {
-	while (!controller->loader && !TAILQ_EMPTY(&controller->jobs)) {
+	while (!controller->loader && TAILQ_EMPTY(&controller->ready) &&
+	       !TAILQ_EMPTY(&controller->jobs)) {
 		struct load *load = &TAILQ_FIRST(&controller->jobs)->load;
 
 		load_prepare(load, controller->folder, &controller->history);
@@ -106,6 +132,12 @@ static void start_next(struct controller *controller)
 		if (!controller->loader)
 			finish_first(controller);
 	}
+}
+
+void queue_resume(struct controller *controller)
+{
+	finish_ready(controller);
+	start_next(controller);
 }
 
 static bool is_same_file(const char *a, const char *b)
@@ -153,7 +185,7 @@ void queue_submit(struct controller *controller, struct change *change, struct c
 	job = memory_copy(&(struct job){.load.change = *change, .client = client}, 1, sizeof(*job));
 	*change = (struct change){0};
 	if (!job->load.change.path) {
-		finish(controller, job);
+		make_ready(controller, job);
 		return;
 	}
 	TAILQ_INSERT_TAIL(&controller->jobs, job, siblings);
@@ -173,6 +205,7 @@ void queue_close(struct controller *controller)
 	struct error err;
 
 	error_set(&err, -ECANCELED, "the controller is ending; nothing was changed");
+	TAILQ_CONCAT(&controller->jobs, &controller->ready, siblings);
 	for (struct job *job = TAILQ_FIRST(&controller->jobs), *next; job; job = next) {
 		next = TAILQ_NEXT(job, siblings);
 		if (job->client)

@@ -43,6 +43,7 @@ static int open_datapath(struct controller *controller, struct error *err)
 	if ((code = datapath_open(controller->pins, &controller->datapath, err)))
 		return code;
 	learnt_restore_known(controller);
+	learnt_restore_bans(controller);
 	learnt_open_fleet(controller);
 	return 0;
 }
@@ -152,9 +153,7 @@ int start_enforcing(struct controller *controller, struct load *load, struct err
 		set_aside(controller, &unread);
 	if ((code = enforce_file(controller, load, err)) && !recalled)
 		code = enforce_last_good(controller, err);
-	if (!code)
-		learnt_restore_bans(controller);
-	else if (recalled == -ENOENT)
+	if (code && recalled == -ENOENT)
 		controller_tidy(controller);
 	return code;
 }

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "datapath/attach/owner.h"
 #include "datapath/compile/compile.h"
+#include "datapath/compile/features.h"
 #include "datapath/maps/connections.h"
 #include "datapath/maps/maintenance.h"
 #include "datapath/maps/pins.h"
@@ -27,7 +28,7 @@ static int open_maps(const char *pins, bool create, struct datapath **result, st
 	int code;
 
 	datapath->programs = programs_for(maps, 0);
-	datapath->maintenance = programs_for(maps, FEATURES_OF_CHORES);
+	preload_open(&datapath->preload, maps);
 	code = maps_open(maps, pins, create, err);
 	if (!code && maps->global->generation)
 		datapath->config = &maps->global->configs[maps->global->generation % 2];
@@ -54,9 +55,10 @@ void datapath_close(struct datapath *datapath)
 {
 	if (!datapath)
 		return;
+	preload_close(&datapath->preload);
 	hooks_close(datapath->hooks);
 	programs_close(&datapath->programs);
-	programs_close(&datapath->maintenance);
+	free(datapath->restored_bans.items);
 	ring_buffer__free(datapath->events);
 	free(datapath->event_reading);
 	free(datapath->imported.items);
@@ -101,24 +103,86 @@ struct moment datapath_moment(const struct datapath *datapath)
 	return (struct moment){now_ns, datapath->replay ? now_ns : utc_ns()};
 }
 
-static int use_features(struct datapath *datapath, uint64_t features, struct error *err)
+/* The maintenance program comes with the others, so that a change of rate loads none. */
+static unsigned int programs_wanted(const struct datapath *datapath, const struct policy *policy,
+				    uint64_t features)
 {
-	CLEANUP(programs_close) struct programs other = programs_for(&datapath->maps, features);
+	unsigned int wanted =
+		datapath->hooks ? hooks_programs_wanted(datapath->hooks, policy, features) : 0;
+
+	return wanted ? wanted | 1u << PROGRAM_MAINTENANCE : 0;
+}
+
+/* Makes `next` the datapath's programs, and leaves the old ones in it. */
+static int swap_programs(struct datapath *datapath, struct programs *next, struct error *err)
+{
 	struct programs old = datapath->programs;
 	struct error ignored;
-	int code = datapath->hooks ? hooks_replace(datapath->hooks, &other, err) : 0;
+	/* Hooks that run on the maps of another layout must not move before these have a policy. */
+	int code =
+		datapath->hooks && datapath->config ? hooks_replace(datapath->hooks, next, err) : 0;
 
 	if (code) {
 		if (datapath->applied)
 			hooks_replace(datapath->hooks, &datapath->programs, &ignored);
 		return code;
 	}
-	datapath->programs = other;
-	other = old;
+	datapath->programs = *next;
+	*next = old;
 	return 0;
 }
 
-/* The racks that hold one hash map for as long as a feature needs it. */
+/* Moves to programs that have at least these features: the preloaded ones, if they will do. */
+static int use_features(struct datapath *datapath, const struct policy *policy, uint64_t features,
+			struct error *err)
+{
+	CLEANUP(programs_close)
+	struct programs next = preload_covers(&datapath->preload, features)
+				       ? preload_take(&datapath->preload)
+				       : programs_for(&datapath->maps, features);
+	int code = programs_load(&next, programs_wanted(datapath, policy, features), err);
+
+	return code ? code : swap_programs(datapath, &next, err);
+}
+
+bool datapath_prepare(struct datapath *datapath, const struct policy *policy)
+{
+	struct preload *preload = &datapath->preload;
+	uint64_t features = datapath->config->features |
+			    features_of(policy, datapath->config, datapath->replay);
+
+	if (!(features & ~datapath->programs.features))
+		return true;
+	if (!preload->is_running && !preload_covers(preload, features))
+		preload_start(preload, features, programs_wanted(datapath, policy, features));
+	return !preload->is_running;
+}
+
+int datapath_prepared_fd(const struct datapath *datapath)
+{
+	return datapath->preload.done_fd;
+}
+
+void datapath_finish_preparing(struct datapath *datapath)
+{
+	preload_finish(&datapath->preload);
+}
+
+/* After a change, the programs still have the features of the policy before. */
+static int drop_unused_features(struct datapath *datapath, struct error *err)
+{
+	struct preload *preload = &datapath->preload;
+	uint64_t features = datapath->config->features;
+
+	if (preload->is_running)
+		return 0;
+	if (preload_covers(preload, features) && preload->programs.features == features)
+		return use_features(datapath, &datapath->policy, features, err);
+	preload_start(preload, features, programs_wanted(datapath, &datapath->policy, features));
+	return 0;
+}
+
+/* The outer maps that hold one hash map for as long as a feature needs it. */
 static const struct {
 	enum outer_id outer;
 	uint64_t feature;
@@ -171,9 +235,9 @@ static void remove_other_layouts(const struct datapath *datapath)
 static int fill_flows(struct datapath *datapath, const struct compilation *work, bool search,
 		      struct error *err)
 {
-	const struct table_ref *table = &work->config->notes[NOTES_FLOWS];
-	const struct table_ref *old = work->previous ? &work->previous->notes[NOTES_FLOWS] : NULL;
-	flow_list *notes = &datapath->imported;
+	const struct table_ref *table = &work->config->flows;
+	const struct table_ref *old = work->previous ? &work->previous->flows : NULL;
+	flow_list *flows = &datapath->imported;
 	int code = 0;
 
 	if (!table->sets)
@@ -184,10 +248,10 @@ static int fill_flows(struct datapath *datapath, const struct compilation *work,
 		return code;
 	if (search && datapath->hooks)
 		connections_find(datapath->maps.global, work->config, work->policy->max_flows,
-				 notes);
-	code = maintenance_add_flows(datapath, table, notes, err);
-	free(notes->items);
-	*notes = (flow_list){0};
+				 flows);
+	code = maintenance_add_flows(datapath, table, flows, err);
+	free(flows->items);
+	*flows = (flow_list){0};
 	return code;
 }
 
@@ -220,7 +284,7 @@ void datapath_switch(struct datapath *datapath)
 {
 	datapath->config = datapath_idle_config(datapath);
 	__atomic_add_fetch(&datapath->maps.global->generation, 1, __ATOMIC_SEQ_CST);
-	maps_wait_for_packets(&datapath->maps, &datapath->config->notes[NOTES_FRAGMENTS]);
+	maps_wait_for_packets(&datapath->maps, &datapath->config->fragments);
 }
 
 /*
@@ -242,14 +306,16 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 
 	if ((code = tables_install(maps, &work->tables, err)) ||
 	    (code = range_map_install(maps, &work->range_map, err)) ||
-	    (code = install_hashes(maps, work->config, err)) ||
-	    (code = fill_flows(datapath, work, search, err)))
+	    (code = install_hashes(maps, work->config, err)))
 		return code;
-	if (old && (adopted || features & ~datapath->programs.features)) {
-		if ((code = use_features(datapath, features, err)))
+	if (adopted || features & ~datapath->programs.features) {
+		if ((code = use_features(datapath, work->policy, features, err)))
 			return code;
-		maps_wait_for_packets(maps, &old->notes[NOTES_FRAGMENTS]);
+		if (old)
+			maps_wait_for_packets(maps, &old->fragments);
 	}
+	if ((code = fill_flows(datapath, work, search, err)))
+		return code;
 	if (old && datapath->hooks && (code = hooks_add(datapath->hooks, &spec, err)))
 		return code;
 	starts_watching = datapath->hooks && features & FEATURE_REPLIES &&
@@ -261,9 +327,10 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 
 	compile_limits(work, datapath_moment(datapath));
 	datapath_switch(datapath);
+	bans_install_restored(datapath);
 
-	/* Hooks that run on the maps of another layout must not move before these have a policy. */
-	if (!old && !(code = use_features(datapath, features, err)) && datapath->hooks)
+	if (!old && datapath->hooks &&
+	    !(code = hooks_replace(datapath->hooks, &datapath->programs, err)))
 		code = hooks_add(datapath->hooks, &spec, err);
 	/* Again, for the sockets and flows that were opened in the meantime. */
 	if (starts_watching)
@@ -323,7 +390,7 @@ int datapath_apply(struct datapath *datapath, const struct policy *policy,
 	/* New maps have nothing to sweep. */
 	if (!code && !work.previous)
 		datapath->timestamps_swept_ns = work.now_ns;
-	/* Until the chores are done keys only owe more than they should, so they can wait. */
+	/* Until the sweeps are done keys only owe more than they should, so they can wait. */
 	if (!code && work.previous)
 		maintenance_finish(datapath, &ignored);
 	if (datapath->hooks && datapath->applied) {
@@ -353,6 +420,7 @@ int datapath_maintain(struct datapath *datapath, struct error *err)
 	const struct config *config = datapath->config;
 	struct moment now = datapath_moment(datapath);
 	struct attach_spec spec = spec_in_force(datapath);
+	int code;
 
 	if (datapath->hooks)
 		hooks_maintain(datapath->hooks, &spec);
@@ -365,8 +433,9 @@ int datapath_maintain(struct datapath *datapath, struct error *err)
 		ports_release_held(datapath->maps.global, config);
 		datapath->ports_checked_ns = now.boot_ns;
 	}
-	if (datapath->programs.features != config->features)
-		return use_features(datapath, config->features, err);
+	if (datapath->programs.features != config->features &&
+	    (code = drop_unused_features(datapath, err)))
+		return code;
 	if (now.boot_ns - datapath->timestamps_swept_ns > TIMESTAMPS_PERIOD_NS)
 		return maintenance_sweep_built_in(datapath, err);
 	return maintenance_finish(datapath, err);

@@ -32,6 +32,15 @@ void datapath_cleanup(struct datapath **datapath);
 int datapath_apply(struct datapath *datapath, const struct policy *policy,
 		   const struct runtime_entries *runtime, struct error *err);
 
+/*
+ * Whether datapath_apply() of this policy would have the programs that it needs. If not, they are
+ * verified on another thread: when datapath_prepared_fd() is readable, call
+ * datapath_finish_preparing(), and then ask again. A policy must be in force.
+ */
+bool datapath_prepare(struct datapath *datapath, const struct policy *policy);
+int datapath_prepared_fd(const struct datapath *datapath);
+void datapath_finish_preparing(struct datapath *datapath);
+
 /* Whether a list with this digest is in force. */
 bool datapath_has_list(const struct datapath *datapath, uint64_t digest);
 

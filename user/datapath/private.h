@@ -4,17 +4,18 @@
 #include "datapath/attach/hooks.h"
 #include "datapath/compile/limit.h"
 #include "datapath/datapath.h"
+#include "datapath/maps/bans.h"
 #include "datapath/maps/maps.h"
-#include "datapath/programs/programs.h"
+#include "datapath/programs/preload.h"
 
 typedef VECTOR(struct job_flow) flow_list;
 
 struct datapath {
 	struct maps maps;
 	struct programs programs;
-	struct programs maintenance;
-	struct hooks *hooks;   /* NULL for private maps */
-	struct config *config; /* in force; NULL before the first policy */
+	struct preload preload; /* the programs that are to come next */
+	struct hooks *hooks;	/* NULL for private maps */
+	struct config *config;	/* in force; NULL before the first policy */
 	struct policy policy;
 	struct runtime_entries runtime;
 	VECTOR(uint32_t)
@@ -26,7 +27,8 @@ struct datapath {
 	bool has_unused_tables;
 	uint64_t swept_ns[COUNTER_IDS];
 	uint64_t timestamps_swept_ns;
-	flow_list imported; /* known sources, until there is a table for them */
+	flow_list imported;	       /* known sources, until there is a table for them */
+	earned_ban_list restored_bans; /* until there is a map for them */
 	bool own_flow_is_open[MAX_OWN_FLOWS];
 	size_t own_flow_count;
 	struct ring_buffer *events;

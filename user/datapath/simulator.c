@@ -32,7 +32,7 @@ int simulator_open(const struct policy *policy, const struct runtime_entries *ru
 	if (code)
 		return code;
 	datapath->replay = true;
-	datapath->maintenance.features |= FEATURE_REPLAY;
+
 	if ((code = datapath_apply(datapath, policy, runtime, err)))
 		return code;
 	*simulator = memory_zeroed(1, sizeof(**simulator));
@@ -49,7 +49,7 @@ static void start_clock(struct limit *limit, uint64_t now_ns)
 	limit->since_ns = now_ns - (limit->window_ns ? now_ns % limit->window_ns : 0);
 }
 
-/* The meters were started at time 0, before the capture's clock was known. */
+/* The token clocks were started at time 0, before the capture's clock was known. */
 static int start_clocks(struct datapath *datapath, uint64_t now_ns, struct error *err)
 {
 	for (size_t i = 0; i < RULE_CONFIGS; i++) {
@@ -69,8 +69,8 @@ static int start_clocks(struct datapath *datapath, uint64_t now_ns, struct error
 }
 
 /*
- * The controller's sweeps, without which a meter could wrap around to an idle key. After a long
- * gap one is enough: a key that seems to be in debt then no longer does half a period later.
+ * The controller's sweeps, without which a token clock could wrap around to an idle key. After a
+ * long gap one is enough: a key that seems to be in debt then no longer does half a period later.
  */
 static int sweep(struct simulator *simulator, uint64_t now_ns, struct error *err)
 {
@@ -143,5 +143,5 @@ void simulator_close(struct simulator *simulator)
 
 struct effects simulator_effects(const struct simulator *simulator)
 {
-	return simulator->datapath->maps.global->replay_effects;
+	return simulator->datapath->maps.cpus[0].effects;
 }

@@ -7,11 +7,11 @@
 #include <sys/param.h>
 #include <sys/random.h>
 
+#include "algo/sliding_log.h"
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "policy/units.h"
-#include "weir/level.h"
 
 /* How long a new rule waits for Redis before `on-outage` applies. */
 #define FIRST_ANSWER_NS (500 * NS_PER_MS)

@@ -26,7 +26,7 @@ struct lease {
 	char name[RULE_NAME_MAX + 1];
 	const struct lease_kind *kind;
 	struct terms own;
-	enum rule_algorithm algorithm;
+	enum algorithm algorithm;
 	uint32_t slots;
 	uint64_t warm_up_ns;
 	uint64_t max_delay_ns;

@@ -40,7 +40,7 @@ end
 
 meters.leaky = meters.bucket
 
--- As bpf/method_warming.h. The host is told the debt and the warmth.
+-- As bpf/algo/warm_up.h. The host is told the debt and the warmth.
 function meters.warming(record, key, report, round)
 	local warm = key.count / key.period_ms * report.warm_up_ms
 	local debt = drained(record, key, round)

@@ -1,35 +1,16 @@
 /* A rule's limit in a few words, for people. */
 #include <string.h>
 
+#include "algo/algorithm.h"
 #include "policy/rule.h"
 #include "policy/rule_values.h"
 #include "policy/values.h"
 
 char *rule_describe_rate(const struct rule *rule, const struct rate *rate, uint64_t burst)
 {
-	struct unit_text speed = rate_format(rate), size = size_format(rate->unit, burst);
-
 	if (!rate->count)
 		return memory_format("refuses all");
-	switch (rule->algorithm) {
-	case ALGORITHM_FIXED_WINDOW:
-		return memory_format("%s, fixed window", speed.text);
-	case ALGORITHM_SLIDING_WINDOW:
-		return memory_format("%s, sliding window of %u slots", speed.text, rule->slots);
-	case ALGORITHM_SLIDING_LOG:
-		return memory_format("%s, sliding log", speed.text);
-	case ALGORITHM_LEAKY_BUCKET:
-		return memory_format("%s, paced for up to %s", speed.text,
-				     duration_format(rule->max_delay_ns).text);
-	case ALGORITHM_CONNECTIONS:
-		return memory_format("%s connection%s", size.text, burst > 1 ? "s" : "");
-	case ALGORITHM_TOKEN_BUCKET:
-		break;
-	}
-	if (rule->warm_up_ns)
-		return memory_format("%s, burst %s, warm-up %s", speed.text, size.text,
-				     duration_format(rule->warm_up_ns).text);
-	return memory_format("%s, burst %s", speed.text, size.text);
+	return rule_ops(rule)->describe(&(struct allowance){*rate, burst, rule});
 }
 
 /* "per source, port and interface". */

@@ -16,6 +16,7 @@
 #include "base/memory.h"
 #include "policy/prefix.h"
 #include "policy/string_list.h"
+#include "weir/algorithm.h"
 
 #define POLICY_MAX_BYTES      (16u << 20)
 #define POLICY_MAX_DEPTH      32
@@ -65,15 +66,6 @@ enum rule_exempt {
 	EXEMPT_ESTABLISHED = 1 << 1,
 	EXEMPT_KNOWN = 1 << 2,
 	EXEMPT_ONGOING = 1 << 3,
-};
-
-enum rule_algorithm {
-	ALGORITHM_TOKEN_BUCKET,
-	ALGORITHM_FIXED_WINDOW,
-	ALGORITHM_SLIDING_WINDOW,
-	ALGORITHM_SLIDING_LOG,
-	ALGORITHM_LEAKY_BUCKET,
-	ALGORITHM_CONNECTIONS,
 };
 
 enum rule_action {
@@ -189,7 +181,7 @@ struct rule {
 	unsigned int prefix_length[FAMILY_COUNT];
 	uint32_t max_sources;
 
-	enum rule_algorithm algorithm;
+	enum algorithm algorithm; /* as written; see algorithm_of() */
 	struct rate rate;
 	enum rate_unit written_unit; /* of the rate; one of 0 takes the unit of the overrides */
 	uint64_t burst;		     /* in the rate's unit; for a window or log, its count */

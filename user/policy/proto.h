@@ -1,4 +1,4 @@
-/* What rules and surveys must agree on with bpf/parse.h about IP protocols. */
+/* What rules and surveys must agree on with bpf/lib/parser.h about IP protocols. */
 #pragma once
 
 #include <netinet/in.h>

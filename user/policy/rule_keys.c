@@ -1,10 +1,10 @@
 /* The table of rule keys. */
+#include "algo/sliding_window.h"
 #include "policy/override.h"
 #include "policy/rule.h"
 #include "policy/rule_defaults.h"
 #include "policy/rule_values.h"
 #include "policy/values.h"
-#include "weir/method.h"
 
 #define FIELD(member) offsetof(struct rule, member)
 #define MATCHES_ALL   "the list is empty; leave the key out to match any"
@@ -21,15 +21,9 @@ static const struct word per_words[] = {
 	{0},
 };
 
-static const struct word algorithms[] = {
-	{"token-bucket", ALGORITHM_TOKEN_BUCKET},
-	{"fixed-window", ALGORITHM_FIXED_WINDOW},
-	{"sliding-window", ALGORITHM_SLIDING_WINDOW},
-	{"sliding-log", ALGORITHM_SLIDING_LOG},
-	{"leaky-bucket", ALGORITHM_LEAKY_BUCKET},
-	{"connections", ALGORITHM_CONNECTIONS},
-	{0},
-};
+#define ALGORITHM_WORD(NAME, name, word) {word, ALGORITHM_##NAME},
+
+static const struct word algorithms[] = {ALGORITHMS(ALGORITHM_WORD){0}};
 
 static const struct word actions[] = {
 	{"drop", ACTION_DROP},

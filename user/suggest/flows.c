@@ -24,7 +24,7 @@
 struct flow {
 	uint64_t key;
 	uint64_t until_ns;
-	uint64_t first_ack; /* a note, as acks_advance() in bpf/connections.h keeps it */
+	uint64_t first_ack; /* a note, as acks_advance() in bpf/conntrack/tcp.h keeps it */
 	uint32_t sequence;
 	enum standing standing;
 };

@@ -1,7 +1,7 @@
 /*
  * Which inbound packets answer the host's own. These are left out of the limits, so this must
- * claim no exemption that bpf/learn.h and bpf/connections.h would not grant: in doubt, it counts.
- * Times are those of the capture.
+ * claim no exemption that bpf/conntrack/learn.h and bpf/conntrack/tcp.h would not grant: in doubt,
+ * it counts. Times are those of the capture.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* Reads a recorded frame's headers as bpf/parse.h would in a replay. */
+/* Reads a recorded frame's headers as bpf/lib/parser.h would in a replay. */
 #pragma once
 
 #include <stddef.h>

@@ -4,6 +4,7 @@
 #include <net/ethernet.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
+#include <netinet/ip_icmp.h>
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
 #include <stddef.h>
@@ -45,10 +46,11 @@ static void append_ipv6(struct test_frame *frame, bool outbound, uint8_t proto, 
 
 struct test_frame frame_make(struct shape shape)
 {
+	static const uint8_t protos[] = {IPPROTO_UDP, IPPROTO_TCP, IPPROTO_TCP, IPPROTO_ICMP};
 	struct ether_header ethernet = {.ether_type = htons(shape.ipv6 ? ETH_P_IPV6 : ETH_P_IP)};
 	bool from_client = shape.outbound == shape.host_is_client;
-	uint16_t source = htons(from_client ? CLIENT_PORT : SERVER_PORT);
-	uint16_t dest = htons(from_client ? SERVER_PORT : CLIENT_PORT);
+	uint16_t source = htons(shape.source_port ?: from_client ? CLIENT_PORT : SERVER_PORT);
+	uint16_t dest = htons(shape.port ?: from_client ? SERVER_PORT : CLIENT_PORT);
 	struct udphdr udp = {.source = source, .dest = dest, .len = htons(SEGMENT_BYTES)};
 	struct tcphdr tcp = {.source = source, .dest = dest, .doff = 5};
 	bool is_udp = shape.kind == KIND_UDP, is_syn = shape.kind == KIND_SYN;
@@ -57,11 +59,41 @@ struct test_frame frame_make(struct shape shape)
 	tcp.syn = is_syn;
 	tcp.ack = !is_syn;
 	append(&frame, &ethernet, sizeof(ethernet));
-	(shape.ipv6 ? append_ipv6 : append_ipv4)(&frame, shape.outbound,
-						 is_udp ? IPPROTO_UDP : IPPROTO_TCP,
+	(shape.ipv6 ? append_ipv6 : append_ipv4)(&frame, shape.outbound, protos[shape.kind],
 						 is_syn ? sizeof(tcp) : SEGMENT_BYTES);
 	memcpy(frame.bytes + frame.size, is_udp ? (void *)&udp : &tcp,
 	       is_udp ? sizeof(udp) : sizeof(tcp));
+	if (is_udp)
+		memcpy(frame.bytes + frame.size + sizeof(udp), shape.payload,
+		       sizeof(shape.payload));
+	if (shape.kind == KIND_PING)
+		frame.bytes[frame.size] = ICMP_ECHO;
 	frame.size += SEGMENT_BYTES;
 	return frame;
+}
+
+struct shape shape_for(const struct rule *rule)
+{
+	unsigned int proto = rule->protos.count ? rule->protos.items[0].first : IPPROTO_UDP;
+	struct shape shape = {
+		.kind = proto == IPPROTO_TCP	? KIND_SYN
+			: proto == IPPROTO_ICMP ? KIND_PING
+						: KIND_UDP,
+		.outbound = rule->direction == RULE_OUT,
+		.port = rule->ports.count ? rule->ports.items[0].first : 0,
+		.source_port = rule->source_ports.count ? rule->source_ports.items[0].first : 0,
+	};
+
+	if (rule->payload.offset + rule->payload.size <= sizeof(shape.payload))
+		memcpy(shape.payload + rule->payload.offset, rule->payload.bytes,
+		       rule->payload.size);
+	return shape;
+}
+
+bool shapes_equal(const struct shape *a, const struct shape *b)
+{
+	struct test_frame first = frame_make(*a), second = frame_make(*b);
+
+	return first.remote_offset == second.remote_offset &&
+	       !memcmp(first.bytes, second.bytes, sizeof(first.bytes));
 }

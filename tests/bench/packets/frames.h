@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "policy/policy.h"
+
 #define SERVER_PORT 9999
 #define CLIENT_PORT 40000
 
@@ -11,6 +13,7 @@ enum packet_kind {
 	KIND_UDP,
 	KIND_SYN,
 	KIND_TCP_DATA,
+	KIND_PING,
 };
 
 /* All zeroes is UDP over IPv4, in to this host's server. */
@@ -19,6 +22,9 @@ struct shape {
 	bool ipv6;
 	bool outbound;
 	bool host_is_client;
+	uint16_t port; /* these two stand in for the usual ones, unless 0 */
+	uint16_t source_port;
+	uint8_t payload[16];
 };
 
 struct test_frame {
@@ -28,3 +34,7 @@ struct test_frame {
 };
 
 struct test_frame frame_make(struct shape shape);
+
+/* The packets of a flood that this rule is there for. */
+struct shape shape_for(const struct rule *rule);
+bool shapes_equal(const struct shape *a, const struct shape *b);

@@ -9,22 +9,26 @@
 
 #include "daemon/watch.h"
 #include "datapath/inspect/events.h"
-#include "load.h"
+#include "datapath/names.h"
 
 #define ROUNDS 9
+
+/* Where a test run says that its packet came in. */
+#define TEST_IFINDEX 1
 
 /* Each run first wins the caches back from the others, which takes long with many sources. */
 #define SHORT_RUN_NS 5000000.0
 #define LONG_RUN_NS  40000000.0
 #define FEW_SOURCES  1024
 
-/* Fewer than BUSY_PACKETS of bpf/clock.h. */
+/* Fewer than BUSY_PACKETS of bpf/lib/clock.h. */
 #define QUIET_PACKETS 200
 
 struct rig {
 	struct subject subject;
 	struct bpf_object *rivals;
 	struct datapath *datapath;
+	struct roots roots;
 	double last_ns;
 	bool was_watched;
 	uint64_t packets;
@@ -57,17 +61,30 @@ static void load_weir(struct rig *rig)
 	struct error err;
 
 	if (policy_parse(text, strlen(text), "bench", &policy, &err) ||
-	    datapath_open(NULL, &rig->datapath, &err) ||
+	    datapath_open(NULL, &rig->datapath, &err) || roots_open(&rig->roots, NULL, &err) ||
 	    lists_load(&policy, &runtime.lists, NULL, NULL, &err) ||
 	    datapath_apply(rig->datapath, &policy, &runtime, &err))
 		harness_die(err.text);
+	rig->datapath->maps.global->interfaces[TEST_IFINDEX] =
+		(struct interface_info){.ifindex = TEST_IFINDEX,
+					.group = interface_name_hash("eth0"),
+					.name_hash = interface_name_hash("eth0")};
 }
 
+static bool is_at_tc(const struct subject *subject)
+{
+	return subject->at_tc || subject->shape.outbound;
+}
+
+/* As an interface has it: behind its root program. */
 static int weir_fd(const struct rig *rig, bool outbound)
 {
 	struct error err;
-	int fd = programs_get(&rig->datapath->programs, outbound ? PROGRAM_EGRESS : PROGRAM_XDP,
-			      &err);
+	int fd = roots_point(&rig->roots,
+			     outbound		  ? PROGRAM_EGRESS
+			     : rig->subject.at_tc ? PROGRAM_INGRESS
+						  : PROGRAM_XDP,
+			     &rig->datapath->programs, &err);
 
 	if (fd < 0)
 		harness_die(err.text);
@@ -90,12 +107,13 @@ static void driver_aim(const struct rig *rig, int fd)
 			    shape.kind == KIND_SYN && !shape.outbound};
 
 	/* Otherwise the cores go through the same sources, far apart. */
-	if (rig->subject.connected)
-		load.cores[1].first = sources;
+	memcpy(load.rules, rig->subject.lru_rules, sizeof(load.rules));
+	if (rig->subject.connected || rig->subject.own_sources)
+		load.cores[1].first = sources ?: 1u << 31;
 	else
 		load.cores[1].next = sources ? sources / 2 : 1u << 31;
 	set_first_entry(rig, ".bss", &load);
-	set_first_entry(rig, shape.outbound ? "tc_measured" : "xdp_measured", &fd);
+	set_first_entry(rig, is_at_tc(&rig->subject) ? "tc_measured" : "xdp_measured", &fd);
 }
 
 /* Returns the time of one packet. */
@@ -105,9 +123,10 @@ static uint32_t driver_run(const struct rig *rig, struct shape shape, uint32_t p
 	LIBBPF_OPTS(bpf_test_run_opts, options, .data_in = frame.bytes, .data_size_in = frame.size,
 		    .repeat = (int)packets);
 
-	if (bpf_prog_test_run_opts(
-		    program_fd(rig->rivals, shape.outbound ? "tc_driver" : "xdp_driver"),
-		    &options) ||
+	if (bpf_prog_test_run_opts(program_fd(rig->rivals, shape.outbound || rig->subject.at_tc
+								   ? "tc_driver"
+								   : "xdp_driver"),
+				   &options) ||
 	    options.retval == DRIVER_FAILED)
 		harness_die("a test run failed");
 	return options.duration;
@@ -208,6 +227,7 @@ static double rig_time(struct rig *rig, int cores)
 	pthread_barrier_t start;
 	double sum_ns = 0;
 
+	cores = rig->subject.cores ?: cores;
 	if (rig->subject.watched)
 		rig_watch(rig, cores);
 	pthread_barrier_init(&start, NULL, cores);
@@ -228,6 +248,12 @@ static int compare_doubles(const void *a, const void *b)
 {
 	return (*(const double *)a > *(const double *)b) -
 	       (*(const double *)a < *(const double *)b);
+}
+
+/* The kernel gives whole nanoseconds, so a median alone would be coarse. */
+static double middle(const double sorted[ROUNDS])
+{
+	return (sorted[ROUNDS / 2 - 1] + sorted[ROUNDS / 2] + sorted[ROUNDS / 2 + 1]) / 3;
 }
 
 static double table_bytes(const struct maps *maps, const struct table_ref *table)
@@ -277,15 +303,18 @@ static void rig_close(struct rig *rig)
 	if (rig->subject.fate && rig->datapath && packets_of_fate(rig) < rig->packets / 100 * 99)
 		harness_die("the rules do not treat the packets as the row expects");
 	bpf_object__close(rig->rivals);
+	if (rig->datapath)
+		roots_close(&rig->roots);
 	datapath_close(rig->datapath);
 }
 
 /* What the harness itself takes. */
 static struct subject floor_of(const struct subject *subject)
 {
-	return (struct subject){.rival = subject->shape.outbound ? "tc_drop" : "xdp_drop",
+	return (struct subject){.rival = is_at_tc(subject) ? "tc_drop" : "xdp_drop",
 				.sources = 1,
 				.shape = subject->shape,
+				.at_tc = subject->at_tc,
 				.quiet = subject->quiet};
 }
 
@@ -308,7 +337,7 @@ void harness_compare(const char *rivals_path, const struct subject subjects[2], 
 	for (int i = 0; i < 3; i++)
 		qsort(times_ns[i], ROUNDS, sizeof(double), compare_doubles);
 	for (int i = 0; i < 2; i++) {
-		figures[i] = (struct figures){times_ns[i][ROUNDS / 2] - times_ns[2][ROUNDS / 2]};
+		figures[i] = (struct figures){middle(times_ns[i]) - middle(times_ns[2])};
 		measure_tables(rigs[i].datapath, &figures[i]);
 	}
 	for (int i = 0; i < 3; i++)

@@ -8,10 +8,19 @@
 /* No verdict of XDP or tc. */
 #define DRIVER_FAILED 99
 
+#define MAX_LRU_RULES 2
+
+struct lru_rule {
+	__u64 cost_ns; /* of a packet; 0 for no rule */
+	__u64 burst;
+	__be32 mask; /* of the source; 0 for a total */
+};
+
 struct load {
 	__u32 remote_offset; /* of the four bytes to rewrite */
 	__u32 sources;	     /* 0 for all that there are */
 	__u32 new_ports;     /* whether each packet has another source port; only for IPv4 */
+	struct lru_rule rules[MAX_LRU_RULES]; /* of lru_policy */
 	struct {
 		__u32 first; /* the number of its first source */
 		__u32 next;  /* counts from there, and starts again after `sources` */

@@ -3,13 +3,11 @@
 
 #include "lists.h"
 #include "matches.h"
+#include "policies.h"
 
 #define PLAIN_RULE "{name: client, rate: 1000/s, burst: 100}"
 #define PLAIN	   "rules: [" PLAIN_RULE "]"
 #define CAPPED	   "rules: [" PLAIN_RULE ", {name: flood, per: total, rate: 10000/s}]"
-
-/* Each source holds its slot for 0.1 s, so a spoofed flood leaves none free. */
-#define SLOW "rules: {name: client, rate: 10/s}"
 
 #define DEFAULT_MAX_SOURCES 65536
 
@@ -17,6 +15,13 @@
 #define CLIENTS	    1024
 #define REPLIES	    "rules: {name: client, rate: 1000000/s}"
 #define ESTABLISHED "rules: {name: client, rate: 1000000/s, exempt: [replies, established, known]}"
+
+#define GENEROUS                                                                                   \
+	{                                                                                          \
+		{                                                                                  \
+			1000, 1000000, ~0u                                                         \
+		}                                                                                  \
+	}
 
 #define LEGITIMATE .sources = CLIENTS, .connected = true, .shape.kind = KIND_TCP_DATA
 
@@ -29,16 +34,16 @@ static const struct row {
 	 {{.policy = PLAIN, .sources = 65536}, {"lru_limiter", .sources = 65536}}},
 	{"spoofed / LRU",
 	 {{.policy = PLAIN, .sources = SPOOFED}, {"lru_limiter", .sources = SPOOFED}}},
-	{"spoofed, overfull table / LRU",
-	 {{.policy = SLOW, .sources = SPOOFED}, {"lru_limiter", .sources = SPOOFED}}},
+
 	{"spoofed, spent cap / LRU",
 	 {{.policy = CAPPED, .sources = SPOOFED, .fate = FATE_LIMITED},
 	  {"lru_limiter", .sources = SPOOFED}}},
 	{"legitimate in / LRU",
-	 {{.policy = REPLIES, .fate = FATE_PASSED, LEGITIMATE}, {"lru_generous", LEGITIMATE}}},
+	 {{.policy = REPLIES, .fate = FATE_PASSED, LEGITIMATE},
+	  {"lru_policy", .lru_rules = GENEROUS, LEGITIMATE}}},
 	{"legitimate in, quiet / LRU",
 	 {{.policy = REPLIES, .fate = FATE_PASSED, .quiet = true, LEGITIMATE},
-	  {"lru_generous", .quiet = true, LEGITIMATE}}},
+	  {"lru_policy", .lru_rules = GENEROUS, .quiet = true, LEGITIMATE}}},
 	{"watched, one source / unwatched",
 	 {{.policy = PLAIN, .sources = 1, .watched = true}, {.policy = PLAIN, .sources = 1}}},
 	{"watched, spoofed / unwatched",
@@ -64,11 +69,6 @@ static const struct contender {
 	{"connections", "limit: 100, algorithm: connections", "drop", KIND_SYN},
 };
 
-static const struct {
-	const char *name;
-	uint32_t sources;
-} loads[] = {{"one source", 1}, {"65,536 sources", 65536}, {"spoofed", SPOOFED}};
-
 /* Each is measured with every exemption, against the default one. */
 static const struct passage {
 	const char *name;
@@ -83,27 +83,6 @@ static const struct passage {
 	{"out of a server, quiet", .outbound = true, .quiet = true},
 	{"out of a client", .outbound = true, .host_is_client = true},
 };
-
-struct options {
-	const char *rivals_path;
-	const char *only;
-	FILE *figures; /* may be NULL */
-};
-
-/* In the format of tests/bench/figures.py. */
-static void record(FILE *file, const char *row, int cores, const struct figures of[2])
-{
-	for (int i = 0; i < 2; i++) {
-		AUTO_FREE char *start =
-			memory_format("%s\t%s\t%s", row, cores == 1 ? "1 core" : "2 cores",
-				      i ? "second" : "first");
-
-		fprintf(file, "%s\t%.1f\tns\n", start, of[i].cost_ns);
-		if (of[i].table_bytes)
-			fprintf(file, "%s\t%.0f\tbytes\n", start, of[i].table_bytes);
-	}
-	fflush(file);
-}
 
 static void print_heading_once(void)
 {
@@ -128,8 +107,7 @@ static void measure(const struct options *options, const struct row *row)
 			printf(" %11.0f %8.1f", of[0].key_bytes, of[0].table_bytes / 1e6);
 		putchar('\n');
 		fflush(stdout);
-		if (options->figures)
-			record(options->figures, row->name, cores, of);
+		report_figures(options, row->name, cores, of);
 	}
 }
 
@@ -212,6 +190,8 @@ int main(int argc, char **argv)
 		harness_die("cannot open the file of figures");
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
 		measure(&options, &rows[i]);
+	measure_policies(&options);
+	measure_two_cores(&options);
 	for (size_t i = 0; i < ARRAY_SIZE(contenders); i++)
 		measure_contender(&options, &contenders[i]);
 	measure_variant(&options, "every match", "plain",

@@ -82,56 +82,77 @@ int tc_drop(struct __sk_buff *context __attribute__((unused)))
 	return TC_ACT_SHOT;
 }
 
-static __always_inline const struct iphdr *ipv4_of(const struct xdp_md *context)
+static __always_inline const struct iphdr *ipv4_of(const struct ethhdr *ethernet, const void *end)
 {
-	const struct ethhdr *ethernet = (void *)(long)context->data;
 	const struct iphdr *ip = (void *)(ethernet + 1);
 
-	if ((void *)(ip + 1) > (void *)(long)context->data_end)
+	if ((void *)(ip + 1) > end)
 		return NULL;
 	return ethernet->h_proto == bpf_htons(ETH_P_IP) ? ip : NULL;
 }
 
+#define IPV4_OF(context) ipv4_of((void *)(long)(context)->data, (void *)(long)(context)->data_end)
+
 /* The usual design at its leanest: IPv4 only, no counters, and no care for races. */
-static __always_inline int lru_judge(struct xdp_md *context, __u64 interval_ns, __u64 burst)
+static __always_inline int lru_admits(__u32 key, __u64 now_ns, __u64 interval_ns, __u64 burst)
 {
-	const struct iphdr *ip = ipv4_of(context);
-	__u64 now_ns = bpf_ktime_get_ns(), *full_ns;
+	__u64 *full_ns = bpf_map_lookup_elem(&sources, &key);
+
+	if (!full_ns) {
+		now_ns += interval_ns;
+		bpf_map_update_elem(&sources, &key, &now_ns, BPF_ANY);
+		return 1;
+	}
+	if (*full_ns > now_ns + (burst - 1) * interval_ns)
+		return 0;
+	*full_ns = (*full_ns > now_ns ? *full_ns : now_ns) + interval_ns;
+	return 1;
+}
+
+/* The baseline: 1000/s, burst 100. */
+SEC("xdp.frags")
+int lru_limiter(struct xdp_md *context)
+{
+	const struct iphdr *ip = IPV4_OF(context);
+
+	return !ip || lru_admits(ip->saddr, bpf_ktime_get_ns(), 1000000, 100) ? XDP_PASS : XDP_DROP;
+}
+
+SEC("tc")
+int tc_lru_limiter(struct __sk_buff *context)
+{
+	const struct iphdr *ip = IPV4_OF(context);
+
+	return !ip || lru_admits(ip->saddr, bpf_ktime_get_ns(), 1000000, 100) ? TC_ACT_OK
+									      : TC_ACT_SHOT;
+}
+
+/* The same design for the rules in `load`. It charges each in turn, and refunds nothing. */
+SEC("xdp.frags")
+int lru_policy(struct xdp_md *context)
+{
+	const struct iphdr *ip = IPV4_OF(context);
+	__u64 now_ns = bpf_ktime_get_ns();
 	__u32 source;
 
 	if (!ip)
 		return XDP_PASS;
 	source = ip->saddr;
-	full_ns = bpf_map_lookup_elem(&sources, &source);
-	if (!full_ns) {
-		now_ns += interval_ns;
-		bpf_map_update_elem(&sources, &source, &now_ns, BPF_ANY);
-		return XDP_PASS;
+#pragma unroll
+	for (int i = 0; i < MAX_LRU_RULES; i++) {
+		const struct lru_rule *rule = &load.rules[i];
+
+		if (rule->cost_ns &&
+		    !lru_admits(source & rule->mask, now_ns, rule->cost_ns, rule->burst))
+			return XDP_DROP;
 	}
-	if (*full_ns > now_ns + (burst - 1) * interval_ns)
-		return XDP_DROP;
-	*full_ns = (*full_ns > now_ns ? *full_ns : now_ns) + interval_ns;
 	return XDP_PASS;
-}
-
-/* 1000/s, burst 100 */
-SEC("xdp.frags")
-int lru_limiter(struct xdp_md *context)
-{
-	return lru_judge(context, 1000000, 100);
-}
-
-/* 1000000/s, with a second's burst */
-SEC("xdp.frags")
-int lru_generous(struct xdp_md *context)
-{
-	return lru_judge(context, 1000, 1000000);
 }
 
 SEC("xdp.frags")
 int lpm_list(struct xdp_md *context)
 {
-	const struct iphdr *ip = ipv4_of(context);
+	const struct iphdr *ip = IPV4_OF(context);
 
 	return ip && bpf_map_lookup_elem(&listed, &(struct listed_key){32, ip->saddr}) ? XDP_DROP
 										       : XDP_PASS;

@@ -177,7 +177,8 @@ def test_unconfirmed_changes_go_back_on_each_host_without_redis(a, b, redis):
     wait_for(lambda: b.logged("to be confirmed", SOURCE), "the changes to arrive")
     redis.kill()
     b.restart()
-    wait_for(lambda: [state(a), state(b)] == before, "the changes to go back")
+    wait_for(lambda: [state(a), state(b)] == before and b.banned()[SOURCE]["expires_in"],
+             "the changes to go back")
     assert 3500 < b.banned()[SOURCE]["expires_in"] <= 3600
 
 

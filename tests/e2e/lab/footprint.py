@@ -43,6 +43,9 @@ class Footprint:
                     if any(Path(path).is_relative_to(weir.pins)
                            for path in entry.get("pinned", []))}
 
+        # The root programs outlast a change of layout, as links do.
+        self.roots = {("prog", number) for number in pinned(programs)}
+        self.slots = {number for number in pinned(maps) if maps[number]["type"] == "prog_array"}
         own_maps = pinned(maps)
         self.pins = sorted(weir.pins.rglob("*"))
         self.links = pinned(links)
@@ -58,7 +61,11 @@ class Footprint:
         return {kind: len(getattr(self, kind)) for kind in ("pins", "links", "programs", "maps")}
 
     def remains(self):
-        """Those of its objects that the kernel still has."""
-        kinds = {"link": self.links, "prog": self.programs, "map": self.maps}
+        """Those of its objects that the kernel still has.
+
+        Arrays of programs are left out. The kernel may keep an empty one for good if it is opened
+        while it is being freed, and listing it opens it.
+        """
+        kinds = {"link": self.links, "prog": self.programs, "map": self.maps - self.slots}
         return [(kind, number) for kind, own in kinds.items()
                 for number in own & set(_everything(kind))]

@@ -166,7 +166,8 @@ def test_release_with_another_map_layout_takes_over_on_the_same_link(lab, link, 
     assert [probe.passed(each) for each in (SOURCE, STRANGER, NEIGHBOUR)] == [10, 0, 0]
     after = Footprint(weir)
     assert (after.links, after.counts) == (before.links, before.counts)
-    wait_for(lambda: {kind for kind, _ in before.remains()} == {"link"}, "the old maps to be freed")
+    wait_for(lambda: {kind for kind, _ in set(before.remains()) - after.roots} == {"link"},
+             "the old maps to be freed")
 
 
 def test_change_that_a_full_disk_cannot_store_is_refused(lab, weir, probe):

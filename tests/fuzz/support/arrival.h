@@ -23,7 +23,7 @@ enum reading {
 	READ_MALFORMED,
 };
 
-/* kernel_parser.c is bpf/parse.h, compiled for user space. */
+/* kernel_parser.c is bpf/lib/parser.h, compiled for user space. */
 enum reading kernel_parse(const struct arrival *arrival, struct packet *pkt);
 
 /* model_parser.c shares no code with it. */

@@ -1,10 +1,12 @@
-/* Stands in for the kernel under bpf/parse.h: a context, its buffers, and three helpers. */
+/* Stands in for the kernel under bpf/lib/parser.h: a context, its buffers, and three helpers. */
 #include "arrival.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "../../../bpf/base.h"
+#define HAS(feature) ((feature) & ~(__u64)FEATURE_REPLAY)
+
+#include "lib/bpf.h"
 
 #define IFINDEX 7
 
@@ -22,16 +24,14 @@ static long load_bytes(const void *context, __u32 offset, void *to, __u32 size)
 	return 0;
 }
 
-#undef HAS
-#define HAS(feature)			      ((feature) & ~(__u64)FEATURE_REPLAY)
 #define CONTEXT_POINTER(context, type, field) buffer.field
 #define bpf_xdp_get_buff_len(context)	      current->length
 #define bpf_xdp_load_bytes		      load_bytes
-#define bpf_skb_load_bytes		      load_bytes
+#define bpf_skb_load_bytes(context, ...)      load_bytes(NULL, __VA_ARGS__)
 
 /* BPF reads headers wherever they lie. */
 #pragma clang attribute push(__attribute__((no_sanitize("alignment"))), apply_to = function)
-#include "../../../bpf/parse.h"
+#include "lib/parser.h"
 #pragma clang attribute pop
 
 enum reading kernel_parse(const struct arrival *arrival, struct packet *pkt)
@@ -49,6 +49,7 @@ enum reading kernel_parse(const struct arrival *arrival, struct packet *pkt)
 	buffer.data = memcpy(malloc(arrival->linear), arrival->data, arrival->linear);
 	buffer.data_end = buffer.data + arrival->linear;
 	global.least_generic_mtu = arrival->is_generic ? arrival->segment_size : ~0U;
+	global.has_raw_ip = arrival->bare_type != 0;
 	global.interfaces[IFINDEX] = (struct interface_info){
 		.ifindex = IFINDEX,
 		.mtu = arrival->segment_size,

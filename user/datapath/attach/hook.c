@@ -71,7 +71,7 @@ bool hook_is_clsact(struct hook hook)
 }
 
 /* The size leaves out the padding, which a compiler need not zero and libbpf would refuse. */
-static struct bpf_tc_hook filter_place(struct hook hook)
+static struct bpf_tc_hook filter_parent(struct hook hook)
 {
 	return (struct bpf_tc_hook){
 		.sz = offsetof(struct bpf_tc_hook, parent) + sizeof(__u32),
@@ -82,18 +82,18 @@ static struct bpf_tc_hook filter_place(struct hook hook)
 
 static int put_filter(struct hook hook, int program_fd, uint32_t priority)
 {
-	struct bpf_tc_hook place = filter_place(hook);
+	struct bpf_tc_hook parent = filter_parent(hook);
 	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = program_fd, .flags = BPF_TC_F_REPLACE,
 		    .handle = HOOK_FILTER_HANDLE, .priority = priority);
 
-	return bpf_tc_attach(&place, &filter);
+	return bpf_tc_attach(&parent, &filter);
 }
 
 int hook_need_clsact(struct hook hook, struct error *err)
 {
 	CLEANUP(qdisc_list_free) qdisc_list qdiscs = {0};
 	AUTO_FREE char *mark = qdisc_mark_path(hook);
-	struct bpf_tc_hook place = filter_place(hook);
+	struct bpf_tc_hook parent = filter_parent(hook);
 	int code = qdisc_list_all(&qdiscs, err);
 	struct qdisc qdisc = qdisc_at(&qdiscs, hook.ifindex, TC_H_INGRESS);
 
@@ -104,18 +104,18 @@ int hook_need_clsact(struct hook hook, struct error *err)
 			"qdisc that weir needs; move its filters to clsact");
 	if (code || *qdisc.kind)
 		return code;
-	code = symlink("weir", mark) && errno != EEXIST ? -errno : bpf_tc_hook_create(&place);
+	code = symlink("weir", mark) && errno != EEXIST ? -errno : bpf_tc_hook_create(&parent);
 	return code ? error_system(err, code, "cannot add a clsact qdisc") : 0;
 }
 
 void hook_release_clsact(struct hook hook)
 {
 	AUTO_FREE char *mark = qdisc_mark_path(hook);
-	struct bpf_tc_hook place = filter_place(hook);
+	struct bpf_tc_hook parent = filter_parent(hook);
 
-	place.attach_point = BPF_TC_INGRESS | BPF_TC_EGRESS;
+	parent.attach_point = BPF_TC_INGRESS | BPF_TC_EGRESS;
 	if (!netlink_has_filters(hook.ifindex) && !unlink(mark))
-		bpf_tc_hook_destroy(&place);
+		bpf_tc_hook_destroy(&parent);
 }
 
 static int attach_clsact(struct hook hook, int program_fd, struct error *err)
@@ -194,12 +194,32 @@ static int open_link(struct hook hook)
 	return bpf_obj_get(path);
 }
 
+static struct bpf_link_info link_info(int link)
+{
+	struct bpf_link_info info = {0};
+	uint32_t size = sizeof(info);
+
+	bpf_obj_get_info_by_fd(link, &info, &size);
+	return info;
+}
+
+static int update_link(struct hook hook, int program_fd)
+{
+	AUTO_CLOSE int link = open_link(hook);
+	struct bpf_prog_info program = {0};
+	uint32_t size = sizeof(program);
+
+	if (!bpf_obj_get_info_by_fd(program_fd, &program, &size) &&
+	    link_info(link).prog_id == program.id)
+		return 0;
+	return bpf_link_update(link, program_fd, NULL);
+}
+
 int hook_replace(struct hook hook, int program_fd, struct error *err)
 {
 	uint32_t priority = filter_priority(hook);
-	AUTO_CLOSE int link = priority ? -1 : open_link(hook);
-	int code = priority ? put_filter(hook, program_fd, priority)
-			    : bpf_link_update(link, program_fd, NULL);
+	int code =
+		priority ? put_filter(hook, program_fd, priority) : update_link(hook, program_fd);
 
 	return code && hook_is_live(hook) ? bpf_failure(err, code, "replace the BPF program") : 0;
 }
@@ -223,29 +243,27 @@ bool hook_is_live(struct hook hook)
 {
 	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = HOOK_FILTER_HANDLE,
 		    .priority = filter_priority(hook));
-	struct bpf_tc_hook place = filter_place(hook);
+	struct bpf_tc_hook parent = filter_parent(hook);
 	AUTO_CLOSE int link = filter.priority ? -1 : open_link(hook);
-	struct bpf_link_info info = {0};
-	uint32_t size = sizeof(info);
 
 	if (filter.priority)
-		return !bpf_tc_query(&place, &filter);
+		return !bpf_tc_query(&parent, &filter);
 	/* A tcx link has its ifindex in the same place. */
-	return link >= 0 && !bpf_obj_get_info_by_fd(link, &info, &size) && info.xdp.ifindex;
+	return link >= 0 && link_info(link).xdp.ifindex;
 }
 
 void hook_remove(struct hook hook)
 {
 	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = HOOK_FILTER_HANDLE,
 		    .priority = filter_priority(hook));
-	struct bpf_tc_hook place = filter_place(hook);
+	struct bpf_tc_hook parent = filter_parent(hook);
 	AUTO_CLOSE int link = filter.priority ? -1 : open_link(hook);
 	AUTO_FREE char *path = entry_path(hook);
 
 	if (link >= 0)
 		bpf_link_detach(link);
 	if (filter.priority) {
-		bpf_tc_detach(&place, &filter);
+		bpf_tc_detach(&parent, &filter);
 		hook_release_clsact(hook);
 	}
 	unlink(path);

@@ -41,7 +41,7 @@ enum program_id hook_program(enum hook_kind kind);
 /* weir runs first, and never in another program's place. The error is only the cause. */
 int hook_attach(struct hook hook, int program_fd, struct error *err);
 
-/* No packet passes between the two programs. */
+/* No packet passes between the two programs. A link that has this one already is left alone. */
 int hook_replace(struct hook hook, int program_fd, struct error *err);
 
 /* Makes HOOK_INGRESS of HOOK_HANDOVER, or the reverse. Each packet meets exactly one of them. */

@@ -97,16 +97,18 @@ int hooks_open(const char *pins, struct global_state *global, bool claim, struct
 	if (code)
 		return code;
 	*hooks = memory_zeroed(1, sizeof(**hooks));
+	memset(&(*hooks)->roots, -1, sizeof((*hooks)->roots));
 	(*hooks)->folder = TAKE(folder);
 	(*hooks)->global = global;
 	adopt(*hooks, claim);
-	return 0;
+	return claim ? roots_open(&(*hooks)->roots, pins, err) : 0;
 }
 
 void hooks_close(struct hooks *hooks)
 {
 	if (!hooks)
 		return;
+	roots_close(&hooks->roots);
 	free(hooks->attached.items);
 	free(hooks->skipped.items);
 	free(hooks->folder);
@@ -121,19 +123,19 @@ static int put(const struct hooks *hooks, uint32_t ifindex, enum hook_kind kind,
 
 	if (hook_is_live(hook))
 		return 0;
-	fd = programs_get(programs, hook_program(kind), err);
+	fd = roots_point(&hooks->roots, hook_program(kind), programs, err);
 	return fd < 0 ? fd : hook_attach(hook, fd, err);
 }
 
 /* Turns one hook at tc ingress into the other, if it is there. */
-static int convert(struct hook hook, enum hook_kind kind, struct programs *programs,
-		   struct error *err)
+static int convert(const struct hooks *hooks, struct hook hook, enum hook_kind kind,
+		   struct programs *programs, struct error *err)
 {
 	int fd;
 
 	if (!hook_is_live(hook))
 		return 0;
-	fd = programs_get(programs, hook_program(kind), err);
+	fd = roots_point(&hooks->roots, hook_program(kind), programs, err);
 	return fd < 0 ? fd : hook_convert(hook, kind, fd, err);
 }
 
@@ -141,7 +143,8 @@ static int move_to_tc(const struct hooks *hooks, struct attachment *attachment,
 		      struct programs *programs, struct error *err)
 {
 	uint32_t ifindex = attachment->ifindex;
-	int code = convert(hook_at(hooks, ifindex, HOOK_HANDOVER), HOOK_INGRESS, programs, err);
+	int code =
+		convert(hooks, hook_at(hooks, ifindex, HOOK_HANDOVER), HOOK_INGRESS, programs, err);
 
 	if (code || (code = put(hooks, ifindex, HOOK_INGRESS, programs, err)))
 		return code;
@@ -169,7 +172,7 @@ static int move_to_xdp(const struct hooks *hooks, struct attachment *attachment,
 		return code;
 	attachment->inbound = kind;
 	if (handover)
-		return convert(tc, HOOK_HANDOVER, spec->programs, err);
+		return convert(hooks, tc, HOOK_HANDOVER, spec->programs, err);
 	hook_remove(tc);
 	return 0;
 }
@@ -361,19 +364,50 @@ void hooks_maintain(struct hooks *hooks, const struct attach_spec *spec)
 		pacing_follow(hooks, spec);
 }
 
+static unsigned int programs_in_use(const hook_list *all)
+{
+	unsigned int used = 0;
+
+	for (size_t i = 0; i < all->count; i++)
+		used |= 1u << hook_program(all->items[i].kind);
+	return used;
+}
+
+unsigned int hooks_programs_wanted(const struct hooks *hooks, const struct policy *policy,
+				   uint64_t features)
+{
+	hook_list all = owner_hooks(hooks->folder);
+	unsigned int wanted = programs_in_use(&all);
+	bool is_settled = hooks->attached.count && (hooks->attached.items[0].adopted ||
+						    hooks->attached.items[0].asked == policy->mode);
+
+	free(all.items);
+	if (policy->interfaces.count && !is_settled)
+		wanted |= 1u << PROGRAM_EGRESS |
+			  1u << (policy->mode == MODE_TC ? PROGRAM_INGRESS : PROGRAM_XDP);
+	if (wanted & 1u << PROGRAM_XDP && features & FEATURE_HANDOVER)
+		wanted |= 1u << PROGRAM_HANDOVER;
+	return wanted;
+}
+
 int hooks_replace(struct hooks *hooks, struct programs *programs, struct error *err)
 {
 	hook_list all = owner_hooks(hooks->folder);
-	int code = 0;
-
+	unsigned int used = programs_in_use(&all);
 	/* All are loaded before any is swapped. */
+	int code = programs_load(programs, used, err);
+
+	for (enum program_id id = 0; id < HOOK_PROGRAMS && code >= 0; id++) {
+		if (used >> id & 1)
+			code = roots_point(&hooks->roots, id, programs, err);
+		else
+			roots_clear(&hooks->roots, id);
+	}
 	for (size_t i = 0; i < all.count && code >= 0; i++)
-		code = programs_get(programs, hook_program(all.items[i].kind), err);
-	for (size_t i = 0; i < all.count && code >= 0; i++)
-		code = hook_replace(all.items[i], programs->fds[hook_program(all.items[i].kind)],
+		code = hook_replace(all.items[i], hooks->roots.fds[hook_program(all.items[i].kind)],
 				    err);
 	free(all.items);
-	return code < 0 ? code : 0;
+	return MIN(code, 0);
 }
 
 void hooks_remove_all(const char *pins)

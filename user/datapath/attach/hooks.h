@@ -3,6 +3,7 @@
 
 #include "datapath/attach/choose.h"
 #include "datapath/attach/hook.h"
+#include "datapath/programs/roots.h"
 
 /* Of one direction of an interface; see pacing.h. */
 struct pacing {
@@ -27,6 +28,7 @@ struct attachment {
 struct hooks {
 	char *folder;
 	struct global_state *global;
+	struct roots roots; /* only with `claim` */
 	VECTOR(struct attachment) attached;
 	skipped_list skipped;
 	unsigned int additions; /* grows with each interface that is newly attached to */
@@ -55,6 +57,11 @@ void hooks_follow(struct hooks *hooks, const struct attach_spec *spec);
 /* Puts back the clsact qdiscs and the queues that somebody removed. */
 void hooks_maintain(struct hooks *hooks, const struct attach_spec *spec);
 
+/* The programs that the policy will need, going by what is attached: bits by enum program_id. */
+unsigned int hooks_programs_wanted(const struct hooks *hooks, const struct policy *policy,
+				   uint64_t features);
+
+/* Makes all hooks run these programs. Only a hook of another release gets a new root program. */
 int hooks_replace(struct hooks *hooks, struct programs *programs, struct error *err);
 
 void hooks_remove_all(const char *pins);

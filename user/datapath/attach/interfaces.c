@@ -58,6 +58,7 @@ int interface_info_update(struct global_state *global, const struct interface *i
 	(*info)->is_bond_copy = false;
 	(*info)->mtu = interface->mtu;
 	(*info)->raw_ip = !interface->ethernet;
+	global->has_raw_ip |= (*info)->raw_ip;
 	memcpy((*info)->name, interface->name, IF_NAMESIZE);
 	__atomic_store_n(&(*info)->ifindex, interface->index, __ATOMIC_RELEASE);
 	return 0;

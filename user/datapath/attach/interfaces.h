@@ -1,4 +1,4 @@
-/* What the packet path knows of each interface: the entries of shared->links. */
+/* What the packet path knows of each interface: the entries of global_state.interfaces. */
 #pragma once
 
 #include "datapath/attach/netlink.h"

@@ -5,11 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "datapath/compile/features.h"
 #include "datapath/names.h"
 
 #define CLASS_BUCKETS (2 * MAX_CLASSES)
 
-/* An exception outweighs any number of spans that have the same place. */
+/* An exception outweighs any number of spans that cover the same value. */
 #define INCLUDED 1
 #define EXCEPTED (-(INT64_C(1) << 32))
 
@@ -114,7 +115,7 @@ static void add_ranges(edge_list *edges, const range_list *ranges, unsigned int 
 
 /* `offset` is that of the rule's range_list for the field. */
 static void classify_numbers(struct classifier *classifier, enum field field, size_t offset,
-			     uint16_t *classes, uint64_t feature)
+			     uint16_t *classes)
 {
 	struct config *config = classifier->config;
 	edge_list edges = {0};
@@ -131,7 +132,6 @@ static void classify_numbers(struct classifier *classifier, enum field field, si
 		if (field == FIELD_PORT)
 			add_ranges(&edges, &rule->except_ports, bit, EXCEPTED);
 	}
-	config->features |= edges.count ? feature : 0;
 	steps = sweep(classifier, &edges, &config->usual[field]);
 	for (size_t i = 0; i + 1 < steps.count; i++)
 		for (uint64_t number = steps.items[i].start.high;
@@ -146,7 +146,7 @@ static bool from_joins_files(const struct rule *rule)
 }
 
 static void classify_addresses(struct classifier *classifier, enum field field,
-			       struct range_tree *trees, uint64_t feature)
+			       struct range_tree *trees)
 {
 	struct config *config = classifier->config;
 
@@ -167,26 +167,25 @@ static void classify_addresses(struct classifier *classifier, enum field field,
 			if ((field == FIELD_SOURCE) == (rule->direction == RULE_IN))
 				add_prefixes(&edges, &rule->except, family, bit, EXCEPTED);
 		}
-		config->features |= edges.count ? feature : 0;
 		steps = sweep(classifier, &edges, &config->usual[field]);
 		trees[family] = tree_build(classifier->range_map, family, &steps);
 		free(steps.items);
 	}
 }
 
-/* NULL if the hash has no room near its place. */
+/* NULL if the hash has no room near its first slot. */
 static struct named_interface *named_interface(struct classifier *classifier, const char *name)
 {
 	uint32_t hash = interface_name_hash(name);
 
 	for (uint32_t i = 0; i < NAMED_INTERFACE_PROBES; i++) {
-		struct named_interface *link =
+		struct named_interface *named =
 			&classifier->config
 				 ->named_interfaces[((hash >> 1) + i) % NAMED_INTERFACE_SLOTS];
 
-		if (!link->name || link->name == hash) {
-			link->name = hash;
-			return link;
+		if (!named->name || named->name == hash) {
+			named->name = hash;
+			return named;
 		}
 	}
 	classifier->overflowed = true;
@@ -199,7 +198,7 @@ static void classify_interfaces(struct classifier *classifier)
 	const struct policy *policy = classifier->policy;
 	struct config *config = classifier->config;
 	bool replay = config->features & FEATURE_REPLAY;
-	struct named_interface *link;
+	struct named_interface *named;
 
 	for (size_t i = 0; i < policy->rules.count; i++) {
 		const string_list *names = &policy->rules.items[i].interfaces;
@@ -207,13 +206,12 @@ static void classify_interfaces(struct classifier *classifier)
 		if (!names->count || replay)
 			rule_set_add(&config->usual[FIELD_INTERFACE], config->labels[i].index);
 		for (size_t j = 0; !replay && j < names->count &&
-				   (link = named_interface(classifier, names->items[j]));
+				   (named = named_interface(classifier, names->items[j]));
 		     j++) {
-			struct rule_set set = config->classes[link->class];
+			struct rule_set set = config->classes[named->class];
 
 			rule_set_add(&set, config->labels[i].index);
-			link->class = class_of(classifier, &set);
-			config->features |= FEATURE_INTERFACES;
+			named->class = class_of(classifier, &set);
 		}
 	}
 	for (size_t i = 0; i < policy->tied_deny_files.count; i++) {
@@ -222,9 +220,9 @@ static void classify_interfaces(struct classifier *classifier)
 		if (replay)
 			config->named_interfaces[0].tied_lists |= (uint16_t)(1u << i);
 		for (size_t j = 0; !replay && j < names->count &&
-				   (link = named_interface(classifier, names->items[j]));
+				   (named = named_interface(classifier, names->items[j]));
 		     j++)
-			link->tied_lists |= (uint16_t)(1u << i);
+			named->tied_lists |= (uint16_t)(1u << i);
 	}
 }
 
@@ -241,12 +239,11 @@ static void classify_residual(struct classifier *classifier, const struct rule *
 		memcpy((char *)payload->words + unused, rule->payload.bytes, rule->payload.size);
 		memset((char *)payload->masks + unused, 0xff, rule->payload.size);
 		rule_set_add(&config->with_payload, bit);
-		config->features |= FEATURE_PAYLOADS;
 	}
-	if (rule->from_files.count || rule->except_files.count) {
+	if (!rule_is_cacheable(rule))
+		rule_set_add(&config->uncacheable, bit);
+	if (rule->from_files.count || rule->except_files.count)
 		rule_set_add(&config->with_files, bit);
-		config->features |= FEATURE_RULE_FILES;
-	}
 	for (size_t i = 0; from_joins_files(rule) && i < rule->from.count; i++)
 		*vector_add(&from) = (struct valued_prefix){rule->from.items[i], 1};
 	trees_of_prefixes(classifier->range_map, &from, GREATEST_WINS, config->rules[bit].from);
@@ -261,8 +258,6 @@ static void classify_lists(const struct policy *policy, struct config *config,
 
 		add_prefixes(&edges, &policy->allow, family, __builtin_ctz(LISTED_ALLOW), INCLUDED);
 		add_prefixes(&edges, &policy->deny, family, __builtin_ctz(LISTED_DENY), INCLUDED);
-		if (edges.count)
-			config->features |= FEATURE_LISTS;
 		steps = sweep(NULL, &edges, &(struct rule_set){0});
 		config->lists[family] = tree_build(range_map, family, &steps);
 		free(steps.items);
@@ -282,15 +277,11 @@ static void classify_kind(const struct rule *rule, unsigned int bit, struct conf
 	for (size_t i = 0; i < (rule->protos.count ? rule->protos.count : 1); i++)
 		for (unsigned int proto = protos[i].first; proto <= protos[i].last; proto++)
 			rule_set_add(&by_proto[proto], bit);
-	if (rule->fragment != FRAGMENT_ANY)
-		config->features |= FEATURE_FRAGMENTS;
 	if (rule->fragment != FRAGMENT_ONLY)
 		rule_set_add(&config->by_fragment[false], bit);
 	if (rule->fragment != FRAGMENT_NEVER)
 		rule_set_add(&config->by_fragment[true], bit);
-	if (rule->syn)
-		config->features |= FEATURE_SYN;
-	else
+	if (!rule->syn)
 		rule_set_add(&config->without_syn, bit);
 	if (!rule->ports.count && !rule->source_ports.count)
 		rule_set_add(&config->without_ports, bit);
@@ -312,16 +303,16 @@ int classify(const struct policy *policy, struct config *config, struct range_ma
 	}
 	classify_lists(policy, config, range_map);
 	classify_interfaces(classifier);
-	classify_numbers(classifier, FIELD_PORT, offsetof(struct rule, ports), config->port_classes,
-			 FEATURE_PORTS);
+	classify_numbers(classifier, FIELD_PORT, offsetof(struct rule, ports),
+			 config->port_classes);
 	classify_numbers(classifier, FIELD_SOURCE_PORT, offsetof(struct rule, source_ports),
-			 config->source_port_classes, FEATURE_SOURCE_PORTS);
+			 config->source_port_classes);
 	classify_numbers(classifier, FIELD_LENGTH, offsetof(struct rule, lengths),
-			 config->length_classes, FEATURE_LENGTHS);
+			 config->length_classes);
 	classify_numbers(classifier, FIELD_ICMP_TYPE, offsetof(struct rule, icmp_types),
-			 config->icmp_classes, FEATURE_ICMP_TYPES);
-	classify_addresses(classifier, FIELD_SOURCE, config->source_classes, FEATURE_FROM);
-	classify_addresses(classifier, FIELD_DESTINATION, config->destination_classes, FEATURE_TO);
+			 config->icmp_classes);
+	classify_addresses(classifier, FIELD_SOURCE, config->source_classes);
+	classify_addresses(classifier, FIELD_DESTINATION, config->destination_classes);
 	if (classifier->overflowed)
 		return error_set(err, -E2BIG,
 				 "the rules' ports and addresses overlap in more than %d different "

@@ -5,8 +5,8 @@
 #include "policy/policy.h"
 
 /*
- * Fills the matching part of `config`, and adds the features that it needs. The policy's rules
- * must have their labels there already. Trees go into `book`.
+ * Fills the matching part of `config`. The policy's rules
+ * must have their labels there already. Trees go into `range_map`.
  */
 int classify(const struct policy *policy, struct config *config, struct range_map *range_map,
 	     struct error *err);

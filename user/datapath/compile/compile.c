@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "datapath/compile/classify.h"
-#include "datapath/compile/method.h"
+#include "datapath/compile/features.h"
 #include "datapath/maps/ports.h"
 #include "datapath/maps/timestamps.h"
 #include "weir/flow.h"
@@ -41,57 +41,42 @@ static int choose_seed(const struct compilation *work, struct error *err)
 	return code;
 }
 
-/* The packet path names the first rule that refuses, and those that only count must see all. */
-static unsigned int judging_rank(const struct compilation *work, const struct rule *rule)
+/*
+ * Rules that let their excess pass must see every packet, and so are asked first. Then come those
+ * that are cheapest to refuse by: totals, and then keys that a flood of forged sources shares.
+ * The other algorithms come last, where they can charge as they are asked.
+ */
+static unsigned int asking_rank(const struct compilation *work, const struct rule *rule)
 {
 	if (rule->action == ACTION_COUNT || rule->action == ACTION_MARK ||
 	    compile_pause_ns(work, rule->name))
 		return 0;
-	return rule->per ? 2 : 1;
+	if (!rule->per)
+		return 1;
+	if (!(rule->per & (rule->direction == RULE_IN ? PER_SOURCE : PER_DESTINATION)))
+		return 2;
+	return algorithm_of(rule) <= ALGORITHM_FIXED_WINDOW ? 3 : 4;
 }
 
-#define JUDGING_RANKS 3
-
-static uint32_t rule_shape(const struct rule *rule)
-{
-	bool by_address = rule->per & (PER_SOURCE | PER_DESTINATION);
-	enum method method = method_of(rule);
-	const uint64_t parts[] = {
-		rule->per,
-		rule->algorithm,
-		method,
-		rule->rate.unit,
-		rule->direction,
-		rule->per ? 0 : rule->scope,
-		by_address ? rule->prefix_length[FAMILY_IPV4] : 0,
-		by_address ? rule->prefix_length[FAMILY_IPV6] : 0,
-		method == METHOD_WINDOW ? rule->slots : 0,
-		method == METHOD_CONNECTIONS ? rule->idle_timeout_ns : 0,
-	};
-	uint64_t shape = 0;
-
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		shape = hash_finish(shape + parts[i] + 1);
-	return (uint32_t)shape;
-}
+#define ASKING_RANKS 5
 
 static void label_rules(const struct compilation *work)
 {
 	const struct policy *policy = work->policy;
 	struct config *config = work->config;
 
-	for (unsigned int rank = 0; rank < JUDGING_RANKS; rank++) {
+	for (unsigned int rank = 0; rank < ASKING_RANKS; rank++) {
 		for (size_t i = 0; i < policy->rules.count; i++) {
 			const struct rule *rule = &policy->rules.items[i];
 			struct rule_label *label = &config->labels[i];
 			AUTO_FREE char *limit = NULL;
 
-			if (judging_rank(work, rule) != rank)
+			if (asking_rank(work, rule) != rank)
 				continue;
 			limit = rule_describe_limit(rule);
 			snprintf(label->name, sizeof(label->name), "%s", rule->name);
 			snprintf(label->limit, sizeof(label->limit), "%s", limit);
-			label->shape = rule_shape(rule);
+			label->shape = compile_rule_shape(rule);
 			label->index = config->rule_count++;
 		}
 	}
@@ -102,13 +87,14 @@ static int compile_built_in_rules(struct compilation *work, struct error *err)
 {
 	struct rule_config *rules = work->config->rules, *first = &rules[RULE_CONTROL_IN];
 	int code = tables_keep_or_make(
-		work->maps, &work->tables,
+		work->maps, &work->tables, CLASS_KEYS,
 		work->previous ? &work->previous->rules[RULE_CONTROL_IN].tables.table : NULL, 1,
 		&first->tables.table, err);
 
-	first->counters = COUNTER_IDS - 1;
+	first->counters = COUNTERS_OF_BUILT_IN;
 	first->key_parts = KEY_SOURCE;
 	first->cost_shift = PACKET_SHIFT;
+	first->tat_bits = token_bucket_ops.tat_bits;
 	rules[RULE_UNSOLICITED_DHCP] = *first;
 	first->key_masks[FAMILY_IPV4] = first->key_masks[FAMILY_IPV6] = prefix_mask(128);
 	rules[RULE_CONTROL_OUT] = *first;
@@ -118,24 +104,18 @@ static int compile_built_in_rules(struct compilation *work, struct error *err)
 
 static int compile_flow_tables(struct compilation *work, struct error *err)
 {
-	/* A connection has a note of its own, beside that of its flow or its source. */
-	uint64_t features = work->config->features;
-	uint32_t notes_a_flow = features & (FEATURE_ESTABLISHED | FEATURE_ONGOING) ? 2
-				: features & FEATURE_REPLIES			   ? 1
-										   : 0;
-	const uint32_t keys[NOTE_TABLES] = {
-		[NOTES_FLOWS] = notes_a_flow * work->policy->max_flows,
-		[NOTES_FRAGMENTS] = FRAGMENT_KEYS,
-	};
-	int code = 0;
+	const struct config *previous = work->previous;
+	struct config *config = work->config;
+	int code = tables_keep_or_make(work->maps, &work->tables, CLASS_KEYS,
+				       previous ? &previous->fragments : NULL, FRAGMENT_KEYS,
+				       &config->fragments, err);
 
-	for (size_t i = 0; i < NOTE_TABLES && !code; i++)
-		if (keys[i])
-			code = tables_keep_or_make(work->maps, &work->tables,
-						   work->previous ? &work->previous->notes[i]
-								  : NULL,
-						   keys[i], &work->config->notes[i], err);
-	return code;
+	if (code || !(config->features & FEATURES_OF_EXEMPTIONS))
+		return code;
+	/* A connection has an entry of its own, beside that of its flow or its source. */
+	return tables_keep_or_make(work->maps, &work->tables, CLASS_FLOWS,
+				   previous ? &previous->flows : NULL, 2 * work->policy->max_flows,
+				   &config->flows, err);
 }
 
 int compile(struct compilation *work, struct error *err)
@@ -143,11 +123,11 @@ int compile(struct compilation *work, struct error *err)
 	struct config *config = work->config;
 	int code;
 
-	/* Two books take turns, so that the one in force is never touched. */
+	/* Two range maps take turns, so that the one in force is never touched. */
 	config->range_map = work->previous && !work->previous->range_map;
 	work->range_map = (struct range_map){.id = (uint16_t)config->range_map,
 					     .inline_pages = config->pages};
-	config->features = work->replay ? FEATURE_REPLAY : work->policy->redis ? FEATURE_FLEET : 0;
+	config->features = features_of(work->policy, work->previous, work->replay);
 	label_rules(work);
 	ports_of_clients(work->policy, !work->replay, config);
 
@@ -171,7 +151,7 @@ void compile_limits(struct compilation *work, struct moment now)
 		target->limit = limit_plan(&(struct allowance){rule->rate, rule->burst, rule},
 					   work->kept[i] ? &work->kept[i]->limit : NULL, now);
 		target->sweep_period_ns = limit_sweep_period_ns(&target->limit);
-		if (target->method == METHOD_CONNECTIONS)
+		if (target->algorithm == ALGORITHM_CONNECTIONS)
 			target->sweep_period_ns = CELL_SWEEP_PERIOD_NS;
 		if (target->flags & RULE_FLEET && !rule->per)
 			target->limit = work->kept[i] ? work->kept[i]->limit

@@ -12,13 +12,14 @@ struct compilation {
 	/* Set by the caller. */
 	const struct policy *policy;
 	const struct runtime_entries *runtime;
-	const struct config *previous; /* or NULL; it has no chores left */
+	const struct config *previous; /* or NULL; its maintenance is finished */
 	struct maps *maps;
 	struct config *config; /* zeroed */
 	uint64_t now_ns;
 	bool replay;
 
-	/* What must be in the racks before the config is. compilation_free() drops what is left. */
+	/* What must be in the outer maps before the config is. compilation_free() drops what is
+	 * left. */
 	struct new_tables tables;
 	struct range_map range_map;
 
@@ -29,7 +30,7 @@ struct compilation {
 
 int compile(struct compilation *work, struct error *err);
 
-/* Starts the meters. It comes last, since an old rate holds until the config is in force. */
+/* Starts the token clocks. It comes last, since an old rate holds until the config is in force. */
 void compile_limits(struct compilation *work, struct moment now);
 
 void compilation_free(struct compilation *work);
@@ -38,6 +39,15 @@ void compilation_free(struct compilation *work);
 int compile_runtime(struct compilation *work, struct error *err);
 int compile_rules(struct compilation *work, struct error *err);
 int compile_overrides(struct compilation *work, size_t position, struct error *err);
+
+/* The rule of `previous` whose keys `rule` goes on with, or NULL. Takes a NULL config too. */
+const struct rule_config *compile_kept_rule(const struct config *previous, const struct rule *rule);
+
+/* Whether the keys can stay where they are. Else they must migrate. */
+bool compile_tables_fit(const struct rule_config *kept, const struct rule *rule);
+
+/* A rule's keys mean the same for as long as this stays. */
+uint32_t compile_rule_shape(const struct rule *rule);
 
 /* When the pause of a rule, or with "" of everything, ends; 0 if there is none. */
 uint64_t compile_pause_ns(const struct compilation *work, const char *rule);

@@ -3,102 +3,48 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "datapath/compile/method.h"
 
 /*
- * The cached clock lags by up to half a millisecond. A refusal by it wastes no tokens, and costs
- * under 1% of a burst, if the burst takes this long to refill.
+ * The cached clock mostly lags by under half a millisecond. A refusal by it wastes no tokens if
+ * the burst takes this long to refill.
  */
-#define CACHED_CLOCK_MIN_REFILL_NS (50 * NS_PER_MS)
-
-/* A charge by it may cost a key one packet: only where that is 1% of the burst, and soon back. */
-#define CACHED_CLOCK_MIN_BURST	   100
-#define CACHED_CLOCK_MAX_PACKET_NS (10 * NS_PER_MS)
+#define CACHED_CLOCK_MIN_REFILL_NS (10 * NS_PER_MS)
 
 #define SWEEP_EVERY_TOKENS (1ull << 61)
 
 typedef unsigned __int128 wide;
 
-static uint64_t cached_clock_flags(const struct allowance *allowance)
+static bool refills_slowly(const struct allowance *allowance)
 {
-	const struct rule *rule = allowance->rule;
 	const struct rate *rate = &allowance->rate;
-	wide refill_ns = (wide)allowance->burst * rate->period_ns / MAX(rate->count, 1);
-	uint64_t flags = 0;
 
-	if (rule->algorithm == ALGORITHM_LEAKY_BUCKET)
-		refill_ns = rule->max_delay_ns;
-	if (!rate->count || refill_ns >= CACHED_CLOCK_MIN_REFILL_NS)
-		flags |= LIMIT_REFUSES_ON_CACHED_CLOCK;
-	if (rule->algorithm == ALGORITHM_TOKEN_BUCKET && !rule->warm_up_ns &&
-	    rate->unit == UNIT_PACKETS && allowance->burst >= CACHED_CLOCK_MIN_BURST &&
-	    rate->period_ns <= rate->count * CACHED_CLOCK_MAX_PACKET_NS)
-		flags |= LIMIT_ADMITS_ON_CACHED_CLOCK;
-	return flags;
+	if (allowance->rule->algorithm == ALGORITHM_LEAKY_BUCKET && rate->count)
+		return allowance->rule->max_delay_ns >= CACHED_CLOCK_MIN_REFILL_NS;
+	return (wide)allowance->burst * rate->period_ns >=
+	       (wide)rate->count * CACHED_CLOCK_MIN_REFILL_NS;
 }
 
-/* Rounded up, so that a sender at exactly the rate is never refused. */
-static void run_evenly(struct limit *limit, uint64_t tokens, uint64_t period_ns)
+/* The least power of two of nanoseconds that holds two jiffies. */
+static uint16_t lag_shift(void)
 {
-	wide rest = (wide)(tokens % period_ns) << 64;
-
-	limit->whole = tokens / period_ns;
-	limit->fraction = (uint64_t)((rest + period_ns - 1) / period_ns);
+	return (uint16_t)(64 - __builtin_clzll(2 * jiffy_ns() - 1));
 }
 
-static void run_in_jumps(struct limit *limit, uint64_t tokens, uint64_t window_ns,
-			 struct moment now)
-{
-	limit->whole = tokens;
-	limit->window_ns = window_ns;
-	limit->since_ns -= now.utc_ns % window_ns;
-}
-
-/* With a rate of 0 the meter stands still. */
 static struct limit new_limit(const struct allowance *allowance, struct moment now)
 {
 	const struct rule *rule = allowance->rule;
-	const struct rate *rate = &allowance->rate;
-	uint64_t tokens = rate->count << method_shift(rule);
 	struct limit limit = {
 		.since_ns = now.boot_ns,
-		.burst = rate->count ? allowance->burst << method_shift(rule) : 0,
-		.flags = cached_clock_flags(allowance) |
-			 (method_of(rule) >= METHOD_WINDOW ? LIMIT_COUNTS_SLOTS : 0),
+		.burst = allowance->rate.count ? allowance->burst << algorithm_cost_shift(rule) : 0,
+		.lag_shift = lag_shift(),
+		.flags = refills_slowly(allowance) ? LIMIT_REFUSES_ON_CACHED_CLOCK : 0,
 	};
 
-	switch (rule->algorithm) {
-	case ALGORITHM_TOKEN_BUCKET:
-	case ALGORITHM_LEAKY_BUCKET:
-		if (rate->count)
-			run_evenly(&limit, tokens, rate->period_ns);
-		if (rate->count && rule->algorithm == ALGORITHM_LEAKY_BUCKET)
-			limit.burst =
-				(uint64_t)((wide)tokens * rule->max_delay_ns / rate->period_ns) +
-				TAT_FLAGS + 1;
-		break;
-	case ALGORITHM_FIXED_WINDOW:
-		if (rate->count)
-			run_in_jumps(&limit, tokens, rate->period_ns, now);
-		break;
-	case ALGORITHM_SLIDING_WINDOW:
-		if (rate->count)
-			run_in_jumps(&limit, WINDOW_JUMP, howmany(rate->period_ns, rule->slots),
-				     now);
-		limit.max_debt = (rule->slots + 1) * WINDOW_JUMP;
-		return limit;
-	case ALGORITHM_SLIDING_LOG:
-		if (rate->count)
-			run_evenly(&limit, LOG_SPAN, rate->period_ns);
-		limit.max_debt = 2 * LOG_SPAN;
-		return limit;
-	case ALGORITHM_CONNECTIONS:
-		run_evenly(&limit, CONNECTION_TOKENS_A_NS, 1);
-		limit.max_debt =
-			(2 * rule->idle_timeout_ns + 60 * NS_PER_SECOND) * CONNECTION_TOKENS_A_NS;
-		return limit;
-	}
-	limit_mark_trimmed(&limit);
+	rule_ops(rule)->start(&limit, allowance, now);
+	if (rule_ops(rule)->extension_words)
+		limit.flags |= LIMIT_COUNTS;
+	else
+		limit_mark_trimmed(&limit);
 	return limit;
 }
 
@@ -160,7 +106,7 @@ struct limit limit_plan(const struct allowance *allowance, const struct limit *p
 	limit.base = token_clock(previous, now.boot_ns);
 	if (limit.window_ns && limit.window_ns == previous->window_ns)
 		keep_window(&limit, previous, now);
-	if (!(limit.flags & LIMIT_COUNTS_SLOTS))
+	if (!(limit.flags & LIMIT_COUNTS))
 		limit.max_debt =
 			same ? previous->max_debt : MAX(limit.max_debt + 1, previous->max_debt);
 	return limit;

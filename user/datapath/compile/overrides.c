@@ -7,7 +7,7 @@
 #include "datapath/compile/compile.h"
 
 /* The overrides that go and those that come are all there for a moment. */
-_Static_assert(2 * RULE_MAX_OVERRIDES + 1 < OVERRIDE_ID_CHANGING, "an id must fit an owner");
+_Static_assert(2 * RULE_MAX_OVERRIDES + 1 < OVERRIDE_ID_CHANGING, "an id must fit 16 bits");
 
 /* Ids by the word that names an override, as an open hash. */
 struct registry {
@@ -105,7 +105,7 @@ int compile_overrides(struct compilation *work, size_t position, struct error *e
 	prefixes = assign_ids(plan);
 	trees_of_prefixes(&work->range_map, &prefixes, LONGEST_WINS, target->overrides);
 	target->flags |= RULE_OVERRIDES;
-	work->config->features |= FEATURE_OVERRIDES;
+
 	if (!plan->count)
 		return 0;
 
@@ -121,7 +121,7 @@ int compile_overrides(struct compilation *work, size_t position, struct error *e
 		return 0;
 	}
 	lines = (uint32_t)howmany((size_t)TABLE_LINES(target->tables.table.sets) * SET_WAYS,
-				  OWNERS_PER_LINE);
+				  OVERRIDE_IDS_A_LINE);
 	code = tables_make_array(work->maps, &work->tables, lines, &target->tables.override_ids,
 				 err);
 	return MIN(code, 0);

@@ -1,4 +1,4 @@
-/* Gives a rule's overrides their ids and meters, so that those that stay go on where they were. */
+/* Gives a rule's overrides their ids and limits, so that those that stay go on where they were. */
 #pragma once
 
 #include "datapath/compile/limit.h"
@@ -13,7 +13,7 @@ struct override_plan {
 	const struct override **by_id; /* NULL where an id is unused or retired */
 };
 
-/* Starts the meters, and notes in `target` if its slots need tidying. */
+/* Starts the token clocks, and notes in `target` if its slots need a sweep. */
 void overrides_start(struct override_plan *plan, struct rule_config *target, struct moment now);
 
 void override_plan_free(struct override_plan *plan);

@@ -132,7 +132,7 @@ static int valued_compare(const void *a, const void *b)
 			      &((const struct valued_prefix *)b)->prefix);
 }
 
-/* The prefixes that hold the place that has been reached, widest first. */
+/* The prefixes that hold the address that has been reached, widest first. */
 struct nest {
 	struct valued_prefix open[129];
 	size_t depth;

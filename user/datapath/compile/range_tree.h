@@ -6,7 +6,7 @@
 #include "policy/steps.h"
 #include "weir/config.h"
 
-/* Pages that will become one array map, `id` in the rack of books. */
+/* Pages that will become one array map, `id` in the outer map of range maps. */
 struct range_map {
 	VECTOR(union range_page) pages;
 	__u16 id;

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "datapath/compile/compile.h"
-#include "datapath/compile/method.h"
+#include "datapath/compile/features.h"
 
 #define SAME_BIT(a, b) ((int)(a) == (int)(b))
 
@@ -25,6 +25,46 @@ static const struct rule_label *find_label(const struct config *config, const ch
 	return NULL;
 }
 
+uint32_t compile_rule_shape(const struct rule *rule)
+{
+	bool by_address = rule->per & (PER_SOURCE | PER_DESTINATION);
+	enum algorithm algorithm = algorithm_of(rule);
+	const uint64_t parts[] = {
+		rule->per,
+		algorithm,
+		rule->rate.unit,
+		rule->direction,
+		rule->per ? 0 : rule->scope,
+		by_address ? rule->prefix_length[FAMILY_IPV4] : 0,
+		by_address ? rule->prefix_length[FAMILY_IPV6] : 0,
+		algorithm == ALGORITHM_SLIDING_WINDOW ? rule->slots : 0,
+		algorithm == ALGORITHM_CONNECTIONS ? rule->idle_timeout_ns : 0,
+	};
+	uint64_t shape = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		shape = hash_finish(shape + parts[i] + 1);
+	return (uint32_t)shape;
+}
+
+const struct rule_config *compile_kept_rule(const struct config *previous, const struct rule *rule)
+{
+	const struct rule_label *old = find_label(previous, rule->name);
+
+	return old && old->shape == compile_rule_shape(rule) ? &previous->rules[old->index] : NULL;
+}
+
+static uint32_t keys_of(const struct rule *rule)
+{
+	return rule->per ? rule->max_sources : 0;
+}
+
+bool compile_tables_fit(const struct rule_config *kept, const struct rule *rule)
+{
+	return kept->tables.table.sets == tables_sets_for(keys_of(rule)) &&
+	       kept->tables.extension_words >= algorithm_extension_words(rule);
+}
+
 static uint16_t fresh_counters(const struct compilation *work, bool *taken)
 {
 	uint16_t id = 0;
@@ -33,28 +73,25 @@ static uint16_t fresh_counters(const struct compilation *work, bool *taken)
 		id++;
 	taken[id] = true;
 	for (unsigned int cpu = 0; cpu < work->maps->cpu_count; cpu++)
-		work->maps->cpus[cpu].rules[id] = (struct rule_counters){0};
+		work->maps->cpus[cpu].counters[id] = (struct rule_counters){0};
 	work->maps->global->sample_due_ns[id] = 0;
 	return id;
 }
 
-static int compile_ledgers(struct compilation *work, const struct rule_config *kept,
-			   struct rule_config *target, struct error *err)
+static int make_tables(struct compilation *work, const struct rule *rule,
+		       const struct rule_config *kept, struct rule_tables *tables,
+		       struct error *err)
 {
-	struct rule_tables *tables = &target->tables;
-	uint64_t words =
-		(uint64_t)TABLE_LINES(tables->table.sets) * SET_WAYS * tables->extension_words;
-	int fd;
+	int code =
+		tables_keep_or_make(work->maps, &work->tables, rule->per ? CLASS_KEYS : CLASS_SMALL,
+				    NULL, keys_of(rule), &tables->table, err);
 
-	if (!words || (kept && !target->former.table.sets)) {
-		tables->extensions = kept ? kept->tables.extensions : tables->extensions;
-		return 0;
-	}
-	fd = tables_make_array(
-		work->maps, &work->tables,
-		(uint32_t)howmany(words, sizeof(struct table_set) / sizeof(uint64_t)),
-		&tables->extensions, err);
-	return MIN(fd, 0);
+	/* Extensions never shrink, so that a migration loses nothing. */
+	tables->extension_words =
+		MAX(algorithm_extension_words(rule), kept ? kept->tables.extension_words : 0);
+	if (code || !tables->extension_words)
+		return code;
+	return tables_make_extensions(work->maps, &work->tables, tables, err);
 }
 
 static int compile_tables(struct compilation *work, size_t position, struct rule_config *target,
@@ -62,27 +99,20 @@ static int compile_tables(struct compilation *work, size_t position, struct rule
 {
 	const struct rule *rule = &work->policy->rules.items[position];
 	const struct rule_config *kept = work->kept[position];
-	struct rule_tables *tables = &target->tables;
-	bool fits;
-	int code;
+	int code = 0;
 
-	tables->extension_words =
-		MAX(method_ledger_words(rule), kept ? kept->tables.extension_words : 0);
-	fits = kept && kept->tables.extension_words == tables->extension_words;
-	if ((code = tables_keep_or_make(work->maps, &work->tables,
-					fits ? &kept->tables.table : NULL,
-					rule->per ? rule->max_sources : 0, &tables->table, err)))
-		return code;
-	if (kept && (!fits || kept->tables.table.sets != tables->table.sets)) {
-		target->former = kept->tables;
-		target->flags |= RULE_RESIZING;
-		work->config->features |= FEATURE_RESIZE;
+	if (kept && compile_tables_fit(kept, rule)) {
+		target->tables = kept->tables;
+		target->tables.override_ids = (struct table_ref){0};
+	} else {
+		code = make_tables(work, rule, kept, &target->tables, err);
+		target->former = kept ? kept->tables : target->former;
+		target->flags |= kept ? RULE_RESIZING : 0;
 	}
-	if (target->method == METHOD_CONNECTIONS &&
-	    (code = tables_keep_or_make(work->maps, &work->tables, kept ? &kept->connections : NULL,
-					work->policy->max_flows, &target->connections, err)))
-		return code;
-	code = compile_ledgers(work, kept, target, err);
+	if (!code && target->algorithm == ALGORITHM_CONNECTIONS)
+		code = tables_keep_or_make(work->maps, &work->tables, CLASS_KEYS,
+					   kept ? &kept->connections : NULL,
+					   work->policy->max_flows, &target->connections, err);
 	return code ? code : compile_overrides(work, position, err);
 }
 
@@ -105,11 +135,12 @@ static int compile_ban(struct compilation *work, size_t position, struct rule_co
 			    (uint8_t)rule->prefix_length[FAMILY_IPV6]},
 	};
 	target->flags |= RULE_BANS;
-	work->config->features |= FEATURE_BANS | (target->ban.wide ? FEATURE_WIDE_BANS : 0);
+
 	if (target->ban.wide)
 		rule_set_add(&work->config->with_wide_bans, index);
-	return tables_keep_or_make(work->maps, &work->tables, kept ? &kept->ban.strikes : NULL,
-				   rule->max_sources, &target->ban.strikes, err);
+	return tables_keep_or_make(work->maps, &work->tables, CLASS_KEYS,
+				   kept ? &kept->ban.strikes : NULL, rule->max_sources,
+				   &target->ban.strikes, err);
 }
 
 static int compile_share(struct compilation *work, size_t position, struct rule_config *target,
@@ -125,9 +156,8 @@ static int compile_share(struct compilation *work, size_t position, struct rule_
 	target->flags |= RULE_FLEET;
 	if (!rule->per)
 		return 0;
-	target->flags |= RULE_METERED;
-	work->config->features |= FEATURE_HEAVY_KEYS;
-	return tables_keep_or_make(work->maps, &work->tables,
+	target->flags |= RULE_REPORTS_HEAVY_KEYS;
+	return tables_keep_or_make(work->maps, &work->tables, CLASS_KEYS,
 				   kept ? &kept->share.usage_counts : NULL, rule->max_sources,
 				   &target->share.usage_counts, err);
 }
@@ -135,63 +165,42 @@ static int compile_share(struct compilation *work, size_t position, struct rule_
 static void compile_action(const struct compilation *work, const struct rule *rule,
 			   struct rule_config *target)
 {
-	static const struct {
-		enum excess excess;
-		uint64_t feature;
-	} actions[] = {
-		[ACTION_DROP] = {EXCESS_DROP, 0},
-		[ACTION_COUNT] = {EXCESS_COUNT, 0},
-		[ACTION_REJECT] = {EXCESS_REJECT, FEATURE_REJECT},
-		[ACTION_MARK] = {EXCESS_MARK, FEATURE_MARK},
+	static const enum excess excesses[] = {
+		[ACTION_DROP] = EXCESS_DROP,
+		[ACTION_COUNT] = EXCESS_COUNT,
+		[ACTION_REJECT] = EXCESS_REJECT,
+		[ACTION_MARK] = EXCESS_MARK,
 	};
-	struct config *config = work->config;
-	unsigned int index = (unsigned int)(target - config->rules);
-	bool needs_skb = actions[rule->action].feature ||
-			 (target->method == METHOD_LEAKY && rule->action != ACTION_COUNT);
 
-	target->excess = (uint8_t)actions[rule->action].excess;
+	target->excess = (uint8_t)excesses[rule->action];
 	target->mark = rule->mark;
 	target->mark_mask = rule->mark_mask;
-	config->features |= actions[rule->action].feature;
-	if (needs_skb && rule->direction == RULE_IN && !work->replay) {
-		rule_set_add(&config->handed_over, index);
-		config->features |= FEATURE_HANDOVER;
-	}
-	/* The answers to an outbound rule come in; see may_be_own_answer(). */
-	if (rule->action == ACTION_REJECT && !work->replay)
-		config->features |= FEATURE_HANDOVER;
-	if (target->method == METHOD_CONNECTIONS)
-		rule_set_add(&config->of_connections, index);
 	target->paused_until_ns = compile_pause_ns(work, rule->name);
-	if (target->paused_until_ns) {
-		target->flags |= EXTRA_PAUSED;
-		config->features |= FEATURE_PAUSES;
-	}
 }
 
 static void compile_rule(const struct compilation *work, const struct rule *rule,
 			 struct rule_config *target)
 {
-	__u64 *features = &work->config->features;
+	unsigned int index = (unsigned int)(target - work->config->rules);
+	const struct algorithm_ops *ops = rule_ops(rule);
 
 	target->identity = (uint32_t)name_hash(rule->name);
 	target->direction = rule->direction == RULE_IN ? INBOUND : OUTBOUND;
 	for (enum family family = 0; family < FAMILY_COUNT; family++)
 		target->key_masks[family] = prefix_mask(rule->prefix_length[family]);
 	target->key_parts = (uint8_t)rule->per;
-	*features |= (rule->per & (PER_PORT | PER_SOURCE_PORT) ? FEATURE_PORT_KEYS : 0) |
-		     (rule->per & PER_INTERFACE ? FEATURE_INTERFACES : 0);
-	target->counts_bytes = rule->rate.unit == UNIT_BYTES;
-	*features |= method_compile(rule, target);
-	compile_action(work, rule, target);
 	target->exemptions = (uint8_t)rule->exempt;
-	*features |=
-		(rule->exempt & EXEMPT_REPLIES ? FEATURE_REPLIES : 0) |
-		(rule->exempt & (EXEMPT_ESTABLISHED | EXEMPT_KNOWN) ? FEATURE_ESTABLISHED : 0) |
-		(rule->exempt & EXEMPT_KNOWN ? FEATURE_KNOWN : 0) |
-		(rule->exempt & EXEMPT_ONGOING ? FEATURE_ONGOING : 0);
-	if (rule->direction == RULE_OUT)
-		*features |= FEATURE_OUTBOUND;
+	target->counts_bytes = rule->rate.unit == UNIT_BYTES;
+	target->cost_shift = (uint8_t)algorithm_cost_shift(rule);
+	target->algorithm = (uint8_t)algorithm_of(rule);
+	target->tat_bits = ops->tat_bits;
+	if (ops->compile)
+		ops->compile(rule, target);
+	compile_action(work, rule, target);
+	if (rule_needs_skb(rule) && rule->direction == RULE_IN)
+		rule_set_add(&work->config->handed_over, index);
+	if (target->algorithm == ALGORITHM_CONNECTIONS)
+		rule_set_add(&work->config->of_connections, index);
 }
 
 int compile_rules(struct compilation *work, struct error *err)
@@ -211,14 +220,10 @@ int compile_rules(struct compilation *work, struct error *err)
 		compile_rule(work, rule, target);
 		target->counters =
 			old ? previous->rules[old->index].counters : fresh_counters(work, taken);
-		if (old && old->shape == config->labels[i].shape)
-			work->kept[i] = &previous->rules[old->index];
+		work->kept[i] = compile_kept_rule(previous, rule);
 		if (!(code = compile_tables(work, i, target, err)) &&
 		    !(code = compile_share(work, i, target, err)))
 			code = compile_ban(work, i, target, err);
 	}
-	config->features |= (config->rule_count > 1 ? FEATURE_SEVERAL_RULES : 0) |
-			    (config->rule_count > 16 ? FEATURE_OVER_16_RULES : 0) |
-			    (config->rule_count > 64 ? FEATURE_OVER_64_RULES : 0);
 	return code;
 }

@@ -31,7 +31,7 @@ static void compile_timed(struct compilation *work, const timed_prefix_list *tim
 			continue;
 		*vector_add(&prefixes) = (struct valued_prefix){
 			timed->items[i].prefix, (uint32_t)MIN(ticks, RUNTIME_FOREVER)};
-		work->config->features |= FEATURE_RUNTIME_LISTS;
+		work->config->has_runtime_entries = true;
 	}
 	trees_of_prefixes(&work->range_map, &prefixes, GREATEST_WINS, trees);
 }
@@ -65,14 +65,6 @@ int compile_runtime(struct compilation *work, struct error *err)
 	compile_timed(work, &work->runtime->bans, config->bans);
 	compile_timed(work, &work->runtime->allows, config->allows);
 	config->paused_until_ns = compile_pause_ns(work, "");
-	if (config->paused_until_ns)
-		config->features |= FEATURE_PAUSES;
-	if (policy->allow_files.count)
-		config->features |= FEATURE_FILES;
-	if (policy->tied_deny_files.count)
-		config->features |= FEATURE_TIED_FILES | FEATURE_INTERFACES;
-	if (policy->deny_files.count || policy->tied_deny_files.count)
-		config->features |= FEATURE_FILES | FEATURE_REPLIES;
 	code = compile_files(work, &policy->allow_files, &config->files[FILES_ALLOW], err);
 	if (!code)
 		code = compile_files(work, &policy->deny_files, &config->files[FILES_DENY], err);

@@ -5,10 +5,10 @@
 
 #include <bpf/bpf.h>
 
+#include "algo/warm_up.h"
 #include "datapath/compile/compile.h"
 #include "datapath/fleet/shares.h"
 #include "datapath/maps/maintenance.h"
-#include "weir/level.h"
 
 #define KEYS_A_BATCH 512
 
@@ -83,15 +83,15 @@ static struct job_debt debt_of(const struct datapath *datapath, size_t position,
 	const struct rule_config *rule = datapath_rule_at(datapath, position);
 	double most = (double)key->burst, amount;
 
-	if (rule->method < METHOD_WINDOW)
+	if (!rule->tables.extension_words)
 		most += ldexp(MAX_DEBT_MARGIN / 2.0, -rule->cost_shift);
-	amount = fmin(rule->method < METHOD_WINDOW ? key->debt : floor(key->debt), most);
+	amount = fmin(!rule->tables.extension_words ? key->debt : floor(key->debt), most);
 	return (struct job_debt){
 		.hash = rule_key(datapath->config, rule, &key->id.tuple, key->id.override),
 		.tokens = (uint64_t)ldexp(amount, rule->cost_shift) & ~TAT_FLAGS,
 		.until_ns = key->until_ns,
 		.rule = datapath->config->labels[position].index,
-		.owner = OVERRIDE_ID(key->id.override),
+		.override_id = OVERRIDE_ID(key->id.override),
 		.warmth = (uint16_t)(fmin(key->warmth, 1) * WARM),
 	};
 }
@@ -106,7 +106,7 @@ int heavy_keys_raise(struct datapath *datapath, const heavy_key_list *keys, stru
 		int position = datapath_rule_position(datapath, key->id.rule);
 
 		if (position >= 0 && key->debt >= 0 &&
-		    datapath_rule_at(datapath, (size_t)position)->flags & RULE_METERED)
+		    datapath_rule_at(datapath, (size_t)position)->flags & RULE_REPORTS_HEAVY_KEYS)
 			debts[count++] = debt_of(datapath, (size_t)position, key);
 	}
 	return maintenance_raise_debts(datapath, debts, count, err);

@@ -4,21 +4,22 @@
 #include "datapath/fleet/shares.h"
 #include "datapath/private.h"
 
-/* Places are taken in turn, so a closed connection keeps its own until its last packets are out. */
-static size_t take_place(struct datapath *datapath)
+/* Entries are taken in turn, so a closed connection keeps its own until its last packets are out.
+ */
+static size_t take_entry(struct datapath *datapath)
 {
-	size_t place = datapath->own_flow_count++ % MAX_OWN_FLOWS;
+	size_t index = datapath->own_flow_count++ % MAX_OWN_FLOWS;
 
-	for (size_t i = 0; i < MAX_OWN_FLOWS && datapath->own_flow_is_open[place]; i++)
-		place = datapath->own_flow_count++ % MAX_OWN_FLOWS;
-	datapath->own_flow_is_open[place] = true;
-	return place;
+	for (size_t i = 0; i < MAX_OWN_FLOWS && datapath->own_flow_is_open[index]; i++)
+		index = datapath->own_flow_count++ % MAX_OWN_FLOWS;
+	datapath->own_flow_is_open[index] = true;
+	return index;
 }
 
 static void add_flow(struct datapath *datapath, struct own_flow added)
 {
 	struct global_state *global = datapath->maps.global;
-	struct own_flow *flow = &global->own_flows[take_place(datapath)];
+	struct own_flow *flow = &global->own_flows[take_entry(datapath)];
 
 	global->own_ports[flow->local_port / 64] &= ~(1ull << flow->local_port % 64);
 	*flow = added;
@@ -28,11 +29,11 @@ static void add_flow(struct datapath *datapath, struct own_flow added)
 			global->own_ports[flow->local_port / 64] |= 1ull << flow->local_port % 64;
 }
 
-void shares_exempt_flow(struct datapath *datapath, const struct own_flow *flow, bool spare)
+void shares_exempt_flow(struct datapath *datapath, const struct own_flow *flow, bool is_exempt)
 {
 	struct own_flow *flows = datapath->maps.global->own_flows;
 
-	if (spare) {
+	if (is_exempt) {
 		add_flow(datapath, *flow);
 		return;
 	}

@@ -6,11 +6,11 @@
 #include <sys/param.h>
 
 #include "datapath/compile/compile.h"
-#include "datapath/compile/method.h"
+
+#include "algo/warm_up.h"
 #include "datapath/inspect/usage.h"
 #include "datapath/maps/tables.h"
 #include "datapath/private.h"
-#include "weir/level.h"
 
 _Static_assert(sizeof(struct share) <= sizeof(((struct share_config *)0)->record),
 	       "a share fits its record");
@@ -28,7 +28,7 @@ struct update {
 	size_t index; /* into config.rules */
 	struct limit limit;
 	struct limit next;
-	struct view tat;   /* of a total that has no ledger */
+	struct view tat;   /* of a total that has no extension */
 	uint64_t forgiven; /* tokens of debt, once the limit is in force */
 };
 
@@ -66,10 +66,10 @@ static __u64 read_tat(const struct update *update)
 	return __atomic_load_n(table_value(&update->tat, 0), __ATOMIC_RELAXED);
 }
 
-/* The bits of a level that a change of its debt leaves alone. */
+/* The bits of a TAT that a change of its debt leaves alone. */
 static uint64_t warmth_bits(const struct update *update)
 {
-	return method_of(update->rule) == METHOD_WARMING ? WARMTH_LOW_BITS : 0;
+	return algorithm_of(update->rule) == ALGORITHM_WARM_UP ? WARM_UP_TAT_BITS : 0;
 }
 
 static uint64_t debt_of(const struct update *update, const struct limit *limit, uint64_t now_ns)
@@ -106,13 +106,19 @@ static int64_t queue_change(const struct update *update, const struct limit *old
 static int64_t settle_warmth(const struct update *update, const struct rule_config *old,
 			     uint64_t now_ns)
 {
-	__u64 seen, next;
+	struct request key = {.rule = old,
+			      .limit = &old->limit,
+			      .cost = usual_cost(old),
+			      .now_tokens = token_clock(&old->limit, now_ns)};
+	struct warming now;
 
 	do {
-		seen = read_tat(update);
-		next = warm_up_cooled(old, &old->limit, seen, token_clock(&old->limit, now_ns));
-	} while (!swap_tat(update, seen, next));
-	return (int64_t)(warmth_floor(&update->limit, usual_cost(old), warmth_of(next)) -
+		key.seen = read_tat(update);
+		now = warm_up_now(&key, warmth_step(&key));
+	} while (!swap_tat(update, key.seen,
+			   (now.reading & ~WARM_UP_TAT_BITS) | now.warmth << WARMTH_SHIFT |
+				   now.flags));
+	return (int64_t)(warmth_floor(&update->limit, key.cost, now.warmth) -
 			 debt_of(update, &old->limit, now_ns));
 }
 
@@ -121,7 +127,7 @@ static struct allowance whole_allowance(const struct update *update)
 	return (struct allowance){update->share->rate, update->share->burst, update->rule};
 }
 
-/* A part of the whole rate and burst, whose meter goes on from that of `old` at `now`. */
+/* A part of the whole rate and burst, whose token clock goes on from that of `old` at `now`. */
 static struct limit part_limit(const struct update *update, const struct limit *old,
 			       double rate_part, double burst_part, struct moment now)
 {
@@ -142,9 +148,10 @@ static void plan_rate(struct update *update, const struct rule_config *old, stru
 	struct limit *limit = &update->limit;
 	int64_t change, least = INT64_MIN;
 
-	*limit =
-		part_limit(update, &old->limit, share->rate_part,
-			   old->method == METHOD_LEAKY ? share->rate_part : share->burst_part, now);
+	*limit = part_limit(update, &old->limit, share->rate_part,
+			    old->algorithm == ALGORITHM_LEAKY_BUCKET ? share->rate_part
+								     : share->burst_part,
+			    now);
 	change = (int64_t)(limit->burst - old->limit.burst) -
 		 (int64_t)ldexp(share->credit, old->cost_shift);
 	if (same_limit(limit, &old->limit)) {
@@ -152,9 +159,9 @@ static void plan_rate(struct update *update, const struct rule_config *old, stru
 		if (!change)
 			return;
 	}
-	if (old->method == METHOD_LEAKY)
+	if (old->algorithm == ALGORITHM_LEAKY_BUCKET)
 		change = queue_change(update, &old->limit, now.boot_ns);
-	if (old->method == METHOD_WARMING)
+	if (old->algorithm == ALGORITHM_WARM_UP)
 		least = settle_warmth(update, old, now.boot_ns);
 	change = MAX(change, least);
 	if (change > 0)
@@ -178,7 +185,8 @@ static void plan_rates(struct update *update, const struct rule_config *old, str
 			part_limit(update, &update->limit, share->next_part, share->next_part, now);
 }
 
-/* The meter is a clock, so only the count is divided, and what has been used stays as it is. */
+/* The token clock only tells the time, so only the count is divided, and what has been used stays
+ * as it is. */
 static struct limit count_share_limit(const struct update *update, const struct limit *old,
 				      uint64_t allowance, struct moment now)
 {
@@ -188,12 +196,12 @@ static struct limit count_share_limit(const struct update *update, const struct 
 	previous.burst = whole.burst << COUNT_SHIFT;
 	limit = limit_plan(&whole, &previous, now);
 	limit.burst = allowance << COUNT_SHIFT;
-	limit.flags = (limit.flags & ~(uint64_t)LIMIT_STRICT) | LIMIT_FLEET_SHARE |
-		      (allowance < whole.burst ? LIMIT_STRICT : 0);
+	limit.flags = (uint16_t)((limit.flags & ~LIMIT_STRICT) | LIMIT_FLEET_SHARE |
+				 (allowance < whole.burst ? LIMIT_STRICT : 0));
 	return limit;
 }
 
-/* A quota's meter stands still, and jumps past all that was used when the window changes. */
+/* A quota's token clock stands still, and jumps past all that was used when the window changes. */
 static void plan_quota(struct update *update, const struct rule_config *old)
 {
 	const struct share *share = update->share;
@@ -234,7 +242,7 @@ static int plan(const struct datapath *datapath, struct update *update, struct m
 		update->limit = limit_plan(&whole, &old->limit, now);
 		return 0;
 	}
-	if (old->method >= METHOD_WINDOW) {
+	if (old->tables.extension_words) {
 		update->limit = count_share_limit(update, &old->limit, share->allowance, now);
 		update->next = count_share_limit(update, &old->limit, share->next_allowance, now);
 		return 0;
@@ -269,8 +277,8 @@ static void write_share(const struct update *update, struct rule_config *target,
 }
 
 /*
- * With nothing to forgive, this keeps an idle level close to a meter that jumps. But how far behind
- * a warming level is tells how much it has cooled.
+ * With nothing to forgive, this keeps an idle TAT close to a token clock that jumps. But how far
+ * behind a warming TAT is tells how much it has cooled.
  */
 static void forgive(const struct update *update, uint64_t now_ns)
 {
@@ -310,13 +318,14 @@ int shares_set(struct datapath *datapath, const struct share *shares, size_t cou
 static void read_total(const struct rule_view *view, uint64_t now_ns, struct share_reading *reading)
 {
 	uint64_t step_ns = reading->share.rate.period_ns / SHARE_FADING_STEPS;
-	bool fades = view->rule->method == METHOD_WINDOW || view->rule->method == METHOD_LOG;
-	struct key_usage tat = usage_read(view, 0, now_ns);
+	bool fades = view->rule->algorithm == ALGORITHM_SLIDING_WINDOW ||
+		     view->rule->algorithm == ALGORITHM_SLIDING_LOG;
+	struct key_usage usage = usage_read(view, 0, now_ns);
 
 	reading->rolled = share_has_rolled_at(view->rule, now_ns);
-	reading->size = tat.capacity;
-	reading->tokens = tat.capacity - tat.used;
-	reading->used = (uint64_t)tat.used;
+	reading->size = usage.capacity;
+	reading->tokens = usage.capacity - usage.used;
+	reading->used = (uint64_t)usage.used;
 	for (size_t i = 0; fades && i < SHARE_FADING_STEPS; i++)
 		reading->fading[i] = (uint64_t)usage_read(view, 0, now_ns + i * step_ns).used;
 }

@@ -116,4 +116,4 @@ void heavy_keys_take(struct datapath *datapath, heavy_key_list *keys);
 int heavy_keys_raise(struct datapath *datapath, const heavy_key_list *keys, struct error *err);
 
 /* The packets of this flow skip every list and rule. There is room for MAX_OWN_FLOWS. */
-void shares_exempt_flow(struct datapath *datapath, const struct own_flow *flow, bool spare);
+void shares_exempt_flow(struct datapath *datapath, const struct own_flow *flow, bool is_exempt);

@@ -98,10 +98,7 @@ void events_sample(struct datapath *datapath, uint64_t until_ns, uint32_t a_jiff
 
 double events_jiffy_seconds(void)
 {
-	struct timespec step;
-
-	clock_getres(CLOCK_MONOTONIC_COARSE, &step);
-	return (double)step.tv_nsec / NS_PER_SECOND;
+	return (double)jiffy_ns() / NS_PER_SECOND;
 }
 
 uint64_t events_samples_lost(struct datapath *datapath)

@@ -26,7 +26,7 @@ int events_fd(const struct datapath *datapath);
 uint64_t events_read(struct datapath *datapath, event_handler *on_event, sample_handler *on_sample,
 		     void *context);
 
-/* Has each core sample about that many packets in a jiffy, until a time on the boot clock. */
+/* Has each CPU sample about that many packets in a jiffy, until a time on the boot clock. */
 void events_sample(struct datapath *datapath, uint64_t until_ns, uint32_t a_jiffy, bool frames);
 double events_jiffy_seconds(void);
 

@@ -20,9 +20,9 @@ const struct interface_info *explain_interface(const struct datapath *datapath, 
 	return NULL;
 }
 
-static bool names_exclude(const string_list *names, const struct interface_info *link)
+static bool names_exclude(const string_list *names, const struct interface_info *interface)
 {
-	return link && names->count && !interface_is_among(link, names);
+	return interface && names->count && !interface_is_among(interface, names);
 }
 
 static const char *file_having(const struct datapath *datapath, size_t use,
@@ -48,7 +48,7 @@ file_hit_list explain_files(const struct datapath *datapath, const struct questi
 	for (size_t i = 0; i < policy->tied_deny_files.count; i++) {
 		const struct tied_list *tied = &policy->tied_deny_files.items[i];
 
-		if (!names_exclude(&tied->interfaces, question->link) &&
+		if (!names_exclude(&tied->interfaces, question->interface) &&
 		    (path = file_having(datapath, FILES_TIED + i, &tied->paths, remote)))
 			*vector_add(&hits) = (struct file_hit){true, path, &tied->interfaces};
 	}
@@ -58,11 +58,11 @@ file_hit_list explain_files(const struct datapath *datapath, const struct questi
 uint64_t explain_known_ns(const struct datapath *datapath, const struct question *question)
 {
 	const struct config *config = datapath->config;
-	const struct table_ref *table = &config->notes[NOTES_FLOWS];
+	const struct table_ref *table = &config->flows;
 	CLEANUP(view_close) struct view view = {0};
 	struct error ignored;
 	int64_t ticks;
-	uint64_t note;
+	uint64_t entry;
 	ssize_t slot;
 
 	if (!(config->features & FEATURE_KNOWN) ||
@@ -71,11 +71,11 @@ uint64_t explain_known_ns(const struct datapath *datapath, const struct question
 	slot = table_search(&view, table,
 			    key_of_known(datapath->maps.global->known_secret,
 					 question->remote.family, &question->remote.address));
-	note = slot < 0 ? 0 : *table_value(&view, (size_t)slot);
-	if (!note || (question->link && note & FLOW_INTERFACE &&
-		      (note ^ question->link->group) & FLOW_INTERFACE))
+	entry = slot < 0 ? 0 : *table_value(&view, (size_t)slot);
+	if (!entry || (question->interface && entry & FLOW_INTERFACE &&
+		       (entry ^ question->interface->group) & FLOW_INTERFACE))
 		return 0;
-	ticks = (int64_t)config->known_ticks - flow_age_ticks(note, datapath_now_ns(datapath));
+	ticks = (int64_t)config->known_ticks - flow_age_ticks(entry, datapath_now_ns(datapath));
 	return (uint64_t)MAX(ticks, 0) << FLOW_TICK_SHIFT;
 }
 
@@ -133,10 +133,10 @@ static const char *exclusion_by_option(const struct rule *rule, const struct que
 	if (question->given & QUESTION_SOURCE_PORT && rule->source_ports.count &&
 	    !ranges_have(&rule->source_ports, question->source_port))
 		return "source-port";
-	return names_exclude(&rule->interfaces, question->link) ? "interface" : NULL;
+	return names_exclude(&rule->interfaces, question->interface) ? "interface" : NULL;
 }
 
-static struct tuple ends_of(const struct rule_config *rule, const struct question *question)
+static struct tuple tuple_of(const struct rule_config *rule, const struct question *question)
 {
 	bool inbound = rule->direction == INBOUND;
 
@@ -146,7 +146,7 @@ static struct tuple ends_of(const struct rule_config *rule, const struct questio
 		.source_port = question->source_port,
 		.port = question->port,
 		.family = (uint8_t)question->remote.family,
-		.interface_group = question->link ? question->link->group : 0,
+		.interface_group = question->interface ? question->interface->group : 0,
 	};
 }
 
@@ -165,8 +165,7 @@ static uint32_t override_of(const struct datapath *datapath, const struct questi
 			    size_t position, const struct override **override)
 {
 	const struct rule_config *rule = datapath_rule_at(datapath, position);
-	unsigned int parts = rule->key_parts & KEY_ADDRESSES;
-	bool by_local = parts && (bool)(parts & KEY_SOURCE) != (rule->direction == INBOUND);
+	bool by_local = overrides_go_by_source(rule) != (rule->direction == INBOUND);
 	struct prefix prefix = by_local ? question->local : question->remote;
 	struct address mask;
 	uint32_t value;
@@ -249,7 +248,7 @@ int explain_rule(const struct datapath *datapath, const struct question *questio
 		 struct rule_outlook *outlook, struct error *err)
 {
 	const struct rule_config *rule = datapath_rule_at(datapath, position);
-	struct tuple tuple = ends_of(rule, question);
+	struct tuple tuple = tuple_of(rule, question);
 	unsigned int lacks = parts_needed(rule) & ~question->given;
 	uint32_t override;
 

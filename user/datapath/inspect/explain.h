@@ -10,7 +10,7 @@ struct question {
 	struct prefix local;
 	uint16_t port; /* these two as the packet has them, in either direction */
 	uint16_t source_port;
-	const struct interface_info *link;
+	const struct interface_info *interface;
 };
 
 enum question_part {

@@ -45,7 +45,7 @@ struct rule_counters datapath_rule_counters(const struct datapath *datapath, siz
 	for (unsigned int cpu = 0; cpu < datapath->maps.cpu_count; cpu++) {
 		const struct rule_counters *part =
 			&datapath->maps.cpus[cpu]
-				 .rules[datapath_rule_at(datapath, position)->counters];
+				 .counters[datapath_rule_at(datapath, position)->counters];
 
 		counter_add(&sum.passed, &part->passed);
 		counter_add(&sum.limited, &part->limited);
@@ -66,8 +66,13 @@ struct counter datapath_other_counter(const struct datapath *datapath, enum othe
 {
 	struct counter sum = {0};
 
-	for (unsigned int cpu = 0; cpu < datapath->maps.cpu_count; cpu++)
-		counter_add(&sum, &datapath->maps.cpus[cpu].other[kind]);
+	for (unsigned int cpu = 0; cpu < datapath->maps.cpu_count; cpu++) {
+		const struct rule_counters *part =
+			&datapath->maps.cpus[cpu].counters[COUNTERS_OF_OTHER + kind];
+
+		counter_add(&sum, &part->passed);
+		counter_add(&sum, &part->limited);
+	}
 	return sum;
 }
 

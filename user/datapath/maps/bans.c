@@ -70,12 +70,24 @@ static struct ban_key key_of(const struct earned_ban *ban)
 
 void bans_restore(struct datapath *datapath, const earned_ban_list *bans)
 {
+	for (size_t i = 0; i < bans->count; i++)
+		*vector_add(&datapath->restored_bans) = bans->items[i];
+}
+
+void bans_install_restored(struct datapath *datapath)
+{
+	earned_ban_list *bans = &datapath->restored_bans;
+
 	for (size_t i = 0; bans_fd(datapath) >= 0 && i < bans->count; i++) {
 		struct ban_key key = key_of(&bans->items[i]);
+		struct ban ban = {bans->items[i].until_ns};
 
-		bpf_map_update_elem(bans_fd(datapath), &key, &(struct ban){bans->items[i].until_ns},
-				    BPF_NOEXIST);
+		ban_filter_add(datapath->maps.global->ban_filter, ban_hash(datapath->config, &key),
+			       ban.until_ns);
+		bpf_map_update_elem(bans_fd(datapath), &key, &ban, BPF_NOEXIST);
 	}
+	free(bans->items);
+	*bans = (earned_ban_list){0};
 }
 
 struct refill {
@@ -92,14 +104,14 @@ static void refill_key(const struct refill *refill, const struct tuple *tuple, u
 				    rule_key(refill->config, rule, tuple, override));
 	struct ban_key key = ban_key_of(rule, tuple, override);
 
-	/* Open connections are not a debt: they hold their places until they close. */
-	if (slot >= 0 && rule->method != METHOD_CONNECTIONS)
+	/* Open connections are not a debt: they count until they close. */
+	if (slot >= 0 && rule->algorithm != ALGORITHM_CONNECTIONS)
 		*table_value(&refill->tables.sets, (size_t)slot) =
 			token_clock(rule_view_limit(&refill->tables, (size_t)slot),
 				    refill->now_ns) &
-			~method_low_bits(rule->method);
+			~(uint64_t)rule->tat_bits;
 	slot = refill->strikes.data ? table_search(&refill->strikes, &rule->ban.strikes,
-						   ban_strikes_key(refill->config, &key))
+						   ban_hash(refill->config, &key))
 				    : -1;
 	if (slot >= 0)
 		*table_value(&refill->strikes, (size_t)slot) = 0;

@@ -18,8 +18,11 @@ earned_ban_list bans_earned(const struct datapath *datapath);
 /* Grows with every ban that is made, renewed or lifted. */
 uint64_t bans_version(const struct datapath *datapath);
 
-/* Adds those that the kernel lacks and whose rule still bans, as after a reboot. */
+/* Call before the first datapath_apply(), which then adds those that the kernel lacks. */
 void bans_restore(struct datapath *datapath, const earned_ban_list *bans);
+
+/* For datapath_apply(): once a config is in force, and before any hook moves to it. */
+void bans_install_restored(struct datapath *datapath);
 
 /*
  * Lifts the earned bans that overlap `prefix`, and returns how many. Refills their buckets, and all

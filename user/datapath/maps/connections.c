@@ -17,7 +17,7 @@
 struct search {
 	const struct global_state *global;
 	const struct config *config;
-	flow_list *notes;
+	flow_list *flows;
 	size_t left;
 	uint64_t now_ns;
 };
@@ -29,7 +29,7 @@ struct end {
 
 static void add_entry(struct search *search, uint64_t hash, enum flow_life life)
 {
-	*vector_add(search->notes) =
+	*vector_add(search->flows) =
 		(struct job_flow){hash, flow_make(search->now_ns, life, FLOW_PROVEN)};
 }
 
@@ -134,9 +134,9 @@ static int add_tracked(const struct nlmsghdr *message, void *data)
 }
 
 void connections_find(const struct global_state *global, const struct config *config, size_t most,
-		      flow_list *notes)
+		      flow_list *flows)
 {
-	struct search search = {global, config, notes, most, boot_ns()};
+	struct search search = {global, config, flows, most, boot_ns()};
 
 	add_sockets(&search, "/proc/self/net/tcp");
 	add_sockets(&search, "/proc/self/net/tcp6");

@@ -3,6 +3,7 @@
 
 #include "datapath/private.h"
 
-/* Adds notes for at most `most` of this host's sockets and, from conntrack, of what it forwards. */
+/* Adds flow entries for at most `most` of this host's sockets and, from conntrack, of what it
+ * forwards. */
 void connections_find(const struct global_state *global, const struct config *config, size_t most,
-		      flow_list *notes);
+		      flow_list *flows);

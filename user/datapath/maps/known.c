@@ -8,7 +8,7 @@
 bool known_export(const struct datapath *datapath, struct known_sources *known)
 {
 	const struct config *config = datapath->config;
-	const struct table_ref *table = &config->notes[NOTES_FLOWS];
+	const struct table_ref *table = &config->flows;
 	CLEANUP(view_close) struct view view = {0};
 	uint64_t now_ns = datapath_now_ns(datapath);
 	const struct table_set *sets;
@@ -22,15 +22,17 @@ bool known_export(const struct datapath *datapath, struct known_sources *known)
 	sets = view.data;
 	for (uint32_t line = 0; line < TABLE_LINES(table->sets); line++) {
 		for (size_t way = 0; way < SET_WAYS; way++) {
-			uint64_t note = sets[line].values[way];
-			int64_t age = flow_age_ticks(note, now_ns);
+			uint64_t entry = sets[line].values[way];
+			int64_t age = flow_age_ticks(entry, now_ns);
 
-			if (flow_life(note) != LIFE_104_DAYS || age >= (int64_t)config->known_ticks)
+			if (flow_life(entry) != LIFE_104_DAYS ||
+			    age >= (int64_t)config->known_ticks)
 				continue;
-			/* A hash has no meaning below its tag, so the note's link goes there. */
+			/* A hash has no meaning below its tag, so the entry's interface goes there.
+			 */
 			*vector_add(&known->sources) = (struct known_source){
 				hash_of_slot(line, sets[line].tags[way], table->sets) |
-					(note & FLOW_INTERFACE),
+					(entry & FLOW_INTERFACE),
 				age > 0 ? (uint64_t)age << FLOW_TICK_SHIFT : 0,
 			};
 		}

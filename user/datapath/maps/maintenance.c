@@ -10,16 +10,16 @@
 #include "datapath/compile/limit.h"
 #include "datapath/maps/timestamps.h"
 
-/* A run holds off softirqs on its core, so runs are short. */
+/* A run holds off softirqs on its CPU, so runs are short. */
 #define LINES_A_RUN   1024u
 #define MAX_IDLE_RUNS 1000
 
-/* Runs the chore that is set up in shared.chore over `lines` lines. */
+/* Runs the job that is set up in global.job over `lines` lines. */
 static int run(struct datapath *datapath, enum job_kind kind, uint32_t lines, struct error *err)
 {
 	static const uint8_t frame[64];
 	struct maintenance_job *job = &datapath->maps.global->job;
-	int fd = programs_get(&datapath->maintenance, PROGRAM_MAINTENANCE, err), idle_runs = 0;
+	int fd = programs_get(&datapath->programs, PROGRAM_MAINTENANCE, err), idle_runs = 0;
 
 	if (fd < 0)
 		return fd;
@@ -64,7 +64,7 @@ static int sweep_rule(struct datapath *datapath, struct rule_config *rule, struc
 	if (code || (limit_count && (code = view_table(&datapath->maps, &rule->limits, limit_count,
 						       &limits, err))))
 		return code;
-	if (rule->method == METHOD_CONNECTIONS &&
+	if (rule->algorithm == ALGORITHM_CONNECTIONS &&
 	    (code = timestamps_sweep_cells(datapath, rule, err)))
 		return code;
 	if (limit_needs_trimming(&rule->limit))
@@ -125,8 +125,8 @@ int maintenance_migrate_connections(struct datapath *datapath, const struct rule
 	return run(datapath, JOB_MIGRATE_CONNECTIONS, TABLE_LINES(rule->connections.sets), err);
 }
 
-/* Runs a chore over items, which go through `place` in shared.chore in batches. */
-static int run_items(struct datapath *datapath, enum job_kind kind, void *place, const void *items,
+/* Runs a job over items, which go through `buffer` in global.job in batches. */
+static int run_items(struct datapath *datapath, enum job_kind kind, void *buffer, const void *items,
 		     size_t count, size_t size, struct error *err)
 {
 	int code = 0;
@@ -134,20 +134,20 @@ static int run_items(struct datapath *datapath, enum job_kind kind, void *place,
 	for (size_t done = 0; done < count && !code; done += JOB_MAX_ITEMS) {
 		size_t batch = MIN(count - done, JOB_MAX_ITEMS);
 
-		memcpy(place, (const char *)items + done * size, batch * size);
+		memcpy(buffer, (const char *)items + done * size, batch * size);
 		code = run(datapath, kind, (uint32_t)batch, err);
 	}
 	return code;
 }
 
 int maintenance_add_flows(struct datapath *datapath, const struct table_ref *table,
-			  const flow_list *notes, struct error *err)
+			  const flow_list *flows, struct error *err)
 {
 	struct maintenance_job *job = &datapath->maps.global->job;
 
 	job->to = *table;
-	return run_items(datapath, JOB_ADD_FLOWS, job->notes, notes->items, notes->count,
-			 sizeof(*notes->items), err);
+	return run_items(datapath, JOB_ADD_FLOWS, job->flows, flows->items, flows->count,
+			 sizeof(*flows->items), err);
 }
 
 int maintenance_raise_debts(struct datapath *datapath, const struct job_debt *debts, size_t count,

@@ -1,4 +1,4 @@
-/* Has the kernel do the chores of weir/maintenance.h. */
+/* Has the kernel do the jobs of weir/maintenance.h. */
 #pragma once
 
 #include "datapath/private.h"
@@ -9,7 +9,7 @@
  */
 int maintenance_finish(struct datapath *datapath, struct error *err);
 
-/* The levels of essential traffic, and the stamps that belong to no rule. */
+/* The TATs of control traffic, and the short timestamps that belong to no rule. */
 int maintenance_sweep_built_in(struct datapath *datapath, struct error *err);
 
 int maintenance_migrate_flows(struct datapath *datapath, const struct table_ref *from,
@@ -19,9 +19,9 @@ int maintenance_migrate_flows(struct datapath *datapath, const struct table_ref 
 int maintenance_migrate_connections(struct datapath *datapath, const struct rule_config *rule,
 				    const struct table_ref *to, struct error *err);
 
-/* A note that the table has already is left as it is. */
+/* An entry that the table has already is left as it is. */
 int maintenance_add_flows(struct datapath *datapath, const struct table_ref *table,
-			  const flow_list *notes, struct error *err);
+			  const flow_list *flows, struct error *err);
 
 int maintenance_raise_debts(struct datapath *datapath, const struct job_debt *debts, size_t count,
 			    struct error *err);

@@ -16,8 +16,8 @@
 #include "base/memory.h"
 #include "datapath/maps/pins.h"
 
-#define CPUS_NAME   "weir_cores"
-#define GLOBAL_NAME "weir_shared"
+#define CPUS_NAME   "weir_cpus"
+#define GLOBAL_NAME "weir_global"
 #define EVENTS_NAME "weir_events"
 
 static const struct outer_kind {
@@ -29,13 +29,17 @@ static const struct outer_kind {
 	enum bpf_map_type hash_type; /* 0 for an array */
 	uint32_t key_size;
 } kinds[OUTER_COUNT] = {
-	[CLASS_KEYS] = {"weir_default", TABLE_IDS, "weir_table", sizeof(struct table_set),
+	[CLASS_KEYS] = {"weir_keys", TABLE_IDS, "weir_table", sizeof(struct table_set),
 			CLASS_KEYS_LINES, 0, 0},
-	[CLASS_SMALL] = {"weir_page", TABLE_IDS, "weir_table", sizeof(struct table_set),
+	[CLASS_FLOWS] = {"weir_flows", TABLE_IDS, "weir_table", sizeof(struct table_set),
+			 CLASS_FLOWS_LINES, 0, 0},
+	[CLASS_SMALL] = {"weir_small", TABLE_IDS, "weir_table", sizeof(struct table_set),
 			 CLASS_SMALL_LINES, 0, 0},
 	[CLASS_OTHER] = {"weir_other", TABLE_IDS, "weir_table", sizeof(struct table_set), 0, 0, 0},
-	[OUTER_RANGES] = {"weir_books", RANGE_MAP_IDS, "weir_book", sizeof(union range_page), 0, 0,
-			  0},
+	[CLASS_EXTENSIONS] = {"weir_extensions", TABLE_IDS, "weir_extension",
+			      sizeof(struct extension_page), 0, 0, 0},
+	[OUTER_RANGES] = {"weir_ranges", RANGE_MAP_IDS, "weir_range_map", sizeof(union range_page),
+			  0, 0, 0},
 	[OUTER_BANS] = {"weir_bans", 1, "weir_banned", sizeof(struct ban), MAX_EARNED_BANS,
 			BPF_MAP_TYPE_LRU_HASH, sizeof(struct ban_key)},
 	[OUTER_HEAVY] = {"weir_heavy", 1, "weir_heavy_keys", sizeof(uint64_t), MAX_HEAVY_KEYS,
@@ -54,6 +58,12 @@ int bpf_failure(struct error *err, int code, const char *doing)
 			err, code,
 			"the kernel refused to %s: weir needs Linux 6.1 or later, with BPF", doing);
 	return error_system(err, code, "cannot %s", doing);
+}
+
+/* The verifier says EACCES of a program that it does not understand. */
+int bpf_load_failure(struct error *err, int code)
+{
+	return bpf_failure(err, code == -EACCES ? -EINVAL : code, "load the BPF program");
 }
 
 int view_open(int fd, size_t size, struct view *view, struct error *err)
@@ -78,6 +88,12 @@ int view_table(const struct maps *maps, const struct table_ref *table, uint32_t 
 {
 	return view_open(maps->outers[table->size_class].inner_fds[table->id],
 			 lines * sizeof(struct table_set), view, err);
+}
+
+bool outer_fits(unsigned int outer, uint32_t entries)
+{
+	return outer == CLASS_SMALL ? entries <= kinds[outer].entries
+				    : !kinds[outer].entries || entries == kinds[outer].entries;
 }
 
 static int made(int fd, struct error *err)
@@ -147,9 +163,10 @@ static int open_pinned(const struct maps *maps, const char *name)
 }
 
 /*
- * Inner maps are pinned too, by their place: opening one by its id needs CAP_SYS_ADMIN, and on
- * Linux 6.1 each look into a rack waits for an RCU grace period. A pin is PIN_UNSURE while its map
- * is being hung or taken down, so only a controller that died then makes the next one look.
+ * Inner maps are pinned too, by their index: opening one by its id needs CAP_SYS_ADMIN, and on
+ * Linux 6.1 each look into an outer map waits for an RCU grace period. A pin is PIN_UNSURE while
+ * its map is being installed or removed, so only a controller that died then makes the next one
+ * look.
  */
 #define PIN_INSTALLED "inner"
 #define PIN_UNSURE    "unsure"
@@ -251,7 +268,7 @@ static int create_all(struct maps *maps, struct error *err)
 	return code < 0 ? code : pin(maps, GLOBAL_NAME, maps->global_fd, err);
 }
 
-/* Opens the map that hangs at a place, if any. With `tidy`, settles a pin that was unsure. */
+/* Opens the inner map with this id, if there is one. With `tidy`, settles a pin that was unsure. */
 static int reopen_inner(struct maps *maps, unsigned int outer, uint32_t id, bool tidy)
 {
 	struct outer_map *target = &maps->outers[outer];

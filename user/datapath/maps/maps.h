@@ -1,6 +1,6 @@
 /*
- * The maps that outlive programs and controllers: two arrays, a ring, and the maps of maps
- * ("racks") that hold the books, the tables and the bans. With a folder, all of them are pinned in
+ * The maps that outlive programs and controllers: two arrays, a ring, and the outer maps
+ * that hold the tables, the range maps and the bans. With a folder, all of them are pinned in
  * it.
  */
 #pragma once
@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "weir/state.h"
 
-/* The first racks are the shelves of weir/table.h. */
+/* The first outer maps are the size classes of weir/table.h. */
 enum outer_id {
 	OUTER_RANGES = CLASS_COUNT,
 	OUTER_BANS,
@@ -50,12 +50,15 @@ void maps_close(struct maps *maps);
 /* The descriptor of the map that the BPF object calls `name`, or -1. */
 int maps_by_name(const struct maps *maps, const char *name);
 
-/* A new, zeroed map that fits the rack. Returns its descriptor, or -errno. */
+/* Whether an array of so many entries can go into the outer map. */
+bool outer_fits(unsigned int outer, uint32_t entries);
+
+/* A new, zeroed map that fits the outer map. Returns its descriptor, or -errno. */
 int outer_make_inner(unsigned int outer, uint32_t entries, struct error *err);
 
 /*
- * Hangs maps in the rack, and takes their descriptors. On return no packet is still reading what
- * they replaced.
+ * Installs maps in the outer map, and takes their descriptors. On return no packet is still reading
+ * what they replaced.
  */
 int outer_put(struct maps *maps, unsigned int outer, const uint32_t *ids, const int *fds,
 	      uint32_t count, struct error *err);
@@ -73,3 +76,4 @@ int view_table(const struct maps *maps, const struct table_ref *table, uint32_t 
 
 /* Turns a failure of the bpf() call into a sentence for people. */
 int bpf_failure(struct error *err, int code, const char *doing);
+int bpf_load_failure(struct error *err, int code);

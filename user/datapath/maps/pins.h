@@ -2,6 +2,7 @@
  * Where an instance pins its maps and hooks, so that they outlive the controller:
  *
  *   /sys/fs/bpf/weir/INSTANCE/hooks/    see hook.h
+ *   /sys/fs/bpf/weir/INSTANCE/root_N/   see roots.h; N is ROOT_VERSION
  *   /sys/fs/bpf/weir/INSTANCE/maps_N/   see maps.h; N is LAYOUT_VERSION
  */
 #pragma once

@@ -1,11 +1,11 @@
-/* Puts books in the kernel and takes them out. A list has its own, which outlives policies. */
+/* Puts range maps in the kernel and takes them out. A list has its own, which outlives policies. */
 #pragma once
 
 #include "datapath/compile/range_tree.h"
 #include "datapath/maps/maps.h"
 #include "policy/list.h"
 
-/* The first two ids take turns as the configuration's own book. */
+/* The first two ids take turns as the configuration's own range map. */
 #define FIRST_LIST_MAP 2
 
 int range_map_install(struct maps *maps, const struct range_map *range_map, struct error *err);
@@ -13,7 +13,7 @@ int range_map_install(struct maps *maps, const struct range_map *range_map, stru
 /* The list with this digest in `config`, or NULL. Takes a NULL config too. */
 const struct file_list *range_maps_find(const struct config *config, uint64_t digest);
 
-/* Installs a book for a loaded list. No packet reads it until a configuration names it. */
+/* Installs a range map for a loaded list. No packet reads it until a configuration names it. */
 int range_maps_add_list(struct maps *maps, const struct list *list, struct file_list *result,
 			struct error *err);
 

@@ -10,12 +10,11 @@
 #define USAGE_SAMPLE_SETS 65536u
 #define USAGE_BUDGET_SETS 262144u /* of all tables together */
 
-int tables_make_array(const struct maps *maps, struct new_tables *tables, uint32_t lines,
-		      struct table_ref *table, struct error *err)
+/* Returns the new array's descriptor, which `tables` owns, or -errno. */
+static int make(const struct maps *maps, struct new_tables *tables, enum size_class usual,
+		uint32_t entries, struct table_ref *table, struct error *err)
 {
-	enum size_class size_class = lines == CLASS_KEYS_LINES	  ? CLASS_KEYS
-				     : lines <= CLASS_SMALL_LINES ? CLASS_SMALL
-								  : CLASS_OTHER;
+	enum size_class size_class = outer_fits(usual, entries) ? usual : CLASS_OTHER;
 	uint32_t id = tables->last_ids[size_class] + 1; /* 0 stays empty, for a missing table */
 	int fd;
 
@@ -23,30 +22,53 @@ int tables_make_array(const struct maps *maps, struct new_tables *tables, uint32
 		id++;
 	if (id >= TABLE_IDS)
 		return error_set(err, -EBUSY, "old tables are still being freed; try again");
-	fd = outer_make_inner(size_class, lines, err);
+	fd = outer_make_inner(size_class, entries, err);
 	if (fd < 0)
 		return fd;
 	tables->last_ids[size_class] = id;
 	*vector_add(&tables->ids[size_class]) = id;
 	*vector_add(&tables->fds[size_class]) = fd;
 	*table = (struct table_ref){
-		.sets = lines, .id = (uint16_t)id, .size_class = (uint16_t)size_class};
+		.sets = entries, .id = (uint16_t)id, .size_class = (uint16_t)size_class};
 	return fd;
 }
 
-int tables_keep_or_make(const struct maps *maps, struct new_tables *tables,
+int tables_make_array(const struct maps *maps, struct new_tables *tables, uint32_t lines,
+		      struct table_ref *table, struct error *err)
+{
+	return make(maps, tables, CLASS_SMALL, lines, table, err);
+}
+
+uint32_t tables_sets_for(uint32_t keys)
+{
+	return keys ? MAX(TABLE_SETS_FOR(keys), TABLE_MIN_SETS) : 1;
+}
+
+int tables_keep_or_make(const struct maps *maps, struct new_tables *tables, enum size_class usual,
 			const struct table_ref *old, uint32_t keys, struct table_ref *table,
 			struct error *err)
 {
-	uint32_t sets = keys ? MAX(TABLE_SETS_FOR(keys), TABLE_MIN_SETS) : 1;
+	uint32_t sets = tables_sets_for(keys);
 	int fd;
 
 	if (old && old->sets == sets) {
 		*table = *old;
 		return 0;
 	}
-	fd = tables_make_array(maps, tables, TABLE_LINES(sets), table, err);
+	fd = make(maps, tables, usual, TABLE_LINES(sets), table, err);
 	table->sets = sets;
+	return MIN(fd, 0);
+}
+
+int tables_make_extensions(const struct maps *maps, struct new_tables *tables,
+			   struct rule_tables *of, struct error *err)
+{
+	uint32_t pages = howmany(TABLE_LINES(of->table.sets) * SET_WAYS,
+				 extensions_a_page(of->extension_words));
+	int fd = make(maps, tables, CLASS_EXTENSIONS, pages, &of->extensions, err);
+
+	of->extensions.sets =
+		pages * (uint32_t)(sizeof(struct extension_page) / sizeof(struct table_set));
 	return MIN(fd, 0);
 }
 
@@ -80,7 +102,7 @@ bool tables_release_unused(struct maps *maps, const struct config *config)
 	bool used[CLASS_COUNT][TABLE_IDS] = {0};
 	uint64_t deadline_ns = boot_ns() + RELEASE_BUDGET_NS;
 
-	for (size_t i = 0; config && i < RULE_CONFIGS; i++) {
+	for (size_t i = 0; i < RULE_CONFIGS; i++) {
 		const struct rule_config *rule = &config->rules[i];
 		const struct table_ref tables[] = {rule->tables.table,
 						   rule->tables.override_ids,
@@ -96,8 +118,8 @@ bool tables_release_unused(struct maps *maps, const struct config *config)
 		for (size_t j = 0; j < ARRAY_SIZE(tables); j++)
 			used[tables[j].size_class][tables[j].id] |= tables[j].sets > 0;
 	}
-	for (size_t i = 0; config && i < NOTE_TABLES; i++)
-		used[config->notes[i].size_class][config->notes[i].id] = true;
+	used[config->flows.size_class][config->flows.id] = true;
+	used[config->fragments.size_class][config->fragments.id] = true;
 
 	for (unsigned int size_class = 0; size_class < CLASS_COUNT; size_class++) {
 		for (uint32_t id = 0; id < TABLE_IDS; id++) {
@@ -138,13 +160,30 @@ void rule_view_close(struct rule_view *view)
 	view_close(&view->extensions);
 }
 
+const struct limit *rule_view_override(const struct rule_view *view, uint32_t id)
+{
+	return id && view->limits.data && id < view->rule->limit_count
+		       ? (const struct limit *)view->limits.data + id
+		       : &view->rule->limit;
+}
+
 const struct limit *rule_view_limit(const struct rule_view *view, size_t slot)
 {
-	uint16_t id =
-		view->override_ids.data ? ((const uint16_t *)view->override_ids.data)[slot] : 0;
+	const uint16_t *ids = view->override_ids.data;
 
-	return id && id < view->rule->limit_count ? (const struct limit *)view->limits.data + id
-						  : &view->rule->limit;
+	return rule_view_override(view, ids ? ids[slot] : 0);
+}
+
+struct extension rule_view_extension(const struct rule_view *view, size_t slot)
+{
+	struct extension extension = {.words = view->rule->tables.extension_words};
+	uint32_t per_page = extension.words ? extensions_a_page(extension.words) : 0;
+
+	if (per_page) {
+		extension.page = (struct extension_page *)view->extensions.data + slot / per_page;
+		extension.first = (uint32_t)(slot % per_page) * extension.words;
+	}
+	return extension;
 }
 
 __u64 *table_value(const struct view *view, size_t slot)
@@ -154,8 +193,8 @@ __u64 *table_value(const struct view *view, size_t slot)
 
 ssize_t table_search(const struct view *view, const struct table_ref *table, uint64_t hash)
 {
-	uint32_t home = hash_set(hash, table->sets),
-		 lines[] = {home, overflow_line(home, table->sets)};
+	uint32_t primary = hash_set(hash, table->sets),
+		 lines[] = {primary, overflow_line(primary, table->sets)};
 	const struct table_set *sets = view->data;
 
 	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)

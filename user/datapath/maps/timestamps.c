@@ -1,7 +1,7 @@
 #include "datapath/maps/timestamps.h"
 
+#include "algo/connlimit.h"
 #include "datapath/maps/tables.h"
-#include "weir/level.h"
 #include "weir/timestamp.h"
 
 #define UNSOLICITED_PERIOD_NS (20 * 86400 * NS_PER_SECOND)
@@ -54,7 +54,7 @@ static void sweep_unsolicited(struct global_state *global, uint64_t now_ns)
 				   now_ns >> UNSOLICITED_EPOCH_SHIFT);
 }
 
-/* No table holds this level, so no chore moves it up. */
+/* No table holds this TAT, so no sweep of keys moves it up. */
 static void sweep_rejections(struct datapath *datapath)
 {
 	const struct limit *limit = &datapath->config->rules[RULE_REJECTIONS].limit;
@@ -73,7 +73,7 @@ static size_t slots_of(const struct table_ref *table)
 
 int timestamps_sweep(struct datapath *datapath, struct error *err)
 {
-	const struct table_ref *table = &datapath->config->notes[NOTES_FRAGMENTS];
+	const struct table_ref *table = &datapath->config->fragments;
 	CLEANUP(view_close) struct view fragments = {0};
 	uint64_t now_ns = datapath_now_ns(datapath);
 	int code = view_table(&datapath->maps, table, TABLE_LINES(table->sets), &fragments, err);
@@ -95,20 +95,20 @@ int timestamps_sweep_cells(struct datapath *datapath, const struct rule_config *
 {
 	const uint64_t now_ns = datapath_now_ns(datapath);
 	const uint32_t ticks[] = {cell_now(rule, false, now_ns), cell_now(rule, true, now_ns)};
-	const struct rule_tables *tables = &rule->tables;
-	CLEANUP(view_close) struct view extensions = {0};
+	CLEANUP(rule_view_close) struct rule_view view = {0};
 	CLEANUP(view_close) struct view connections = {0};
 	int code;
 
-	if ((code = view_table(&datapath->maps, &tables->extensions, tables->extensions.sets,
-			       &extensions, err)) ||
+	if ((code = rule_view_open(&datapath->maps, rule, &view, err)) ||
 	    (code = view_table(&datapath->maps, &rule->connections,
 			       TABLE_LINES(rule->connections.sets), &connections, err)))
 		return code;
-	for (size_t i = 0; i < tables->extensions.sets * sizeof(struct table_set) / sizeof(__u64);
-	     i++)
-		sweep_word((__u64 *)extensions.data + i, &cell_field,
-			   ticks[i % (OPENING_CELLS + OPEN_CELLS) >= OPENING_CELLS]);
+	for (size_t slot = 0; slot < slots_of(&rule->tables.table); slot++) {
+		struct request key = {.extension = rule_view_extension(&view, slot)};
+
+		for (size_t i = 0; i < OPENING_CELLS + OPEN_CELLS; i++)
+			sweep_word(extension_word(&key, i), &cell_field, ticks[i >= OPENING_CELLS]);
+	}
 	for (size_t slot = 0; slot < slots_of(&rule->connections); slot++) {
 		__u64 *word = table_value(&connections, slot), seen = read_word(word);
 

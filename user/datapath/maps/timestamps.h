@@ -7,7 +7,8 @@
 #include "base/clock.h"
 #include "datapath/private.h"
 
-/* A fragment's time comes round in 4.9 hours, the asked filter's in 52 days, a cell's in 208. */
+/* A fragment's time comes round in 4.9 hours, the unsolicited-peer filter's in 52 days, a cell's in
+ * 208. */
 #define TIMESTAMPS_PERIOD_NS (3 * 3600 * NS_PER_SECOND)
 #define CELL_SWEEP_PERIOD_NS (50 * 86400 * NS_PER_SECOND)
 

@@ -49,7 +49,7 @@ struct fq_size backlog_least_size(const struct backlog *backlog)
 	return (struct fq_size){packets, packets, (uint32_t)howmany(backlog->delay_ns, 1000)};
 }
 
-/* Two keys may share a flow, and a busy core sends late. */
+/* Two keys may share a flow, and a busy CPU sends late. */
 struct fq_size backlog_ample_size(const struct backlog *backlog)
 {
 	return (struct fq_size){

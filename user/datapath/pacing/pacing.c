@@ -114,7 +114,7 @@ static int serve_outbound(const struct round *round, uint32_t ifindex,
 static int serve_inbound(const struct round *round, struct hook hook, struct pacing *pacing,
 			 const struct backlog *backlog, struct error *err)
 {
-	int ifb_index = ifb_open(hook.ifindex, err), fd, code;
+	int ifb_index = ifb_open(hook.ifindex, err), code;
 	struct qdisc root;
 
 	if (ifb_index < 0)
@@ -124,27 +124,26 @@ static int serve_inbound(const struct round *round, struct hook hook, struct pac
 		return code;
 	if (pacing->has_own_filter && ifb_is_fed(hook.ifindex, (uint32_t)ifb_index))
 		return 0;
-	fd = programs_get(round->spec->programs, PROGRAM_PACER, err);
-	code = fd < 0 ? fd : ifb_feed(hook, (uint32_t)ifb_index, fd, err);
+	code = ifb_feed(hook, (uint32_t)ifb_index, round->hooks->roots.fds[ROOT_PACER], err);
 	pacing->has_own_filter = !code;
 	return code;
 }
 
-static bool is_for(const struct rule *rule, const struct interface_info *link)
+static bool is_for(const struct rule *rule, const struct interface_info *info)
 {
-	return !rule->interfaces.count || (link && interface_is_among(link, &rule->interfaces));
+	return !rule->interfaces.count || (info && interface_is_among(info, &rule->interfaces));
 }
 
 static struct backlog backlog_at(const struct round *round, uint32_t ifindex,
 				 enum rule_direction direction)
 {
-	const struct interface_info *link = interface_info_find(round->hooks->global, ifindex);
+	const struct interface_info *info = interface_info_find(round->hooks->global, ifindex);
 	const struct policy *policy = round->spec->policy;
 	struct backlog sum = {0};
 
 	for (size_t i = 0; i < policy->rules.count; i++)
 		if (policy->rules.items[i].direction == direction &&
-		    is_for(&policy->rules.items[i], link))
+		    is_for(&policy->rules.items[i], info))
 			backlog_add(&sum, &round->backlogs[i]);
 	return sum;
 }

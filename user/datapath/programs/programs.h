@@ -1,28 +1,21 @@
-/* Loads the BPF object, cut down to a set of features, over the maps of an instance. */
+/* Loads the policy programs of bpf/weir.bpf.c, for a set of features, over an instance's maps. */
 #pragma once
 
 #include "datapath/maps/maps.h"
 
-enum program_id {
-	PROGRAM_XDP,
-	PROGRAM_INGRESS,
-	PROGRAM_EGRESS,
-	PROGRAM_HANDOVER,
-	PROGRAM_PACER,
-	PROGRAM_MAINTENANCE,
-	PROGRAM_COUNT,
-};
-
-/* Each program is verified only when something first needs it. */
 struct programs {
 	const struct maps *maps;
 	uint64_t features;
-	int fds[PROGRAM_COUNT];
+	int fds[PROGRAM_COUNT]; /* -1 until it is loaded */
 };
 
+/* Loads nothing yet. */
 struct programs programs_for(const struct maps *maps, uint64_t features);
 
-/* Returns a descriptor that `programs` owns, or -errno. */
+/* Loads those that are still lacking, of a mask with a bit for each enum program_id. */
+int programs_load(struct programs *programs, unsigned int wanted, struct error *err);
+
+/* Loads it if need be. Returns a descriptor that `programs` owns, or -errno. */
 int programs_get(struct programs *programs, enum program_id id, struct error *err);
 
 void programs_close(struct programs *programs);

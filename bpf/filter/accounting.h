@@ -1,0 +1,123 @@
+/* What follows from the rules' verdict: counters, strikes, refunds, and the effects on the packet.
+ */
+#pragma once
+
+#include "action/effects.h"
+#include "filter/drop_cache.h"
+#include "filter/rules.h"
+
+/* What a charge needs once no other rule can undo it. */
+INLINE void account_charge(struct cpu_state *cpu, const struct config *config,
+			   const struct check *check)
+{
+	const struct rule_config *rule = check_rule(config, check);
+
+	if (HAS(FEATURE_HEAVY_KEYS) && rule->flags & RULE_REPORTS_HEAVY_KEYS)
+		usage_add(cpu, config, rule, check->override);
+	if (ALGORITHM_IS(CONNECTIONS, rule))
+		connlimit_open(cpu, config, rule, check);
+	if (ALGORITHM_IS(LEAKY_BUCKET, rule) && rule->excess != EXCESS_COUNT &&
+	    !rule_is_paused(cpu, rule))
+		effects_add_delay(&cpu->effects, check->delay_ns);
+}
+
+INLINE void account_limited(struct cpu_state *cpu, const struct rule_config *rule)
+{
+	count_packet(&counters_at(cpu, rule->counters)->limited, &cpu->packet);
+	event_limited(cpu, rule);
+	cpu->sample.event.rule = rule->identity;
+}
+
+GLOBAL int account_excess(struct cpu_state *cpu, const struct rule_config *rule)
+{
+	if (!cpu || !rule)
+		return 0;
+	account_limited(cpu, rule);
+	if (HAS(FEATURE_MARK) && rule->excess == EXCESS_MARK && !rule_is_paused(cpu, rule))
+		effects_add_mark(&cpu->effects, rule);
+	cpu->packet.is_uncacheable = true;
+	return 0;
+}
+
+/* Of a packet that is dropped, a rule that only counts still counts it, and none stays charged. */
+INLINE void account_check(struct cpu_state *cpu, const struct config *config,
+			  const struct check *check, bool passes)
+{
+	struct rule_counters *counters = counters_at(cpu, check->counters);
+
+	if (unlikely(check->state == CHECK_EXCESS))
+		account_excess(cpu, check_rule(config, check));
+	else if (passes)
+		count_packet(&counters->passed, &cpu->packet);
+	if (passes && check->state == CHECK_EXEMPT)
+		count_packet(&counters->exempt, &cpu->packet);
+	if (!passes && unlikely(check->state == CHECK_CHARGED))
+		key_refund(check_rule(config, check), check);
+	else if (HAS(FEATURE_HEAVY_KEYS | FEATURE_CONNECTIONS | FEATURE_PACING) &&
+		 check->state == CHECK_CHARGED)
+		account_charge(cpu, config, check);
+}
+
+/* Returns whether more are left. */
+GLOBAL int account_next_check(struct cpu_state *cpu, const struct config *config, bool passes)
+{
+	if (!cpu || !config)
+		return false;
+	account_check(cpu, config, check_at(cpu, cpu->evaluation.accounted++), passes);
+	return cpu->evaluation.accounted < cpu->evaluation.count;
+}
+
+INLINE void account_checks(struct cpu_state *cpu, const struct config *config, bool passes)
+{
+	for (__u32 i = 0; i < INLINE_RULES; i++) {
+		account_check(cpu, config, &cpu->checks[i], passes);
+		if (!HAS(FEATURE_SEVERAL_RULES) || i + 1 >= READ_ONCE(cpu->evaluation.count))
+			return;
+	}
+	cpu->evaluation.accounted = INLINE_RULES;
+	REPEAT_FOR_RULES(account_next_check(cpu, config, passes));
+}
+
+/* Whether the next packet would be refused too, while the cached clock stands. */
+INLINE bool refusal_lasts(const struct cpu_state *cpu, const struct rule_config *rule,
+			  const struct check *check)
+{
+	return clock_is_shared(&cpu->clock) ||
+	       (clock_is_busy(&cpu->clock) &&
+		check_limit(rule, check)->flags & LIMIT_REFUSES_ON_CACHED_CLOCK);
+}
+
+/*
+ * Applies the rules of cpu->evaluation.unasked. With `asks_only` it only drops: VERDICT_UNDECIDED
+ * then means that the packet would pass or be answered, and that nothing has been charged or
+ * counted.
+ */
+INLINE enum verdict rules_apply(struct frame frame, struct cpu_state *cpu,
+				const struct config *config, bool asks_only)
+{
+	const struct rule_config *rule;
+	const struct check *check;
+
+	if (rules_evaluate(cpu, config, asks_only) == VERDICT_PASS) {
+		if (asks_only)
+			return VERDICT_UNDECIDED;
+		account_checks(cpu, config, true);
+		return VERDICT_PASS;
+	}
+	check = check_at(cpu, READ_ONCE(cpu->evaluation.at));
+	rule = check_rule(config, check);
+	if (HAS(FEATURE_REJECT) && rule->excess == EXCESS_REJECT && check->state == CHECK_REFUSED &&
+	    rejection_take(cpu, config, false)) {
+		if (asks_only)
+			return VERDICT_UNDECIDED;
+		cpu->effects.rejected = cpu->packet.is_uncacheable = true;
+	}
+	if (HAS(FEATURE_SEVERAL_RULES) && cpu->evaluation.count > 1)
+		account_checks(cpu, config, false);
+	account_limited(cpu, rule);
+	if (HAS(FEATURE_BANS) && rule->flags & RULE_BANS && check->state == CHECK_REFUSED)
+		ban_strike(cpu, config, rule, check->override);
+	else if (refusal_lasts(cpu, rule, check))
+		drop_cache_keep(frame, cpu, rule->counters);
+	return VERDICT_DROP;
+}

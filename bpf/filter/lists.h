@@ -1,0 +1,69 @@
+/* What the lists, and an operator's bans and allows, say of an address. An allow beats all. */
+#pragma once
+
+#include "filter/classifier.h"
+
+/* Every program has this, so that the first ban of an incident waits for no verifier. */
+INLINE bool runtime_entry_holds(const struct cpu_state *cpu, const struct config *config,
+				const struct range_tree *trees, const struct address *address)
+{
+	__u64 ticks;
+
+	if (likely(!config->has_runtime_entries))
+		return false;
+	ticks = tree_lookup(config, trees, cpu->packet.tuple.family, address);
+	return ticks == RUNTIME_FOREVER ||
+	       (ticks && config->runtime_since_ns + ticks * RUNTIME_TICK_NS > cpu->clock.now_ns);
+}
+
+enum listing {
+	LISTING_NONE,
+	LISTING_ALLOWED,
+	LISTING_DENIED,
+	LISTING_BANNED,
+	LISTING_IN_DENY_FILE, /* which exempts replies */
+};
+
+/* Whether one of the deny files that are tied to the packet's interface has its source. */
+GLOBAL int tied_lists_have(const struct config *config, const struct tuple *tuple)
+{
+	__u32 tied_lists;
+
+	if (!config || !tuple)
+		return false;
+	tied_lists = (__u32)(named_interface_of(config, tuple) >> NAMED_LISTS_SHIFT);
+	for (__u32 i = 0; i < MAX_TIED_LISTS && tied_lists >> i; i++)
+		if (tied_lists >> i & 1 && tree_lookup(config, config->files[FILES_TIED + i].trees,
+						       tuple->family, &tuple->source))
+			return true;
+	return false;
+}
+
+INLINE bool has_lists(const struct config *config)
+{
+	return HAS(FEATURE_LISTS | FEATURE_FILES | FEATURE_TIED_FILES | FEATURE_WIDE_BANS) ||
+	       unlikely(config->has_runtime_entries);
+}
+
+/* `remote` is the packet's source or, outbound, its destination; then only an allow counts. */
+INLINE enum listing lists_lookup(const struct cpu_state *cpu, const struct config *config,
+				 const struct address *remote)
+{
+	__u32 family = cpu->packet.tuple.family;
+	__u32 listed = HAS(FEATURE_LISTS) ? tree_lookup(config, config->lists, family, remote) : 0;
+
+	if (listed & LISTED_ALLOW || runtime_entry_holds(cpu, config, config->allows, remote) ||
+	    (HAS(FEATURE_FILES) &&
+	     tree_lookup(config, config->files[FILES_ALLOW].trees, family, remote)))
+		return LISTING_ALLOWED;
+	if (listed & LISTED_DENY)
+		return LISTING_DENIED;
+	if (runtime_entry_holds(cpu, config, config->bans, remote))
+		return LISTING_BANNED;
+	if (HAS(FEATURE_FILES) &&
+	    tree_lookup(config, config->files[FILES_DENY].trees, family, remote))
+		return LISTING_IN_DENY_FILE;
+	if (HAS(FEATURE_TIED_FILES) && tied_lists_have(config, &cpu->packet.tuple))
+		return LISTING_IN_DENY_FILE;
+	return LISTING_NONE;
+}

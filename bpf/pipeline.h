@@ -1,0 +1,152 @@
+/* The way of a packet through weir, at any hook. docs/architecture.md has a diagram. */
+#pragma once
+
+#include "action/handover.h"
+#include "conntrack/connlimit.h"
+#include "conntrack/exemptions.h"
+#include "conntrack/fragments.h"
+#include "conntrack/learn.h"
+#include "filter/accounting.h"
+#include "filter/control.h"
+#include "filter/lists.h"
+#include "filter/residual.h"
+
+/* Whether XDP may only drop this packet, and must else leave it as it is for tc to judge. */
+INLINE bool is_for_tc(struct frame frame, const struct cpu_state *cpu)
+{
+	return frame.hook == HOOK_XDP && HAS(FEATURE_HANDOVER) && cpu->packet.is_for_tc;
+}
+
+/* Counts a packet that reaches no rule, and gives it this verdict. In a pause it passes. */
+INLINE enum verdict bypass(struct frame frame, struct cpu_state *cpu, const struct config *config,
+			   enum other_traffic kind, enum verdict verdict)
+{
+	struct rule_counters *counters = &cpu->counters[COUNTERS_OF_OTHER + kind];
+
+	if (verdict == VERDICT_DROP && config->paused_until_ns > cpu->clock.now_ns)
+		verdict = VERDICT_PASS;
+	if (verdict == VERDICT_PASS && is_for_tc(frame, cpu))
+		return VERDICT_UNDECIDED;
+	count_packet(verdict == VERDICT_PASS ? &counters->passed : &counters->limited,
+		     &cpu->packet);
+	cpu->sample.other = (__u8)(kind + 1);
+	if (verdict == VERDICT_DROP && kind != OTHER_MALFORMED)
+		drop_cache_keep(frame, cpu, COUNTERS_OF_OTHER + kind);
+	return verdict;
+}
+
+INLINE enum verdict bypass_unparsed(struct frame frame, struct cpu_state *cpu,
+				    const struct config *config, enum parsed parsed)
+{
+	if (frame.hook == HOOK_HANDOVER ||
+	    (frame.hook == HOOK_TC_EGRESS && !(config->features & FEATURE_OUTBOUND)))
+		return VERDICT_UNDECIDED;
+	return parsed == PARSED_NOT_IP ? bypass(frame, cpu, config, OTHER_NOT_IP, VERDICT_PASS)
+				       : bypass(frame, cpu, config, OTHER_MALFORMED, VERDICT_DROP);
+}
+
+/* Whether the packet is this hook's at all. */
+INLINE bool hook_takes(struct frame frame, struct cpu_state *cpu, const struct config *config)
+{
+	if (frame.hook == HOOK_HANDOVER)
+		return HAS(FEATURE_HANDOVER) && (may_be_own_answer(&cpu->packet, config) ||
+						 matches_rule_for_tc(cpu, config));
+	if (frame.hook != HOOK_XDP || !HAS(FEATURE_HANDOVER))
+		return true;
+	cpu->packet.is_for_tc = matches_rule_for_tc(cpu, config);
+	return !may_be_own_answer(&cpu->packet, config);
+}
+
+INLINE enum verdict filter(struct frame frame, struct cpu_state *cpu, const struct config *config)
+{
+	classify(frame, cpu, config);
+	if (rule_set_is_empty(&cpu->evaluation.unasked))
+		return is_for_tc(frame, cpu) ? VERDICT_UNDECIDED : VERDICT_PASS;
+	return rules_apply(frame, cpu, config, is_for_tc(frame, cpu));
+}
+
+/* The lists, with the bans that rules have given for all traffic. */
+INLINE enum listing source_listing(struct cpu_state *cpu, const struct config *config)
+{
+	enum listing listing = lists_lookup(cpu, config, &cpu->packet.tuple.source);
+
+	if (HAS(FEATURE_WIDE_BANS) &&
+	    (listing == LISTING_NONE || listing == LISTING_IN_DENY_FILE) &&
+	    wide_ban_holds(cpu, config))
+		return LISTING_BANNED;
+	return listing;
+}
+
+INLINE enum verdict pipeline_inbound(struct frame frame, struct cpu_state *cpu,
+				     const struct config *config)
+{
+	enum listing listing = has_lists(config) ? source_listing(cpu, config) : LISTING_NONE;
+	enum verdict verdict;
+
+	if (listing == LISTING_DENIED || listing == LISTING_BANNED)
+		return bypass(frame, cpu, config,
+			      listing == LISTING_DENIED ? OTHER_DENIED : OTHER_BANNED,
+			      VERDICT_DROP);
+	if (HAS(FEATURES_OF_EXEMPTIONS))
+		exemptions_find(frame, cpu, config);
+	if (unlikely(listing == LISTING_IN_DENY_FILE) &&
+	    !(cpu->packet.exemptions & EXEMPTION_REPLY))
+		return bypass(frame, cpu, config, OTHER_DENIED, VERDICT_DROP);
+
+	if (unlikely(listing == LISTING_ALLOWED))
+		verdict = bypass(frame, cpu, config, OTHER_ALLOWED, VERDICT_PASS);
+	else if ((verdict = filter(frame, cpu, config)) == VERDICT_PASS)
+		connlimit_follow(cpu, config, INBOUND);
+	if (verdict == VERDICT_PASS && HAS(FEATURE_REPLIES))
+		learn_inbound(frame, cpu, config);
+	return verdict;
+}
+
+INLINE enum verdict pipeline_outbound(struct frame frame, struct cpu_state *cpu,
+				      const struct config *config)
+{
+	bool is_allowed =
+		HAS(FEATURE_OUTBOUND | FEATURE_CONNECTIONS) &&
+		lists_lookup(cpu, config, &cpu->packet.tuple.destination) == LISTING_ALLOWED;
+
+	if (HAS(FEATURE_OUTBOUND) && is_allowed)
+		bypass(frame, cpu, config, OTHER_ALLOWED, VERDICT_PASS);
+	else if (HAS(FEATURE_OUTBOUND) && filter(frame, cpu, config) == VERDICT_DROP)
+		return VERDICT_DROP;
+	if (HAS(FEATURES_OF_EXEMPTIONS))
+		learn_outbound(frame, cpu, config);
+	if (!is_allowed)
+		connlimit_follow(cpu, config, OUTBOUND);
+	return VERDICT_PASS;
+}
+
+/* The stages, in order. VERDICT_UNDECIDED for a packet that is another hook's to judge. */
+INLINE enum verdict pipeline(struct frame frame, struct cpu_state *cpu, __u64 generation)
+{
+	enum parsed parsed = parse(frame, cpu);
+	struct packet *pkt = &cpu->packet;
+	const struct config *config;
+
+	if (likely(parsed == PARSED_IP) && drop_cache_drops(frame, cpu, generation))
+		return VERDICT_DROP;
+	config = config_of(generation);
+	if (unlikely(parsed != PARSED_IP))
+		return bypass_unparsed(frame, cpu, config, parsed);
+	if (HAS(FEATURE_INTERFACES | FEATURE_ESTABLISHED | FEATURE_ONGOING))
+		interface_identify(pkt);
+	if (unlikely(is_fragment(pkt)))
+		fragments_follow(cpu, config);
+	FORGET_ADDRESSES(cpu, config);
+	if (!hook_takes(frame, cpu, config))
+		return VERDICT_UNDECIDED;
+	if (unlikely(may_be_control(&pkt->tuple, frame_direction(frame)))) {
+		if (is_for_tc(frame, cpu))
+			return VERDICT_UNDECIDED;
+		if (control_admits(frame, cpu, config))
+			return frame.hook == HOOK_TC_EGRESS
+				       ? VERDICT_PASS
+				       : bypass(frame, cpu, config, OTHER_CONTROL, VERDICT_PASS);
+	}
+	return frame.hook == HOOK_TC_EGRESS ? pipeline_outbound(frame, cpu, config)
+					    : pipeline_inbound(frame, cpu, config);
+}

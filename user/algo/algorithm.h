@@ -1,0 +1,69 @@
+/*
+ * The controller's side of each algorithm in weir/algorithm.h. Nothing here needs the kernel.
+ *
+ * Like user/policy, whose rules it checks, this folder is below the datapath.
+ */
+#pragma once
+
+#include "algo/request.h"
+#include "policy/policy.h"
+
+/* A rule's own rate and burst, or an override's. */
+struct allowance {
+	struct rate rate;
+	uint64_t burst;
+	const struct rule *rule; /* for its algorithm, and the keys of that */
+};
+
+struct moment {
+	uint64_t boot_ns;
+	uint64_t utc_ns;
+};
+
+struct key_usage;
+
+struct algorithm_ops {
+	/* Why `burst` has no effect with it, as the end of a sentence; NULL if it has one. */
+	const char *without_burst;
+	/* For the rule's own rate and each override's. NULL if any will do. */
+	int (*check_rate)(const struct rule *rule, const struct rate *rate, struct error *err);
+	/* A rate other than 0, for people. The caller frees it. */
+	char *(*describe)(const struct allowance *allowance);
+
+	/* The low bits of a TAT that it keeps for itself. */
+	uint16_t tat_bits;
+	/* The words of a key's extension. An algorithm that has this counts whole units. */
+	uint32_t (*extension_words)(const struct rule *rule);
+	/* Fills in the fields of `target` that only this algorithm reads. May be NULL. */
+	void (*compile)(const struct rule *rule, struct rule_config *target);
+	/* Starts the token clock of a limit that has its burst and nothing else yet. */
+	void (*start)(struct limit *limit, const struct allowance *allowance, struct moment now);
+
+	/* What a key has used. The request is for one usual packet, on a copy of the key's slot. */
+	struct key_usage (*read)(const struct request *key);
+};
+
+#define ALGORITHM_OPS(NAME, name, word) extern const struct algorithm_ops name##_ops;
+ALGORITHMS(ALGORITHM_OPS)
+#undef ALGORITHM_OPS
+
+/* As the kernel has it: ALGORITHM_WARM_UP for a token bucket with that key. */
+enum algorithm algorithm_of(const struct rule *rule);
+const struct algorithm_ops *algorithm_ops(enum algorithm algorithm);
+const struct algorithm_ops *rule_ops(const struct rule *rule);
+
+/* A packet, byte or connection of the rule is 2^this tokens. */
+unsigned int algorithm_cost_shift(const struct rule *rule);
+uint32_t algorithm_extension_words(const struct rule *rule);
+
+/* For `start`. With a rate of 0 the token clock stands still. */
+void clock_run_evenly(struct limit *limit, uint64_t tokens, uint64_t period_ns);
+void clock_run_in_jumps(struct limit *limit, uint64_t tokens, uint64_t window_ns,
+			struct moment now);
+uint64_t allowance_tokens(const struct allowance *allowance);
+
+/* For `check_rate`. */
+int check_rate_is_whole(const struct rule *rule, const struct rate *rate, struct error *err);
+int check_rate_over_span(const struct rate *rate, const char *key, uint64_t span_ns,
+			 struct error *err);
+int check_period_for_fleet(const struct rule *rule, const struct rate *rate, struct error *err);

@@ -1,0 +1,14 @@
+/* Which features of weir/features.h a policy needs. Needs no kernel. */
+#pragma once
+
+#include "policy/policy.h"
+#include "weir/config.h"
+
+/* `previous` is the config in force, or NULL. */
+uint64_t features_of(const struct policy *policy, const struct config *previous, bool replay);
+
+/* Whether all packets that the drop cache takes for equal match the rule alike. */
+bool rule_is_cacheable(const struct rule *rule);
+
+/* Whether what it does to a packet needs an skb, and so must be done at tc. */
+bool rule_needs_skb(const struct rule *rule);
