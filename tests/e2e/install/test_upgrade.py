@@ -18,8 +18,6 @@ RELEASE = "7277acf"
 ALLOWED, OVERRIDDEN = "10.3.0.1", "10.4.0.1"
 
 
-
-
 @pytest.fixture(scope="session")
 def release(source_tree, tmp_path_factory):
     """The release's own program, built from the history."""

@@ -30,7 +30,7 @@ def packet_to(link, source, data, with_options=False, **fields):
     return ip(source, link.server_ip[family], UDP, udp(1000 + len(data), PORT, data), **fields)
 
 
-def test_verdicts_and_bytes_do_not_depend_on_the_mode(weir, link, mode):
+def test_verdicts_and_bytes_do_not_depend_on_the_mode(weir, link, probe, mode):
     chance = random.Random(1)
     frames, arrivals, seen, size = [], [], Counter(), Counter()
     for number in range(300):
@@ -47,7 +47,7 @@ def test_verdicts_and_bytes_do_not_depend_on_the_mode(weir, link, mode):
 
     weir.start({"proto": "udp", "port": PORT, "rate": "1/hour", "burst": BURST}, mode=mode)
     receiver = udp_socket(link.server, "::", PORT)
-    send_frames(link, frames)
+    probe.deliver(frames)  # in order, since which of them pass depends on it
     assert weir.judged(300) == (4 * BURST, 300 - 4 * BURST)
     assert weir.counts(unit="bytes") == (size[True], size[False])
     assert sorted(receive(receiver, len(arrivals))) == sorted(arrivals)
