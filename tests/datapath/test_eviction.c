@@ -66,16 +66,7 @@ static struct simulator *open_with(const char *limit, unsigned int max_sources)
 
 static bool passes(struct simulator *simulator, uint32_t source, uint64_t after_ns)
 {
-	uint8_t data[RIG_FRAME_BYTES];
-	struct simulated_frame frame = {data, sizeof(data), sizeof(data), START_NS + after_ns,
-					RULE_IN};
-	struct error err;
-	bool passed;
-
-	rig_frame(data, source, 0);
-	if (simulator_judge(simulator, &frame, &passed, &err))
-		fail_msg("%s", err.text);
-	return passed;
+	return rig_passes(simulator, source, 0, START_NS + after_ns);
 }
 
 /* The number of a packet's source, within its stream. */

@@ -178,19 +178,6 @@ static void controller_keeps_idle_keys_ahead_of_a_wrapping_token_clock(void **st
 	datapath_close(rig.datapath);
 }
 
-static bool passes_at(struct simulator *simulator, uint32_t source, uint64_t now_ns)
-{
-	uint8_t data[RIG_FRAME_BYTES];
-	struct simulated_frame frame = {data, sizeof(data), sizeof(data), now_ns, RULE_IN};
-	struct error err;
-	bool passed;
-
-	rig_frame(data, source, 0);
-	if (simulator_judge(simulator, &frame, &passed, &err))
-		fail_msg("%s", err.text);
-	return passed;
-}
-
 /* With no controller. Source `i` is banned, and source 256 + `i` let past a ban, until ends_ns[i].
  */
 static void bans_and_allows_end_on_time_and_never_come_round(void **state)
@@ -224,8 +211,8 @@ static void bans_and_allows_end_on_time_and_never_come_round(void **state)
 		for (uint32_t i = 0; i < ARRAY_SIZE(ends_ns); i++) {
 			bool holds = times_ns[at] < ends_ns[i];
 
-			assert_int_equal(passes_at(simulator, i, times_ns[at]), !holds);
-			assert_int_equal(passes_at(simulator, 256 + i, times_ns[at]), holds);
+			assert_int_equal(rig_passes(simulator, i, 0, times_ns[at]), !holds);
+			assert_int_equal(rig_passes(simulator, 256 + i, 0, times_ns[at]), holds);
 		}
 	}
 	simulator_close(simulator);

@@ -40,15 +40,8 @@ static struct key_usage read_at(const struct datapath *datapath, uint64_t hash, 
 static bool passes(struct simulator *simulator, uint64_t now_ns)
 {
 	static uint32_t calls;
-	uint8_t data[RIG_FRAME_BYTES];
-	struct simulated_frame frame = {data, sizeof(data), sizeof(data), now_ns, RULE_IN};
-	struct error err;
-	bool passed;
 
-	rig_frame(data, 7, calls++);
-	if (simulator_judge(simulator, &frame, &passed, &err))
-		fail_msg("%s", err.text);
-	return passed;
+	return rig_passes(simulator, 7, calls++, now_ns);
 }
 
 static void check_readings(const char *keys, struct simulator *simulator)

@@ -60,6 +60,19 @@ void rig_frame(uint8_t frame[RIG_FRAME_BYTES], uint32_t source, uint32_t call)
 	memcpy(frame + 26, addresses, sizeof(addresses));
 }
 
+bool rig_passes(struct simulator *simulator, uint32_t source, uint32_t call, uint64_t now_ns)
+{
+	uint8_t data[RIG_FRAME_BYTES];
+	struct simulated_frame frame = {data, sizeof(data), sizeof(data), now_ns, RULE_IN};
+	struct error err;
+	bool passed;
+
+	rig_frame(data, source, call);
+	if (simulator_judge(simulator, &frame, &passed, &err))
+		fail_msg("%s", err.text);
+	return passed;
+}
+
 static void *send_packets(void *data)
 {
 	uint8_t frame[RIG_FRAME_BYTES];

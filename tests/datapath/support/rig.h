@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "datapath/private.h"
+#include "datapath/simulator.h"
 
 #define RIG_FRAME_BYTES 64
 #define RIG_IFINDEX	1 /* where a test run says that its packet came in */
@@ -23,6 +24,9 @@ void rig_need_root(void);
 
 /* A SYN of 50 bytes from 10.0.0.0 plus `source`. Each `call` is another connection. */
 void rig_frame(uint8_t frame[RIG_FRAME_BYTES], uint32_t source, uint32_t call);
+
+/* Whether the simulator passes that frame, coming in at that time. */
+bool rig_passes(struct simulator *simulator, uint32_t source, uint32_t call, uint64_t now_ns);
 
 /* The program is loaded with `features`, which must cover every policy of the test. */
 void rig_open(struct rig *rig, const char *policy, uint64_t features);
