@@ -39,7 +39,7 @@ GLOBAL int account_excess(struct cpu_state *cpu, const struct rule_config *rule)
 	return 0;
 }
 
-/* Of a packet that is dropped, a rule that only counts still counts it, and none stays charged. */
+/* Counts a packet in one rule. A dropped one is refunded, and counted only as excess. */
 INLINE void account_check(struct cpu_state *cpu, const struct config *config,
 			  const struct check *check, bool passes)
 {
@@ -58,7 +58,7 @@ INLINE void account_check(struct cpu_state *cpu, const struct config *config,
 		account_charge(cpu, config, check);
 }
 
-/* Returns whether more are left. */
+/* Accounts for one check past the first INLINE_RULES, and says whether more are left. */
 GLOBAL int account_next_check(struct cpu_state *cpu, const struct config *config, bool passes)
 {
 	if (!cpu || !config)

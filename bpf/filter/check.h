@@ -34,7 +34,7 @@ INLINE const struct rule_config *check_open(const struct config *config, struct 
 	return rule;
 }
 
-/* All that comes before the rule's limit. CHECK_PENDING leaves the packet to that. */
+/* Exemptions, overrides, bans and fleet leases. CHECK_PENDING means that the limit decides. */
 INLINE enum check_state check_start(struct cpu_state *cpu, const struct config *config,
 				    const struct rule_config *rule, struct check *check)
 {

@@ -127,7 +127,7 @@ GLOBAL __u64 key_earns_slot(struct cpu_state *cpu, const struct rule_config *rul
 		       : 0;
 }
 
-/* They are charged as if all had come as early as they can have. */
+/* Moves a new key's TAT back, as if its untracked packets had all come when the epoch began. */
 GLOBAL int key_backdate(const struct rule_config *rule, const struct limit *limit,
 			struct check *check, __u64 now_ns)
 {

@@ -86,7 +86,7 @@ INLINE void keep_by_files(struct rule_set *set, struct cpu_state *cpu, const str
 		REPEAT_FOR_RULES(files_try_next(set, cpu, config, direction));
 }
 
-/* The same for payloads, and cpu->evaluation.unasked. */
+/* Tries the payload of the next rule of cpu->residual, and says whether more are left. */
 INLINE bool payloads_try_next(struct frame frame, struct cpu_state *cpu,
 			      const struct config *config)
 {
