@@ -58,6 +58,7 @@ $(BUILD)/user/%.o: user/%.c
 
 $(BUILD)/user/datapath/programs/programs.o: $(BUILD)/generated/weir.skel.h \
 	$(BUILD)/generated/common.skel.h
+$(BUILD)/user/datapath/maps/sockets.o: $(BUILD)/generated/udp_sockets.skel.h
 $(BUILD)/user/datapath/programs/roots.o: $(BUILD)/generated/root.skel.h
 
 # So that `make install` with another SYSCONFDIR than the build's installs a program that knows it.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "conntrack/connlimit_table.h"
+#include "filter/control_limits.h"
 #include "filter/resize.h"
 
 /* A TAT that is this far behind is moved up, so that the token clock cannot wrap around to it. */
@@ -44,19 +45,36 @@ GLOBAL int job_sweep(const struct rule_config *rule, __u32 line, __u32 way)
 /* What the table has learnt by itself is newer. */
 GLOBAL int job_add_flow(__u64 hash, __u64 entry)
 {
-	const struct table_ref *table = &global.job.to;
+	const struct maintenance_job *job = &global.job;
+	bool is_client = flow_state(entry) == FLOW_KNOWN;
 	__u64 now_ns = clock_exact_ns();
+	__u64 own = lookup_read(is_client ? table_find(&job->to, CLASS_KNOWN, hash)
+					  : table_find(&job->to, CLASS_FLOWS, hash));
 
-	return !(entry & flow_live_mask(entry, now_ns)) || flow_read(table, hash, now_ns) ||
-	       flow_try_put(table, hash, entry, now_ns);
+	if (!flow_unless_expired(entry, now_ns))
+		return true;
+	if (!is_client)
+		return flow_unless_expired(own, now_ns) ||
+		       flow_try_put(&job->to, hash, 0, entry, now_ns);
+	return (own && flow_age_ticks(own, now_ns) <= flow_age_ticks(entry, now_ns)) ||
+	       flow_age_ticks(entry, now_ns) >= job->known_ticks ||
+	       known_try_put(&job->to, hash, entry, now_ns, job->known_ticks);
+}
+
+INLINE const struct table_set *job_source_line(__u32 line)
+{
+	const struct table_ref *from = &global.job.from;
+
+	if (from->size_class == CLASS_KNOWN)
+		return table_line(from, CLASS_KNOWN, line);
+	return from->size_class == CLASS_FLOWS ? table_line(from, CLASS_FLOWS, line)
+					       : table_line(from, CLASS_KEYS, line);
 }
 
 GLOBAL int job_migrate(const struct rule_config *rule, __u32 line, __u32 way)
 {
 	const struct maintenance_job *job = &global.job;
-	const struct table_set *set = job->kind == JOB_MIGRATE_FLOWS
-					      ? table_line(&job->from, CLASS_FLOWS, line)
-					      : table_line(&job->from, CLASS_KEYS, line);
+	const struct table_set *set = job_source_line(line);
 	__u64 hash, at = bounded(way, SET_WAYS);
 
 	if (!rule || !set || !set->tags[at])
@@ -120,6 +138,8 @@ INLINE bool job_do_item(const struct config *config, __u32 item)
 
 	if (job->kind == JOB_ADD_FLOWS)
 		return job_add_flow(flow->hash, flow->entry);
+	if (job->kind == JOB_ADD_NEIGHBOURS)
+		return neighbour_add(&job->to, flow->hash, clock_exact_ns());
 	if (!HAS(FEATURE_HEAVY_KEYS))
 		return true;
 	done = job_raise(rule, debt);
@@ -128,7 +148,7 @@ INLINE bool job_do_item(const struct config *config, __u32 item)
 
 INLINE bool job_do_line(const struct config *config, __u32 line)
 {
-	const struct rule_config *rule = &config->rules[bounded(global.job.rule, RULE_CONFIGS)];
+	const struct rule_config *rule = &config->rules[bounded(global.job.rule, MAX_RULES)];
 
 	for (__u32 way = 0; way < SET_WAYS; way++)
 		if (!(global.job.kind == JOB_SWEEP_KEYS ? job_sweep(rule, line, way)
@@ -147,7 +167,8 @@ INLINE void maintenance_step(void)
 	if (!cpu)
 		return;
 	WRITE_ONCE(cpu->in_maintenance, true);
-	if (job->kind == JOB_ADD_FLOWS || job->kind == JOB_RAISE_DEBTS
+	if (job->kind == JOB_ADD_FLOWS || job->kind == JOB_ADD_NEIGHBOURS ||
+			    job->kind == JOB_RAISE_DEBTS
 		    ? job_do_item(config, job->next)
 		    : job_do_line(config, job->next))
 		job->next++;

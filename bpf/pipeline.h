@@ -3,12 +3,13 @@
 
 #include "action/handover.h"
 #include "conntrack/connlimit.h"
-#include "conntrack/exemptions.h"
+
 #include "conntrack/fragments.h"
-#include "conntrack/learn.h"
+#include "conntrack/tracker.h"
 #include "filter/accounting.h"
 #include "filter/control.h"
 #include "filter/lists.h"
+#include "filter/own_flows.h"
 #include "filter/residual.h"
 
 /* Whether XDP may only drop this packet, and must else leave it as it is for tc to judge. */
@@ -60,16 +61,20 @@ INLINE bool hook_takes(struct frame frame, struct cpu_state *cpu, const struct c
 INLINE enum verdict filter(struct frame frame, struct cpu_state *cpu, const struct config *config)
 {
 	classify(frame, cpu, config);
-	if (rule_set_is_empty(&cpu->evaluation.unasked))
-		return is_for_tc(frame, cpu) ? VERDICT_UNDECIDED : VERDICT_PASS;
-	return rules_apply(frame, cpu, config, is_for_tc(frame, cpu));
+	if (!rule_set_is_empty(&cpu->evaluation.unasked))
+		return rules_apply(frame, cpu, config, is_for_tc(frame, cpu));
+	if (frame.hook != HOOK_TC_EGRESS && unlikely(READ_ONCE(cpu->packet.control)))
+		return bypass(frame, cpu, config, OTHER_CONTROL, VERDICT_PASS);
+	return is_for_tc(frame, cpu) ? VERDICT_UNDECIDED : VERDICT_PASS;
 }
 
-/* The lists, with the bans that rules have given for all traffic. */
+/* The lists, with the bans that rules have given for all traffic. None drops control traffic. */
 INLINE enum listing source_listing(struct cpu_state *cpu, const struct config *config)
 {
 	enum listing listing = lists_lookup(cpu, config, &cpu->packet.tuple.source);
 
+	if (unlikely(cpu->packet.control))
+		return listing == LISTING_ALLOWED ? listing : LISTING_NONE;
 	if (HAS(FEATURE_WIDE_BANS) &&
 	    (listing == LISTING_NONE || listing == LISTING_IN_DENY_FILE) &&
 	    wide_ban_holds(cpu, config))
@@ -88,7 +93,7 @@ INLINE enum verdict pipeline_inbound(struct frame frame, struct cpu_state *cpu,
 			      listing == LISTING_DENIED ? OTHER_DENIED : OTHER_BANNED,
 			      VERDICT_DROP);
 	if (HAS(FEATURES_OF_EXEMPTIONS))
-		exemptions_find(frame, cpu, config);
+		tracker_receive(frame, cpu, config);
 	if (unlikely(listing == LISTING_IN_DENY_FILE) &&
 	    !(cpu->packet.exemptions & EXEMPTION_REPLY))
 		return bypass(frame, cpu, config, OTHER_DENIED, VERDICT_DROP);
@@ -96,9 +101,9 @@ INLINE enum verdict pipeline_inbound(struct frame frame, struct cpu_state *cpu,
 	if (unlikely(listing == LISTING_ALLOWED))
 		verdict = bypass(frame, cpu, config, OTHER_ALLOWED, VERDICT_PASS);
 	else if ((verdict = filter(frame, cpu, config)) == VERDICT_PASS)
-		connlimit_follow(cpu, config, INBOUND);
-	if (verdict == VERDICT_PASS && HAS(FEATURE_REPLIES))
-		learn_inbound(frame, cpu, config);
+		connlimit_follow(cpu, config, INBOUND, tracker_saw_open(cpu));
+	if (verdict == VERDICT_PASS)
+		tracker_admit(frame, cpu, config);
 	return verdict;
 }
 
@@ -108,16 +113,23 @@ INLINE enum verdict pipeline_outbound(struct frame frame, struct cpu_state *cpu,
 	bool is_allowed =
 		HAS(FEATURE_OUTBOUND | FEATURE_CONNECTIONS) &&
 		lists_lookup(cpu, config, &cpu->packet.tuple.destination) == LISTING_ALLOWED;
+	bool is_open;
 
 	if (HAS(FEATURE_OUTBOUND) && is_allowed)
 		bypass(frame, cpu, config, OTHER_ALLOWED, VERDICT_PASS);
 	else if (HAS(FEATURE_OUTBOUND) && filter(frame, cpu, config) == VERDICT_DROP)
 		return VERDICT_DROP;
-	if (HAS(FEATURES_OF_EXEMPTIONS))
-		learn_outbound(frame, cpu, config);
+	is_open = HAS(FEATURES_OF_EXEMPTIONS) && tracker_send(frame, cpu, config);
 	if (!is_allowed)
-		connlimit_follow(cpu, config, OUTBOUND);
+		connlimit_follow(cpu, config, OUTBOUND, is_open);
 	return VERDICT_PASS;
+}
+
+INLINE void packet_set_charges(struct packet *pkt)
+{
+	pkt->charges[0] = pkt->charges[BASIS_NEEDS_FIRST_FRAGMENT] = pkt->segments;
+	pkt->charges[BASIS_BYTES] = pkt->charges[BASIS_NEEDS_FIRST_FRAGMENT | BASIS_BYTES] =
+		pkt->bytes;
 }
 
 /* The stages, in order. VERDICT_UNDECIDED for a packet that is another hook's to judge. */
@@ -126,27 +138,30 @@ INLINE enum verdict pipeline(struct frame frame, struct cpu_state *cpu, __u64 ge
 	enum parsed parsed = parse(frame, cpu);
 	struct packet *pkt = &cpu->packet;
 	const struct config *config;
+	enum verdict verdict;
 
 	if (likely(parsed == PARSED_IP) && drop_cache_drops(frame, cpu, generation))
 		return VERDICT_DROP;
 	config = config_of(generation);
 	if (unlikely(parsed != PARSED_IP))
 		return bypass_unparsed(frame, cpu, config, parsed);
-	if (HAS(FEATURE_INTERFACES | FEATURE_ESTABLISHED | FEATURE_ONGOING))
+	if (HAS(FEATURE_INTERFACES))
 		interface_identify(pkt);
+	packet_set_charges(pkt);
 	if (unlikely(is_fragment(pkt)))
-		fragments_follow(cpu, config);
+		fragments_follow(cpu, config, frame_direction(frame));
 	FORGET_ADDRESSES(cpu, config);
 	if (!hook_takes(frame, cpu, config))
 		return VERDICT_UNDECIDED;
-	if (unlikely(may_be_control(&pkt->tuple, frame_direction(frame)))) {
-		if (is_for_tc(frame, cpu))
-			return VERDICT_UNDECIDED;
-		if (control_admits(frame, cpu, config))
-			return frame.hook == HOOK_TC_EGRESS
-				       ? VERDICT_PASS
-				       : bypass(frame, cpu, config, OTHER_CONTROL, VERDICT_PASS);
-	}
-	return frame.hook == HOOK_TC_EGRESS ? pipeline_outbound(frame, cpu, config)
-					    : pipeline_inbound(frame, cpu, config);
+	if (may_be_own(&pkt->tuple) && is_own(cpu, frame_direction(frame)))
+		return frame.hook == HOOK_TC_EGRESS
+			       ? VERDICT_PASS
+			       : bypass(frame, cpu, config, OTHER_CONTROL, VERDICT_PASS);
+	if (unlikely(may_be_control(config, &pkt->tuple)))
+		control_recognise(frame, cpu, config);
+	verdict = frame.hook == HOOK_TC_EGRESS ? pipeline_outbound(frame, cpu, config)
+					       : pipeline_inbound(frame, cpu, config);
+	if (verdict == VERDICT_PASS && unlikely(is_fragment(&cpu->packet)))
+		fragments_admit(cpu, config, frame_direction(frame));
+	return verdict;
 }

@@ -13,7 +13,7 @@ _weir() {
 		COMPREPLY=()
 		cur=${cur#*=}
 		_filedir
-	elif [[ ${COMPREPLY[0]-} == *= ]]; then
+	elif [[ ${COMPREPLY[0]-} == *[=/] ]]; then
 		compopt -o nospace
 	fi
 }

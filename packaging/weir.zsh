@@ -12,7 +12,7 @@ if [[ $found[1] == :files ]]; then
 fi
 
 for line in $found; do
-	if [[ ${line%%$'\t'*} == *= ]]; then
+	if [[ ${line%%$'\t'*} == *[=/] ]]; then
 		keys+=(${line/$'\t'/:})
 	else
 		others+=(${line/$'\t'/:})

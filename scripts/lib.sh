@@ -11,7 +11,8 @@ BUILD_PACKAGES=(make gcc libc6-dev clang llvm bpftool pkg-config libbpf-dev liby
 # shellcheck disable=SC2034 # each script takes the lists that it needs
 {
 	TEST_PACKAGES=(libcmocka-dev python3-pytest iproute2 ethtool curl sudo redis-server
-		openssl libfaketime python3-pytest-xdist nftables iptables ufw nginx prometheus)
+		openssl libfaketime python3-pytest-xdist nftables iptables ufw nginx prometheus
+		python3-yaml)
 	TEST_PACKAGES+=(git build-essential debhelper lintian systemd man-db zsh bash-completion)
 	TEST_PACKAGES+=(tmux tcpdump strace)
 	BENCH_PACKAGES=(python3 iproute2 redis-server nftables iptables nginx wrk)

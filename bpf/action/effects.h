@@ -1,8 +1,8 @@
 /* What rules do to a packet besides dropping it: marks, delays, and the limit on rejections. */
 #pragma once
 
-#include "filter/algorithms.h"
 #include "lib/frame.h"
+#include "lib/throttle.h"
 
 INLINE void effects_add_mark(struct effects *effects, const struct rule_config *rule)
 {
@@ -16,22 +16,12 @@ INLINE void effects_add_delay(struct effects *effects, __u64 delay_ns)
 	effects->delay_ns = larger(effects->delay_ns, delay_ns);
 }
 
+#define REJECTIONS ((struct throttle){.a_second = 200, .burst = 50})
+
 /* Whether the built-in limit on answers has room for one. */
-GLOBAL int rejection_take(struct cpu_state *cpu, const struct config *config, bool charging)
+INLINE bool rejection_has_room(const struct cpu_state *cpu)
 {
-	struct request req = {.cost = 1ull << PACKET_SHIFT,
-
-			      .tat = &global.rejections,
-			      .seen = READ_ONCE(global.rejections)};
-
-	if (!cpu || !config)
-		return false;
-	req.limit = &config->rules[RULE_REJECTIONS].limit;
-	request_set_time(&req, cpu->clock.now_ns);
-	if (bucket_decide(&req, &cpu->clock) == OUTCOME_ADMITTED)
-		return !charging || request_store(&req);
-	tat_mark_refused(&req);
-	return false;
+	return throttle_next(REJECTIONS, READ_ONCE(global.rejections), cpu->clock.now_ns);
 }
 
 /* For a packet that passes at tc. */

@@ -5,22 +5,20 @@
  */
 #pragma once
 
-#include "conntrack/replies.h"
 #include "filter/classifier.h"
-
-#define ICMPV6_UNREACHABLE 1
+#include "lib/icmp.h"
 
 /* Generic XDP sees the answers that weir sends inwards, and only tc can tell them from others. */
 INLINE bool may_be_own_answer(const struct packet *pkt, const struct config *config)
 {
 	const struct tuple *tuple = &pkt->tuple;
-	__u8 unreachable = tuple->family == FAMILY_IPV4 ? ICMPV4_UNREACHABLE : ICMPV6_UNREACHABLE;
+
 	const struct interface_info *info;
 
 	if (!HAS(FEATURE_REJECT) || ~config->features & (FEATURE_REJECT | FEATURE_OUTBOUND))
 		return false;
 	if (tuple->proto == IPPROTO_TCP ? !(tuple->tcp_flags & TCP_RST)
-					: !is_icmp(tuple) || tuple->icmp_type != unreachable)
+					: !is_icmp_unreachable(tuple))
 		return false;
 	info = interface_find(pkt->ifindex);
 	return info && info->ingress == INGRESS_GENERIC;

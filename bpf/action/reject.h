@@ -9,13 +9,12 @@
 #include "action/effects.h"
 #include "action/handover.h"
 #include "action/reshape.h"
-#include "filter/control.h"
 
-#define ICMPV4_SOURCE_QUENCH	   4
-#define ICMPV4_REDIRECT		   5
-#define ICMPV4_PROHIBITED	   13
-#define ICMPV6_PROHIBITED	   1
-#define ICMPV6_FIRST_INFORMATIONAL 128
+#define ICMPV4_SOURCE_QUENCH 4
+#define ICMPV4_REDIRECT	     5
+#define ICMPV4_PROHIBITED    13
+#define ICMPV6_PROHIBITED    1
+#define ND_REDIRECT	     137
 
 #define IPV4_DONT_FRAGMENT 0x4000
 #define ANSWER_HOP_LIMIT   64
@@ -73,7 +72,9 @@ INLINE bool may_answer(const struct packet *pkt)
 {
 	const struct tuple *tuple = &pkt->tuple;
 
-	if (pkt->flags & PACKET_LATER_FRAGMENT || !is_one_host(tuple->family, &tuple->source) ||
+	/* Labels lead one way only. */
+	if (pkt->flags & PACKET_LATER_FRAGMENT || pkt->has_labels ||
+	    !is_one_host(tuple->family, &tuple->source) ||
 	    !is_one_host(tuple->family, &tuple->destination))
 		return false;
 	if (tuple->proto == IPPROTO_TCP)
@@ -94,7 +95,8 @@ INLINE bool reject_decide(struct frame frame, struct cpu_state *cpu)
 		if (!ethernet || (ethernet->h_dest[0] | ethernet->h_source[0]) & 1)
 			return false;
 	}
-	return may_answer(&cpu->packet) && rejection_take(cpu, config_of(global.generation), true);
+	return may_answer(&cpu->packet) &&
+	       throttle_take(REJECTIONS, &global.rejections, cpu->clock.now_ns);
 }
 
 INLINE __u16 checksum_of(void *data, __u32 size, __u32 seed)

@@ -2,10 +2,10 @@
  * Follows the TCP connections of `connections` rules, and moves each between the cells of its key.
  *
  * A SYN is counted for a few seconds, and a completed handshake until the connection is idle. What
- * leaves this host is believed. An inbound FIN or RST ends the count only with exactly the sequence
- * number that is due, and the connection is counted again if this side goes on sending. A handshake
- * can go on after a RST, since a wrong ACK draws one. So a RST only makes its count time out, and
- * it must be admitted again to complete.
+ * leaves this host is believed. An inbound FIN ends nothing, since this host may go on serving. An
+ * inbound RST ends the count only with exactly the sequence number that is due, and the connection
+ * is counted again if this side goes on sending. A handshake can go on after a RST, since a wrong
+ * ACK draws one. So a RST only makes its count time out, and it must be admitted again to complete.
  */
 #pragma once
 
@@ -15,20 +15,14 @@
 /* What a packet that has passed means for a connection. */
 struct segment_facts {
 	__u8 outbound;
-	__u8 established;    /* for one that leaves */
-	__u8 ends_handshake; /* for one that comes in */
+	__u8 established; /* as the connection tracker has it */
 	__u8 from_opener;
 	__u8 may_adopt; /* one that has no word */
 };
 
-INLINE __u32 payload_bytes(const struct packet *pkt)
-{
-	return pkt->end_offset > pkt->payload_offset ? pkt->end_offset - pkt->payload_offset : 0;
-}
-
 /*
- * `due` is the number after the opener's SYN, in either direction. That the ports have the entry of
- * a connection proves nothing alone: it may be that of the one before.
+ * `due` is the number after the opener's SYN, in either direction. The answerer's bare ACK proves
+ * nothing: a forged SYN draws one from an earlier connection on these ports.
  */
 INLINE enum connlimit_state state_after_opening(const struct packet *pkt,
 						const struct segment_facts *facts, __u32 due)
@@ -38,8 +32,7 @@ INLINE enum connlimit_state state_after_opening(const struct packet *pkt,
 	if (pkt->tuple.tcp_flags & TCP_RST)
 		return facts->outbound || number == due ? CONNLIMIT_ABORTED : CONNLIMIT_OPENING;
 	if (facts->from_opener)
-		return facts->outbound || facts->ends_handshake ? CONNLIMIT_OPEN
-								: CONNLIMIT_OPENING;
+		return facts->outbound || facts->established ? CONNLIMIT_OPEN : CONNLIMIT_OPENING;
 	return facts->established && (payload_bytes(pkt) || (__s32)(number - due) > 0)
 		       ? CONNLIMIT_OPEN
 		       : CONNLIMIT_OPENING;
@@ -48,11 +41,12 @@ INLINE enum connlimit_state state_after_opening(const struct packet *pkt,
 INLINE enum connlimit_state state_after(const struct packet *pkt, const struct segment_facts *facts,
 					__u64 word, __u32 *due)
 {
-	__u32 payload = payload_bytes(pkt);
 	enum connlimit_state state = connlimit_state(word);
 	__u8 flags = pkt->tuple.tcp_flags;
 
 	*due = (__u32)(word >> 32);
+	if (flags & TCP_SYN)
+		return state;
 	if (state == CONNLIMIT_OPENING) {
 		state = state_after_opening(pkt, facts, *due);
 		if (state != CONNLIMIT_OPEN)
@@ -62,20 +56,35 @@ INLINE enum connlimit_state state_after(const struct packet *pkt, const struct s
 	if (!facts->outbound) {
 		if (state != CONNLIMIT_OPEN || pkt->sequence != *due)
 			return state;
-		*due += payload;
-		return flags & TCP_RST	 ? CONNLIMIT_PEER_RESET
-		       : flags & TCP_FIN ? CONNLIMIT_PEER_DONE
-					 : state;
+		*due += payload_bytes(pkt) + (flags & TCP_FIN);
+		return flags & TCP_RST ? CONNLIMIT_PEER_RESET : state;
 	}
 	if (flags & (TCP_FIN | TCP_RST))
 		return state == CONNLIMIT_NONE ? state : CONNLIMIT_CLOSED;
 	if (flags & TCP_ACK && (state != CONNLIMIT_OPEN || (__s32)(pkt->acknowledged - *due) > 0))
 		*due = pkt->acknowledged;
 	if (!facts->established || state == CONNLIMIT_CLOSED ||
-	    (state == CONNLIMIT_PEER_DONE && !payload) ||
+
 	    (state == CONNLIMIT_NONE && !facts->may_adopt))
 		return state;
 	return CONNLIMIT_OPEN;
+}
+
+/*
+ * Marks a handshake once its answer has left. If the opener goes on and no answer was seen, weir
+ * sees only one half of the connection, and cannot count it. The controller then says so.
+ */
+INLINE __u64 answer_follow(const struct cpu_state *cpu, const struct rule_config *rule,
+			   const struct segment_facts *facts, __u64 word)
+{
+	const struct packet *pkt = &cpu->packet;
+
+	if (facts->outbound || word & CONNECTION_ANSWERED)
+		return CONNECTION_ANSWERED;
+	if (facts->from_opener && pkt->sequence == word >> 32 &&
+	    (pkt->tuple.tcp_flags & (TCP_ACK | TCP_RST)) == TCP_ACK)
+		global.one_sided_ns[bounded(rule->counters, COUNTER_IDS)] = cpu->clock.now_ns;
+	return 0;
 }
 
 /* Positive if it has added a check, which is to move the count; negative after a race. */
@@ -96,8 +105,7 @@ GLOBAL int connlimit_update(struct cpu_state *cpu, const struct config *config,
 	if (check->override & OVERRIDE_UNLIMITED)
 		return 0;
 	word = connlimit_read(cpu, config, rule);
-	facts->ends_handshake = connlimit_state(word) == CONNLIMIT_OPENING && !facts->outbound &&
-				handshake_ends(cpu, config);
+
 	state = state_after(&cpu->packet, facts, word, &due);
 	cell = word & CONNECTION_CELL;
 	if (state != connlimit_state(word) || (state == CONNLIMIT_OPEN && facts->outbound))
@@ -105,12 +113,14 @@ GLOBAL int connlimit_update(struct cpu_state *cpu, const struct config *config,
 	next = state == CONNLIMIT_ABORTED ? connlimit_word(due, CONNLIMIT_OPENING,
 							   cell_expired(rule, cpu->clock.now_ns))
 					  : connlimit_word(due, state, cell);
+	if (connlimit_state(next) == CONNLIMIT_OPENING)
+		next |= answer_follow(cpu, rule, facts, word);
 	if (state == CONNLIMIT_NONE || next == word)
 		return 0;
 	if (!connlimit_write(cpu, config, rule, word, next))
 		return -1;
 	from = connlimit_is_counted(cpu, rule, word) ? word & CONNECTION_CELL : 0;
-	if ((__u32)next == (__u32)word || (!from && state != CONNLIMIT_OPEN))
+	if (!((__u32)(next ^ word) & ~CONNECTION_ANSWERED) || (!from && state != CONNLIMIT_OPEN))
 		return 0;
 	check->from_cell = from;
 	check->to_cell = state == CONNLIMIT_OPEN ? cell : 0;
@@ -118,22 +128,33 @@ GLOBAL int connlimit_update(struct cpu_state *cpu, const struct config *config,
 	return (int)++cpu->evaluation.count;
 }
 
+/* Takes the next rule out of cpu->scratch, and says whether more are left. */
+GLOBAL int connlimit_update_next(struct cpu_state *cpu, const struct config *config,
+				 struct segment_facts *facts)
+{
+	__u32 index;
+
+	if (!cpu)
+		return false;
+	index = rule_set_pop(&cpu->scratch);
+	if (connlimit_update(cpu, config, facts, index) < 0)
+		connlimit_update(cpu, config, facts, index);
+	return !rule_set_is_empty(&cpu->scratch);
+}
+
 /* Goes through the rules that count connections which were opened in this direction. */
 GLOBAL int connlimit_update_all(struct cpu_state *cpu, const struct config *config, __u32 opened,
 				struct segment_facts *facts)
 {
 	enum direction direction = (enum direction)bounded(opened, DIRECTION_COUNT);
-	__u32 index;
-
 	if (!cpu || !config)
 		return 0;
 	classify_headers(&cpu->scratch, config, &cpu->packet, direction);
 	rule_set_keep(&cpu->scratch, &config->of_connections);
 	if (HAS(FEATURE_RULE_FILES))
 		keep_by_files(&cpu->scratch, cpu, config, direction);
-	FOR_EACH_RULE(index, &cpu->scratch)
-		if (connlimit_update(cpu, config, facts, index) < 0)
-			connlimit_update(cpu, config, facts, index);
+	if (!rule_set_is_empty(&cpu->scratch))
+		REPEAT_FOR_RULES(connlimit_update_next(cpu, config, facts));
 	return 0;
 }
 
@@ -163,21 +184,17 @@ INLINE void tuple_reverse(struct tuple *tuple)
 	tuple->port = source_port;
 }
 
-/* For every packet that the rules have passed, in either direction. */
+/* For every packet that the rules have passed, in either direction. `is_open` is from the tracker.
+ */
 INLINE void connlimit_follow(struct cpu_state *cpu, const struct config *config,
-			     enum direction direction)
+			     enum direction direction, bool is_open)
 {
 	struct packet *pkt = &cpu->packet;
-	struct segment_facts facts = {.outbound = direction == OUTBOUND};
+	struct segment_facts facts = {.outbound = direction == OUTBOUND, .established = is_open};
 
 	if (!HAS(FEATURE_CONNECTIONS) || pkt->tuple.proto != IPPROTO_TCP ||
-	    pkt->flags & PACKET_LATER_FRAGMENT || pkt->tuple.tcp_flags & TCP_SYN)
+	    pkt->flags & (PACKET_LATER_FRAGMENT | PACKET_SYN))
 		return;
-	if (direction == OUTBOUND) {
-		__u64 entry = connection_find(cpu, config, &pkt->tuple, OUTBOUND);
-
-		facts.established = entry && !(entry & CONNECTION_CLOSING);
-	}
 	connlimit_follow_rules(cpu, config, direction, &facts);
 	tuple_reverse(&pkt->tuple);
 	connlimit_follow_rules(cpu, config, direction == INBOUND ? OUTBOUND : INBOUND, &facts);

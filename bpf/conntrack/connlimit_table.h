@@ -2,16 +2,17 @@
  * The table of a `connections` rule that has one word for each TCP connection. It says in which
  * cell of bpf/algo/connlimit.h the connection is counted.
  *
- *   63                               32 31   26 25        0
- *   +----------------------------------+-------+-----------+
- *   | the next inbound sequence number | state | cell      |
- *   +----------------------------------+-------+-----------+
+ *   63                               32 31        30   26 25        0
+ *   +----------------------------------+----------+-------+-----------+
+ *   | the next inbound sequence number | answered | state | cell      |
+ *   +----------------------------------+----------+-------+-----------+
  */
 #pragma once
 
 #include "algo/connlimit.h"
 #include "conntrack/tcp.h"
 
+#define CONNECTION_ANSWERED    (1u << 31) /* of a handshake: this end has sent on it */
 #define CONNECTION_STATE_SHIFT 26
 #define CONNECTION_CELL	       ((1u << CONNECTION_STATE_SHIFT) - 1)
 
@@ -22,7 +23,7 @@ enum connlimit_state {
 	CONNLIMIT_NONE,
 	CONNLIMIT_OPENING,
 	CONNLIMIT_OPEN,
-	CONNLIMIT_PEER_DONE,
+
 	CONNLIMIT_PEER_RESET,
 	CONNLIMIT_CLOSED,
 	CONNLIMIT_ABORTED, /* never stored: opening, and its count is to time out now */
@@ -70,7 +71,7 @@ GLOBAL int connlimit_migrate(const struct rule_config *rule, const struct table_
 /* The packet's tuple must be as in the SYN that opens the connection. */
 INLINE __u64 connlimit_key(const struct cpu_state *cpu, const struct config *config)
 {
-	return connection_key(config, KEY_KIND_CONNECTION, &cpu->packet.tuple, INBOUND, 0);
+	return key_of_flow(config, KEY_KIND_FLOW, &cpu->packet.tuple, INBOUND);
 }
 
 /* 0 if the packet's connection has none. */
@@ -116,7 +117,7 @@ GLOBAL int connlimit_write(const struct cpu_state *cpu, const struct config *con
 
 INLINE enum connlimit_state connlimit_state(__u64 word)
 {
-	return (__u32)word >> CONNECTION_STATE_SHIFT;
+	return ((__u32)word & ~CONNECTION_ANSWERED) >> CONNECTION_STATE_SHIFT;
 }
 
 INLINE bool connlimit_is_counted(const struct cpu_state *cpu, const struct rule_config *rule,
@@ -150,7 +151,11 @@ INLINE bool connlimit_needs_room(const struct cpu_state *cpu, const struct confi
 INLINE void connlimit_open(const struct cpu_state *cpu, const struct config *config,
 			   const struct rule_config *rule, const struct check *check)
 {
-	connlimit_write(cpu, config, rule, ANY_WORD,
-			connlimit_word(cpu->packet.sequence + !!(cpu->packet.flags & PACKET_SYN),
-				       CONNLIMIT_OPENING, check->to_cell));
+	bool is_syn = cpu->packet.flags & PACKET_SYN;
+
+	/* A later packet takes its place again, and says nothing new of the handshake. */
+	connlimit_write(
+		cpu, config, rule, ANY_WORD,
+		connlimit_word(cpu->packet.sequence + is_syn, CONNLIMIT_OPENING, check->to_cell) |
+			(is_syn ? 0 : CONNECTION_ANSWERED));
 }

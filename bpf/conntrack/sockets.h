@@ -1,7 +1,15 @@
-/* Asks the kernel about local sockets. This is slow, so nothing that is refused gets here. */
+/* Asks the kernel about local sockets. This is slow, so no flood gets here. */
 #pragma once
 
 #include "lib/parser.h"
+
+#define THIS_NETNS ((__u64)BPF_F_CURRENT_NETNS)
+
+enum socket_match {
+	SOCKET_NONE,
+	SOCKET_FOUND,
+	SOCKET_ON_DEVICE, /* bound to one, so that a look-up at another hook may miss it */
+};
 
 /* The socket tuple of a packet from `remote` to `local`; returns its size. */
 INLINE __u32 socket_tuple(struct bpf_sock_tuple *lookup, enum family family,
@@ -30,12 +38,15 @@ INLINE __u32 socket_tuple(struct bpf_sock_tuple *lookup, enum family family,
 	return sizeof(lookup->ipv6);
 }
 
-INLINE bool socket_release(struct bpf_sock *socket)
+INLINE enum socket_match socket_release(struct bpf_sock *socket)
 {
+	bool is_on_device;
+
 	if (!socket)
-		return false;
+		return SOCKET_NONE;
+	is_on_device = socket->bound_dev_if;
 	bpf_sk_release(socket);
-	return true;
+	return is_on_device ? SOCKET_ON_DEVICE : SOCKET_FOUND;
 }
 
 /* Would a local socket get this inbound datagram? */
@@ -45,40 +56,44 @@ static __noinline bool socket_receives(void *context, const struct tuple *tuple)
 	__u32 size = socket_tuple(&lookup, tuple->family, &tuple->source, tuple->source_port,
 				  &tuple->destination, tuple->port);
 
-	return socket_release(
-		bpf_sk_lookup_udp(context, &lookup, size, (__u64)BPF_F_CURRENT_NETNS, 0));
+	return socket_release(bpf_sk_lookup_udp(context, &lookup, size, THIS_NETNS, 0));
 }
 
-/*
- * Could this outbound packet answer what a local socket got? For TCP that takes a listener on its
- * port. For UDP it is false of a socket behind NAT, which the request did not name on the wire.
- */
+/* The socket that would get an answer to this outbound datagram. One behind NAT is not found. */
+GLOBAL int socket_gets_answer(struct __sk_buff *skb, const struct tuple *tuple)
+{
+	struct bpf_sock_tuple lookup;
+	__u32 size;
+
+	if (!tuple)
+		return SOCKET_NONE;
+	size = socket_tuple(&lookup, tuple->family, &tuple->destination, tuple->port,
+			    &tuple->source, tuple->source_port);
+	return (int)socket_release(bpf_sk_lookup_udp(skb, &lookup, size, THIS_NETNS, 0));
+}
+
+/* Whether the source port of this outbound TCP packet has a listener. */
 GLOBAL int socket_listens(struct __sk_buff *skb, const struct tuple *tuple)
 {
-	const __u64 netns = (__u64)BPF_F_CURRENT_NETNS;
 	struct bpf_sock_tuple lookup;
-	bool udp;
 	__u32 size;
 
 	if (!tuple)
 		return false;
-	udp = tuple->proto == IPPROTO_UDP;
-	size = socket_tuple(&lookup, tuple->family, &tuple->destination, udp ? tuple->port : 0,
-			    &tuple->source, tuple->source_port);
-	if (udp)
-		return socket_release(bpf_sk_lookup_udp(skb, &lookup, size, netns, 0));
-	return socket_release(bpf_skc_lookup_tcp(skb, &lookup, size, netns, 0));
+	size = socket_tuple(&lookup, tuple->family, &tuple->destination, 0, &tuple->source,
+			    tuple->source_port);
+	return socket_release(bpf_skc_lookup_tcp(skb, &lookup, size, THIS_NETNS, 0)) != SOCKET_NONE;
 }
 
-INLINE bool socket_is_local(const struct __sk_buff *skb)
+/* Whether an outbound packet is this host's own, and not forwarded. A replay cannot tell. */
+INLINE bool is_sent_locally(const struct __sk_buff *skb)
 {
-	return !HAS(FEATURE_REPLAY) && !skb->ingress_ifindex && skb->sk;
+	return !HAS(FEATURE_REPLAY) && !skb->ingress_ifindex;
 }
 
 INLINE bool socket_is_established(const struct __sk_buff *skb)
 {
 	const struct bpf_sock *socket = skb->sk;
 
-	return !HAS(FEATURE_REPLAY) && !skb->ingress_ifindex && socket &&
-	       socket->state == BPF_TCP_ESTABLISHED;
+	return is_sent_locally(skb) && socket && socket->state == BPF_TCP_ESTABLISHED;
 }

@@ -1,179 +1,231 @@
 /*
- * TCP connections whose handshake completed, and the known sources that have had one.
- *
- * Three things prove a handshake: an ACK of our SYN-ACK's number, which a forger never sees; data
- * or an ACK that leaves an established socket, or data that is forwarded; and ACKs that leave with
- * a growing number. Forged SYNs draw bare ACKs too, but never those.
- *
- * Each entry names its interface. Otherwise a forged packet that weir forwards out of another one
- * would vouch for the address that it was sent to.
+ * TCP connections. What leaves is believed. Of what comes in, only an ACK of our SYN-ACK's number
+ * proves anything, since a forger never sees that number.
  */
 #pragma once
 
-#include "conntrack/flow_table.h"
-#include "lib/parser.h"
+#include "conntrack/known.h"
+#include "conntrack/sockets.h"
 
-INLINE __u64 interface_mark(const struct cpu_state *cpu)
+/* For the RSTs that answer our packets in flight or, if the RST was forged, until we send again. */
+#define RESET_CREDIT 32
+
+/* A later fragment only shows its first fragment's flags to the rules. */
+INLINE __u8 segment_flags(const struct packet *pkt)
 {
-	return cpu->packet.tuple.interface_group & FLOW_INTERFACE;
+	return pkt->flags & PACKET_LATER_FRAGMENT ? 0 : pkt->tuple.tcp_flags;
 }
 
-INLINE bool entry_is_for(__u64 entry, __u64 mark)
+INLINE __u32 payload_bytes(const struct packet *pkt)
 {
-	return entry && (!(entry & FLOW_INTERFACE) || (entry & FLOW_INTERFACE) == mark);
+	return pkt->end_offset > pkt->payload_offset ? pkt->end_offset - pkt->payload_offset : 0;
 }
 
-/* A known source's entry, if that is young enough; else 0. */
-INLINE __u64 known_entry(const struct config *config, enum family family,
-			 const struct address *remote, __u64 now_ns)
+/* The packets of a connection count as those of a known client, whichever end opened it. */
+INLINE __u8 tcp_exemptions(__u64 entry)
 {
-	__u64 entry = flow_read(&config->flows, key_of_known(global.known_secret, family, remote),
-				now_ns);
-
-	return flow_age_ticks(entry, now_ns) < (__s64)config->known_ticks ? entry : 0;
+	if (flow_state(entry) == FLOW_SYN_SENT)
+		return EXEMPTION_REPLY;
+	return EXEMPTION_ESTABLISHED | EXEMPTION_KNOWN | (entry & FLOW_OURS ? EXEMPTION_REPLY : 0);
 }
 
-INLINE bool is_known(const struct cpu_state *cpu, const struct config *config,
-		     const struct address *remote)
+/* The entry of our SYN-ACK before this sequence number, or 0. */
+INLINE __u64 syn_ack_find(const struct cpu_state *cpu, const struct config *config, __u32 next)
 {
-	return HAS(FEATURE_KNOWN) && entry_is_for(known_entry(config, cpu->packet.tuple.family,
-							      remote, cpu->clock.now_ns),
-						  interface_mark(cpu));
+	__u64 entry = flow_read_out_of_line(cpu, config, ~next);
+
+	return flow_state(entry) == FLOW_SYN_ACK_SENT ? entry : 0;
 }
 
-INLINE __u64 connection_key(const struct config *config, enum key_kind kind,
-			    const struct tuple *tuple, enum direction direction, __u32 number)
+/* A SYN-ACK opens one connection. Else its peer could open that again after we have ended it. */
+INLINE void syn_ack_forget(const struct cpu_state *cpu, const struct config *config, __u32 next)
 {
-	return hash_finish(key_of_flow(config, kind, tuple, direction) +
-			   config->seed.words[SEED_NUMBER] * number);
+	flow_store(cpu, config, ~next, 0);
 }
 
-/* Stores the entry of the packet's connection, which also makes its peer known. */
-GLOBAL int connection_store(const struct cpu_state *cpu, const struct config *config,
-			    __u32 direction, __u64 entry)
+/* For an inbound packet of no connection: opens one, if it acknowledges our SYN-ACK. */
+INLINE bool handshake_ends(struct cpu_state *cpu, const struct config *config)
 {
-	const struct tuple *tuple;
-	__u64 now_ns;
+	const struct packet *pkt = &cpu->packet;
+	__u64 syn_ack;
 
-	if (!cpu || !config)
-		return 0;
-	tuple = &cpu->packet.tuple;
-	now_ns = cpu->clock.now_ns;
-	flow_put(&config->flows, connection_key(config, KEY_KIND_CONNECTION, tuple, direction, 0),
-		 entry, now_ns);
+	if ((segment_flags(pkt) & (TCP_SYN | TCP_ACK | TCP_RST)) != TCP_ACK)
+		return false;
+	syn_ack = syn_ack_find(cpu, config, pkt->acknowledged);
+	if (!flow_fits_side(syn_ack, pkt))
+		return false;
+	cpu->flow.entry = flow_make(cpu->clock.now_ns, FLOW_OPEN, syn_ack | FLOW_ACCEPTED, 0);
+	flow_store(cpu, config, 0, cpu->flow.entry);
+	syn_ack_forget(cpu, config, pkt->acknowledged);
 	if (HAS(FEATURE_KNOWN))
-		flow_put(&config->flows,
-			 key_of_known(global.known_secret, tuple->family,
-				      direction == OUTBOUND ? &tuple->destination : &tuple->source),
-			 flow_make(now_ns, LIFE_104_DAYS, FLOW_PROVEN | interface_mark(cpu)),
-			 now_ns);
-	return 0;
-}
-
-/* Brings the entry of the packet's connection up to date. `seen` is what it was, or 0. */
-INLINE void connection_write(const struct cpu_state *cpu, const struct config *config,
-			     enum direction direction, __u64 seen)
-{
-	__u64 facts = FLOW_PROVEN | interface_mark(cpu) | (seen & CONNECTION_CLOSING), entry;
-	__u8 flags = cpu->packet.tuple.tcp_flags;
-
-	if (seen & CONNECTION_CLOSING && (direction == INBOUND || flags & TCP_RST))
-		return;
-	/* An inbound RST may be forged, so it only shortens the life until a packet leaves. */
-	if (direction == OUTBOUND && flags & (TCP_FIN | TCP_RST))
-		facts |= CONNECTION_CLOSING;
-	entry = flow_make(cpu->clock.now_ns,
-			  facts & CONNECTION_CLOSING || flags & TCP_RST ? LIFE_2_MINUTES
-									: LIFE_3_DAYS,
-			  facts);
-	if (unlikely((entry ^ seen) & ~FLOW_TIME || !flow_is_fresh(seen, cpu->clock.now_ns)))
-		connection_store(cpu, config, direction, entry);
-}
-
-/* The entry of the connection that `tuple` belongs to on this interface, or 0. */
-INLINE __u64 connection_find(const struct cpu_state *cpu, const struct config *config,
-			     const struct tuple *tuple, enum direction direction)
-{
-	__u64 entry = flow_read(&config->flows,
-				connection_key(config, KEY_KIND_CONNECTION, tuple, direction, 0),
-				cpu->clock.now_ns);
-
-	return entry_is_for(entry, interface_mark(cpu)) ? entry : 0;
-}
-
-/* Whether an inbound TCP packet acknowledges our SYN-ACK. */
-INLINE bool handshake_ends(const struct cpu_state *cpu, const struct config *config)
-{
-	const struct packet *pkt = &cpu->packet;
-
-	return (pkt->tuple.tcp_flags & (TCP_ACK | TCP_RST)) == TCP_ACK &&
-	       entry_is_for(flow_read(&config->flows,
-				      connection_key(config, KEY_KIND_HANDSHAKE, &pkt->tuple,
-						     INBOUND, pkt->acknowledged),
-				      cpu->clock.now_ns),
-			    interface_mark(cpu));
-}
-
-/* For an inbound TCP packet. A SYN starts another connection, so it belongs to none. */
-INLINE bool connection_holds(const struct cpu_state *cpu, const struct config *config)
-{
-	const struct packet *pkt = &cpu->packet;
-	__u64 entry;
-
-	if (pkt->tuple.tcp_flags & TCP_SYN)
-		return false;
-	entry = connection_find(cpu, config, &pkt->tuple, INBOUND);
-	if ((!entry || entry & CONNECTION_CLOSING) && handshake_ends(cpu, config))
-		entry = 0;
-	else if (!entry)
-		return false;
-	connection_write(cpu, config, INBOUND, entry);
+		known_renew(cpu, config, &pkt->tuple.source, cpu->flow.entry);
 	return true;
 }
 
-/* Whether an earlier bare ACK had this one's sequence number, and acknowledged less. */
-GLOBAL int acks_advance(const struct cpu_state *cpu, const struct config *config)
+/* Changes the state for an inbound packet, and returns its exemptions. */
+GLOBAL int tcp_receive_slowly(struct cpu_state *cpu, const struct config *config)
 {
-	const struct packet *pkt;
-	__u64 now_ns, hash, entry;
+	__u64 entry;
+	enum flow_state state;
+	__u8 flags;
 
 	if (!cpu || !config)
-		return false;
-	pkt = &cpu->packet;
-	now_ns = cpu->clock.now_ns;
-	hash = connection_key(config, KEY_KIND_ACKS, &pkt->tuple, OUTBOUND, pkt->sequence);
-	entry = flow_read(&config->flows, hash, now_ns);
+		return 0;
+	entry = cpu->flow.entry;
+	state = flow_state(entry);
+	flags = segment_flags(&cpu->packet);
+	if (!entry)
+		return HAS(FEATURE_ESTABLISHED) && handshake_ends(cpu, config)
+			       ? tcp_exemptions(cpu->flow.entry)
+			       : 0;
+	if (!flow_fits_side(entry, &cpu->packet))
+		return 0;
+	if (state == FLOW_CLOSING || state == FLOW_RESET)
+		return flow_take_credit(cpu, config) ? tcp_exemptions(entry) : 0;
+	if (flags & TCP_RST)
+		flow_enter(cpu, config, FLOW_RESET, entry, RESET_CREDIT);
+	else if (state == FLOW_RELAYED && !(flags & TCP_SYN))
+		flow_enter(cpu, config, FLOW_OPEN, entry, 0);
+	return flags & TCP_SYN ? tcp_exemptions(entry) & EXEMPTION_REPLY : tcp_exemptions(entry);
+}
 
-	if (entry)
-		return (__s16)(pkt->acknowledged - (__u16)entry) > 0;
-	flow_put(&config->flows, hash, flow_make(now_ns, LIFE_17_SECONDS, (__u16)pkt->acknowledged),
-		 now_ns);
+/* The exemptions of an inbound packet that has ports, and is no SYN. */
+INLINE __u8 tcp_receive(struct cpu_state *cpu, const struct config *config)
+{
+	const struct packet *pkt = &cpu->packet;
+	__u64 entry = flow_find(cpu, config, KEY_KIND_FLOW, &pkt->tuple, INBOUND);
+
+	if (likely(flow_state(entry) == FLOW_OPEN && !(entry & FLOW_SIDE) &&
+		   !(pkt->tuple.tcp_flags & (TCP_SYN | TCP_RST))))
+		return tcp_exemptions(entry);
+	/* So that a flood of ACKs makes no call.  */
+	if (!entry && !(HAS(FEATURE_ESTABLISHED) && flow_read(cpu, config, ~pkt->acknowledged)))
+		return 0;
+	return (__u8)tcp_receive_slowly(cpu, config);
+}
+
+/* Whether an earlier bare ACK had this one's sequence number, and acknowledged less. */
+INLINE bool acks_advance(const struct cpu_state *cpu, const struct config *config)
+{
+	const struct packet *pkt = &cpu->packet;
+	__u32 number = pkt->sequence | 1;
+	__u64 entry = flow_read_out_of_line(cpu, config, number);
+
+	if (flow_state(entry) == FLOW_ACK_SENT)
+		return (__s16)(pkt->acknowledged - flow_count(entry)) > 0;
+	if (!entry)
+		flow_store(
+			cpu, config, number,
+			flow_make(cpu->clock.now_ns, FLOW_ACK_SENT, 0, (__u16)pkt->acknowledged));
 	return false;
 }
 
-/* For an outbound TCP packet. */
-INLINE void connection_learn(const struct cpu_state *cpu, const struct config *config,
-			     bool socket_established)
+/*
+ * An unconfirmed entry for a connection whose beginning was not seen, or 0 if this outbound ACK
+ * proves none. Forged SYNs draw bare ACKs too, but never data, ACKs that advance, or an established
+ * socket.
+ */
+INLINE __u64 tcp_adopt(struct __sk_buff *skb, const struct cpu_state *cpu,
+		       const struct config *config)
 {
 	const struct packet *pkt = &cpu->packet;
-	__u8 flags = pkt->tuple.tcp_flags;
-	__u64 entry;
+	bool has_socket = socket_is_established(skb);
 
-	if (flags & TCP_SYN) {
-		if (flags & TCP_ACK)
-			flow_put(&config->flows,
-				 connection_key(config, KEY_KIND_HANDSHAKE, &pkt->tuple, OUTBOUND,
-						pkt->sequence + 1),
-				 flow_make(cpu->clock.now_ns, LIFE_2_MINUTES, interface_mark(cpu)),
-				 cpu->clock.now_ns);
+	if (!has_socket &&
+	    !(HAS(FEATURE_ESTABLISHED) && (payload_bytes(pkt) || acks_advance(cpu, config))))
+		return 0;
+	if (!flow_side_of(skb) && syn_ack_find(cpu, config, pkt->sequence)) {
+		syn_ack_forget(cpu, config, pkt->sequence);
+		return FLOW_RELAYED | FLOW_ACCEPTED;
+	}
+	if (!has_socket)
+		return FLOW_RELAYED;
+	/* It is ours if nothing could have accepted it. */
+	if (socket_listens(skb, &pkt->tuple))
+		return FLOW_RELAYED | FLOW_ACCEPTED;
+	if (!port_is_in(config->client_ports, pkt->tuple.source_port))
+		return FLOW_RELAYED;
+	reply_port_add(&global, config, IPPROTO_TCP, pkt->tuple.source_port);
+	return FLOW_RELAYED | FLOW_OURS;
+}
+
+/*
+ * After our FIN the peer may still send a stream, or acknowledge ours. So it gets new credit while
+ * this end sends, or acknowledges more. The ACKs that a closed connection repeats give none.
+ */
+INLINE void tcp_send_closing(const struct cpu_state *cpu, const struct config *config, __u64 entry)
+{
+	const struct packet *pkt = &cpu->packet;
+	__u16 count = (__u16)(pkt->acknowledged % 251 << 8 | FLOW_CREDIT);
+
+	if (pkt->tuple.tcp_flags & TCP_FIN || payload_bytes(pkt) ||
+	    (flow_count(entry) | FLOW_CREDIT) != count)
+		flow_enter(cpu, config, FLOW_CLOSING, entry, count);
+}
+
+INLINE void tcp_send_syn(const struct __sk_buff *skb, const struct cpu_state *cpu,
+			 const struct config *config)
+{
+	const struct packet *pkt = &cpu->packet;
+	__u64 side = flow_side_of(skb);
+
+	if (pkt->flags & PACKET_SYN) {
+		reply_port_add(&global, config, IPPROTO_TCP, pkt->tuple.source_port);
+		flow_enter(cpu, config, FLOW_SYN_SENT, side | FLOW_OURS, 0);
 		return;
 	}
-	entry = connection_find(cpu, config, &pkt->tuple, OUTBOUND);
-	/* An established socket on the ports of a connection that has closed is a new one. */
-	if (entry & CONNECTION_CLOSING && socket_established)
-		entry = 0;
-	if (entry || ((flags & (TCP_ACK | TCP_RST)) == TCP_ACK &&
-		      (socket_established || pkt->end_offset > pkt->payload_offset ||
-		       acks_advance(cpu, config))))
-		connection_write(cpu, config, OUTBOUND, entry);
+	/* Whatever had these ports before is over, unless both ends are opening at once. */
+	if (cpu->flow.entry && flow_state(cpu->flow.entry) != FLOW_SYN_SENT)
+		flow_store(cpu, config, 0, 0);
+	flow_store(cpu, config, ~(pkt->sequence + 1),
+		   flow_make(cpu->clock.now_ns, FLOW_SYN_ACK_SENT, side, 0));
+}
+
+/* Changes the state for an outbound packet. Returns whether it is of an open connection. */
+GLOBAL int tcp_send_slowly(struct __sk_buff *skb, struct cpu_state *cpu,
+			   const struct config *config)
+{
+	__u64 entry, side;
+	__u8 flags;
+
+	if (!cpu || !config)
+		return false;
+	entry = cpu->flow.entry;
+	flags = cpu->packet.tuple.tcp_flags;
+	if (flags & TCP_RST && entry)
+		flow_store(cpu, config, 0, 0);
+	else if ((flags & (TCP_SYN | TCP_RST)) == TCP_SYN)
+		tcp_send_syn(skb, cpu, config);
+	if ((flags & (TCP_SYN | TCP_ACK | TCP_RST)) != TCP_ACK)
+		return false;
+	if (!entry && !(entry = tcp_adopt(skb, cpu, config)))
+		return false;
+	side = flow_side_of(skb);
+	entry = (entry & ~(__u64)FLOW_SIDE) | side;
+	if (flags & TCP_FIN || flow_state(entry) == FLOW_CLOSING) {
+		tcp_send_closing(cpu, config, entry);
+		return false;
+	}
+	flow_enter(cpu, config, side && flow_state(entry) != FLOW_OPEN ? FLOW_RELAYED : FLOW_OPEN,
+		   entry, 0);
+	if (HAS(FEATURE_KNOWN) && entry & FLOW_ACCEPTED)
+		known_renew(cpu, config, &cpu->packet.tuple.destination, entry);
+	return true;
+}
+
+/* Returns whether the packet is of an open connection. */
+INLINE bool tcp_send(struct __sk_buff *skb, struct cpu_state *cpu, const struct config *config)
+{
+	const struct packet *pkt = &cpu->packet;
+	__u16 port = pkt->tuple.source_port;
+	__u64 entry;
+
+	/* For replies alone, what a server sends from its own port touches no table. */
+	if (!HAS(FEATURE_ESTABLISHED) && !(pkt->flags & PACKET_SYN) &&
+	    !port_is_in(config->client_ports, port) && !port_is_in(global.opened_ports, port))
+		return false;
+	entry = flow_find(cpu, config, KEY_KIND_FLOW, &pkt->tuple, OUTBOUND);
+	return likely(flow_state(entry) == FLOW_OPEN && flow_is_fresh(entry, cpu->clock.now_ns) &&
+		      !(pkt->tuple.tcp_flags & (TCP_SYN | TCP_FIN | TCP_RST))) ||
+	       tcp_send_slowly(skb, cpu, config);
 }

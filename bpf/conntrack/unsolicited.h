@@ -20,14 +20,6 @@ enum unsolicited_to {
 	UNSOLICITED_ELSEWHERE,
 };
 
-/* Whether a datagram that leaves between these ports can be a request. If not, none is tracked. */
-INLINE bool may_ask(const struct config *config, __u16 local_port, __u16 remote_port)
-{
-	if (unlikely(remote_port < WELL_KNOWN_PORTS))
-		return port_is_in(config->query_ports, local_port);
-	return port_is_in(config->client_ports, local_port);
-}
-
 INLINE __u64 *unsolicited_word(enum unsolicited_to of, __u16 local_port)
 {
 	return &global.unsolicited[of][port_index(local_port)];
@@ -65,7 +57,7 @@ GLOBAL int unsolicited_add(__u64 *word, __u64 bit, __u64 now_ns)
 	return 0;
 }
 
-/* For an inbound datagram that passed and is no reply, between ports that may_ask(). */
+/* For an inbound datagram that passed and is no reply, between ports that flow_may_ask(). */
 INLINE void unsolicited_record(struct frame frame, const struct cpu_state *cpu,
 			       const struct config *config)
 {

@@ -107,7 +107,7 @@ INLINE enum verdict rules_apply(struct frame frame, struct cpu_state *cpu,
 	check = check_at(cpu, READ_ONCE(cpu->evaluation.at));
 	rule = check_rule(config, check);
 	if (HAS(FEATURE_REJECT) && rule->excess == EXCESS_REJECT && check->state == CHECK_REFUSED &&
-	    rejection_take(cpu, config, false)) {
+	    rejection_has_room(cpu)) {
 		if (asks_only)
 			return VERDICT_UNDECIDED;
 		cpu->effects.rejected = cpu->packet.is_uncacheable = true;

@@ -15,6 +15,11 @@
 /* A renewal writes only when it moves the end by this much. */
 #define RENEW_STEP_NS 1000000
 
+INLINE bool rule_is_paused(const struct cpu_state *cpu, const struct rule_config *rule)
+{
+	return rule->paused_until_ns > cpu->clock.now_ns;
+}
+
 INLINE __u64 strikes_now(__u64 word, __u64 now_ns)
 {
 	return word & STRIKE_COUNT &
@@ -151,7 +156,7 @@ GLOBAL int wide_ban_try_next(struct cpu_state *cpu, const struct config *config)
 	index = rule_set_pop(&cpu->scratch);
 	rule = &config->rules[index];
 	if (!ban_holds(cpu, config, rule, override_find(config, rule, &cpu->packet.tuple)) ||
-	    rule->paused_until_ns > cpu->clock.now_ns)
+	    rule_is_paused(cpu, rule))
 		return !rule_set_is_empty(&cpu->scratch);
 	cpu->scratch.words[0] = 1;
 	return false;

@@ -9,7 +9,7 @@
 
 INLINE const struct rule_config *check_rule(const struct config *config, const struct check *check)
 {
-	const struct rule_config *rule = &config->rules[bounded(check->rule, RULE_CONFIGS)];
+	const struct rule_config *rule = &config->rules[bounded(check->rule, MAX_RULES)];
 
 	opaque(rule);
 	return rule;
@@ -25,10 +25,10 @@ INLINE struct check *check_at(struct cpu_state *cpu, __u32 index)
 INLINE const struct rule_config *check_open(const struct config *config, struct check *check,
 					    __u32 index)
 {
-	const struct rule_config *rule = &config->rules[bounded(index, RULE_CONFIGS)];
+	const struct rule_config *rule;
 
-	opaque(rule);
 	check->rule = (__u16)index;
+	rule = check_rule(config, check);
 	check->counters = rule->counters;
 	check->is_charged_later = check->has_migrated = 0;
 	return rule;
@@ -59,11 +59,6 @@ INLINE enum check_state check_start(struct cpu_state *cpu, const struct config *
 		check->override |= expiry == EXPIRY_ROLL ? OVERRIDE_ROLLED : 0;
 	}
 	return CHECK_PENDING;
-}
-
-INLINE bool rule_is_paused(const struct cpu_state *cpu, const struct rule_config *rule)
-{
-	return rule->paused_until_ns > cpu->clock.now_ns;
 }
 
 INLINE bool rule_drops(const struct cpu_state *cpu, const struct rule_config *rule)

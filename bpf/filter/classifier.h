@@ -67,13 +67,15 @@ INLINE void keep_interface(struct rule_set *set, const struct config *config, __
 
 INLINE void keep_ports(struct rule_set *set, const struct config *config, const struct packet *pkt)
 {
+	__u64 table = bounded(config->port_tables[pkt->tuple.proto], PORT_TABLES);
+
 	if (!(pkt->flags & PACKET_HAS_PORTS)) {
 		rule_set_keep(set, &config->without_ports);
 		return;
 	}
 	if (HAS(FEATURE_PORTS))
 		keep_class(set, config, FIELD_PORT,
-			   config->port_classes[port_index(pkt->tuple.port)]);
+			   config->port_classes[table][port_index(pkt->tuple.port)]);
 	if (HAS(FEATURE_SOURCE_PORTS))
 		keep_class(set, config, FIELD_SOURCE_PORT,
 			   config->source_port_classes[port_index(pkt->tuple.source_port)]);
@@ -96,7 +98,26 @@ INLINE void keep_length(struct rule_set *set, const struct config *config, const
 		config->length_classes[port_index(length < PORT_COUNT ? (__u16)length : 0xffff)]);
 }
 
-/* Sets `set` to the rules that match the headers. Length is left out, since GRO changes it. */
+/* The match keys that tell the packets of one connection apart. GRO changes some of them. */
+INLINE void classify_details(struct rule_set *set, const struct config *config,
+			     const struct packet *pkt)
+{
+	if (HAS(FEATURE_LENGTHS))
+		keep_length(set, config, pkt);
+	if (HAS(FEATURE_TTLS))
+		keep_class(set, config, FIELD_TTL, config->ttl_classes[pkt->hop_limit]);
+	if (HAS(FEATURE_TCP_FLAGS))
+		rule_set_keep(set, pkt->flags & PACKET_HAS_PORTS
+					   ? &config->by_tcp_flags[pkt->tuple.tcp_flags]
+					   : &config->without_ports);
+	if (HAS(FEATURE_WINDOWS) && pkt->flags & PACKET_LATER_FRAGMENT)
+		rule_set_keep(set, &config->without_window);
+	else if (HAS(FEATURE_WINDOWS))
+		keep_class(set, config, FIELD_WINDOW,
+			   config->window_classes[port_index(pkt->window)]);
+}
+
+/* Sets `set` to the rules that match the packet in all but classify_details(). */
 INLINE void classify_headers(struct rule_set *set, const struct config *config,
 			     const struct packet *pkt, enum direction direction)
 {

@@ -1,124 +1,185 @@
 /*
- * Control traffic, which keeps the host on its network: neighbour discovery, MLD and its DHCP
- * client. Within a built-in limit these skip lists and rules; past it they are packets like any
- * other. The controller's own connections to Redis always skip them.
+ * Recognises the control traffic of weir/control.h. Within its limits such a packet skips the deny
+ * lists, and all rules but those that name it. Past them it is a packet like any other.
  */
 #pragma once
 
-#include "filter/rules.h"
+#include "filter/control_limits.h"
+#include "lib/parser.h"
 
-#define MLD_QUERY	    130
-#define MLD_DONE	    132
-#define MLD_V2_REPORT	    143
-#define ND_ROUTER_SOLICIT   133
-#define ND_REDIRECT	    137
-#define DHCPV4_SERVER_PORT  67
-#define DHCPV4_CLIENT_PORT  68
-#define DHCPV6_SERVER_PORT  547
-#define DHCPV6_CLIENT_PORT  546
-#define IPV6_LINK_LOCAL_TOP 0x3fa /* fe80::/10 */
+#define MLD_QUERY	     130
+#define ND_NEIGHBOUR_SOLICIT 135
 
-INLINE bool own_flow_has(const struct own_flow *flow, __u16 local_port,
-			 const struct address *remote, __u16 remote_port)
-{
-	return flow->local_port == local_port && flow->remote_port == remote_port &&
-	       flow->remote.high == remote->high && flow->remote.low == remote->low;
-}
-
-GLOBAL int own_flows_have(const struct tuple *tuple)
-{
-	for (int i = 0; tuple && i < MAX_OWN_FLOWS; i++)
-		if (global.own_flows[i].proto == tuple->proto &&
-		    (own_flow_has(&global.own_flows[i], tuple->port, &tuple->source,
-				  tuple->source_port) ||
-		     own_flow_has(&global.own_flows[i], tuple->source_port, &tuple->destination,
-				  tuple->port)))
-			return true;
-	return false;
-}
-
-/* Either way round, since on the loopback device both ends come in and go out. */
-INLINE bool may_be_own(const struct tuple *tuple)
-{
-	return HAS(FEATURE_FLEET) && (tuple->proto == IPPROTO_TCP || tuple->proto == IPPROTO_UDP) &&
-	       (port_is_in(global.own_ports, tuple->port) ||
-		port_is_in(global.own_ports, tuple->source_port));
-}
-
-/* No router forwards these, so they cannot have been forged from afar. */
-INLINE bool is_link_control(const struct packet *pkt)
-{
-	const struct address *source = &pkt->tuple.source;
-	__u8 type = pkt->tuple.icmp_type;
-
-	if (pkt->tuple.family != FAMILY_IPV6)
-		return false;
-	if (type >= ND_ROUTER_SOLICIT && type <= ND_REDIRECT)
-		return pkt->hop_limit == 255;
-	return ((type >= MLD_QUERY && type <= MLD_DONE) || type == MLD_V2_REPORT) &&
-	       pkt->hop_limit == 1 &&
-	       (source->high >> 54 == IPV6_LINK_LOCAL_TOP || !(source->high | source->low));
-}
-
-INLINE bool is_dhcp_client(const struct tuple *tuple, enum direction direction)
-{
-	__u16 local = direction == INBOUND ? tuple->port : tuple->source_port;
-	__u16 remote = direction == INBOUND ? tuple->source_port : tuple->port;
-
-	if (likely(local != DHCPV4_CLIENT_PORT && local != DHCPV6_CLIENT_PORT))
-		return false;
-	if (tuple->family == FAMILY_IPV4)
-		return local == DHCPV4_CLIENT_PORT && remote == DHCPV4_SERVER_PORT;
-	return local == DHCPV6_CLIENT_PORT && remote == DHCPV6_SERVER_PORT;
-}
-
-/* Anyone can forge the ports, so only an answer with a number we sent has its own allowance. */
-INLINE enum built_in_rule dhcp_rule(struct frame frame, struct cpu_state *cpu)
-{
-	bool ipv4 = cpu->packet.tuple.family == FAMILY_IPV4;
-	const __be32 *word = frame_peek(frame, cpu, cpu->packet.payload_offset + (ipv4 ? 4 : 0), 4);
-	__u32 number, *request;
-
-	if (!word)
-		return frame_direction(frame) == INBOUND ? RULE_UNSOLICITED_DHCP : RULE_CONTROL_OUT;
-	number = bpf_ntohl(*word) & (ipv4 ? ~0u : 0xffffff);
-	request = &global.dhcp_requests[number % DHCP_REQUESTS];
-	if (frame_direction(frame) == OUTBOUND) {
-		*request = number;
-		return RULE_CONTROL_OUT;
-	}
-	return number && *request == number ? RULE_CONTROL_IN : RULE_UNSOLICITED_DHCP;
-}
+#define DHCPV4_SERVER_PORT 67
+#define DHCPV6_SERVER_PORT 547
 
 /* A cheap test, which most packets fail. */
-INLINE bool may_be_control(const struct tuple *tuple, enum direction direction)
+INLINE bool may_be_control(const struct config *config, const struct tuple *tuple)
 {
-	if (unlikely(may_be_own(tuple)))
-		return true;
 	if (tuple->proto == IPPROTO_UDP)
-		return is_dhcp_client(tuple, direction);
-	return tuple->proto == IPPROTO_ICMPV6 && tuple->icmp_type >= MLD_QUERY;
+		return port_is_in(config->control_ports, tuple->port);
+	if (likely(tuple->proto == IPPROTO_TCP))
+		return false;
+	if (tuple->proto == IPPROTO_ICMPV6)
+		return tuple->icmp_type >= MLD_QUERY;
+	return tuple->proto == PROTO_IGMP || tuple->proto == PROTO_VRRP ||
+	       tuple->proto == PROTO_OSPF;
 }
 
-/* For a packet that may_be_control(). */
-INLINE bool control_admits(struct frame frame, struct cpu_state *cpu, const struct config *config)
+INLINE bool is_unspecified(const struct address *address)
+{
+	return !(address->high | address->low);
+}
+
+/* No router forwards such a packet. IGMP goes to any multicast group, with a TTL of 1. */
+INLINE bool has_link_scope(const struct tuple *tuple)
+{
+	__u64 to = tuple->destination.high;
+
+	if (is_unspecified(&tuple->source))
+		return true;
+	if (tuple->family == FAMILY_IPV6)
+		return tuple->source.high >> 54 == 0x3fa;
+	return to >> 32 == 0xffffffff || to >> 40 == 0xe00000 ||
+	       (tuple->proto == PROTO_IGMP && to >> 60 == 0xe);
+}
+
+INLINE bool row_fits(const struct control_row *row, const struct tuple *tuple)
+{
+	__u16 number = tuple->proto == IPPROTO_UDP ? tuple->port : tuple->icmp_type;
+
+	return row->families >> (tuple->family & 1) & 1 && row->proto == tuple->proto &&
+	       row->first <= number && number <= row->last &&
+	       (!row->source_port || row->source_port == tuple->source_port);
+}
+
+/* Whether the packet is of this kind. What leaves has only to look like it. */
+GLOBAL int control_is_kind(const struct packet *pkt, const struct config *config, __u32 kind,
+			   __u32 direction, __u32 transaction)
+{
+	const struct control_row *row = control_row(kind);
+
+	if (!pkt || !config || !row_fits(row, &pkt->tuple))
+		return false;
+	switch (row->proof) {
+	case PROOF_HOP_LIMIT_255:
+		return pkt->hop_limit == 255;
+	case PROOF_LINK_SCOPE:
+		return direction == OUTBOUND || has_link_scope(&pkt->tuple);
+	case PROOF_ONE_HOP:
+		return pkt->hop_limit == 1 && has_link_scope(&pkt->tuple);
+	case PROOF_OSPF_NEIGHBOUR:
+		return pkt->hop_limit == 1 &&
+		       (direction == OUTBOUND ||
+			sender_read(&config->senders,
+				    key_of_sender(config, CONTROL_OSPF, INBOUND, pkt->tuple.family,
+						  pkt->tuple.source)));
+	case PROOF_BFD_ECHO:
+		return pkt->hop_limit +
+			       address_equal(&pkt->tuple.source, &pkt->tuple.destination) >=
+		       255;
+	default:
+		return direction == INBOUND && transaction &&
+		       global.dhcp_requests[transaction % DHCP_REQUESTS] == transaction;
+	}
+}
+
+/* The transaction number, if the packet is DHCP. One that leaves for a server is remembered. */
+INLINE __u32 dhcp_transaction(struct frame frame, struct cpu_state *cpu, enum direction direction)
 {
 	const struct packet *pkt = &cpu->packet;
-	enum direction direction = frame_direction(frame);
-	enum built_in_rule rule = direction == INBOUND ? RULE_CONTROL_IN : RULE_CONTROL_OUT;
+	bool ipv4 = pkt->tuple.family == FAMILY_IPV4;
+	const __be32 *word = frame_peek(frame, cpu, pkt->payload_offset + (ipv4 ? 4 : 0), 4);
+	__u32 number = word ? bpf_ntohl(*word) & (ipv4 ? ~0u : 0xffffff) : 0;
 
+	if (direction == OUTBOUND && pkt->tuple.proto == IPPROTO_UDP &&
+	    pkt->tuple.port == (ipv4 ? DHCPV4_SERVER_PORT : DHCPV6_SERVER_PORT))
+		global.dhcp_requests[number % DHCP_REQUESTS] = number;
+	return number;
+}
+
+/* Whose allowance a packet uses. Machines that have no address yet go by their Ethernet one. */
+INLINE struct address control_sender(struct frame frame, struct cpu_state *cpu,
+				     enum direction direction)
+{
+	const struct tuple *tuple = &cpu->packet.tuple;
+	const struct ethhdr *ethernet;
+
+	if (direction == OUTBOUND)
+		return tuple->destination;
+	if (!is_unspecified(&tuple->source) || cpu->packet.network_offset < sizeof(*ethernet))
+		return tuple->source;
+	ethernet = frame_peek(frame, cpu, 0, sizeof(*ethernet));
+	return (struct address){
+		.high = ethernet ? (__u64) * (const __u32 *)(ethernet->h_source + 2) << 32 : 0};
+}
+
+/* Whom this host looks for by multicast is a neighbour, so that its answer gets through a flood. */
+INLINE void solicitation_send(struct frame frame, struct cpu_state *cpu,
+			      const struct config *config)
+{
+	const struct packet *pkt = &cpu->packet;
+	const __be64 *words = frame_peek(frame, cpu, pkt->payload_offset, sizeof(struct address));
+
+	if (words && pkt->tuple.icmp_type == ND_NEIGHBOUR_SOLICIT &&
+	    pkt->tuple.destination.high >> 56 == 0xff)
+		neighbour_add(&config->senders,
+			      key_of_sender(config, CONTROL_ND, INBOUND, FAMILY_IPV6,
+					    (struct address){bpf_be64_to_cpu(words[0]),
+							     bpf_be64_to_cpu(words[1])}),
+			      cpu->clock.now_ns);
+}
+
+INLINE int control_recognise_in(struct frame frame, struct cpu_state *cpu,
+				const struct config *config, enum direction direction)
+{
+	__u32 transaction, kind = CONTROL_NONE + 1;
+
+	if (!cpu || !config)
+		return 0;
 	cpu->packet.is_uncacheable = true;
-	if (may_be_own(&pkt->tuple))
-		return pkt->flags & PACKET_HAS_PORTS && own_flows_have(&pkt->tuple);
-	if (pkt->tuple.proto == IPPROTO_UDP ? pkt->flags != PACKET_HAS_PORTS
-					    : pkt->flags || !is_link_control(pkt))
-		return false;
-	if (pkt->tuple.proto == IPPROTO_UDP)
-		rule = dhcp_rule(frame, cpu);
+	if (is_fragment(&cpu->packet))
+		return 0;
+	transaction = dhcp_transaction(frame, cpu, direction);
+	while (kind < CONTROL_KINDS &&
+	       !control_is_kind(&cpu->packet, config, kind, direction, transaction))
+		kind++;
+	/* Through memory, so that the verifier walks the rest once, and not for each kind. */
+	WRITE_ONCE(cpu->packet.control, (__u8)(kind % CONTROL_KINDS));
+	kind = READ_ONCE(cpu->packet.control);
+	if (kind == CONTROL_ND && direction == OUTBOUND)
+		solicitation_send(frame, cpu, config);
 	/* With no outbound rule, there is nothing for an outbound packet to skip. */
-	if (direction == OUTBOUND && !HAS(FEATURE_OUTBOUND))
-		return true;
-	cpu->checks[0] = (struct check){.state = CHECK_PENDING};
-	check_open(config, &cpu->checks[0], rule);
-	return rules_charge_alone(cpu, config, 1);
+	if (!kind || cpu->packet.is_for_tc || (direction == OUTBOUND && !HAS(FEATURE_OUTBOUND)))
+		return 0;
+	if (!control_limits_admit(cpu, config, kind, direction,
+				  key_of_sender(config, kind, direction,
+						cpu->packet.tuple.family & 1,
+						control_sender(frame, cpu, direction))))
+		cpu->packet.control = CONTROL_NONE;
+	return 0;
+}
+
+GLOBAL int control_recognise_at_xdp(struct xdp_md *context, struct cpu_state *cpu,
+				    const struct config *config)
+{
+	return control_recognise_in((struct frame){.context = context, .hook = HOOK_XDP}, cpu,
+				    config, INBOUND);
+}
+
+GLOBAL int control_recognise_at_tc(struct __sk_buff *context, struct cpu_state *cpu,
+				   const struct config *config, __u32 direction)
+{
+	return control_recognise_in((struct frame){.context = context, .hook = HOOK_TC_INGRESS},
+				    cpu, config, direction);
+}
+
+/* Sets packet.control, for a packet that may_be_control(). */
+INLINE void control_recognise(struct frame frame, struct cpu_state *cpu,
+			      const struct config *config)
+{
+	if (frame.hook == HOOK_XDP)
+		control_recognise_at_xdp(frame.context, cpu, config);
+	else
+		control_recognise_at_tc(frame.context, cpu, config, frame_direction(frame));
 }

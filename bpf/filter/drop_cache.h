@@ -14,7 +14,7 @@
 /* What the cache compares beyond struct tuple, where the policy has a use for it. */
 struct drop_details {
 	__u64 payload;
-	__u32 number;
+	__u64 numbers;
 };
 
 INLINE struct drop_details drop_details(struct frame frame, struct cpu_state *cpu)
@@ -23,7 +23,9 @@ INLINE struct drop_details drop_details(struct frame frame, struct cpu_state *cp
 	struct drop_details details = {0};
 
 	if (HAS(FEATURE_ESTABLISHED) && pkt->tuple.tcp_flags & TCP_ACK)
-		details.number = pkt->acknowledged;
+		details.numbers = pkt->acknowledged;
+	if (HAS(FEATURE_WINDOWS) && pkt->tuple.proto == IPPROTO_TCP)
+		details.numbers |= (__u64)pkt->window << 32;
 	if (HAS(FEATURE_PAYLOADS) && pkt->tuple.proto == IPPROTO_UDP) {
 		const __u8 *udp = frame_peek(frame, cpu, pkt->transport_offset,
 					     UDP_HEADER_BYTES + CACHED_PAYLOAD_BYTES);
@@ -34,6 +36,8 @@ INLINE struct drop_details drop_details(struct frame frame, struct cpu_state *cp
 		else
 			cpu->packet.is_uncacheable = true;
 	}
+	if (HAS(FEATURE_TTLS))
+		details.numbers |= (__u64)pkt->hop_limit << 48;
 	return details;
 }
 
@@ -74,8 +78,8 @@ INLINE bool drop_cache_has(struct frame frame, struct cpu_state *cpu, __u64 epoc
 	    cache->ifindex != pkt->ifindex || cache->hook != frame.hook)
 		return false;
 	details = drop_details(frame, cpu);
-	return (!HAS(FEATURE_ESTABLISHED | FEATURE_PAYLOADS) ||
-		(cache->number == details.number && cache->payload == details.payload &&
+	return (!HAS(FEATURE_ESTABLISHED | FEATURE_PAYLOADS | FEATURE_TTLS | FEATURE_WINDOWS) ||
+		(cache->numbers == details.numbers && cache->payload == details.payload &&
 		 !pkt->is_uncacheable)) &&
 	       clock_is_shared(&cpu->clock);
 }
@@ -112,7 +116,7 @@ INLINE void drop_cache_keep(struct frame frame, struct cpu_state *cpu, __u32 cou
 	cache->epoch = cache->next_epoch;
 	cache->tuple = pkt->tuple;
 	cache->payload = details.payload;
-	cache->number = details.number;
+	cache->numbers = details.numbers;
 	cache->bytes = pkt->bytes;
 	cache->ifindex = pkt->ifindex;
 	cache->counters = (__u16)counters;

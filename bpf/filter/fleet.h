@@ -143,14 +143,14 @@ GLOBAL int usage_add(const struct cpu_state *cpu, const struct config *config,
 	if (!cpu || !config || !rule)
 		return 0;
 	limit = override_limit(rule, OVERRIDE_ID(override));
-	shift = rule->counts_bytes ? BYTE_SHIFT : PACKET_SHIFT;
+	shift = rule->basis & BASIS_BYTES ? BYTE_SHIFT : PACKET_SHIFT;
 	tokens =
 		(usage_step_tokens(rule, limit, shift) / (rule->share.hosts | !rule->share.hosts)) |
 		1;
 	req = (struct usage_request){
 		.hash = rule_key(config, rule, &cpu->packet.tuple, override),
 		.now_ns = cpu->clock.now_ns,
-		.used = rule->counts_bytes ? cpu->packet.bytes : cpu->packet.segments,
+		.used = cpu->packet.charges[bounded(rule->basis, BASIS_COUNT)],
 	};
 	/* A sliding window or log goes by when a packet came, so it reports each but a key's first.
 	 */

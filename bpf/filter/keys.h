@@ -26,7 +26,7 @@ INLINE const struct limit *check_limit(const struct rule_config *rule, const str
 
 INLINE __u32 packet_amount(const struct rule_config *rule, const struct packet *pkt)
 {
-	return rule->counts_bytes ? pkt->bytes : pkt->segments;
+	return pkt->charges[bounded(rule->basis, BASIS_COUNT)];
 }
 
 INLINE bool has_other_algorithm(const struct rule_config *rule)

@@ -131,8 +131,9 @@ INLINE void classify(struct frame frame, struct cpu_state *cpu, const struct con
 	struct rule_set *set = &cpu->evaluation.unasked;
 
 	classify_headers(set, config, &cpu->packet, frame_direction(frame));
-	if (HAS(FEATURE_LENGTHS))
-		keep_length(set, config, &cpu->packet);
+	classify_details(set, config, &cpu->packet);
+	if (unlikely(cpu->packet.control))
+		rule_set_keep(set, &config->naming[bounded(cpu->packet.control, CONTROL_KINDS)]);
 	if (HAS(FEATURE_UNCACHEABLE) && rule_sets_meet(set, &config->uncacheable))
 		cpu->packet.is_uncacheable = true;
 	if (HAS(FEATURE_PAYLOADS))

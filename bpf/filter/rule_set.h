@@ -23,12 +23,6 @@ INLINE bool may_have_more_rules_than(__u32 count)
 	return count < (HAS(FEATURE_OVER_64_RULES) ? MAX_RULES : 64);
 }
 
-/* Takes the rules out of `set` one by one, in order. Only for GLOBAL functions. */
-#define FOR_EACH_RULE(index, set)                                                                  \
-	for (__u32 turn = 0; !rule_set_is_empty(set) && may_have_more_rules_than(turn) &&          \
-			     ((index) = rule_set_pop(set), true);                                  \
-	     turn++)
-
 /*
  * Repeats a call that deals with one rule, while it says that more are left. The verifier walks
  * every turn once for each way that leads to the loop, so a turn must be no more than that call.

@@ -80,8 +80,8 @@ struct {
 /* One for each enum size_class. */
 struct {
 	ARRAY_OF_MAPS(TABLE_IDS);
-} weir_keys SEC(".maps"), weir_flows SEC(".maps"), weir_small SEC(".maps"), weir_other SEC(".maps"),
-	weir_extensions SEC(".maps");
+} weir_keys SEC(".maps"), weir_flows SEC(".maps"), weir_known SEC(".maps"), weir_small SEC(".maps"),
+	weir_other SEC(".maps"), weir_extensions SEC(".maps");
 
 /* Each holds a hash map while some rule needs it; see weir/ban.h and weir/fleet.h. */
 struct {
@@ -131,17 +131,6 @@ INLINE __u32 cpu_random(struct cpu_state *cpu)
 INLINE __u32 bounded_size(__u64 size, __u64 most)
 {
 	return (__u32)bounded(size - 1, most) + 1;
-}
-
-/* Linux 6.1 does not know that a port still has 16 bits after its bytes are swapped. */
-INLINE __u64 port_index(__u16 port)
-{
-	return bounded(port, PORT_COUNT);
-}
-
-INLINE bool port_is_in(const __u64 *bitmap, __u16 port)
-{
-	return bitmap[port_index(port) / 64] >> (port % 64) & 1;
 }
 
 INLINE struct rule_counters *counters_at(struct cpu_state *cpu, __u32 id)

@@ -16,14 +16,15 @@ INLINE const struct interface_info *interface_find(__u32 ifindex)
 	return NULL;
 }
 
-INLINE __u32 interface_group(__u32 ifindex)
+/* 0 for an interface that weir is not attached to. */
+INLINE __u32 interface_side(__u32 ifindex)
 {
 	const struct interface_info *info = interface_find(ifindex);
 
-	return info ? info->group : 0;
+	return info ? info->side : 0;
 }
 
-/* Fills in the interface's names, for rules and flows that go by them. */
+/* Fills in the interface's names, for rules that go by them. */
 INLINE void interface_identify(struct packet *pkt)
 {
 	const struct interface_info *info = interface_find(pkt->ifindex);

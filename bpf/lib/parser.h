@@ -17,10 +17,16 @@
 #include "lib/interface.h"
 
 #define MAX_VLAN_TAGS	      4
+#define MAX_MPLS_LABELS	      16
 #define MAX_EXTENSION_HEADERS 8
 
-#define PPP_IPV4 0x0021
-#define PPP_IPV6 0x0057
+#define PPP_IPV4	   0x0021
+#define PPP_IPV6	   0x0057
+#define PPP_MPLS	   0x0281
+#define PPP_MPLS_MULTICAST 0x0283
+
+#define MPLS_LABEL_BYTES 4
+#define MPLS_LAST_LABEL	 0x01 /* in its third byte */
 
 #define IPV4_MORE_FRAGMENTS  0x2000
 #define IPV4_FRAGMENT_OFFSET 0x1fff
@@ -52,7 +58,8 @@ struct tcp_header {
 	__be32 acknowledged;
 	__u8 words; /* in the top four bits */
 	__u8 flags;
-	__u8 rest[6];
+	__be16 window;
+	__u8 rest[4];
 };
 
 struct icmp_header {
@@ -90,6 +97,11 @@ INLINE bool is_vlan(__be16 type)
 {
 	return type == bpf_htons(ETH_P_8021Q) || type == bpf_htons(ETH_P_8021AD) ||
 	       type == bpf_htons(ETH_P_QINQ1);
+}
+
+INLINE bool is_mpls(__be16 type)
+{
+	return type == bpf_htons(ETH_P_MPLS_UC) || type == bpf_htons(ETH_P_MPLS_MC);
 }
 
 INLINE bool is_extension(__u8 proto)
@@ -147,7 +159,38 @@ INLINE __be16 skip_encapsulation(struct frame frame, struct cpu_state *cpu, __be
 	ppp = compressed ? ppp >> 8 : ppp;
 	if (ppp == PPP_IPV4)
 		return bpf_htons(ETH_P_IP);
+	if (ppp == PPP_MPLS || ppp == PPP_MPLS_MULTICAST)
+		return bpf_htons(ETH_P_MPLS_UC);
 	return ppp == PPP_IPV6 ? bpf_htons(ETH_P_IPV6) : type;
+}
+
+/*
+ * Moves network_offset past MPLS labels. They do not say what follows, so like Linux this goes by
+ * the IP version. Returns `type` again if there are too many labels, or they are cut short.
+ */
+INLINE __be16 skip_labels(struct frame frame, struct cpu_state *cpu, __be16 type)
+{
+	struct packet *pkt = &cpu->packet;
+
+	pkt->has_labels = true;
+	for (int i = 0; i < MAX_MPLS_LABELS; i++) {
+		const __u8 *label = frame_peek(frame, cpu, READ_ONCE(pkt->network_offset),
+					       MPLS_LABEL_BYTES + 1);
+		__u8 version;
+
+		if (!label)
+			break;
+		pkt->network_offset += MPLS_LABEL_BYTES;
+		if (!(label[2] & MPLS_LAST_LABEL))
+			continue;
+		version = label[MPLS_LABEL_BYTES] >> 4;
+		if (frame_length(frame, pkt->network_offset + 1) <= pkt->network_offset)
+			break;
+		return version == 4   ? bpf_htons(ETH_P_IP)
+		       : version == 6 ? bpf_htons(ETH_P_IPV6)
+				      : 0;
+	}
+	return type;
 }
 
 /* A packet ends where its header says, or with the frame. Segmentation offload may not say. */
@@ -170,6 +213,7 @@ INLINE bool parse_ipv4(struct frame frame, struct cpu_state *cpu, __u32 offset)
 	if (unlikely(!ip || ip->version != 4 || (frame.is_plain ? ip->ihl != 5 : ip->ihl < 5)))
 		return false;
 	tuple_from_ipv4(&pkt->tuple, ip);
+	pkt->hop_limit = ip->ttl;
 	pkt->transport_offset = offset + (frame.is_plain ? 5 : ip->ihl) * 4u;
 
 	if (unlikely(ip->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET))) {
@@ -258,7 +302,9 @@ INLINE bool parse_transport(struct frame frame, struct cpu_state *cpu, __u32 pla
 		size = sizeof(*tcp);
 		pkt->payload_offset = offset + (tcp->words >> 4) * 4u;
 		tuple->tcp_flags = tcp->flags;
-		if (HAS(FEATURE_ESTABLISHED)) {
+		if (HAS(FEATURE_WINDOWS))
+			pkt->window = bpf_ntohs(tcp->window);
+		if (!frame.is_plain || frame.hook == HOOK_TC_EGRESS || HAS(FEATURE_ESTABLISHED)) {
 			pkt->sequence = bpf_ntohl(tcp->sequence);
 			pkt->acknowledged = bpf_ntohl(tcp->acknowledged);
 		}
@@ -345,10 +391,14 @@ INLINE enum parsed parse_headers(struct frame frame, struct cpu_state *cpu)
 {
 	struct packet *pkt = &cpu->packet;
 	__be16 type = parse_link(frame, cpu);
-	/* Read back, the offset is unknown to the verifier, which so walks the rest only once. */
-	__u32 offset = frame.is_plain ? sizeof(struct ethhdr) : READ_ONCE(pkt->network_offset);
+	__u32 offset;
 
-	pkt->flags = pkt->exemptions = pkt->is_uncacheable = pkt->is_for_tc = 0;
+	pkt->flags = pkt->exemptions = pkt->is_uncacheable = pkt->is_for_tc = pkt->control = 0;
+	pkt->has_labels = false;
+	if (!frame.is_plain && is_mpls(type))
+		type = skip_labels(frame, cpu, type);
+	/* Read back, the offset is unknown to the verifier, which so walks the rest only once. */
+	offset = frame.is_plain ? sizeof(struct ethhdr) : READ_ONCE(pkt->network_offset);
 	pkt->tuple.source_port = pkt->tuple.port = 0;
 	pkt->tuple.icmp_type = pkt->tuple.tcp_flags = 0;
 	pkt->segments = 1;
@@ -361,10 +411,10 @@ INLINE enum parsed parse_headers(struct frame frame, struct cpu_state *cpu)
 	if (type == bpf_htons(ETH_P_IPV6))
 		return likely(parse_ipv6(frame, cpu, offset) &&
 			      parse_transport(frame, cpu, offset + sizeof(struct ipv6hdr)) &&
-			      count_segments(frame, pkt))
+			      !poses_as_ipv4(pkt) && count_segments(frame, pkt))
 			       ? PARSED_IP
 			       : PARSED_MALFORMED;
-	return is_vlan(type) ? PARSED_MALFORMED : PARSED_NOT_IP;
+	return is_vlan(type) || is_mpls(type) ? PARSED_MALFORMED : PARSED_NOT_IP;
 }
 
 INLINE int parse_any(struct frame frame, struct cpu_state *cpu)

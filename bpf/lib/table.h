@@ -16,6 +16,8 @@ INLINE void *class_outer_map(enum size_class size_class)
 {
 	if (size_class == CLASS_KEYS || size_class == CLASS_FLOWS)
 		return size_class == CLASS_KEYS ? (void *)&weir_keys : (void *)&weir_flows;
+	if (size_class == CLASS_KNOWN)
+		return &weir_known;
 	return size_class == CLASS_SMALL ? (void *)&weir_small : (void *)&weir_other;
 }
 
@@ -92,10 +94,10 @@ struct lookup {
 };
 
 INLINE struct lookup find_in_class(const struct table_ref *table, enum size_class size_class,
-				   __u64 hash)
+				   __u64 hash, __u32 tag)
 {
 	void *array = array_at(class_outer_map(size_class), table->id);
-	struct lookup at = {.way = SET_WAYS, .tag = hash_tag(hash)};
+	struct lookup at = {.way = SET_WAYS, .tag = tag};
 
 	at.line = at.primary_line = hash_set(hash, table->sets);
 	at.set = at.primary = likely(array) ? class_line(array, size_class, at.line) : NULL;
@@ -113,10 +115,27 @@ INLINE struct lookup find_in_class(const struct table_ref *table, enum size_clas
 	return at;
 }
 
+/*
+ * A key can have several entries, which `number` tells apart. They lie in the same sets, so only
+ * the first costs a cache miss. Only number 0 can be moved to a table of another size.
+ */
+INLINE __u32 numbered_tag(__u64 hash, __u32 number)
+{
+	return hash_tag(hash ^ (__u64)number << TAG_SHIFT);
+}
+
+INLINE struct lookup table_find_numbered(const struct table_ref *table, enum size_class usual,
+					 __u64 hash, __u32 number)
+{
+	__u32 tag = numbered_tag(hash, number);
+
+	return likely(table->size_class == usual) ? find_in_class(table, usual, hash, tag)
+						  : find_in_class(table, CLASS_OTHER, hash, tag);
+}
+
 INLINE struct lookup table_find(const struct table_ref *table, enum size_class usual, __u64 hash)
 {
-	return likely(table->size_class == usual) ? find_in_class(table, usual, hash)
-						  : find_in_class(table, CLASS_OTHER, hash);
+	return table_find_numbered(table, usual, hash, 0);
 }
 
 /* NULL if the key has no slot. */
@@ -125,6 +144,14 @@ INLINE __u64 *lookup_value(struct lookup at)
 	if (!at.set || at.way >= SET_WAYS)
 		return NULL;
 	return &at.set->values[bounded(at.way, SET_WAYS)];
+}
+
+/* 0 if the key has no slot. */
+INLINE __u64 lookup_read(struct lookup at)
+{
+	const __u64 *value = lookup_value(at);
+
+	return value ? READ_ONCE(*value) : 0;
 }
 
 /* Fails if the header is not as it was seen. `added` are bits that it gets on the way. */
@@ -225,8 +252,8 @@ INLINE struct victim set_least(struct table_set *set, __u32 line, ranker *rank, 
 	return (struct victim){set, bounded(least & 7, SET_WAYS), value, line};
 }
 
-/* Inserts a key that was not found, in place of the one that ranks least. False after a race. */
-INLINE bool table_insert_ranked(struct lookup at, __u64 value, ranker *rank, const void *context)
+/* The slot that ranks least, for a key that was not found. */
+INLINE struct victim table_least(struct lookup at, ranker *rank, const void *context)
 {
 	__u64 least, least_in_overflow;
 	struct victim victim = set_least(at.primary, at.primary_line, rank, context, &least), other;
@@ -236,21 +263,30 @@ INLINE bool table_insert_ranked(struct lookup at, __u64 value, ranker *rank, con
 		if (least_in_overflow < least)
 			victim = other;
 	}
-	return table_insert(at, victim, (struct entry){.value = value});
+	return victim;
+}
+
+/* Inserts a key that was not found, in place of the one that ranks least. False after a race. */
+INLINE bool table_insert_ranked(struct lookup at, __u64 value, ranker *rank, const void *context)
+{
+	return table_insert(at, table_least(at, rank, context), (struct entry){.value = value});
+}
+
+/* For a key that was found. False after a race. */
+INLINE bool table_overwrite(struct lookup at, __u64 value)
+{
+	__u64 way = bounded(at.way, SET_WAYS), seen = READ_ONCE(at.set->values[way]);
+
+	keep_order();
+	return READ_ONCE(at.set->tags[way]) == at.tag &&
+	       compare_and_swap(&at.set->values[way], seen, value);
 }
 
 /* Stores a value for a key, in its own slot or a new one. False after a race. */
 INLINE bool table_put(struct lookup at, __u64 value, ranker *rank, const void *context)
 {
-	__u64 seen;
-
 	if (!at.set)
 		return true;
-	if (at.way >= SET_WAYS)
-		return table_insert_ranked(at, value, rank, context);
-	at.way = bounded(at.way, SET_WAYS);
-	seen = READ_ONCE(at.set->values[at.way]);
-	keep_order();
-	return READ_ONCE(at.set->tags[at.way]) == at.tag &&
-	       compare_and_swap(&at.set->values[at.way], seen, value);
+	return at.way < SET_WAYS ? table_overwrite(at, value)
+				 : table_insert_ranked(at, value, rank, context);
 }

@@ -21,9 +21,10 @@ struct ban {
 INLINE struct ban_key ban_key_of(const struct rule_config *rule, const struct tuple *tuple,
 				 __u32 override)
 {
-	__u32 length = rule->ban.lengths[tuple->family & 1];
+	enum grouping grouping = address_grouping(tuple->family, &tuple->source);
+	__u32 length = rule->ban.lengths[grouping];
 	__u32 own_length = override >> OVERRIDE_LENGTH_SHIFT & 0xff;
-	struct address mask = rule->key_masks[tuple->family & 1];
+	struct address mask = rule->key_masks[grouping];
 
 	if (unlikely(own_length > length)) {
 		length = own_length;

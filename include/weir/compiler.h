@@ -74,3 +74,15 @@ INLINE __u64 subtract_or_zero(__u64 a, __u64 b)
 {
 	return (a - b) & sign_mask(b - a);
 }
+
+INLINE bool bitmap_has(const __u64 *bitmap, __u64 bit)
+{
+	return bitmap[bit / 64] >> bit % 64 & 1;
+}
+
+/* An atomic write takes the line from other CPUs, so it is only done once. */
+INLINE void bitmap_add(__u64 *bitmap, __u64 bit)
+{
+	if (!bitmap_has(bitmap, bit))
+		__sync_fetch_and_or(&bitmap[bit / 64], 1ull << bit % 64);
+}

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "weir/control.h"
 #include "weir/features.h"
 #include "weir/fleet.h"
 #include "weir/limit.h"
@@ -12,7 +13,7 @@
 #include "weir/table.h"
 
 /* Raise this with any change to a struct or map of include/weir. */
-#define LAYOUT_VERSION 3
+#define LAYOUT_VERSION 4
 
 #define MAX_RULES 256
 
@@ -92,7 +93,7 @@ struct ban_config {
 	__u32 after;
 	__u8 wide; /* covers all that the source sends */
 	__u8 renews;
-	__u8 lengths[FAMILY_COUNT];
+	__u8 lengths[GROUPING_COUNT];
 };
 
 /* What a fleet rule does from `ends_ns` on. */
@@ -125,14 +126,14 @@ struct payload_config {
 	__u32 end;
 };
 
-/* A token bucket or a fixed window needs only the first two cache lines. */
+/* A token bucket or a fixed window needs only the first three cache lines. */
 struct rule_config {
 	struct limit limit;
-	struct address key_masks[FAMILY_COUNT];
-	__u16 counters; /* an index into cpu_state.counters, kept for as long as the rule's name is
-			 */
-	__u8 key_parts; /* 0 for a total, which is the first slot of its table */
-	__u8 counts_bytes;
+	struct address key_masks[GROUPING_COUNT];
+	__u16 counters;	 /* an index into cpu_state.counters, kept for as long as the rule's name is
+			  */
+	__u8 key_parts;	 /* 0 for a total, which is the first slot of its table */
+	__u8 basis;	 /* bits of enum charge_basis */
 	__u8 cost_shift; /* a packet or byte is 2^this tokens */
 	__u8 exemptions;
 	__u8 excess;
@@ -180,7 +181,7 @@ INLINE bool overrides_go_by_source(const struct rule_config *rule)
 /* The tokens of one packet, where there is none to measure. */
 INLINE __u64 usual_cost(const struct rule_config *rule)
 {
-	return (rule->counts_bytes ? USUAL_PACKET_BYTES : 1) << rule->cost_shift;
+	return (rule->basis & BASIS_BYTES ? USUAL_PACKET_BYTES : 1) << rule->cost_shift;
 }
 
 /* The debt of a key that has had all that it may. A queue's last packet comes after its burst. */
@@ -237,15 +238,6 @@ struct named_interface {
 #define RUNTIME_TICK_NS 75000000ull /* 32 bits of them hold the longest --for */
 #define RUNTIME_FOREVER 0xffffffffu
 
-/* The limits on what keeps the host on its network. They follow the operator's rules. */
-enum built_in_rule {
-	RULE_CONTROL_IN = MAX_RULES,
-	RULE_CONTROL_OUT,
-	RULE_UNSOLICITED_DHCP,
-	RULE_REJECTIONS, /* only its limit is used, with global_state.rejections */
-	RULE_CONFIGS,
-};
-
 #define RULE_SET_WORDS (MAX_RULES / 64)
 
 /* A bit for each of config.rules. */
@@ -269,6 +261,8 @@ enum field {
 	FIELD_DESTINATION,
 	FIELD_ICMP_TYPE,
 	FIELD_LENGTH,
+	FIELD_TTL,
+	FIELD_WINDOW,
 	FIELD_INTERFACE,
 	FIELD_COUNT,
 };
@@ -277,6 +271,25 @@ enum field {
 #define PORT_COUNT  65536
 
 #define WELL_KNOWN_PORTS 1024
+
+/* Each protocol that has ports has its own table of their classes. */
+#define PORT_TABLES 5
+
+/* Linux 6.1 does not know that a port still has 16 bits after its bytes are swapped. */
+INLINE __u64 port_index(__u16 port)
+{
+	return bounded(port, PORT_COUNT);
+}
+
+INLINE bool port_is_in(const __u64 *bitmap, __u16 port)
+{
+	return bitmap_has(bitmap, port_index(port));
+}
+
+INLINE void port_add(__u64 *bitmap, __u16 port)
+{
+	bitmap_add(bitmap, port_index(port));
+}
 
 /* What the controller needs to take over from another. The packet path never reads it. */
 struct rule_label {
@@ -291,25 +304,33 @@ struct rule_label {
 struct config {
 	struct seed seed;
 	struct table_ref flows;
+	struct table_ref known;
 	struct table_ref fragments;
+	struct table_ref senders; /* of control traffic */
+	__u64 known_ticks;
 	__u64 paused_until_ns;	   /* for lists and bans */
 	__u32 has_runtime_entries; /* in `bans` or `allows` */
 
 	/* In the order in which they are asked; see asking_rank() in compile.c. */
-	struct rule_config rules[RULE_CONFIGS];
+	struct rule_config rules[MAX_RULES];
 
 	struct rule_set by_proto[DIRECTION_COUNT][256];
 	struct rule_set without_syn;
 	struct rule_set without_ports;
+	struct rule_set by_tcp_flags[256];
+	struct rule_set without_window;
 	struct rule_set by_fragment[2];
 	struct rule_set with_payload;
 	struct rule_set with_files;
 	struct rule_set uncacheable;
 	struct rule_set usual[FIELD_COUNT];
 	struct rule_set classes[MAX_CLASSES];
-	__u16 port_classes[PORT_COUNT];
+	__u8 port_tables[256]; /* by protocol */
+	__u16 port_classes[PORT_TABLES][PORT_COUNT];
 	__u16 source_port_classes[PORT_COUNT];
 	__u16 length_classes[PORT_COUNT];
+	__u16 window_classes[PORT_COUNT];
+	__u16 ttl_classes[256];
 	__u16 icmp_classes[FAMILY_COUNT * 256];
 	struct named_interface named_interfaces[NAMED_INTERFACE_SLOTS];
 	struct range_tree source_classes[FAMILY_COUNT];
@@ -320,16 +341,18 @@ struct config {
 	struct file_list files[FILE_LISTS];
 	struct rule_set with_wide_bans;
 	struct rule_set of_connections;
-	struct rule_set handed_over; /* inbound rules whose effect needs an skb */
+	struct rule_set handed_over;	       /* inbound rules whose effect needs an skb */
+	struct rule_set naming[CONTROL_KINDS]; /* the rules that apply to such control traffic */
 	__u64 runtime_since_ns;
-	__u64 known_ticks;
 	union range_page pages[INLINE_PAGES];
 
+	__u64 control_ports[PORT_COUNT / 64];
 	__u64 client_ports[PORT_COUNT / 64];
 	__u64 query_ports[PORT_COUNT / 64]; /* those that may be clients of a well-known port */
 
 	__u32 range_map; /* holds the pages of its own trees */
 	__u64 features;
+	__u32 max_flows;
 	__u32 rule_count;
 	struct rule_label labels[MAX_RULES]; /* in the policy's order */
 } __attribute__((aligned(64)));

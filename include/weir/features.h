@@ -52,6 +52,11 @@
 #define FEATURE_MARK	   (1ull << 31)
 #define FEATURE_HANDOVER   (1ull << 32) /* XDP leaves some packets to tc ingress */
 
+/* More match keys */
+#define FEATURE_TCP_FLAGS (1ull << 33)
+#define FEATURE_TTLS	  (1ull << 34)
+#define FEATURE_WINDOWS	  (1ull << 35)
+
 /* Algorithms. Every program has token buckets, and fixed windows with them. */
 #define FEATURE_ALGORITHM(algorithm) (1ull << 40 << (algorithm))
 #define FEATURE_PACING		     FEATURE_ALGORITHM(ALGORITHM_LEAKY_BUCKET)
@@ -67,4 +72,4 @@
 	 FEATURE_HEAVY_KEYS | FEATURE_REJECT | FEATURE_MARK | FEATURE_HANDOVER |                   \
 	 FEATURE_OVER_64_RULES | FEATURE_OUTBOUND)
 #define COMMON_FEATURES (ALL_FEATURES & ~RARE_FEATURES)
-#define ALL_FEATURES	((2 * FEATURE_HANDOVER - 1) | FEATURES_OF_ALGORITHMS)
+#define ALL_FEATURES	((2 * FEATURE_WINDOWS - 1) | FEATURES_OF_ALGORITHMS)

@@ -13,10 +13,11 @@ struct heavy_id {
 	__u32 override;
 };
 
-/* One of the controller's own flows, to Redis or a name server. Unused while `proto` is 0. */
+/* One of the controller's own flows, to Redis or a name server. */
 struct own_flow {
 	struct address remote;
 	__u16 remote_port;
 	__u16 local_port;
 	__u32 proto;
+	__u64 until_ns; /* all ones while it is open */
 };

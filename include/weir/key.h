@@ -4,16 +4,10 @@
 #include "weir/config.h"
 #include "weir/packet.h"
 
-#define PROTO_ICMP   1
-#define PROTO_ICMPV6 58
-
 enum key_kind {
 	KEY_KIND_FLOW = 1,
 	KEY_KIND_FRAGMENT,
-	KEY_KIND_CONNECTION,
-	KEY_KIND_HANDSHAKE,
-	KEY_KIND_ACKS,
-	KEY_KIND_ONGOING,
+	KEY_KIND_STREAM,
 };
 
 #define KEY_ADDRESSES (KEY_SOURCE | KEY_DESTINATION)
@@ -27,12 +21,29 @@ INLINE __u32 key_ports(const struct tuple *tuple, __u32 parts)
 	       (parts & KEY_PORT ? tuple->port : 0);
 }
 
+/* The bits of an address that count in a rule's key. */
+INLINE struct address key_address(const struct rule_config *rule, enum family family,
+				  const struct address *address)
+{
+	const struct address *mask = &rule->key_masks[address_grouping(family, address)];
+
+	return (struct address){address->high & mask->high, address->low & mask->low};
+}
+
+INLINE __u64 key_of_address(const struct config *config, enum seed_word first_word,
+			    enum family family, struct address address)
+{
+	const __u64 *seed = config->seed.words;
+
+	return seed[SEED_FAMILY + (int)family] +
+	       hash_address(seed + first_word, family, address.high, address.low);
+}
+
 /* `override` is the value of the rule's override tree. */
 INLINE __u64 rule_key(const struct config *config, const struct rule_config *rule,
 		      const struct tuple *tuple, __u32 override)
 {
 	enum family family = tuple->family & 1;
-	const struct address *mask = &rule->key_masks[family];
 	const __u64 *seed = config->seed.words;
 	__u32 parts = rule->key_parts;
 	__u64 sum = 0;
@@ -43,16 +54,13 @@ INLINE __u64 rule_key(const struct config *config, const struct rule_config *rul
 		sum = seed[SEED_NUMBER] * OVERRIDE_ID(override);
 	}
 	if (likely(parts & KEY_SOURCE))
-		sum += seed[SEED_FAMILY + (int)family] +
-		       hash_address(seed + SEED_FIRST_ADDRESS, family,
-				    tuple->source.high & mask->high, tuple->source.low & mask->low);
+		sum += key_of_address(config, SEED_FIRST_ADDRESS, family,
+				      key_address(rule, family, &tuple->source));
 	if (likely(parts == KEY_SOURCE))
 		return hash_finish(sum);
 	if (parts & KEY_DESTINATION)
-		sum += seed[SEED_FAMILY + (int)family] +
-		       hash_address(seed + SEED_SECOND_ADDRESS, family,
-				    tuple->destination.high & mask->high,
-				    tuple->destination.low & mask->low);
+		sum += key_of_address(config, SEED_SECOND_ADDRESS, family,
+				      key_address(rule, family, &tuple->destination));
 	if (parts & KEY_INTERFACE)
 		sum += seed[SEED_INTERFACE] * tuple->interface_group;
 	return hash_finish(sum + seed[SEED_KIND] + seed[SEED_PORTS] * key_ports(tuple, parts));
@@ -62,7 +70,6 @@ INLINE __u64 rule_key(const struct config *config, const struct rule_config *rul
 INLINE struct tuple key_parts_of(const struct rule_config *rule, const struct tuple *tuple,
 				 __u32 override)
 {
-	const struct address *mask = &rule->key_masks[tuple->family & 1];
 	__u32 parts = rule->key_parts;
 	struct tuple kept = {0};
 
@@ -74,11 +81,9 @@ INLINE struct tuple key_parts_of(const struct rule_config *rule, const struct tu
 	if (parts & KEY_ADDRESSES)
 		kept.family = tuple->family;
 	if (parts & KEY_SOURCE)
-		kept.source = (struct address){tuple->source.high & mask->high,
-					       tuple->source.low & mask->low};
+		kept.source = key_address(rule, tuple->family, &tuple->source);
 	if (parts & KEY_DESTINATION)
-		kept.destination = (struct address){tuple->destination.high & mask->high,
-						    tuple->destination.low & mask->low};
+		kept.destination = key_address(rule, tuple->family, &tuple->destination);
 	return kept;
 }
 
@@ -94,7 +99,7 @@ INLINE __u64 key_of_pair(const struct config *config, enum key_kind kind, const 
 	       seed[SEED_KIND] * (kind << 16 | family << 8);
 }
 
-/* The same for both directions of a flow. Not yet finished. */
+/* The same for both directions of a flow, and on every interface. */
 INLINE __u64 key_of_flow(const struct config *config, enum key_kind kind, const struct tuple *tuple,
 			 enum direction direction)
 {
@@ -102,10 +107,20 @@ INLINE __u64 key_of_flow(const struct config *config, enum key_kind kind, const 
 	__u64 sum = seed[SEED_KIND] * tuple->proto;
 
 	if (direction == OUTBOUND)
-		return sum + seed[SEED_PORTS] * ((__u32)tuple->source_port << 16 | tuple->port) +
-		       key_of_pair(config, kind, tuple, &tuple->source, &tuple->destination);
-	return sum + seed[SEED_PORTS] * ((__u32)tuple->port << 16 | tuple->source_port) +
-	       key_of_pair(config, kind, tuple, &tuple->destination, &tuple->source);
+		return hash_finish(
+			sum + seed[SEED_PORTS] * ((__u32)tuple->source_port << 16 | tuple->port) +
+			key_of_pair(config, kind, tuple, &tuple->source, &tuple->destination));
+	return hash_finish(sum +
+			   seed[SEED_PORTS] * ((__u32)tuple->port << 16 | tuple->source_port) +
+			   key_of_pair(config, kind, tuple, &tuple->destination, &tuple->source));
+}
+
+/* Of the other end of control traffic. */
+INLINE __u64 key_of_sender(const struct config *config, enum control_kind kind,
+			   enum direction direction, enum family family, struct address address)
+{
+	return hash_finish(key_of_address(config, SEED_FIRST_ADDRESS, family, address) +
+			   config->seed.words[SEED_KIND] * (kind << 1 | direction));
 }
 
 /* Known sources are stored under this hash, so it is part of the stored format. */
@@ -114,6 +129,8 @@ INLINE __u64 key_of_flow(const struct config *config, enum key_kind kind, const 
 INLINE __u64 key_of_known(const __u64 secret[KNOWN_SECRET_WORDS], enum family family,
 			  const struct address *address)
 {
+	__u64 low = address_grouping(family, address) == GROUPING_SHARED_IPV6 ? address->low : 0;
+
 	return hash_finish(secret[4 + (family & 1)] +
-			   hash_address(secret, family, address->high, 0));
+			   hash_address(secret, family, address->high, low));
 }

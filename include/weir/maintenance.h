@@ -9,10 +9,11 @@
 #define JOB_MAX_ITEMS 256
 
 enum job_kind {
-	JOB_MIGRATE_KEYS, /* from a rule's former table */
-	JOB_SWEEP_KEYS,	  /* trims debts, and converts the keys of removed overrides */
-	JOB_MIGRATE_FLOWS,
+	JOB_MIGRATE_KEYS,  /* from a rule's former table */
+	JOB_SWEEP_KEYS,	   /* trims debts, and converts the keys of removed overrides */
+	JOB_MIGRATE_FLOWS, /* these two for either table of the connection tracker */
 	JOB_ADD_FLOWS,
+	JOB_ADD_NEIGHBOURS,
 	JOB_RAISE_DEBTS,
 	JOB_MIGRATE_CONNECTIONS,
 };
@@ -39,6 +40,7 @@ struct maintenance_job {
 	__u32 rule;
 	struct table_ref from;
 	struct table_ref to;
+	__u64 known_ticks; /* as in the config that `to` is for */
 	struct job_flow flows[JOB_MAX_ITEMS];
 	struct job_debt debts[JOB_MAX_ITEMS];
 };

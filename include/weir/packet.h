@@ -3,6 +3,16 @@
 
 #include "weir/address.h"
 
+#define PROTO_ICMP   1
+#define PROTO_IGMP   2
+#define PROTO_TCP    6
+#define PROTO_UDP    17
+#define PROTO_ICMPV6 58
+#define PROTO_OSPF   89
+#define PROTO_VRRP   112
+
+#define ICMPV6_FIRST_INFORMATIONAL 128
+
 enum packet_flag {
 	PACKET_HAS_PORTS = 1 << 0,
 	PACKET_SYN = 1 << 1, /* and no ACK */
@@ -24,10 +34,21 @@ struct tuple {
 	__u32 interface_name;
 };
 
+/*
+ * Bits of an index into packet.charges. Later fragments that come before their first one have no
+ * ports, so a rule that needs those charges the first fragment for them.
+ */
+enum charge_basis {
+	BASIS_BYTES = 1 << 0,
+	BASIS_NEEDS_FIRST_FRAGMENT = 1 << 1,
+	BASIS_COUNT = 1 << 2,
+};
+
 struct packet {
 	struct tuple tuple;
-	__u32 bytes;	/* of IP, summed over the segments */
-	__u32 segments; /* 1, but for an aggregate */
+	__u32 charges[BASIS_COUNT]; /* what it costs a rule, in packets or bytes */
+	__u32 bytes;		    /* of IP, summed over the segments */
+	__u32 segments;		    /* 1, but for an aggregate */
 	__u32 network_offset;
 	__u32 transport_offset;
 	__u32 payload_offset;
@@ -36,10 +57,27 @@ struct packet {
 	__u32 ifindex;
 	__u32 sequence; /* of TCP */
 	__u32 acknowledged;
+	__u16 window;
 	__u8 flags;
 	__u8 exemptions;     /* bits of enum exemption */
 	__u8 is_uncacheable; /* its verdict depends on more than the drop cache compares */
 	__u8 is_for_tc;	     /* XDP may drop it, but only tc may pass it */
+	__u8 control;	     /* enum control_kind, if it is within that kind's limits */
 	__u8 fragment_proto; /* as every fragment names it */
+	__u8 is_orphan;	     /* of a later fragment: its first has not been seen */
 	__u8 hop_limit;
+	__u8 has_labels; /* of MPLS */
 };
+
+/*
+ * A socket takes an IPv6 packet from ::ffff:192.0.2.1 for one from 192.0.2.1, which lists and bans
+ * would not. Only routers have a use for such a source, in their errors (RFC 4798).
+ */
+INLINE bool poses_as_ipv4(const struct packet *pkt)
+{
+	const struct tuple *tuple = &pkt->tuple;
+
+	return unlikely(!tuple->source.high) && tuple->source.low >> 32 == 0xffff &&
+	       !(tuple->proto == PROTO_ICMPV6 && tuple->icmp_type < ICMPV6_FIRST_INFORMATIONAL &&
+		 !(pkt->flags & PACKET_LATER_FRAGMENT));
+}

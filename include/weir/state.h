@@ -3,7 +3,7 @@
 
 #include "weir/ban.h"
 #include "weir/event.h"
-#include "weir/key.h"
+#include "weir/flow.h"
 #include "weir/maintenance.h"
 #include "weir/root.h"
 
@@ -32,12 +32,11 @@ enum other_traffic {
 };
 
 /*
- * Rows of cpu_state.counters. A policy and its predecessor are both live for a moment. Then come
- * one row for all built-in rules, and one for each kind of other traffic.
+ * Rows of cpu_state.counters. A policy and its predecessor are both live for a moment. Then comes
+ * one row for each kind of other traffic.
  */
-#define COUNTERS_OF_BUILT_IN (2 * MAX_RULES)
-#define COUNTERS_OF_OTHER    (COUNTERS_OF_BUILT_IN + 1)
-#define COUNTER_IDS	     (COUNTERS_OF_OTHER + OTHER_COUNT)
+#define COUNTERS_OF_OTHER (2 * MAX_RULES)
+#define COUNTER_IDS	  (COUNTERS_OF_OTHER + OTHER_COUNT)
 
 /* See bpf/lib/clock.h. */
 struct cpu_clock {
@@ -143,12 +142,18 @@ struct drop_cache {
 	__u64 next_epoch; /* the same for the packet that is being judged */
 	struct tuple tuple;
 	__u64 payload;
-	__u32 number; /* of a TCP acknowledgement, or a UDP length */
+	__u64 numbers; /* the hop limit, and TCP's window and acknowledgement or UDP's length */
 	__u32 bytes;
 	__u32 ifindex;
 	__u16 counters;
 	__u8 flags;
 	__u8 hook;
+};
+
+/* The flow of the packet that is being judged; see bpf/conntrack/flow_table.h. */
+struct flow {
+	__u64 hash;
+	__u64 entry; /* 0 if it has none */
 };
 
 /* One for each CPU, which runs one packet at a time. Data here costs no BPF stack. */
@@ -158,6 +163,7 @@ struct cpu_state {
 	__u64 random;
 	struct packet packet;
 	struct drop_cache drop_cache;
+	struct flow flow;
 	struct evaluation evaluation;
 	struct effects effects;
 	struct slot_snapshot slot;
@@ -182,19 +188,42 @@ enum ingress_hook {
 /* An interface that weir is attached to. It lies at most INTERFACE_PROBES past its ifindex. */
 struct interface_info {
 	__u32 ifindex; /* 0 if unused */
-	__u32 group;   /* a hash of its bond's name, or of its own; the low 16 bits are not all 0 */
+	__u32 group;   /* a hash of its bond's name, or of its own */
 	__u32 name_hash;
 	__u32 mtu;
 	__u8 ingress;
 	__u8 raw_ip;	   /* no Ethernet header */
 	__u8 is_bond_copy; /* a copy of its bond's entry, for a member that weir is not attached to
 			    */
-	__u8 reserved;
+	__u8 side;	   /* 1 to 255, from the index of its bond, or its own */
 	char name[16];
 };
 
 #define INTERFACE_SLOTS	 2048
 #define INTERFACE_PROBES 8
+
+/* Live entries that had to give way in a table of the connection tracker. */
+struct evictions {
+	__u64 count;
+	__u64 last_ns;
+};
+
+/*
+ * A bit for each tag in such a table. The tables are too large for a CPU's cache and this is not,
+ * so the packets of a flood seldom wait for memory. Packets only set bits, in both copies. The
+ * controller rebuilds the idle copy and switches to it; without that the filter only fills, and
+ * saves less.
+ */
+#define TAG_FILTER_BITS (1u << 21)
+
+struct tag_filter {
+	__u64 copies[2][TAG_FILTER_BITS / 64];
+};
+
+INLINE void tag_filter_add(__u64 copy[TAG_FILTER_BITS / 64], __u32 tag)
+{
+	bitmap_add(copy, bounded(tag, TAG_FILTER_BITS));
+}
 
 #define DHCP_REQUESTS 256
 #define MISS_ENTRIES  16384
@@ -208,6 +237,7 @@ struct global_state {
 	__u64 generation __attribute__((aligned(64)));
 	__u32 least_generic_mtu; /* a packet this small is no aggregate */
 	__u32 has_raw_ip;	 /* some interface has no link header */
+	__u32 filter_copy;	 /* of each tag filter, that is in use */
 	__u32 replay_length;
 	__u64 replay_ns;
 	__u64 watched_until_ns;
@@ -218,7 +248,12 @@ struct global_state {
 
 	struct config configs[2];
 
-	__u64 rejections __attribute__((aligned(64))); /* the TAT of RULE_REJECTIONS */
+	/* The built-in limits of bpf/lib/throttle.h. The last index is whether for neighbours. */
+	__u64 rejections __attribute__((aligned(64)));
+	__u64 control_totals[DIRECTION_COUNT][CONTROL_KINDS][2];
+
+	struct evictions evictions[TRACKER_TABLES];
+	__u64 one_sided_ns[COUNTER_IDS]; /* see bpf/conntrack/connlimit.h */
 
 	__u64 bans_version;
 	__u64 bans_unreported;
@@ -231,11 +266,26 @@ struct global_state {
 	struct interface_info interfaces[INTERFACE_SLOTS] __attribute__((aligned(64)));
 	__u64 opened_ports[PORT_COUNT / 64]; /* local ports that have ever opened a flow */
 	__u64 query_opened_ports[PORT_COUNT /
-				 64];	    /* or, not being client ports, only a UDP query */
-	__u64 held_ports[PORT_COUNT / 64];  /* by UDP servers that were there before weir */
-	__u64 unsure_until_ns;		    /* answers to unseen requests may still be leaving */
-	__u64 unsolicited[2][PORT_COUNT];   /* see bpf/conntrack/unsolicited.h */
+				 64];	     /* or, not being client ports, only a UDP query */
+	__u64 held_ports[PORT_COUNT / 64];   /* by UDP servers that were there before weir */
+	__u64 asking_ports[PORT_COUNT / 64]; /* by UDP clients that were */
+	__u64 started_ns; /* since when requests have been seen coming in; 0 in a replay */
+	__u64 unsolicited[2][PORT_COUNT]; /* see bpf/conntrack/unsolicited.h */
+	struct tag_filter tag_filters[TRACKER_TABLES];
 	__u32 dhcp_requests[DHCP_REQUESTS]; /* the transaction numbers that this host has sent */
 	__u32 ban_filter[BAN_FILTER_ENTRIES];
 	__u64 misses[MISS_ENTRIES]; /* see bpf/filter/misses.h */
 };
+
+/*
+ * The ports at which replies may come, so that a flood at any other port touches no table. Queries
+ * from below the client ports are apart, or a resolver's would slow the TCP servers there.
+ */
+INLINE void reply_port_add(struct global_state *state, const struct config *config, __u8 proto,
+			   __u16 port)
+{
+	port_add(proto == PROTO_UDP && !port_is_in(config->client_ports, port)
+			 ? state->query_opened_ports
+			 : state->opened_ports,
+		 port);
+}

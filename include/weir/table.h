@@ -58,6 +58,7 @@ _Static_assert(sizeof(struct table_set) == 64, "a set is one cache line");
 enum size_class {
 	CLASS_KEYS,	  /* a table for the default max-sources */
 	CLASS_FLOWS,	  /* the flow table, at the default max-flows */
+	CLASS_KNOWN,	  /* and the table of known clients */
 	CLASS_SMALL,	  /* up to one page, as for a total */
 	CLASS_OTHER,	  /* any number of lines */
 	CLASS_EXTENSIONS, /* any number of struct extension_page */
@@ -65,7 +66,8 @@ enum size_class {
 };
 
 #define CLASS_KEYS_LINES  TABLE_LINES(TABLE_SETS_FOR(65536))
-#define CLASS_FLOWS_LINES (2 * CLASS_KEYS_LINES)
+#define CLASS_FLOWS_LINES TABLE_LINES(TABLE_SETS_FOR(300000))
+#define CLASS_KNOWN_LINES TABLE_LINES(TABLE_SETS_FOR(700000))
 #define CLASS_SMALL_LINES 64
 #define TABLE_IDS	  4096
 

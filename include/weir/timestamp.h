@@ -7,7 +7,6 @@
 #define UNSOLICITED_EPOCH_SHIFT 36 /* 69 s */
 #define UNSOLICITED_BITS	24
 
-/* A value of bpf/conntrack/fragments.h is the time in ticks of about 1 ms, the protocol and the two
- * ports. */
-#define FRAGMENT_TICK_SHIFT 20
-#define FRAGMENT_TIME_SHIFT 40
+/* A value of bpf/conntrack/fragments.h has the time at which it runs out in its top bits. */
+#define FRAGMENT_TICK_SHIFT 26 /* 67 ms */
+#define FRAGMENT_TIME_SHIFT 46

@@ -138,42 +138,26 @@ static void maintain(struct datapath *datapath)
 
 static void controller_keeps_idle_keys_ahead_of_a_wrapping_token_clock(void **state)
 {
-	static const size_t turning[] = {0, RULE_CONTROL_IN, RULE_REJECTIONS};
 	struct rule_config *rules;
 	struct global_state *global;
-	struct table_set *control;
-	struct view view;
 	struct rig rig;
 
 	rig_open(&rig, POLICY, 0);
 	global = rig.datapath->maps.global;
 	rules = rig.datapath->config->rules;
-	view = view_of(rig.datapath, &rules[RULE_CONTROL_IN]);
-	control = view.data;
-	*control = (struct table_set){.tags = {1}, .values = {1ull << 46}};
-	global->rejections = 1ull << 46;
 	global->unsolicited[0][0] =
 		((boot_ns() >> UNSOLICITED_EPOCH_SHIFT) + 100) << 2 * UNSOLICITED_BITS | 1;
 	assert_int_equal(passed_from(&rig, 1), BURST);
 
 	for (int quarter = 0; quarter < 4; quarter++) {
-		for (size_t i = 0; i < ARRAY_SIZE(turning); i++)
-			rules[turning[i]].limit.base += 1ull << 62;
+		rules[0].limit.base += 1ull << 62;
 		if (quarter < 3)
 			maintain(rig.datapath);
 	}
 	assert_int_equal(passed_from(&rig, 1), BURST);
-	for (size_t i = 1; i < ARRAY_SIZE(turning); i++) {
-		const struct limit *limit = &rules[turning[i]].limit;
-
-		assert_int_equal(tat_debt(limit, i == 1 ? control->values[0] : global->rejections,
-					  token_clock(limit, boot_ns())),
-				 0);
-	}
 	assert_in_range((uint16_t)((boot_ns() >> UNSOLICITED_EPOCH_SHIFT) -
 				   (global->unsolicited[0][0] >> 2 * UNSOLICITED_BITS)),
 			2, 100);
-	view_close(&view);
 	close(rig.program_fd);
 	datapath_close(rig.datapath);
 }

@@ -59,8 +59,9 @@ static void check_kernel(const struct arrival *arrival, enum reading reading,
 	if (reading != READ_IP)
 		return;
 	compare_headers(got, model);
-	if (model->tuple.family == FAMILY_IPV6)
-		agree(hop_limit);
+	agree(hop_limit);
+	if (model->tuple.proto == IPPROTO_TCP && !(model->flags & PACKET_LATER_FRAGMENT))
+		agree(window);
 	if (model->flags & (PACKET_FIRST_FRAGMENT | PACKET_LATER_FRAGMENT))
 		agree(fragment_id);
 }

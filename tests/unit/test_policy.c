@@ -32,7 +32,7 @@ static void top_level_keys_and_defaults(void **state)
 
 	assert_string_equal(attach_mode_name(bare.mode), "auto");
 	assert_int_equal(bare.known_for_ns, DAY_NS);
-	assert_int_equal(bare.max_flows, 65536);
+	assert_int_equal(bare.max_flows, POLICY_DEFAULT_FLOWS);
 	assert_string_equal(full.interfaces.items[1], "eth0.100");
 	assert_int_equal(full.mode, MODE_TC);
 	assert_int_equal(full.allow.count, 1);

@@ -15,7 +15,8 @@ static void every_key_reaches_its_field(void **state)
 
 	assert_int_equal(rule->direction, RULE_OUT);
 	assert_memory_equal(rule->protos.items, ((struct range[]){{6, 6}}), 4);
-	assert_memory_equal(rule->ports.items, ((struct range[]){{22, 22}, {8000, 8100}}), 8);
+	assert_memory_equal(&rule->ports.items[0].ports, (&(struct range){22, 22}), 4);
+	assert_memory_equal(&rule->ports.items[1].ports, (&(struct range){8000, 8100}), 4);
 	assert_memory_equal(rule->source_ports.items, ((struct range[]){{53, 53}}), 4);
 	assert_true(rule->syn);
 	assert_string_equal(prefix_format(&rule->from.items[0]).text, "192.0.2.0/24");
@@ -150,7 +151,7 @@ static void rule_that_cannot_work_is_refused(void **state)
 		{"rate: 100bit, algorithm: fixed-window", "whole number of bytes"},
 		{"rate: 0.5/s, algorithm: fixed-window", "whole number of packets"},
 		{"rate: 1/s, proto: icmp, port: 22", "proto icmp has no ports"},
-		{"rate: 1/s, proto: [tcp, 89], source-port: 22", "proto 89 has no ports"},
+		{"rate: 1/s, proto: [tcp, 89], source-port: 22", "proto ospf has no ports"},
 		{"rate: 1/s, proto: udp, syn: true", "only tcp"},
 		{"rate: 1/s, from: 192.0.2.1, to: '::1'", "from IPv4 to IPv6"},
 		{"rate: 1/s, direction: out, exempt: replies", "only inbound"},

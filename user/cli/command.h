@@ -25,6 +25,10 @@ struct invocation {
 	const char *to;
 	const char *port;
 	const char *source_port;
+	const char *proto;
+	const char *ttl;
+	const char *tcp_flags;
+	const char *tcp_window;
 	const char *interface;
 	const char *live;
 	const char *rate;

@@ -69,28 +69,6 @@ static void offer_rules(const char *typed, const char *instance)
 			offer(typed, name, NULL);
 }
 
-/* `kind` starts with a placeholder of the tables, such as "FILE" or "[RULE] --for DURATION". */
-static void offer_kind(const char *typed, const char *kind, const struct line *line)
-{
-	kind += *kind == '[';
-	if (starts_with(kind, "FILE") || starts_with(kind, "CAPTURE"))
-		puts(COMPLETE_FILES);
-	else if (starts_with(kind, "IFACE"))
-		offer_interfaces(typed);
-	else if (starts_with(kind, "RULE"))
-		offer_rules(typed, line->instance);
-}
-
-static void offer_options(const char *typed, const struct command *command)
-{
-	for (unsigned int id = 0; id < OPTION_COUNT; id++) {
-		AUTO_FREE char *word = memory_format("--%s", option_kinds[id].name);
-
-		if (id < OPTION_FIRST_OWN || (command && command->options & 1u << id))
-			offer(typed, word, option_kinds[id].help);
-	}
-}
-
 static void offer_values(const char *typed, const struct key *key)
 {
 	const char *word;
@@ -103,6 +81,32 @@ static void offer_values(const char *typed, const struct key *key)
 		offer_item(typed, each->name);
 	for (size_t i = 0; key->type->word && (word = key->type->word(i)); i++)
 		offer_item(typed, word);
+}
+
+/* `kind` starts with a placeholder of the tables, such as "FILE" or "[RULE] --for DURATION". */
+static void offer_kind(const char *typed, const char *kind, const struct line *line)
+{
+	kind += *kind == '[';
+	if (starts_with(kind, "FILE") || starts_with(kind, "CAPTURE"))
+		puts(COMPLETE_FILES);
+	else if (starts_with(kind, "IFACE"))
+		offer_interfaces(typed);
+	else if (starts_with(kind, "RULE"))
+		offer_rules(typed, line->instance);
+	else if (starts_with(kind, "PROTO"))
+		offer_values(typed, keys_find(&rule_keys, "proto"));
+	else if (starts_with(kind, "FLAGS"))
+		offer_values(typed, keys_find(&rule_keys, "tcp-flags"));
+}
+
+static void offer_options(const char *typed, const struct command *command)
+{
+	for (unsigned int id = 0; id < OPTION_COUNT; id++) {
+		AUTO_FREE char *word = memory_format("--%s", option_kinds[id].name);
+
+		if (id < OPTION_FIRST_OWN || (command && command->options & 1u << id))
+			offer(typed, word, option_kinds[id].help);
+	}
 }
 
 static void offer_keys(const char *typed, const struct key_table *table)

@@ -131,6 +131,10 @@ int command_explain(const struct invocation *call, struct error *err)
 		{"to", call->to},
 		{"port", call->port},
 		{"source-port", call->source_port},
+		{"proto", call->proto},
+		{"ttl", call->ttl},
+		{"tcp-flags", call->tcp_flags},
+		{"tcp-window", call->tcp_window},
 		{"interface", call->interface},
 	};
 	json_t *request = json_object();

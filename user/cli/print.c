@@ -11,7 +11,7 @@ static const char *const other_labels[][2] = {
 	{"denied", "denied by a list"},
 	{"banned", "banned"},
 	{"malformed", "dropped as malformed"},
-	{"essential", "neighbour discovery, MLD, DHCP"},
+	{"essential", "control traffic"},
 	{"not_ip", "not IP"},
 };
 
@@ -237,6 +237,31 @@ static void print_queues(const json_t *queues)
 	grid_print(&grid);
 }
 
+static void print_tracker(const json_t *tracker)
+{
+	static const char *const labels[][2] = {{"flows", "open flows"},
+						{"known", "known clients"}};
+	struct grid grid = {.alignments = "lrrrr"};
+
+	if (!json_object_size(tracker))
+		return;
+	putchar('\n');
+	grid_add_all(&grid, (const char *[]){"EXEMPTIONS", "NOW", "ROOM", "FULL", "EVICTED", NULL});
+	for (size_t i = 0; i < ARRAY_SIZE(labels); i++) {
+		const json_t *table = json_object_get(tracker, labels[i][0]);
+
+		if (!table)
+			continue;
+		grid_add(&grid, "%s", labels[i][1]);
+		grid_add(&grid, "%s", figure_count(number_at(table, "used")).text);
+		grid_add(&grid, "%s", figure_count(number_at(table, "capacity")).text);
+		grid_add(&grid, "%.0f%%",
+			 100 * real_at(table, "used") / real_at(table, "capacity"));
+		grid_add(&grid, "%s", figure_count(number_at(table, "evictions")).text);
+	}
+	grid_print(&grid);
+}
+
 void print_status(const json_t *report)
 {
 	struct grid grid = {.alignments = "lll"};
@@ -259,6 +284,7 @@ void print_status(const json_t *report)
 	print_queues(json_object_get(report, "queues"));
 	putchar('\n');
 	print_counters(report);
+	print_tracker(json_object_get(report, "tracker"));
 	print_fleet(json_object_get(report, "fleet"));
 	print_live(report);
 }

@@ -1,12 +1,12 @@
 #include "daemon/explain.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "daemon/explain_question.h"
 #include "daemon/report.h"
 #include "datapath/inspect/explain.h"
 #include "policy/text.h"
@@ -21,55 +21,6 @@ static const char *const state_names[] = {
 
 /* By the bits of enum question_part. */
 static const char *const option_names[] = {"--to", "--port", "--source-port", "--interface"};
-
-static const char *field(const json_t *request, const char *name)
-{
-	return json_string_value(json_object_get(request, name));
-}
-
-static int read_address(const char *text, struct prefix *address, struct error *err)
-{
-	int code = prefix_parse(text, address, err);
-
-	if (!code && address->length != family_bits(address->family))
-		return error_set(err, -EINVAL, "%s is a prefix; give one address in it",
-				 text_quote(text).text);
-	return code;
-}
-
-static int read_port(const json_t *request, const char *name, enum question_part part,
-		     struct question *question, struct error *err)
-{
-	uint64_t port;
-
-	if (!field(request, name))
-		return 0;
-	if (count_parse(field(request, name), 0, UINT16_MAX, &port, err))
-		return error_wrap(err, -EINVAL, "--%s", name);
-	*(part == QUESTION_PORT ? &question->port : &question->source_port) = (uint16_t)port;
-	question->given |= part;
-	return 0;
-}
-
-static int read_question(const struct datapath *datapath, const json_t *request,
-			 struct question *question, struct error *err)
-{
-	const char *to = field(request, "to"), *interface = field(request, "interface");
-
-	if (read_address(field(request, "address") ?: "", &question->remote, err) ||
-	    read_port(request, "port", QUESTION_PORT, question, err) ||
-	    read_port(request, "source-port", QUESTION_SOURCE_PORT, question, err))
-		return -EINVAL;
-	if (to && read_address(to, &question->local, err))
-		return error_wrap(err, -EINVAL, "--to");
-	if (to && question->local.family != question->remote.family)
-		return error_set(err, -EINVAL, "--to: one address is IPv4, and the other IPv6");
-	if (interface && !(question->interface = explain_interface(datapath, interface)))
-		return error_set(err, -ENODEV, "--interface: weir is not attached to %s",
-				 text_quote(interface).text);
-	question->given |= (to ? QUESTION_LOCAL : 0) | (interface ? QUESTION_INTERFACE : 0);
-	return 0;
-}
 
 /* Rounded up to a millisecond, so that whoever waits that long is not early. */
 static json_t *seconds_json(uint64_t ns)
@@ -230,7 +181,7 @@ int explain_answer(const struct datapath *datapath, const struct state *state,
 	json_auto_t *json = NULL;
 	uint64_t now_ns = boot_ns();
 	bool allowed;
-	int code = read_question(datapath, request, &question, err);
+	int code = question_read(datapath, request, &question, err);
 
 	if (code)
 		return code;

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -9,9 +10,10 @@
 #include "daemon/store.h"
 
 /* Reading bans out takes time for each, so many are stored less often: 65,536 every half minute. */
-#define REST_NS_PER_BAN	 (NS_PER_MS / 2)
-#define KNOWN_PERIOD_NS	 (60 * NS_PER_SECOND)
-#define SHARES_PERIOD_NS (10 * NS_PER_SECOND)
+#define REST_NS_PER_BAN	   (NS_PER_MS / 2)
+#define REST_NS_PER_CLIENT NS_PER_MS /* likewise: 500,000 every 8 minutes */
+#define KNOWN_PERIOD_NS	   (60 * NS_PER_SECOND)
+#define SHARES_PERIOD_NS   (10 * NS_PER_SECOND)
 
 void learnt_open_fleet(struct controller *controller)
 {
@@ -98,7 +100,6 @@ static void store_known(struct controller *controller)
 	struct error err;
 	int code = 0;
 
-	controller->learnt.known_due_ns = now.boot_ns + KNOWN_PERIOD_NS;
 	if (known_export(controller->datapath, &known)) {
 		checksum = known_checksum(&known, now.boot_ns);
 		if (checksum != controller->learnt.known_checksum &&
@@ -106,6 +107,8 @@ static void store_known(struct controller *controller)
 			controller->learnt.known_checksum = checksum;
 	}
 	controller_trouble(controller, TROUBLE_KNOWN, code ? err.text : NULL);
+	controller->learnt.known_due_ns =
+		now.boot_ns + MAX(KNOWN_PERIOD_NS, known.sources.count * REST_NS_PER_CLIENT);
 	free(known.sources.items);
 }
 

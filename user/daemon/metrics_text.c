@@ -26,6 +26,7 @@ struct metric {
 #define OF_RULES(path)	     .each = "rules", .value = (path), .labels = {{"rule", "name"}}
 #define OF_FLEET_RULES(path) .each = "fleet.rules", .value = (path), .labels = {{"rule", "name"}}
 #define OF_OTHER(path)	     .each = "other", .value = (path), .labels = {{"kind", NULL}}
+#define OF_TRACKER(path)     .each = "tracker", .value = (path), .labels = {{"table", NULL}}
 #define OF_QUEUES(path)                                                                            \
 	.each = "queues", .value = (path),                                                         \
 	.labels = {{"interface", "interface"}, {"direction", "direction"}}
@@ -60,6 +61,13 @@ static const struct metric metrics[] = {
 	 OF_RULES("table.evictions")},
 	{"table_untracked_packets_total", "Packets that found no slot, and passed.",
 	 OF_RULES("table.untracked")},
+
+	{"tracker_capacity", "Open flows, or known clients, that max-flows has room for.",
+	 OF_TRACKER("capacity")},
+	{"tracker_used", "Open flows, or known clients.", OF_TRACKER("used")},
+	{"tracker_evictions_total",
+	 "Open flows, or known clients, that were forgotten for want of room.",
+	 OF_TRACKER("evictions")},
 
 	{"bans", "Bans in force, manual and automatic.", .value = "bans"},
 	{"pauses", "Pauses in force.", .value = "paused"},

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "datapath/attach/owner.h"
+#include "datapath/inspect/tracker.h"
 #include "datapath/maps/bans.h"
 #include "datapath/pacing/pacing.h"
 
@@ -46,6 +47,24 @@ json_t *report_counters(const struct datapath *datapath)
 	return json_pack("{soso}", "rules", rules, "other", other);
 }
 
+json_t *report_tracker(const struct datapath *datapath)
+{
+	static const char *const names[] = {[TRACKER_FLOWS] = "flows", [TRACKER_KNOWN] = "known"};
+	json_t *tables = json_object();
+
+	for (enum tracker_table table = 0; table < TRACKER_TABLES; table++) {
+		struct tracker_usage usage = tracker_usage(datapath, table);
+
+		if (usage.capacity)
+			json_object_set_new(tables, names[table],
+					    json_pack("{sI sI sI}", "capacity",
+						      (json_int_t)usage.capacity, "used",
+						      (json_int_t)usage.used, "evictions",
+						      (json_int_t)usage.evictions));
+	}
+	return tables;
+}
+
 static json_t *queues_json(const struct hooks *hooks)
 {
 	CLEANUP(qdisc_list_free) qdisc_list qdiscs = {0};
@@ -82,6 +101,7 @@ void report_troubles(const struct datapath *datapath, string_list *lines)
 			if (*hooks->attached.items[i].pacing[way].trouble)
 				*vector_add(lines) = memory_format(
 					"%s", hooks->attached.items[i].pacing[way].trouble);
+	tracker_troubles(datapath, lines);
 }
 
 json_t *report_status(const struct datapath *datapath, const char *instance)
@@ -103,8 +123,9 @@ json_t *report_status(const struct datapath *datapath, const char *instance)
 				      json_pack("{soso}", "name",
 						json_text(hooks->skipped.items[i].name), "reason",
 						json_text(hooks->skipped.items[i].reason)));
-	status = json_pack("{ss sn so so so}", "instance", instance, "controller", "interfaces",
-			   interfaces, "skipped", skipped, "queues", queues_json(hooks));
+	status = json_pack("{ss sn so so so so}", "instance", instance, "controller", "interfaces",
+			   interfaces, "skipped", skipped, "queues", queues_json(hooks), "tracker",
+			   report_tracker(datapath));
 	json_object_update_new(status, report_counters(datapath));
 	return status;
 }

@@ -39,6 +39,27 @@ void traffic_close(struct traffic *traffic)
 	free(traffic);
 }
 
+/*
+ * The kind of a source is its family. Behind NAT64 or on the link each address is a source, whose
+ * kind is the first 32 bits; the next 32 are zero there.
+ */
+static struct census_key key_of_source(const struct tuple *tuple)
+{
+	const struct address *source = &tuple->source;
+
+	if (address_grouping(tuple->family, source) == GROUPING_SHARED_IPV6 && source->high &&
+	    !(uint32_t)source->high)
+		return (struct census_key){source->low, (uint32_t)(source->high >> 32)};
+	return (struct census_key){source->high, tuple->family};
+}
+
+static struct prefix source_of_key(struct census_key key)
+{
+	if (key.kind >= FAMILY_COUNT)
+		return (struct prefix){{(uint64_t)key.kind << 32, key.value}, FAMILY_IPV6, 128};
+	return (struct prefix){{key.value, 0}, key.kind, key.kind == FAMILY_IPV4 ? 32 : 64};
+}
+
 void traffic_add(struct traffic *traffic, const struct sample_record *sample)
 {
 	const struct tuple *tuple = &sample->event.tuple;
@@ -49,7 +70,7 @@ void traffic_add(struct traffic *traffic, const struct sample_record *sample)
 				(double)sample->weight * sample->bytes, 1};
 	uint64_t cause = limited ? (uint64_t)sample->other << 32 | sample->event.rule : 0;
 	const struct census_key keys[RANK_COUNT] = {
-		[RANK_SOURCES] = {tuple->source.high, tuple->family},
+		[RANK_SOURCES] = key_of_source(tuple),
 		[RANK_PROTOCOLS] = {!!(sample->event.packet_flags & PACKET_SYN), tuple->proto},
 		[RANK_PORTS] = {tuple->port, tuple->proto},
 		[RANK_SOURCE_PORTS] = {tuple->source_port, tuple->proto},
@@ -135,8 +156,7 @@ static json_t *key_json(enum ranking ranking, const struct census_row *row,
 	AUTO_FREE char *proto = NULL;
 
 	if (ranking == RANK_SOURCES) {
-		struct prefix source = {
-			{row->key.value, 0}, row->key.kind, row->key.kind == FAMILY_IPV4 ? 32 : 64};
+		struct prefix source = source_of_key(row->key);
 
 		return json_pack("{ss ss?}", name, prefix_format(&source).text, "cause",
 				 row->amount.limited

@@ -11,11 +11,14 @@
 #include "datapath/attach/owner.h"
 #include "datapath/compile/compile.h"
 #include "datapath/compile/features.h"
-#include "datapath/maps/connections.h"
+
 #include "datapath/maps/maintenance.h"
+#include "datapath/maps/neighbours.h"
+#include "datapath/maps/open_flows.h"
 #include "datapath/maps/pins.h"
 #include "datapath/maps/ports.h"
 #include "datapath/maps/range_maps.h"
+#include "datapath/maps/tag_filters.h"
 #include "datapath/maps/timestamps.h"
 
 #define PORT_CHECK_PERIOD_NS (10 * NS_PER_SECOND)
@@ -231,27 +234,59 @@ static void remove_other_layouts(const struct datapath *datapath)
 	globfree(&found);
 }
 
-/* Gives a table of flows what the one before it knew and, with `search`, what the kernel knows. */
-static int fill_flows(struct datapath *datapath, const struct compilation *work, bool search,
-		      struct error *err)
+static int migrate_flows(struct datapath *datapath, const struct config *config,
+			 const struct table_ref *from, const struct table_ref *to,
+			 struct error *err)
 {
-	const struct table_ref *table = &work->config->flows;
-	const struct table_ref *old = work->previous ? &work->previous->flows : NULL;
-	flow_list *flows = &datapath->imported;
-	int code = 0;
-
-	if (!table->sets)
+	if (!from->sets || !to->sets || from->sets == to->sets)
 		return 0;
-	if (old && old->sets && old->sets != table->sets)
-		code = maintenance_migrate_flows(datapath, old, table, err);
-	if (code || !(work->config->features & FEATURE_ESTABLISHED))
+	/* The old table's want of room says nothing of this one. */
+	datapath->maps.global->evictions[to == &config->known].last_ns = 0;
+	return maintenance_migrate_flows(datapath, config, from, to, err);
+}
+
+/* Gives the connection tracker what its tables of another size had, and the stored known clients.
+ */
+static int inherit_flows(struct datapath *datapath, const struct compilation *work,
+			 struct error *err)
+{
+	const struct config *config = work->config, *old = work->previous;
+	int code;
+
+	if (old && ((code = migrate_flows(datapath, config, &old->flows, &config->flows, err)) ||
+		    (code = migrate_flows(datapath, config, &old->known, &config->known, err))))
 		return code;
-	if (search && datapath->hooks)
-		connections_find(datapath->maps.global, work->config, work->policy->max_flows,
-				 flows);
-	code = maintenance_add_flows(datapath, table, flows, err);
-	free(flows->items);
-	*flows = (flow_list){0};
+	if (!config->known.sets)
+		return 0;
+	code = maintenance_add_entries(datapath, config, &config->known, &datapath->imported, err);
+	free(datapath->imported.items);
+	datapath->imported = (flow_list){0};
+	return code;
+}
+
+/* Tells the packet path of the flows and neighbours that the kernel has from before. */
+static int import_flows(struct datapath *datapath, const struct compilation *work,
+			struct error *err)
+{
+	const struct config *config = work->config;
+	struct open_flows found = {0};
+	flow_list neighbours;
+	int code;
+
+	if (!datapath->hooks)
+		return 0;
+	if (config->flows.sets)
+		found = open_flows_find(datapath->maps.global, config);
+	neighbours = neighbours_find(config);
+	if (!(code = maintenance_add_entries(datapath, config, &config->flows, &found.flows,
+					     err)) &&
+	    !(code = maintenance_add_entries(datapath, config, &config->known, &found.clients,
+					     err)))
+		code = maintenance_add_entries(datapath, config, &config->senders, &neighbours,
+					       err);
+	free(found.flows.items);
+	free(found.clients.items);
+	free(neighbours.items);
 	return code;
 }
 
@@ -299,7 +334,8 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	uint64_t gained = features & ~(old ? old->features : 0);
 	unsigned int additions = datapath->hooks ? datapath->hooks->additions : 0;
 	struct attach_spec spec = {work->policy, &datapath->programs, features};
-	bool adopted = !datapath->applied, search = gained & (FEATURE_ESTABLISHED | FEATURE_KNOWN);
+	bool adopted = !datapath->applied,
+	     search = !old || gained & (FEATURE_REPLIES | FEATURE_ESTABLISHED | FEATURE_KNOWN);
 	bool starts_watching;
 	struct error ignored;
 	int code;
@@ -314,14 +350,15 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 		if (old)
 			maps_wait_for_packets(maps, &old->fragments);
 	}
-	if ((code = fill_flows(datapath, work, search, err)))
+	if ((code = inherit_flows(datapath, work, err)) ||
+	    (search && (code = import_flows(datapath, work, err))))
 		return code;
 	if (old && datapath->hooks && (code = hooks_add(datapath->hooks, &spec, err)))
 		return code;
 	starts_watching = datapath->hooks && features & FEATURE_REPLIES &&
 			  (gained & FEATURE_REPLIES || datapath->hooks->additions != additions);
 	if (starts_watching)
-		ports_start_watching(maps->global, boot_ns() + LONGEST_ATTACH_NS);
+		ports_start_watching(maps->global, work->config, boot_ns() + LONGEST_ATTACH_NS);
 	if ((code = migrate_connections(datapath, work, err)))
 		return code;
 
@@ -334,11 +371,11 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 		code = hooks_add(datapath->hooks, &spec, err);
 	/* Again, for the sockets and flows that were opened in the meantime. */
 	if (starts_watching)
-		ports_start_watching(maps->global, boot_ns());
+		ports_start_watching(maps->global, work->config, boot_ns());
 	if (!code)
-		fill_flows(datapath, work,
-			   search || (datapath->hooks && datapath->hooks->additions != additions),
-			   &ignored);
+		inherit_flows(datapath, work, &ignored);
+	if (!code && (search || (datapath->hooks && datapath->hooks->additions != additions)))
+		import_flows(datapath, work, &ignored);
 	return code;
 }
 
@@ -436,8 +473,11 @@ int datapath_maintain(struct datapath *datapath, struct error *err)
 	if (datapath->programs.features != config->features &&
 	    (code = drop_unused_features(datapath, err)))
 		return code;
+	if (now.boot_ns - datapath->filters_rebuilt_ns > TAG_FILTERS_PERIOD_NS &&
+	    (code = tag_filters_rebuild(datapath, err)))
+		return code;
 	if (now.boot_ns - datapath->timestamps_swept_ns > TIMESTAMPS_PERIOD_NS)
-		return maintenance_sweep_built_in(datapath, err);
+		return timestamps_sweep(datapath, err);
 	return maintenance_finish(datapath, err);
 }
 

@@ -27,10 +27,11 @@ struct datapath {
 	bool has_unused_tables;
 	uint64_t swept_ns[COUNTER_IDS];
 	uint64_t timestamps_swept_ns;
+	uint64_t filters_rebuilt_ns;
 	flow_list imported;	       /* known sources, until there is a table for them */
 	earned_ban_list restored_bans; /* until there is a map for them */
-	bool own_flow_is_open[MAX_OWN_FLOWS];
-	size_t own_flow_count;
+
+	bool has_own_flows;
 	struct ring_buffer *events;
 	struct event_reading *event_reading;
 	uint64_t ports_checked_ns;

@@ -52,7 +52,7 @@ static void start_clock(struct limit *limit, uint64_t now_ns)
 /* The token clocks were started at time 0, before the capture's clock was known. */
 static int start_clocks(struct datapath *datapath, uint64_t now_ns, struct error *err)
 {
-	for (size_t i = 0; i < RULE_CONFIGS; i++) {
+	for (size_t i = 0; i < MAX_RULES; i++) {
 		struct rule_config *rule = &datapath->config->rules[i];
 		CLEANUP(view_close) struct view limits = {0};
 		int code = rule->limit_count ? view_table(&datapath->maps, &rule->limits,

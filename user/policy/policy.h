@@ -21,6 +21,7 @@
 #define POLICY_MAX_BYTES      (16u << 20)
 #define POLICY_MAX_DEPTH      32
 #define POLICY_MAX_RULES      256
+#define POLICY_DEFAULT_FLOWS  100000
 #define POLICY_MAX_KEYS	      10000000 /* of max-sources, and of max-flows */
 #define POLICY_MAX_VALUES     3000000
 #define POLICY_MAX_INTERFACES 1024
@@ -113,6 +114,17 @@ struct range {
 
 typedef VECTOR(struct range) range_list;
 
+struct port_range {
+	struct range ports;
+	uint8_t proto; /* 0 for any that has ports */
+};
+
+typedef VECTOR(struct port_range) port_list;
+
+/* In rule.tcp_flags the low byte has the flags that must be set, and the next those that must not.
+ */
+#define TCP_FLAGS_CLEAR_SHIFT 8
+
 enum fragment_match {
 	FRAGMENT_ANY,
 	FRAGMENT_ONLY,
@@ -161,12 +173,16 @@ struct rule {
 
 	enum rule_direction direction;
 	range_list protos; /* "icmp" is both 1 and 58 */
-	range_list ports;
+	range_list except_protos;
+	port_list ports;
 	range_list source_ports;
 	bool syn;
+	unsigned int tcp_flags;
+	range_list tcp_windows;
+	range_list ttls;
 	prefix_list from;
 	prefix_list to;
-	range_list except_ports;
+	port_list except_ports;
 	prefix_list except; /* remote addresses, as are these files' */
 	string_list except_files;
 	string_list from_files; /* an inbound rule is for those in `from` too */
@@ -262,6 +278,9 @@ void policy_free(struct policy *policy);
 
 /* NULL if there is none. Names are compared exactly. */
 struct rule *policy_find_rule(const struct policy *policy, const char *name);
+
+/* How many bits of such an address count in the rule's keys. */
+unsigned int rule_prefix_length(const struct rule *rule, enum grouping grouping);
 
 /* "1000/s, burst 100, per source", for people. The caller frees it. */
 char *rule_describe_limit(const struct rule *rule);

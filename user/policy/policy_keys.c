@@ -147,7 +147,7 @@ static const struct key keys[] = {
 		.least = 1,
 		.most = POLICY_MAX_KEYS,
 		.help = "flows that exemptions remember",
-		.default_text = "65536",
+		.default_text = "100000",
 	},
 	{
 		.name = "known-for",

@@ -2,10 +2,11 @@
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "policy/proto.h"
+#include "policy/match.h"
 #include "policy/rule.h"
 #include "policy/steps.h"
 #include "policy/values.h"
@@ -19,6 +20,11 @@
 #define IPV4_HEADER_BYTES     20
 #define IPV6_HEADER_BYTES     40
 #define FRAGMENT_HEADER_BYTES 8U
+
+static bool is_tcp(unsigned int proto)
+{
+	return proto == IPPROTO_TCP;
+}
 
 static bool is_udp(unsigned int proto)
 {
@@ -47,14 +53,6 @@ static int check_protos(const struct rule *rule, bool (*fits)(unsigned int proto
 	return 0;
 }
 
-static bool allows_proto(const struct rule *rule, unsigned int proto)
-{
-	for (size_t i = 0; i < rule->protos.count; i++)
-		if (rule->protos.items[i].first == proto)
-			return true;
-	return !rule->protos.count;
-}
-
 static int check_not_connections(const struct rule *rule, struct error *err)
 {
 	if (rule->algorithm != ALGORITHM_CONNECTIONS)
@@ -75,49 +73,133 @@ int reach_check_source_port(const struct rule *rule, struct error *err)
 					: 0;
 }
 
-static bool needs_ports(const struct rule *rule)
+int reach_check_except_proto(const struct rule *rule, struct error *err)
 {
-	struct error ignored;
-
-	return rule->source_ports.count || rule->syn || rule->payload.size ||
-	       rule->algorithm == ALGORITHM_CONNECTIONS ||
-	       (rule->protos.count && !check_protos(rule, proto_has_ports, "", &ignored));
+	for (size_t i = 0; i < rule->protos.count; i++)
+		if (rule_lists_proto(rule, rule->protos.items[i].first))
+			return 0;
+	return rule->protos.count ? error_set(err, -EINVAL, "it covers all of proto" NEVER) : 0;
 }
 
-static void add_depths(int *depths, const range_list *ranges)
+int reach_check_some_proto(const struct rule *rule, struct error *err)
+{
+	for (unsigned int proto = 0; proto < PROTO_COUNT; proto++)
+		if (rule_takes_proto(rule, proto))
+			return 0;
+	return error_set(err, -EINVAL, "it covers every protocol that the other keys leave" NEVER);
+}
+
+/* Each item of `port` must be of some use, and so must each of `proto`. */
+int reach_check_port_protos(const struct rule *rule, struct error *err)
+{
+	for (size_t i = 0; i < rule->ports.count; i++) {
+		unsigned int proto = rule->ports.items[i].proto;
+		AUTO_FREE char *name = NULL;
+
+		if (!proto || rule_takes_proto(rule, proto))
+			continue;
+		name = proto_name(proto);
+		return error_set(err, -EINVAL,
+				 "the other keys leave out %s, so its port could never match",
+				 name);
+	}
+	for (size_t i = 0; rule->ports.count && i < rule->protos.count; i++) {
+		AUTO_FREE char *name = proto_name(rule->protos.items[i].first);
+
+		if (!ports_have_proto(&rule->ports, rule->protos.items[i].first))
+			return error_set(err, -EINVAL,
+					 "none is for proto %s, so that could never match", name);
+	}
+	return 0;
+}
+
+static void add_depths(int *depths, const port_list *ranges, unsigned int proto)
 {
 	for (size_t i = 0; i < ranges->count; i++) {
-		depths[ranges->items[i].first]++;
-		depths[ranges->items[i].last + 1]--;
+		if (!port_range_is_for(&ranges->items[i], proto))
+			continue;
+		depths[ranges->items[i].ports.first]++;
+		depths[ranges->items[i].ports.last + 1]--;
 	}
+}
+
+static bool has_port_left(const struct rule *rule, unsigned int proto)
+{
+	AUTO_FREE int *wanted = memory_zeroed(UINT16_MAX + 2, sizeof(int));
+	AUTO_FREE int *excepted = memory_zeroed(UINT16_MAX + 2, sizeof(int));
+
+	wanted[0] = !rule->ports.count;
+	add_depths(wanted, &rule->ports, proto);
+	add_depths(excepted, &rule->except_ports, proto);
+	for (size_t port = 0; port <= UINT16_MAX; port++) {
+		if (wanted[port] && !excepted[port])
+			return true;
+		wanted[port + 1] += wanted[port];
+		excepted[port + 1] += excepted[port];
+	}
+	return false;
 }
 
 int reach_check_except_port(const struct rule *rule, struct error *err)
 {
-	AUTO_FREE int *wanted = NULL, *excepted = NULL;
+	bool is_covered = false;
 
-	if (!rule->except_ports.count || (!rule->ports.count && !needs_ports(rule)))
-		return 0;
-	wanted = memory_zeroed(UINT16_MAX + 2, sizeof(int));
-	excepted = memory_zeroed(UINT16_MAX + 2, sizeof(int));
-	wanted[0] = !rule->ports.count;
-	add_depths(wanted, &rule->ports);
-	add_depths(excepted, &rule->except_ports);
-	for (size_t port = 0; port <= UINT16_MAX; port++) {
-		if (wanted[port] && !excepted[port])
+	for (unsigned int proto = 0; rule->except_ports.count && proto < PROTO_COUNT; proto++) {
+		if (!rule_takes_proto(rule, proto))
+			continue;
+		if (!proto_has_ports(proto) || has_port_left(rule, proto))
 			return 0;
-		wanted[port + 1] += wanted[port];
-		excepted[port + 1] += excepted[port];
+		is_covered = true;
 	}
-	return error_set(err, -EINVAL, "it covers %s" NEVER,
-			 rule->ports.count ? "all of port" : "every port");
+	return is_covered ? error_set(err, -EINVAL, "it covers %s" NEVER,
+				      rule->ports.count ? "all of port" : "every port")
+			  : 0;
+}
+
+/* For a key that only TCP packets have. */
+static int check_tcp_only(const struct rule *rule, struct error *err)
+{
+	if (check_not_connections(rule, err) || check_protos(rule, is_tcp, "is not tcp", err))
+		return -EINVAL;
+	if (!rule->payload.size && !rule->icmp_types.count)
+		return 0;
+	return error_set(err, -EINVAL, "it is for tcp, and %s" NEVER,
+			 rule->payload.size ? "payload is for udp" : "icmp-type is for ICMP");
+}
+
+int reach_check_tcp_flags(const struct rule *rule, struct error *err)
+{
+	const struct word *words = keys_find(&rule_keys, "tcp-flags")->words;
+	unsigned int set = rule->tcp_flags & UINT8_MAX,
+		     clear = rule->tcp_flags >> TCP_FLAGS_CLEAR_SHIFT;
+	unsigned int both = set & clear;
+
+	if (!rule->tcp_flags)
+		return 0;
+	if (both)
+		return error_set(err, -EINVAL, "it has both %s and no-%s" NEVER,
+				 word_name(words, both & -both), word_name(words, both & -both));
+	if (rule->syn && (set & TH_ACK || clear & TH_SYN))
+		return error_set(err, -EINVAL, "syn: true means syn and no-ack" NEVER);
+	return check_tcp_only(rule, err);
+}
+
+int reach_check_tcp_window(const struct rule *rule, struct error *err)
+{
+	return rule->tcp_windows.count ? check_tcp_only(rule, err) : 0;
+}
+
+int reach_check_ttl(const struct rule *rule, struct error *err)
+{
+	return rule->ttls.count ? check_not_connections(rule, err) : 0;
 }
 
 int reach_check_syn(const struct rule *rule, struct error *err)
 {
-	if (!rule->syn || allows_proto(rule, IPPROTO_TCP))
+	if (!rule->syn || rule_lists_proto(rule, IPPROTO_TCP))
 		return 0;
-	return error_set(err, -EINVAL, "only tcp has SYN packets, and proto leaves it out");
+	return error_set(err, -EINVAL, "only tcp has SYN packets, and %s leaves it out",
+			 ranges_have(&rule->except_protos, IPPROTO_TCP) ? "except-proto" : "proto");
 }
 
 static unsigned int families_of(const prefix_list *list)
@@ -236,8 +318,8 @@ static unsigned int families_of_types(const struct rule *rule)
 		return BOTH_FAMILIES;
 	for (size_t i = 0; i < rule->icmp_types.count; i++)
 		families |= rule->icmp_types.items[i].first < ICMP_TYPE_COUNT ? IPV4 : IPV6;
-	return families & ((allows_proto(rule, IPPROTO_ICMP) ? IPV4 : 0) |
-			   (allows_proto(rule, IPPROTO_ICMPV6) ? IPV6 : 0));
+	return families & ((rule_lists_proto(rule, IPPROTO_ICMP) ? IPV4 : 0) |
+			   (rule_lists_proto(rule, IPPROTO_ICMPV6) ? IPV6 : 0));
 }
 
 int reach_check_icmp_type(const struct rule *rule, struct error *err)
@@ -257,7 +339,7 @@ int reach_check_icmp_type(const struct rule *rule, struct error *err)
 	if (families_of_types(rule) & families_left(rule))
 		return 0;
 	is_ipv4 = families_of_types(rule) ? families_of_types(rule) == IPV4
-					  : !allows_proto(rule, IPPROTO_ICMP);
+					  : !rule_lists_proto(rule, IPPROTO_ICMP);
 	return error_set(err, -EINVAL, "proto or the addresses leave out the ICMP of %s" NEVER,
 			 is_ipv4 ? "IPv4" : "IPv6");
 }
@@ -295,16 +377,13 @@ static unsigned int least_body_bytes(const struct rule *rule)
 	if (rule->payload.size)
 		return header_bytes(IPPROTO_UDP) +
 		       (whole ? rule->payload.offset + rule->payload.size : 0);
-	if (rule->syn)
+	if (rule->syn || rule->tcp_windows.count)
 		return least;
 	if (!whole)
 		return 0;
-	if (!rule->protos.count)
-		return rule->ports.count || rule->source_ports.count || rule->icmp_types.count
-			       ? header_bytes(IPPROTO_UDP)
-			       : 0;
-	for (size_t i = 0; i < rule->protos.count; i++)
-		least = MIN(least, header_bytes(rule->protos.items[i].first));
+	for (unsigned int proto = 0; proto < PROTO_COUNT; proto++)
+		if (rule_takes_proto(rule, proto))
+			least = MIN(least, header_bytes(proto));
 	return least;
 }
 

@@ -41,9 +41,12 @@ static const struct {
 	const char *key;
 	int (*run)(const struct rule *rule, struct error *err);
 } checks[] = {
+	{"except-proto", reach_check_except_proto},
+	{"tcp-flags", reach_check_tcp_flags},
+	{"tcp-window", reach_check_tcp_window},
+	{"ttl", reach_check_ttl},
 	{"port", reach_check_port},
 	{"source-port", reach_check_source_port},
-	{"except-port", reach_check_except_port},
 	{"syn", reach_check_syn},
 	{"to", reach_check_to},
 	{"except", reach_check_except},
@@ -57,6 +60,9 @@ static const struct {
 	{"exempt", check_exempt},
 	{"rate", algorithm_check_quota},
 	{"proto", algorithm_check_proto},
+	{"port", reach_check_port_protos},
+	{"except-port", reach_check_except_port},
+	{"except-proto", reach_check_some_proto},
 	{"exempt", algorithm_check_exempt},
 	{"scope", algorithm_check_scope},
 };
@@ -107,6 +113,9 @@ struct rule rule_copy(const struct rule *rule)
 	struct rule copy = *rule;
 
 	vector_unshare(&copy.protos);
+	vector_unshare(&copy.except_protos);
+	vector_unshare(&copy.tcp_windows);
+	vector_unshare(&copy.ttls);
 	vector_unshare(&copy.ports);
 	vector_unshare(&copy.source_ports);
 	vector_unshare(&copy.from);
@@ -120,6 +129,17 @@ struct rule rule_copy(const struct rule *rule)
 	copy.from_files = strings_copy(&rule->from_files);
 	copy.interfaces = strings_copy(&rule->interfaces);
 	return copy;
+}
+
+/* A shared range ends in an IPv4 address, or something as good. A prefix of 0 still means all. */
+unsigned int rule_prefix_length(const struct rule *rule, enum grouping grouping)
+{
+	unsigned int ipv4 = rule->prefix_length[FAMILY_IPV4],
+		     ipv6 = rule->prefix_length[FAMILY_IPV6];
+
+	if (grouping == GROUPING_IPV4)
+		return ipv4;
+	return grouping == GROUPING_SHARED_IPV6 && ipv6 && ipv6 <= 64 ? 96 + ipv4 : ipv6;
 }
 
 void rule_free(struct rule *rule)

@@ -52,6 +52,18 @@ static const struct word exemptions[] = {
 	{0},
 };
 
+#define TCP_FLAG(name, bit)                                                                        \
+	{name, bit},                                                                               \
+	{                                                                                          \
+		"no-" name, (bit) << TCP_FLAGS_CLEAR_SHIFT                                         \
+	}
+
+static const struct word tcp_flags[] = {
+	TCP_FLAG("fin", 0x01), TCP_FLAG("syn", 0x02), TCP_FLAG("rst", 0x04),
+	TCP_FLAG("psh", 0x08), TCP_FLAG("ack", 0x10), TCP_FLAG("urg", 0x20),
+	TCP_FLAG("ece", 0x40), TCP_FLAG("cwr", 0x80), {0},
+};
+
 static const struct key keys[] = {
 	{
 		.name = "name",
@@ -77,12 +89,19 @@ static const struct key keys[] = {
 		.default_text = "any",
 	},
 	{
+		.name = "except-proto",
+		.type = &value_protos,
+		.offset = FIELD(except_protos),
+		.help = "protocols that the rule skips",
+		.default_text = "none",
+	},
+	{
 		.name = "port",
-		.type = &value_ranges,
+		.type = &value_ports,
 		.offset = FIELD(ports),
 		.most = UINT16_MAX,
 		.if_empty = MATCHES_ALL,
-		.help = "destination ports: 53, 8000-8100; a list",
+		.help = "destination ports: 53, 8000-8100, tcp/22; a list",
 		.default_text = "any",
 	},
 	{
@@ -91,7 +110,7 @@ static const struct key keys[] = {
 		.offset = FIELD(source_ports),
 		.most = UINT16_MAX,
 		.if_empty = MATCHES_ALL,
-		.help = "source ports, likewise",
+		.help = "source ports: 53, 8000-8100; a list",
 		.default_text = "any",
 	},
 	{
@@ -101,6 +120,33 @@ static const struct key keys[] = {
 		.help = "true: only TCP SYN without ACK",
 		.default_text = "false",
 		.pointless = without_packets,
+	},
+	{
+		.name = "tcp-flags",
+		.type = &value_flags,
+		.offset = FIELD(tcp_flags),
+		.words = tcp_flags,
+		.if_empty = MATCHES_ALL,
+		.help = "flags that must be set or, with no-, clear: ack, no-syn",
+		.default_text = "any",
+	},
+	{
+		.name = "tcp-window",
+		.type = &value_ranges,
+		.offset = FIELD(tcp_windows),
+		.most = UINT16_MAX,
+		.if_empty = MATCHES_ALL,
+		.help = "TCP's window field, unscaled: 0-512; a list",
+		.default_text = "any",
+	},
+	{
+		.name = "ttl",
+		.type = &value_ranges,
+		.offset = FIELD(ttls),
+		.most = UINT8_MAX,
+		.if_empty = MATCHES_ALL,
+		.help = "the TTL or hop limit: 200-255; a list",
+		.default_text = "any",
 	},
 	{
 		.name = "from",
@@ -142,10 +188,10 @@ static const struct key keys[] = {
 	},
 	{
 		.name = "except-port",
-		.type = &value_ranges,
+		.type = &value_ports,
 		.offset = FIELD(except_ports),
 		.most = UINT16_MAX,
-		.help = "destination ports that the rule skips",
+		.help = "destination ports that the rule skips: tcp/22",
 		.default_text = "none",
 	},
 	{

@@ -2,31 +2,17 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <netinet/in.h>
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "policy/text.h"
 #include "policy/units.h"
 
-#define BOTH_ICMP 256
-
-static const struct word proto_words[] = {
-	{"tcp", IPPROTO_TCP},	    {"udp", IPPROTO_UDP},	   {"icmp", BOTH_ICMP},
-	{"icmpv6", IPPROTO_ICMPV6}, {"ipv6-icmp", IPPROTO_ICMPV6}, {"sctp", IPPROTO_SCTP},
-	{"dccp", IPPROTO_DCCP},	    {"udplite", IPPROTO_UDPLITE},  {"gre", IPPROTO_GRE},
-	{"esp", IPPROTO_ESP},	    {"igmp", IPPROTO_IGMP},	   {0},
-};
-
 static const struct word boolean_words[] = {
 	{"true", true}, {"false", false}, {"yes", true}, {"no", false},
 	{"on", true},	{"off", false},	  {0},
 };
-
-static const char *proto_word(size_t index)
-{
-	return proto_words[index].name;
-}
 
 const char *boolean_word(size_t index)
 {
@@ -53,9 +39,7 @@ static int refuse_word(const struct word *words, const char *text, struct error 
 			 text_quote(text).text, known);
 }
 
-/* Case does not matter. An unknown word gets a suggestion, or the list of those that there are. */
-static int word_parse(const struct word *words, const char *text, unsigned int *value,
-		      struct error *err)
+int word_parse(const struct word *words, const char *text, unsigned int *value, struct error *err)
 {
 	for (const struct word *word = words; word->name; word++) {
 		if (strcasecmp(word->name, text) != 0)
@@ -201,8 +185,7 @@ json_t *rate_to_json(const struct rate *rate)
 	return json_string(rate_format(rate).text);
 }
 
-/* Digits, with spaces around them or the ".0" that JSON writers add. Moves `text` past them. */
-static bool read_digits(const char **text, uint64_t most, uint16_t *number)
+bool read_digits(const char **text, uint64_t most, uint16_t *number)
 {
 	const char *start = *text + strspn(*text, " \t");
 	char *end;
@@ -229,129 +212,16 @@ static int parse_bits(const struct key *key, void *owner, const char *text, stru
 
 const struct value_type value_bits = {.parse = parse_bits, .format = format_count};
 
-static bool says_any(const char *text)
+bool says_any(const char *text)
 {
 	return !strcasecmp(text, "any") || !strcasecmp(text, "all");
 }
 
-static int refuse_any(const char *text, struct error *err)
+int refuse_any(const char *text, struct error *err)
 {
 	return error_set(err, -EINVAL, "%s is not a value; leave the key out to match any",
 			 text_quote(text).text);
 }
-
-static int parse_range(const struct key *key, void *owner, const char *text, struct error *err)
-{
-	range_list *list = field_of(key, owner);
-	const char *rest = text;
-	struct range range;
-	bool valid = read_digits(&rest, key->most, &range.first);
-
-	if (says_any(text))
-		return refuse_any(text, err);
-	range.last = range.first;
-	if (valid && *rest == '-') {
-		rest++;
-		valid = read_digits(&rest, key->most, &range.last);
-	}
-	if (!valid || *rest)
-		return error_set(err, -EINVAL,
-				 "%s is not a number from 0 to %u or a range such as 8000-8100%s",
-				 text_quote(text).text, (unsigned int)key->most,
-				 valid && isdigit((unsigned char)*rest) ? "; put commas in a list"
-									: "");
-	if (range.first > range.last)
-		return error_set(err, -EINVAL, "the range %s runs backwards; write %u-%u",
-				 text_quote(text).text, range.last, range.first);
-	*vector_add(list) = range;
-	return 0;
-}
-
-static json_t *format_ranges(const struct key *key, const void *owner)
-{
-	const range_list *ranges = field_of(key, owner);
-	json_t *list = ranges->count ? json_array() : NULL;
-
-	for (size_t i = 0; i < ranges->count; i++) {
-		struct range range = ranges->items[i];
-
-		json_array_append_new(list,
-				      range.first == range.last
-					      ? json_integer(range.first)
-					      : json_sprintf("%u-%u", range.first, range.last));
-	}
-	return list;
-}
-
-static void clear_ranges(const struct key *key, void *owner)
-{
-	range_list *list = field_of(key, owner);
-
-	free(list->items);
-	*list = (range_list){0};
-}
-
-const struct value_type value_ranges = {
-	.parse = parse_range, .format = format_ranges, .clear = clear_ranges};
-
-static void add_proto(range_list *list, unsigned int proto)
-{
-	*vector_add(list) = (struct range){(uint16_t)proto, (uint16_t)proto};
-}
-
-static int parse_proto(const struct key *key, void *owner, const char *text, struct error *err)
-{
-	range_list *list = field_of(key, owner);
-	unsigned int proto = 0;
-
-	if (says_any(text))
-		return refuse_any(text, err);
-	if (isdigit((unsigned char)*text)) {
-		const char *rest = text;
-		uint16_t number;
-
-		if (!read_digits(&rest, UINT8_MAX, &number) || *rest)
-			return error_set(err, -EINVAL, "%s is not a protocol number from 0 to 255",
-					 text_quote(text).text);
-		proto = number;
-	} else if (word_parse(proto_words, text, &proto, err)) {
-		return -EINVAL;
-	}
-	if (proto == BOTH_ICMP)
-		add_proto(list, IPPROTO_ICMP);
-	add_proto(list, proto == BOTH_ICMP ? IPPROTO_ICMPV6 : proto);
-	return 0;
-}
-
-char *proto_name(unsigned int proto)
-{
-	const char *name = word_name(proto_words, proto == IPPROTO_ICMP ? BOTH_ICMP : proto);
-
-	return name ? memory_format("%s", name) : memory_format("%u", proto);
-}
-
-static json_t *format_protos(const struct key *key, const void *owner)
-{
-	const range_list *protos = field_of(key, owner);
-	json_t *list = protos->count ? json_array() : NULL;
-
-	for (size_t i = 0; i < protos->count; i++) {
-		unsigned int proto = protos->items[i].first;
-		const char *name;
-
-		if (proto == IPPROTO_ICMP && i + 1 < protos->count &&
-		    protos->items[i + 1].first == IPPROTO_ICMPV6) {
-			proto = BOTH_ICMP;
-			i++;
-		}
-		name = word_name(proto_words, proto);
-		json_array_append_new(list, name ? json_string(name) : json_integer(proto));
-	}
-	return list;
-}
-
-const struct value_type value_protos = {
-	.parse = parse_proto, .format = format_protos, .clear = clear_ranges, .word = proto_word};
 
 static int parse_prefix(const struct key *key, void *owner, const char *text, struct error *err)
 {

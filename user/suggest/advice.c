@@ -13,8 +13,7 @@
 #define LEAST_PACKETS	10 /* of a main service, unless it has a tenth of all */
 #define SHORT_CAPTURE_S 60
 #define SMALL_CAPTURE	1000
-#define USUAL_MAX_FLOWS 65536
-#define ROOM_FOR_A_FLOW 6 /* it takes up to three notes, and a half-full table loses none */
+#define ROOM_FOR_A_FLOW 2 /* for a busier day */
 
 static const struct {
 	uint8_t proto;
@@ -48,12 +47,13 @@ static void add_service(struct advice *advice, const struct service *service)
 {
 	uint64_t duration_ns = advice->survey->duration_ns;
 	struct advised_rule rule = rule_for_service(service), total = rule;
+	bool is_ssh = service->proto == IPPROTO_TCP && service->port == SSH_PORT;
 
 	rule.sizing = envelope_size(&service->tally.each_source, duration_ns, service->unseen);
-	if (service->port == SSH_PORT)
+	if (is_ssh)
 		rule.about = "SSH is in no total cap, so that no flood can lock you out.";
 	*vector_add(&advice->rules) = rule;
-	if (service->port == SSH_PORT)
+	if (is_ssh)
 		return;
 
 	snprintf(total.name, sizeof(total.name), "%.16s-total", rule.name);
@@ -102,7 +102,7 @@ static void add_catch_all(struct advice *advice)
 	const struct tally *all = &survey->everything;
 	struct advised_rule rule = {
 		.name = "all",
-		.match = "except-port: 22, ",
+		.match = "except-port: tcp/22, ",
 		.about = "The catch-all, for the services above and any other. It spares SSH: if "
 			 "yours is on another port, name that here and below.",
 		.packets = all->packets,
@@ -110,8 +110,8 @@ static void add_catch_all(struct advice *advice)
 	};
 
 	if (survey->established) {
-		snprintf(rule.match, sizeof(rule.match), "except-port: [%d, %d-65535], ", SSH_PORT,
-			 FIRST_CLIENT_PORT);
+		snprintf(rule.match, sizeof(rule.match), "except-port: [tcp/%d, %d-65535], ",
+			 SSH_PORT, FIRST_CLIENT_PORT);
 		*vector_add(&advice->rules) = rule;
 		snprintf(rule.name, sizeof(rule.name), "all-client-ports");
 		snprintf(rule.match, sizeof(rule.match), "port: %d-65535, ", FIRST_CLIENT_PORT);
@@ -123,7 +123,7 @@ static void add_catch_all(struct advice *advice)
 	if (all->total.peaks[PERIOD_SECOND])
 		*vector_add(&advice->rules) = (struct advised_rule){
 			.name = "all-total",
-			.match = "except-port: 22, ",
+			.match = "except-port: tcp/22, ",
 			.exempt = "replies, established, known, ongoing",
 			.packets = all->packets,
 			.total = true,
@@ -187,7 +187,7 @@ int advice_make(struct advice *advice, struct error *err)
 
 	if (code)
 		return code;
-	if (room > USUAL_MAX_FLOWS)
+	if (room > POLICY_DEFAULT_FLOWS)
 		advice->max_flows = round_number((double)MIN(room, POLICY_MAX_KEYS));
 	advice->flood = flood_sign(&survey->signs, survey->outbound);
 	add_services(advice);

@@ -21,10 +21,10 @@
 #define FRAGMENT_LIKELY_NS (1100 * NS_PER_MS)
 #define FRAGMENT_SURE_LAG  256 /* first fragments since, which could have pushed it out */
 
-struct flow {
+struct seen_flow {
 	uint64_t key;
 	uint64_t until_ns;
-	uint64_t first_ack; /* a note, as acks_advance() in bpf/conntrack/tcp.h keeps it */
+	uint64_t first_ack; /* an entry, as acks_advance() in bpf/conntrack/tcp.h keeps it */
 	uint32_t sequence;
 	enum standing standing;
 };
@@ -41,7 +41,7 @@ struct first_fragment {
 };
 
 struct flows {
-	struct flow sets[FLOW_SETS][FLOW_WAYS];
+	struct seen_flow sets[FLOW_SETS][FLOW_WAYS];
 	struct first_fragment fragments[FRAGMENT_SLOTS];
 	uint64_t first_fragments;
 	uint64_t serving_until_ns[CLIENT_PORTS]; /* what such a port sends may be an answer */
@@ -112,9 +112,9 @@ enum ports_known flows_follow_fragment(struct flows *flows, struct packet *pkt, 
 		       : PORTS_LIKELY;
 }
 
-static struct flow *flow_find(struct flows *flows, uint64_t key, uint64_t now_ns)
+static struct seen_flow *flow_find(struct flows *flows, uint64_t key, uint64_t now_ns)
 {
-	struct flow *set = flows->sets[hash_set(key, FLOW_SETS)];
+	struct seen_flow *set = flows->sets[hash_set(key, FLOW_SETS)];
 
 	for (int way = 0; way < FLOW_WAYS; way++)
 		if (set[way].key == key && set[way].until_ns > now_ns)
@@ -123,28 +123,29 @@ static struct flow *flow_find(struct flows *flows, uint64_t key, uint64_t now_ns
 }
 
 /* A new flow takes the place of the idlest. */
-static struct flow *flow_renew(struct flows *flows, uint64_t key, uint64_t now_ns, uint64_t life_ns)
+static struct seen_flow *flow_renew(struct flows *flows, uint64_t key, uint64_t now_ns,
+				    uint64_t life_ns)
 {
-	struct flow *set = flows->sets[hash_set(key, FLOW_SETS)];
-	struct flow *flow = flow_find(flows, key, now_ns);
+	struct seen_flow *set = flows->sets[hash_set(key, FLOW_SETS)];
+	struct seen_flow *flow = flow_find(flows, key, now_ns);
 
 	if (!flow) {
 		flow = set;
 		for (int way = 1; way < FLOW_WAYS; way++)
 			if (set[way].until_ns < flow->until_ns)
 				flow = &set[way];
-		*flow = (struct flow){.key = key};
+		*flow = (struct seen_flow){.key = key};
 	}
 	flow->until_ns = now_ns + life_ns;
 	return flow;
 }
 
-static bool acks_advance(struct flow *flow, const struct packet *pkt, uint64_t now_ns)
+static bool acks_advance(struct seen_flow *flow, const struct packet *pkt, uint64_t now_ns)
 {
 	if (flow->first_ack && flow->sequence == pkt->sequence &&
-	    flow_age_ticks(flow->first_ack, now_ns) < 1 << LIFE_17_SECONDS)
-		return (int16_t)(pkt->acknowledged - (uint16_t)flow->first_ack) > 0;
-	flow->first_ack = flow_make(now_ns, LIFE_17_SECONDS, (uint16_t)pkt->acknowledged);
+	    flow_unless_expired(flow->first_ack, now_ns))
+		return (int16_t)(pkt->acknowledged - flow_count(flow->first_ack)) > 0;
+	flow->first_ack = flow_make(now_ns, FLOW_ACK_SENT, 0, (uint16_t)pkt->acknowledged);
 	flow->sequence = pkt->sequence;
 	return false;
 }
@@ -152,7 +153,7 @@ static bool acks_advance(struct flow *flow, const struct packet *pkt, uint64_t n
 static void learn_tcp(struct flows *flows, uint64_t key, const struct packet *pkt, uint64_t now_ns)
 {
 	const struct tuple *tuple = &pkt->tuple;
-	struct flow *flow = flow_find(flows, key, now_ns);
+	struct seen_flow *flow = flow_find(flows, key, now_ns);
 
 	if (tuple->tcp_flags & TH_RST || (tuple->tcp_flags & TH_SYN && tuple->tcp_flags & TH_ACK)) {
 		if (flow)
@@ -206,7 +207,7 @@ enum standing flows_inbound(struct flows *flows, const struct packet *pkt, uint6
 {
 	const struct tuple *tuple = &pkt->tuple;
 	bool echo_reply = is_icmp_type(tuple, ICMP_ECHOREPLY, ICMP6_ECHO_REPLY);
-	struct flow *flow = NULL;
+	struct seen_flow *flow = NULL;
 
 	if (echo_reply || (pkt->flags & PACKET_HAS_PORTS && !(pkt->flags & PACKET_SYN)))
 		flow = flow_find(flows, flow_key(tuple, false), now_ns);
@@ -218,7 +219,9 @@ enum standing flows_inbound(struct flows *flows, const struct packet *pkt, uint6
 	}
 	if (flow->standing != STANDING_REPLY)
 		return tuple->tcp_flags & TH_SYN ? STANDING_UNASKED : flow->standing;
-	flow->until_ns = now_ns + (echo_reply ? ECHO_LIFE_NS : FLOW_LIFE_NS);
+	/* A capture does not show whether a socket still holds a UDP flow. */
+	if (tuple->proto == IPPROTO_TCP)
+		flow->until_ns = now_ns + FLOW_LIFE_NS;
 	return STANDING_REPLY;
 }
 

@@ -3,15 +3,18 @@
 #include <sys/param.h>
 
 #include <linux/if_ether.h>
+#include <linux/mpls.h>
 #include <linux/ppp_defs.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 #include <netinet/tcp.h>
 
-#include "policy/proto.h"
+#include "policy/match.h"
 
 #define MAX_VLAN_TAGS	      4
 #define MAX_EXTENSION_HEADERS 8
+#define MAX_MPLS_LABELS	      16
+#define MPLS_LABEL_SIZE	      4
 #define VLAN_TAG_SIZE	      4
 #define PPPOE_HEADER_SIZE     6
 #define SHORT_HEADER_SIZE     8 /* UDP, ICMP, and the unit of extension headers */
@@ -55,7 +58,28 @@ static uint64_t skip_encapsulation(const struct recorded *frame, uint32_t *offse
 		ppp = ppp << 8 | number_in(frame, (*offset)++, 1);
 	if (ppp == PPP_IP)
 		return ETH_P_IP;
+	if (ppp == PPP_MPLS_UC || ppp == PPP_MPLS_MC)
+		return ETH_P_MPLS_UC;
 	return ppp == PPP_IPV6 ? ETH_P_IPV6 : type;
+}
+
+/* Returns the type of what follows MPLS labels. That is `type` again if they hide it. */
+static uint64_t skip_labels(const struct recorded *frame, uint32_t *offset, uint64_t type)
+{
+	for (int i = 0; i < MAX_MPLS_LABELS && *offset + MPLS_LABEL_SIZE < frame->length; i++) {
+		bool is_last = number_in(frame, *offset, MPLS_LABEL_SIZE) & MPLS_LS_S_MASK;
+		uint64_t version = number_in(frame, *offset + MPLS_LABEL_SIZE, 1) >> 4;
+
+		*offset += MPLS_LABEL_SIZE;
+		if (is_last)
+			return version == 4 ? ETH_P_IP : version == 6 ? ETH_P_IPV6 : 0;
+	}
+	return type;
+}
+
+static bool is_mpls(uint64_t type)
+{
+	return type == ETH_P_MPLS_UC || type == ETH_P_MPLS_MC;
 }
 
 static void read_addresses(const struct recorded *frame, size_t offset, enum family family,
@@ -194,10 +218,12 @@ struct headers headers_parse(const uint8_t *frame, size_t captured, size_t lengt
 	unsigned int tags = 0;
 	uint64_t type = skip_encapsulation(&recorded, &pkt->network_offset, &tags);
 
+	if (is_mpls(type))
+		type = skip_labels(&recorded, &pkt->network_offset, type);
 	if (type != ETH_P_IP && type != ETH_P_IPV6) {
-		headers.kind = FRAME_NOT_IP;
+		headers.kind = is_mpls(type) ? FRAME_MALFORMED : FRAME_NOT_IP;
 	} else if ((type == ETH_P_IP ? parse_ipv4 : parse_ipv6)(&recorded, &headers) &&
-		   parse_transport(&recorded, pkt)) {
+		   parse_transport(&recorded, pkt) && !poses_as_ipv4(pkt)) {
 		headers.kind = FRAME_IP;
 		pkt->bytes = pkt->end_offset - pkt->network_offset;
 	}

@@ -130,7 +130,8 @@ static void add_counted(struct survey *survey, const struct packet *pkt, enum po
 	survey->strays += stray;
 	flood_add(&survey->signs, pkt, survey->duration_ns, stray);
 	tally_add_source(&survey->everything, pkt, survey->duration_ns, &survey->spare_bytes);
-	if (known != PORTS_SURE || !(pkt->flags & PACKET_HAS_PORTS) || pkt->tuple.port != SSH_PORT)
+	if (known != PORTS_SURE || !(pkt->flags & PACKET_HAS_PORTS) ||
+	    pkt->tuple.proto != IPPROTO_TCP || pkt->tuple.port != SSH_PORT)
 		tally_add_total(&survey->everything, pkt, survey->duration_ns);
 }
 

@@ -16,7 +16,11 @@ struct source_set {
 
 uint64_t source_key(const struct tuple *tuple)
 {
-	return hash_with(tuple->family, tuple->source.high);
+	uint64_t key = hash_with(tuple->family, tuple->source.high);
+
+	return address_grouping(tuple->family, &tuple->source) == GROUPING_SHARED_IPV6
+		       ? hash_with(key, tuple->source.low)
+		       : key;
 }
 
 static struct source_set *set_of(const struct tally *tally, uint64_t key)

@@ -10,6 +10,8 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "policy/match.h"
+
 /* From the transport header on. */
 #define SEGMENT_BYTES 30
 
@@ -74,13 +76,17 @@ struct test_frame frame_make(struct shape shape)
 
 struct shape shape_for(const struct rule *rule)
 {
-	unsigned int proto = rule->protos.count ? rule->protos.items[0].first : IPPROTO_UDP;
+	unsigned int proto = rule_takes_proto(rule, IPPROTO_UDP) && !rule->protos.count
+				     ? IPPROTO_UDP
+			     : rule->protos.count ? rule->protos.items[0].first
+						  : IPPROTO_TCP;
 	struct shape shape = {
-		.kind = proto == IPPROTO_TCP	? KIND_SYN
+		.kind = proto == IPPROTO_TCP
+				? (rule_takes_tcp_flags(rule, TH_SYN) ? KIND_SYN : KIND_TCP_DATA)
 			: proto == IPPROTO_ICMP ? KIND_PING
 						: KIND_UDP,
 		.outbound = rule->direction == RULE_OUT,
-		.port = rule->ports.count ? rule->ports.items[0].first : 0,
+		.port = rule->ports.count ? rule->ports.items[0].ports.first : 0,
 		.source_port = rule->source_ports.count ? rule->source_ports.items[0].first : 0,
 	};
 

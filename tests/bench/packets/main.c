@@ -4,10 +4,15 @@
 #include "lists.h"
 #include "matches.h"
 #include "policies.h"
+#include "tracker.h"
 
 #define PLAIN_RULE "{name: client, rate: 1000/s, burst: 100}"
 #define PLAIN	   "rules: [" PLAIN_RULE "]"
 #define CAPPED	   "rules: [" PLAIN_RULE ", {name: flood, per: total, rate: 10000/s}]"
+
+#define SPARING                                                                                    \
+	"rules: [" PLAIN_RULE                                                                      \
+	", {name: flood, per: total, rate: 10000/s, exempt: [replies, established, known]}]"
 
 #define DEFAULT_MAX_SOURCES 65536
 
@@ -38,6 +43,18 @@ static const struct row {
 	{"spoofed, spent cap / LRU",
 	 {{.policy = CAPPED, .sources = SPOOFED, .fate = FATE_LIMITED},
 	  {"lru_limiter", .sources = SPOOFED}}},
+	{"spoofed SYNs, spent cap, full tracker / LRU",
+	 {{.policy = SPARING,
+	   .prepare = tracker_fill,
+	   .fate = FATE_LIMITED,
+	   .shape.kind = KIND_SYN},
+	  {"lru_limiter", .shape.kind = KIND_SYN}}},
+	{"spoofed ACKs, spent cap, full tracker / LRU",
+	 {{.policy = SPARING,
+	   .prepare = tracker_fill,
+	   .fate = FATE_LIMITED,
+	   .shape.kind = KIND_TCP_DATA},
+	  {"lru_limiter", .shape.kind = KIND_TCP_DATA}}},
 	{"legitimate in / LRU",
 	 {{.policy = REPLIES, .fate = FATE_PASSED, LEGITIMATE},
 	  {"lru_policy", .lru_rules = GENEROUS, LEGITIMATE}}},

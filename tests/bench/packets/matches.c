@@ -19,6 +19,7 @@ char *matches_policy(void)
 			     "port: 9000-9999, source-port: 1024-65535, except-port: 9500, "
 			     "from: 128.0.0.0/1, to: 198.18.0.0/24, except: 192.0.2.0/24, "
 			     "from-files: /proc/self/fd/%d, except-files: /proc/self/fd/%d, "
+			     "ttl: 1-200, except-proto: gre, "
 			     "length: 0-100, fragment: false, payload: {offset: 4, hex: 00000000}}",
 			     file_of("0.0.0.0/1\n"), file_of("198.51.100.0/24\n203.0.113.7\n"));
 }

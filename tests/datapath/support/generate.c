@@ -19,6 +19,9 @@ static const char *const transports[] = {
 	"source-port: 123",
 	"except-port: 53",
 	"proto: tcp, syn: true",
+	"tcp-flags: [ack, no-syn], except-port: tcp/80",
+	"tcp-window: 0",
+	"ttl: 1",
 };
 static const char *const addresses[] = {
 	"from: [10.0.0.0/30, '2001:db8::/127']", "to: [11.0.0.1, '2001:db9::1']",
@@ -117,6 +120,7 @@ enum sketch_field {
 	PORT,
 	SIZE,
 	DATA,
+	HOPS,
 	LINK,
 	ODD,
 	OUT
@@ -136,8 +140,8 @@ enum oddity {
 	ODD_COUNT
 };
 
-static const uint8_t choice_counts[SKETCH_FIELDS] = {2, 8, 2, KIND_COUNT, 2, 3,
-						     4, 3, 2, ODD_COUNT,  2};
+static const uint8_t choice_counts[SKETCH_FIELDS] = {2, 8, 2, KIND_COUNT, 2,	     3,
+						     4, 3, 2, 2,	  ODD_COUNT, 2};
 
 struct sketch sketch_of(bool ipv6, bool second_network, uint8_t host, bool port_80)
 {
@@ -176,6 +180,7 @@ static uint8_t *put_network(const uint8_t *choices, uint8_t *frame, uint32_t siz
 		ip[0] = 0x60;
 		put_16(ip + 4, size);
 		ip[6] = proto;
+		ip[7] = choices[HOPS];
 		memcpy(ip + 8, ends6[choices[OUT]], 16);
 		memcpy(ip + 24, ends6[!choices[OUT]], 16);
 		return ip + 40;
@@ -184,6 +189,7 @@ static uint8_t *put_network(const uint8_t *choices, uint8_t *frame, uint32_t siz
 	ip[0] = 0x45;
 	put_16(ip + 2, 20 + size);
 	ip[6] = choices[ODD] == ODD_FRAGMENT ? 0x20 : 0;
+	ip[8] = choices[HOPS];
 	ip[9] = proto;
 	memcpy(ip + 12, ends4[choices[OUT]], 4);
 	memcpy(ip + 16, ends4[!choices[OUT]], 4);
@@ -208,6 +214,7 @@ uint32_t sketch_frame(const struct sketch *sketch, uint8_t frame[SKETCH_FRAME_BY
 	} else {
 		start[12] = 0x50;
 		start[13] = choices[KIND] == KIND_SYN ? TH_SYN : TH_ACK;
+		put_16(start + 14, choices[DATA]);
 	}
 	return (uint32_t)(start - frame) + size + (choices[ODD] == ODD_PADDED ? 20 : 0) -
 	       (choices[ODD] == ODD_CUT);

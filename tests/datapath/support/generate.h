@@ -11,7 +11,7 @@
 /* Consecutive values of `turn` go through all features. The caller frees the text. */
 char *generate_policy(uint64_t *random, uint64_t turn);
 
-#define SKETCH_FIELDS	   11
+#define SKETCH_FIELDS	   12
 #define SKETCH_FRAME_BYTES 256
 
 /* A packet, as one choice for each of its fields. All zeroes is one. */

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from lab.fleet import LEASE_S, TOTAL, Fleet
+from lab.packets import ACK, SYN, TCP, ether, ip, tcp
 from lab.peers import connects
 from lab.probe import PORT, Probe
 from lab.redis import Redis
@@ -145,6 +146,24 @@ def test_own_connection_passes_rules_that_refuse_all(lab, weir_binary):
     wait_for(lambda: f"addr={host.link.server_ip[4]}:" in redis.command("CLIENT", "LIST"),
              "a new connection")
     assert not connects(host.link.server, (address, redis.port), patience_s=0.2)
+
+
+def test_only_the_own_open_connection_is_spared(lab, weir_binary):
+    def ports_of_the_controller():
+        own = host.link.server.run(f"ss -Htn state established dport = :{redis.port}")
+        return [int(line.split()[2].rpartition(":")[2]) for line in own.splitlines()]
+
+    (host,) = Fleet(lab, None, 1)
+    server = host.link.server_ip[4]
+    redis = Redis(lab, host.link.server, server)
+    host.redis["url"] = redis.url
+    host.start(TOTAL, deny=["10.0.0.0/8"])
+    host.wait_until("leased")
+    frames = [ether(ip("10.0.0.1", server, TCP, tcp(*ports, flags)))
+              for port in ports_of_the_controller() for flags in (SYN, ACK)
+              for ports in ((port, redis.port), (redis.port, port))]
+    Probe(host.link).deliver(frames)
+    assert host.weir.status()["other"]["denied"]["packets"] == len(frames) > 0
 
 
 def test_shares_move_again_after_each_mishap(make_fleet, redis):

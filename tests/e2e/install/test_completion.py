@@ -20,6 +20,7 @@ TYPED = {
     "weir set w\tbur\t5": "set web burst=5",
     "weir add x algorithm=lea\t": "add x algorithm=leaky-bucket",
     "weir add x exempt=replies,kn\t": "add x exempt=replies,known",
+    "weir add x port=t\t22": "add x port=tcp/22",
     "weir check /etc/weir/w\t": "check /etc/weir/weir.yaml",
     "weir add x from-files=/etc/weir/w\t": "add x from-files=/etc/weir/weir.yaml",
 }
@@ -44,6 +45,11 @@ TYPED = {
     ("add r ipv", "ipv4-prefix= ipv6-prefix="),
     ("set --confirm 1m r syn=", "true false"),
     ("add r proto=tcp,ud", "tcp,udp tcp,udplite"),
+    ("add r tcp-", "tcp-flags= tcp-window="),
+    ("add r tcp-flags=ack,no-s", "ack,no-syn"),
+    ("add r except-proto=v", "vrrp"),
+    ("add r except-port=", "tcp/ udp/"),
+    ("explain --tcp-flags sy", "syn"),
     ("add r icmp-type=echo", "echo-request echo-reply"),
     ("--instance ../x set ", ""),
 ])

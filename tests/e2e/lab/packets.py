@@ -8,12 +8,13 @@ import socket
 import struct
 
 HOP_BY_HOP, ICMP, TCP, UDP, ROUTING, FRAGMENT = 0, 1, 6, 17, 43, 44
+IGMP, OSPF, VRRP = 2, 89, 112
 GRE, ESP, AH, ICMPV6, NO_NEXT_HEADER, DESTINATION_OPTIONS = 47, 50, 51, 58, 59, 60
 
 FIN, SYN, RST, PSH, ACK = 0x01, 0x02, 0x04, 0x08, 0x10
 
 ETH_IPV4, ETH_ARP, ETH_IPV6, ETH_PPPOE = 0x0800, 0x0806, 0x86DD, 0x8864
-ETH_8021Q, ETH_8021AD = 0x8100, 0x88A8
+ETH_8021Q, ETH_8021AD, ETH_MPLS = 0x8100, 0x88A8, 0x8847
 
 LINK_NULL, LINK_ETHERNET, LINK_RAW, LINK_LOOP = 0, 1, 101, 108
 LINK_COOKED, LINK_IPV4, LINK_IPV6, LINK_COOKED2 = 113, 228, 229, 276
@@ -140,6 +141,12 @@ def pppoe(packet, session=1):
     """A PPPoE session header around an IP packet, for ether()."""
     protocol = 0x0057 if packet[0] >> 4 == 6 else 0x0021
     return struct.pack("!BBHHH", 0x11, 0, session, len(packet) + 2, protocol) + packet
+
+
+def labelled(packet, labels=1):
+    """An Ethernet frame with an IP packet under MPLS labels."""
+    stack = [struct.pack("!I", (16 + n) << 12 | (n == labels - 1) << 8 | 64) for n in range(labels)]
+    return ether(b"".join(stack) + packet, ethertype=ETH_MPLS)
 
 
 def arp_request(sender, target, sender_mac=SOURCE_MAC):

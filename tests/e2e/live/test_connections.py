@@ -6,6 +6,7 @@ import struct
 
 import pytest
 
+from lab.packets import ACK, SYN, TCP, ether, ip, tcp
 from lab.peers import connects, introduce, tcp_connection, tcp_listener, transfer
 from lab.wait import wait_for
 
@@ -57,6 +58,7 @@ def check_each_ending_frees_one_place(service):
             ends = service.open.pop(0)
             close(ends[side])
             assert select.select([ends[1 - side]], [], [], 10)[0]
+            ends[1 - side].close()
             service.fill(1)
             assert service.is_full(), (side, close)
 
@@ -73,7 +75,7 @@ def test_21st_connection_waits_and_enters_when_one_closes(link, weir, mode):
     waiting = service.knock()
     wait_for(lambda: weir.counts()[1] > refused, "the SYN to be refused")
     assert not select.select([service.listener], [], [], 0)[0]
-    service.open.pop()[0].close()
+    service.open.pop()[1].close()
     service.enter(waiting)
     assert service.is_full()
 
@@ -128,10 +130,40 @@ def test_places_stay_taken_through_changes_a_restart_and_unban(link, weir):
     weir.start(limit(2))
     service = Service(link.client, link.server, link.server_ip[4])
     service.fill(2)
-    weir.apply(limit(3, max_sources=5000), max_flows=100_000)
+    weir.apply(limit(3, max_sources=5000), max_flows=150_000)
     service.fill(1)
     assert service.all_move()
     weir.restart()
     weir.command("unban", link.client_ip[4])
     assert service.is_full()
     check_each_ending_frees_one_place(service)
+
+
+def test_client_that_has_shut_its_half_keeps_its_place_until_the_host_closes(link, weir):
+    introduce(link)
+    weir.start(limit(20))
+    service = Service(link.client, link.server, link.server_ip[4])
+    service.fill(20)
+    for calling, accepted in service.open:
+        calling.send(b"request")
+        calling.shutdown(socket.SHUT_WR)
+        assert [accepted.recv(100), accepted.recv(100)] == [b"request", b""]
+    assert service.is_full()
+    service.open.pop()[1].close()
+    service.fill(1)
+    assert service.is_full() and weir.status()["degraded"] == []
+
+
+def test_weir_says_so_when_it_sees_only_the_clients_half(link, weir, probe):
+    def handshake(address):
+        probe.deliver([ether(ip(link.client_ip[4], address, TCP, tcp(4000, 443, flags, seq=seq)))
+                       for flags, seq in ((SYN, 100), (ACK, 101))])
+
+    introduce(link)
+    weir.start(limit(20))
+    tcp_listener(link.server, link.server_ip[4])
+    handshake(link.server_ip[4])  # a forger's, which this host answers
+    assert weir.status()["degraded"] == []
+    handshake("203.0.113.80")  # of a server behind a balancer, which answers by another way
+    (reason,) = weir.status()["degraded"]
+    assert "rule r cannot count connections whose answers weir does not see" in reason

@@ -232,3 +232,25 @@ def test_bad_questions_name_their_fault(weir):
         ([SOURCE, "--interface", "eth9"], 'not attached to "eth9"'),
     ]:
         assert complaint in weir.command("explain", *words, expect=1).stderr
+
+
+def test_options_tell_which_rules_a_packet_meets(weir):
+    keys = {"except-proto": "udp", "port": "tcp/22", "except-port": "tcp/22", "ttl": "200-255",
+            "tcp-flags": ["ack", "no-syn"], "tcp-window": "0-512"}
+    weir.start(*({"name": key, key: value, "rate": "1/s"} for key, value in keys.items()))
+    for options, skipped in {
+        "": "",
+        "--port 22": "",
+        "--port 23": "port",
+        "--port tcp/22": "except-port",
+        "--port udp/22": "except-proto port tcp-flags tcp-window",
+        "--proto icmp --ttl 64": "port ttl tcp-flags tcp-window",
+        "--tcp-flags syn,ack --tcp-window 512 --ttl 255": "tcp-flags",
+        "--tcp-flags ack,psh --tcp-window 513": "tcp-window",
+    }.items():
+        answer = explain(weir, *options.split())
+        assert [(rule["name"], rule["by"]) for rule in answer["skipped"]] \
+            == [(key, key) for key in skipped.split()], options
+    for options in "--proto udp --port tcp/22", "--ttl 256", "--tcp-flags sin", "--port tcp/1-2":
+        done = weir.command("explain", SOURCE, *options.split(), expect=1)
+        assert options.split()[-2] in done.stderr

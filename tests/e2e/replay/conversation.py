@@ -2,7 +2,7 @@
 
 from lab.packets import ACK, ICMP, ICMPV6, TCP, UDP, ether, icmp, icmpv6, ip, tcp, udp
 
-from .traffic import HOSTS, MS, spaced
+from .traffic import HOSTS, MIDNIGHT, MS, SECOND, spaced
 
 
 class Link:
@@ -29,6 +29,10 @@ class Link:
     def pong(self, ident):
         return self.icmp(0, 129, ident=ident)
 
+    def nobody_listens(self, quoted):
+        """The host's own "port unreachable"."""
+        return self.out(self.icmp(3, 1, code=4 if self.is_ipv6 else 3, data=quoted))
+
     def too_big(self, quoted):
         """From a router on the path, which quotes as little as it may."""
         kept = quoted[:48 if self.is_ipv6 else 28]
@@ -42,6 +46,13 @@ def over_tcp(sport, dport, flags=ACK, **fields):
 
 def over_udp(sport, dport):
     return UDP, udp(sport, dport)
+
+
+def timed_verdicts(replay, limits, timed_packets):
+    """Each is (seconds, an IP packet)."""
+    records = [(MIDNIGHT + int(seconds * SECOND), ether(packet))
+               for seconds, packet in timed_packets]
+    return replay(limits, records, HOSTS).verdicts
 
 
 def check_steps(replay, limits, steps):

@@ -24,6 +24,9 @@ RATES = [("10ms", 3), ("250ms", 30), ("s", 100), ("3s", 200), ("min", 300)]
 # Rules are in no order, so no two of these set one bit differently.
 MARKS = ["0x1/0x1", "0x20/0xf0", "0x80000000/0xff000000"]
 LENGTHS = ["0-80", 100, "81-99", "101-700", "700-65535"]
+TCP_FLAGS = ["ack", "no-syn", ["ack", "no-syn"], ["syn", "ack"], ["rst", "no-ack"]]
+WINDOWS, WINDOW_RANGES = [0, 512, 513, 65535], [0, "0-512", "513-65535", 1024]
+TTLS, TTL_RANGES = [1, 63, 64, 255], [64, "0-63", "64-254", 255]
 ICMP_TYPES = ["echo-request", "echo-reply", 8, 129, 13]
 DATA = [b"", b"\xff\xff\xff\xffTSource Engi", b"\xff\xff\xff\xffU", b"\0\0\0\0T"]
 PAYLOADS = [(0, DATA[1]), (0, DATA[1][:5]), (0, DATA[1][:4]), (4, b"T"), (13, b"\0\0\0")]
@@ -87,6 +90,20 @@ def add_rare_matches(rng, rule):
         rule["interface"] = "eth0"
 
 
+def add_header_matches(rng, rule):
+    is_plain = not rule.keys() & {"payload", "icmp-type", "syn"}
+    if is_plain and rule.get("proto") in (None, "tcp") and rng.random() < 0.25:
+        rule.update(rng.choice([{"tcp-flags": flags} for flags in TCP_FLAGS]
+                               + [{"tcp-window": some(rng, WINDOW_RANGES)}]))
+    elif is_plain and "proto" not in rule:
+        for key in sorted(rule.keys() & {"port", "except-port"}):
+            rule[key] = [f"{rng.choice(['', 'tcp/', 'udp/'])}{each}" for each in rule[key]]
+        if "port" not in rule and rng.random() < 0.2:
+            rule["except-proto"] = some(rng, ["tcp", "udp", "icmp", GRE])
+    if rng.random() < 0.15:
+        rule["ttl"] = some(rng, TTL_RANGES)
+
+
 def add_key(rng, rule):
     per = rng.choice(PERS)
     if "icmp" in listed(rule.get("proto")) or "icmp-type" in rule:
@@ -145,7 +162,7 @@ def random_rule(rng, name):
     elif rng.random() < 0.3:
         rule.update(rng.choice([{"action": "mark", "mark": mark} for mark in MARKS]
                                + [{"action": "reject"}]))
-    for add in (add_matches, add_rare_matches, add_key, add_limit):
+    for add in (add_matches, add_rare_matches, add_header_matches, add_key, add_limit):
         add(rng, rule)
     return rule
 
@@ -259,7 +276,8 @@ def random_packets(rng, total):
             packet = random_packet(rng)
         for each in train_of(rng, packet, length):
             time_ns += rng.randrange(rng.choice([1, 1, 10 * US, MS, MS, 25 * MS]))
-            packets.append(replace(each, time_ns=time_ns,
+            packets.append(replace(each, time_ns=time_ns, ttl=rng.choice(TTLS),
+                                   window=rng.choice(WINDOWS),
                                    size=rng.choice([80, 100, rng.randint(80, 1500)])))
     return packets
 
@@ -268,7 +286,8 @@ def transport(packet, size):
     if packet.fragment == "later":
         return packet.data.rjust(8 + len(packet.data), b"\0").ljust(size, b"\0")
     if packet.proto == TCP:
-        return wire.tcp(packet.source_port, packet.port, packet.flags, bytes(size - 20))
+        return wire.tcp(packet.source_port, packet.port, packet.flags, bytes(size - 20),
+                        window=packet.window)
     if packet.proto == UDP:
         return wire.udp(packet.source_port, packet.port, packet.data.ljust(size - 8, b"\0"))
     if packet.proto == GRE:
@@ -291,7 +310,9 @@ def frame_of(rng, packet):
         header = 40
         fields = {"extensions": [wire.extension(wire.DESTINATION_OPTIONS)] * (extra // 8)}
     payload = wire.ip(packet.source, packet.destination, packet.proto,
-                      transport(packet, packet.size - header - extra), **fields)
+                      transport(packet, packet.size - header - extra), ttl=packet.ttl, **fields)
+    if rng.random() < 0.05:
+        return wire.labelled(payload, rng.choice([1, 2, 16]))
     if rng.random() < 0.1:
         payload = wire.pppoe(payload)
     return wire.ether(payload, vlans=range(1, rng.choice([1, 1, 1, 2, 3, 5])))

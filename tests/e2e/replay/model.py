@@ -14,12 +14,14 @@ from ipaddress import ip_network
 
 from .algorithms import ALGORITHMS, Rate, duration_ns
 
-ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
-SYN, ACK = 0x02, 0x10
+ICMP, TCP, UDP, GRE, ICMPV6 = 1, 6, 17, 47, 58
+SYN, RST, ACK = 0x02, 0x04, 0x10
+TCP_FLAGS = {"syn": SYN, "rst": RST, "ack": ACK}
 FIRST_CLIENT_PORT, WELL_KNOWN_PORTS = 32768, 1024
 PROTOCOLS = {"tcp": {TCP}, "udp": {UDP}, "icmp": {ICMP, ICMPV6}}
 ECHO_TYPES = {(ICMP, "request"): 8, (ICMP, "reply"): 0,
               (ICMPV6, "request"): 128, (ICMPV6, "reply"): 129}
+TCP_ONLY = {"syn", "tcp-flags", "tcp-window"}
 ONGOING_AFTER_NS = 3 * 10**9
 
 
@@ -34,6 +36,8 @@ class Packet:
     source_port: int = None
     port: int = None
     flags: int = 0
+    window: int = 0
+    ttl: int = 64
     echo: str = None  # "request" or "reply"
     echo_id: int = None
     data: bytes = b""  # how a UDP payload starts; zeroes follow
@@ -71,6 +75,22 @@ def in_ranges(port, ranges):
     return port is not None and any(int(end[0]) <= port <= int(end[-1]) for end in ends)
 
 
+def has_proto(packet, protos):
+    return any(packet.proto in PROTOCOLS.get(name, {name}) for name in listed(protos))
+
+
+def has_port(packet, ports):
+    items = (str(each).rpartition("/") for each in listed(ports))
+    return any(in_ranges(packet.port, numbers) and (not proto or has_proto(packet, proto))
+               for proto, _, numbers in items)
+
+
+def has_tcp_flags(packet, words):
+    return packet.proto == TCP and all(
+        bool(packet.flags & TCP_FLAGS[word.removeprefix("no-")]) != word.startswith("no-")
+        for word in listed(words))
+
+
 def has_icmp_type(packet, types):
     own = (f"echo-{packet.echo}", ECHO_TYPES.get((packet.proto, packet.echo)))
     return packet.echo and any(each in own for each in listed(types))
@@ -84,15 +104,18 @@ def has_payload(packet, payload):
 
 
 MATCHES = {
-    "proto": lambda packet, value: any(packet.proto in PROTOCOLS.get(name, {name})
-                                       for name in listed(value)),
-    "port": lambda packet, value: in_ranges(packet.port, value),
+    "proto": has_proto,
+    "except-proto": lambda packet, value: not has_proto(packet, value),
+    "tcp-flags": has_tcp_flags,
+    "tcp-window": lambda packet, value: packet.proto == TCP and in_ranges(packet.window, value),
+    "ttl": lambda packet, value: in_ranges(packet.ttl, value),
+    "port": has_port,
     "source-port": lambda packet, value: in_ranges(packet.source_port, value),
     "syn": lambda packet, value: packet.is_syn,
     "from": lambda packet, value: in_prefixes(packet.source, value),
     "to": lambda packet, value: in_prefixes(packet.destination, value),
     "except": lambda packet, value: not in_prefixes(packet.remote, value),
-    "except-port": lambda packet, value: not in_ranges(packet.port, value),
+    "except-port": lambda packet, value: not has_port(packet, value),
     "except-files": lambda packet, value: not in_prefixes(packet.remote, value),
     "from-files": lambda packet, value: in_prefixes(packet.remote, value),
     "icmp-type": has_icmp_type,
@@ -156,13 +179,13 @@ class Bans:
 
 
 class Ongoing:
-    """UDP flows in which each side has sent 3 s after the first packet that left."""
+    """UDP flows and tunnels in which each side has sent 3 s after the first packet that left."""
 
     def __init__(self):
         self.start_ns, self.late = {}, defaultdict(set)
 
     def follow(self, packet):
-        if packet.proto == UDP and packet.direction == "out":
+        if packet.proto in (UDP, GRE) and packet.direction == "out" and packet.fragment != "later":
             self.start_ns.setdefault(packet.flow, packet.time_ns)
         if packet.time_ns - self.start_ns.get(packet.flow, packet.time_ns) >= ONGOING_AFTER_NS:
             self.late[packet.flow].add(packet.direction)
@@ -192,6 +215,16 @@ class Rule:
     def matches(self, packet):
         return packet.direction == self.direction and all(
             match(packet, self.keys[key]) for key, match in MATCHES.items() if key in self.keys)
+
+    def serves(self, port, only_udp):
+        """Whether it names the port as that of a service."""
+        ports = listed(self.keys.get("port", [])) if self.direction == "in" else []
+        if not only_udp:
+            return in_ranges(port, [str(each).rpartition("/")[2] for each in ports])
+        datagram = Packet(0, "in", None, None, UDP, 0, port=port)
+        return has_port(datagram, ports) and not self.keys.keys() & TCP_ONLY and all(
+            MATCHES[key](datagram, self.keys[key])
+            for key in ("proto", "except-proto") if key in self.keys)
 
     def spares(self, packet, earned):
         return bool(self.exempt & earned) or self._override(packet)[1] == "unlimited"
@@ -337,9 +370,7 @@ class Model:
             query = packet.port < WELL_KNOWN_PORTS
             first = WELL_KNOWN_PORTS if query else FIRST_CLIENT_PORT
             return packet.source_port >= first and not any(
-                in_ranges(packet.source_port, rule.keys.get("port", [])) for rule in self.rules
-                if rule.direction == "in"
-                and (not query or {"udp", UDP} & set(listed(rule.keys.get("proto", "udp")))))
+                rule.serves(packet.source_port, only_udp=query) for rule in self.rules)
         return packet.is_syn or packet.echo == "request"
 
     def _count(self, owner, counter, packet):

@@ -121,9 +121,9 @@ def test_a_retransmitted_syn_takes_no_place(replay, script):
 
 
 ENDINGS = {
-    "their_fin": (lambda call: call.came(FIN | ACK).sent(ACK), True),
-    "their_fin_after_data": (lambda call: call.came(ACK, data=b"abc").came(FIN | ACK, data=b"d"),
-                             True),
+    "their_fin": (lambda call: call.came(FIN | ACK).sent(ACK), False),
+    "their_fin_and_ours": (lambda call: call.came(FIN | ACK, data=b"d").sent(FIN | ACK), True),
+    "their_fin_and_their_rst": (lambda call: call.came(FIN | ACK, data=b"d").came(RST), True),
     "their_rst": (lambda call: call.came(RST), True),
     "their_rst_after_a_lost_packet": (
         lambda call: call.sent(ACK, ack_off=500).came(RST, off=500), True),
@@ -254,7 +254,8 @@ def test_random_calls_agree_with_a_count_of_the_open_ones(replay, script, seed):
                 script.call(peer).syn("-")
         elif choice < 0.85 and calls:
             call = calls.pop(rng.randrange(len(calls)))
-            rng.choice([call.came, call.sent])(rng.choice([FIN | ACK, RST]))
+            send, flags = rng.choice([(call.came, RST), (call.sent, RST), (call.sent, FIN | ACK)])
+            send(flags)
         elif choice < 0.98:
             script.wait(rng.randrange(IDLE_NS // 2))
             for call in calls:

@@ -4,8 +4,8 @@ import pytest
 
 from lab.packets import ACK, FIN, RST, SYN, ether, ip
 
-from .conversation import check_steps, over_tcp, over_udp
-from .traffic import HOSTS, HOUR, MINUTE, PEER6, allowance, at_once, policy
+from .conversation import Link, check_steps, over_tcp, over_udp
+from .traffic import HOST6, HOSTS, HOUR, MINUTE, PEER6, allowance, at_once, policy
 
 OURS = 0xFFFFFFFF  # the sequence number of the host's SYN-ACK; the next is 0
 
@@ -115,3 +115,20 @@ def test_an_exempt_packet_is_counted_and_not_charged(replay, link):
     frames += [came(link, 4001, SYN)] * 8
     limits = policy(allowance(5, per="total", exempt="established"))
     assert replay(limits, at_once(map(ether, frames)), HOSTS).packets() == (56, 3, 51)
+
+
+def test_a_server_that_the_host_has_fetched_from_is_not_known(replay, link):
+    check_steps(replay, only("known"), [
+        ("syn", link.out(over_tcp(40000, 443, SYN, seq=10)), "+"),
+        ("ack", link.out(over_tcp(40000, 443, seq=11, data=b"GET")), "+"),
+        ("the download", link.back(over_tcp(443, 40000, ack=14)), "+"),
+        ("a syn in its name", came(link, 4001, SYN), "-"),
+        ("udp in its name", link.back(over_udp(4000, 53)), "-"),
+    ])
+
+
+def test_a_client_behind_nat64_makes_no_other_known(replay):
+    link = Link(HOST6, "64:ff9b::c633:6407", "64:ff9b::c633:6408")
+    check_steps(replay, only("known"), [
+        *handshake(link), ("itself", came(link, 4001, SYN), "+"),
+        ("another", came(link, 4001, SYN, link.stranger), "-")])

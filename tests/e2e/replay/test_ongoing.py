@@ -1,18 +1,18 @@
 """What earns `exempt: ongoing`, and what ends it."""
 
-from lab.packets import ether
+import pytest
 
-from .conversation import over_tcp, over_udp
-from .traffic import HOSTS, MIDNIGHT, SECOND, allowance, cases, policy
+from lab.packets import ESP, GRE
+
+from .conversation import over_tcp, over_udp, timed_verdicts
+from .traffic import allowance, cases, policy
 
 ONLY_ONGOING = policy(allowance(0, per="total", exempt=["ongoing"]))
 EARNING = [(0, "out"), (0.1, "-"), (3.1, "out"), (3.1, "+")]
 
 
 def verdicts_of(replay, timed_packets):
-    records = [(MIDNIGHT + int(seconds * SECOND), ether(packet))
-               for seconds, packet in timed_packets]
-    return replay(ONLY_ONGOING, records, HOSTS).verdicts
+    return timed_verdicts(replay, ONLY_ONGOING, timed_packets)
 
 
 @cases("steps", {
@@ -53,3 +53,24 @@ def test_only_the_flow_and_errors_that_quote_it_are_spared(replay, link):
         (36, link.too_big(out), "-"),
     ]
     assert verdicts_of(replay, [step[:2] for step in steps]) == "".join(step[2] for step in steps)
+
+
+@pytest.mark.parametrize("proto", [ESP, GRE, 4, 115])
+def test_a_tunnel_that_runs_both_ways_is_spared(replay, link, proto):
+    out, back = link.out((proto, b"ours" * 9)), link.back((proto, b"peer" * 9))
+    steps = [(0, out, "+"), (1, back, "-"), (4, out, "+"), (4, back, "+"),
+             (4, link.too_big(out), "+"), (4, link.back((proto, bytes(36)), link.stranger), "-"),
+             (4, link.back((proto + 1, bytes(36))), "-")]
+    assert verdicts_of(replay, [step[:2] for step in steps]) == "".join(step[2] for step in steps)
+
+
+def test_answered_pings_are_never_ongoing(replay, link):
+    pings = [(second, packet) for second in range(10)
+             for packet in (link.back(link.ping(7)), link.out(link.pong(7)))]
+    assert verdicts_of(replay, pings) == "-+" * 10
+
+
+def test_it_ends_when_nobody_listens(replay, link):
+    out, back = link.out(over_udp(27015, 4000)), link.back(over_udp(4000, 27015))
+    packets = [(0, out), (4, out), (4, back), (4, link.nobody_listens(back)), (4, back)]
+    assert verdicts_of(replay, packets) == "++++-"

@@ -1,12 +1,12 @@
-"""How packets are read: wrappings, lengths, fragments, hidden ports and malformed frames."""
+"""How packets are read: wrappings, lengths, sources, hidden ports and malformed frames."""
 
 import random
 
 import pytest
 
-from lab.packets import (AH, DESTINATION_OPTIONS, ETH_8021AD, ETH_IPV4, HOP_BY_HOP, ROUTING, SYN,
-                         TCP, UDP, arp_request, ether, extension, fragment_header, fragments, ip,
-                         ipv4, ipv6, pppoe, tcp, udp)
+from lab.packets import (AH, DESTINATION_OPTIONS, ETH_8021AD, ETH_IPV4, ETH_MPLS, HOP_BY_HOP,
+                         ICMPV6, ROUTING, SYN, TCP, UDP, arp_request, ether, extension,
+                         fragment_header, ip, icmpv6, ipv4, ipv6, labelled, pppoe, tcp, udp)
 
 from .traffic import (HOST, HOST6, MS, OTHER, OTHER6, PEER, PEER6, allowance, at_once, cases,
                       datagram, host_for, policy, rule)
@@ -21,7 +21,9 @@ both_families = pytest.mark.parametrize("peer", [PEER, PEER6], ids=["ipv4", "ipv
 def wrapped(packet):
     return [ether(packet), ether(packet, vlans=[1]), ether(packet, vlans=[1, 2]),
             ether(packet, vlans=[(ETH_8021AD, 1), 2]), ether(packet, vlans=[1, 2, 3, 4]),
-            ether(pppoe(packet)), ether(pppoe(packet), vlans=[1, 2])]
+            ether(pppoe(packet)), ether(pppoe(packet), vlans=[1, 2]),
+            labelled(packet), labelled(packet, 16),
+            ether(labelled(packet, 2)[14:], vlans=[1], ethertype=ETH_MPLS)]
 
 
 def behind(*extensions):
@@ -49,8 +51,28 @@ def test_a_slash_64_is_one_source(replay):
     assert replay(policy(allowance(10)), at_once(frames)).verdicts == ("+" * 10 + "-" * 990) * 2
 
 
+@pytest.mark.parametrize("network", ["64:ff9b::", "64:ff9b:1::", "fe80::", "2001:0:4136:e378::"])
+def test_strangers_who_share_a_slash_64_by_design_are_sources_of_their_own(replay, network):
+    first, second, beyond = (f"{network}{each}" for each in ("c633:6407", "c633:6408", "c633:6507"))
+    frames = [datagram(source) for source in [first] * 4 + [second, beyond]]
+    banning = allowance(2, ban_after="1/min", ban_scope="all")
+    assert replay(policy(banning), at_once(frames)).verdicts == "++--++"
+    by_network = allowance(2, ipv4_prefix=24, ipv6_prefix=48)
+    assert replay(policy(by_network), at_once(frames)).verdicts == "++---+"
+    assert replay(policy(allowance(2, ipv6_prefix=0)), at_once(frames)).verdicts == "++----"
+
+
+def test_an_ipv6_source_that_poses_as_ipv4_is_malformed_unless_it_is_a_routers_error(replay):
+    mapped = f"::ffff:{PEER}"
+    frames = [datagram(mapped), ether(ipv6(mapped, HOST6, TCP, tcp(4000, 80, SYN))),
+              ether(ipv6(mapped, HOST6, ICMPV6, icmpv6(128))),
+              ether(ipv6(mapped, HOST6, ICMPV6, icmpv6(2, data=QUERY6)))]
+    outcome = replay(policy(allowance(100), deny=[PEER]), at_once(frames))
+    assert (outcome.verdicts, outcome.other("malformed")) == ("---+", 3)
+
+
 def test_families_share_no_bucket(replay):
-    frames = [datagram(source) for source in (PEER, "c633:6407::", "::ffff:198.51.100.7")]
+    frames = [datagram(source) for source in (PEER, "c633:6407::", "::198.51.100.7")]
     outcome = replay(policy(allowance(1, ipv6_prefix=128)), at_once(frames * 2))
     assert outcome.verdicts == "+++---"
 
@@ -68,45 +90,13 @@ def test_bytes_are_the_ip_bytes_that_came(replay, frame, size):
     assert outcome.rules["r"]["passed"]["bytes"] == 3 * size
 
 
-def pieces(peer, port, ident=1):
-    """A 4,000-byte datagram whose payload, read as ports, would be port 53 everywhere."""
-    message = udp(4000, port, b"\0\x35" * 2000)
-    return [ether(piece) for piece in fragments(peer, host_for(peer), UDP, message, ident=ident)]
-
-
-@both_families
-def test_fragment_payload_is_never_read_as_ports(replay, peer):
-    records = at_once(pieces(peer, 9999) + pieces(peer, 53, ident=2)[1:])
-    assert replay(NO_DNS, records).verdicts == "++++" + "+++"
-
-
-@both_families
-def test_later_fragments_take_the_ports_of_the_first_for_a_second(replay, peer):
-    first, second, third, last = pieces(peer, 53)
-    stranger = pieces(OTHER6 if ":" in peer else OTHER, 53)[1]
-    records = (at_once([last, first, second, stranger, pieces(peer, 53, ident=2)[1]])
-               + at_once([third], 900 * MS) + at_once([last], 1100 * MS))
-    assert replay(NO_DNS, records).verdicts == "+--++-+"
-
-
-@both_families
-def test_each_fragment_is_charged_to_a_port_rule(replay, peer):
-    records = at_once(pieces(peer, 53) + pieces(peer, 53, ident=2))
-    assert replay(policy(allowance(6, port=53)), records).verdicts == "++++++--"
-
-
-@both_families
-def test_an_orphan_fragment_still_has_a_source_and_a_protocol(replay, peer):
-    orphans = at_once(pieces(peer, 53)[1:])
-    assert replay(policy(allowance(2, proto="udp")), orphans).verdicts == "++-"
-
-
 @cases("limit", {"port_rule": allowance(100, port=22), "plain_rule": allowance(100)})
 def test_a_packet_that_hides_its_ports_is_dropped_and_counted(replay, limit):
     syn = bytes(tcp(4000, 80, SYN))
     frames = [
         ether(QUERY4, vlans=[1, 2, 3, 4, 5]),
         behind(*[extension(DESTINATION_OPTIONS)] * 9),
+        labelled(QUERY4, 17),
         ether(ipv4(PEER, HOST, UDP, b"\x0f\xa0", more=True)),
         ether(ipv4(PEER, HOST, TCP, syn[:8], more=True)),
         ether(ipv4(PEER, HOST, TCP, syn[:8], more=True)) + bytes(18),
@@ -123,7 +113,8 @@ def test_frames_that_are_not_ip_pass_and_are_counted(replay):
     arp = arp_request(PEER, HOST)
     link_control = bytes.fromhex("110000010006c02109010004")
     frames = [ether(arp), ether(arp, vlans=[1]), ether(link_control),
-              ether(bytes(46), ethertype=0x88CC), ether(bytes(46), ethertype=46)]
+              ether(bytes(46), ethertype=0x88CC), ether(bytes(46), ethertype=46),
+              labelled(bytes(46))]
     outcome = replay(policy(allowance(0, per="total"), deny=["0.0.0.0/0", "::/0"]), at_once(frames))
     assert outcome.verdicts == "+" * len(frames)
     assert outcome.other("not_ip") == len(frames)

@@ -150,7 +150,7 @@ def test_each_service_has_its_own_limits_and_every_cap_a_way_in(suggest):
         "dns": "150/s", "dns-total": "150/s", "ssh": "15/s", "all": "150/s", "all-total": "150/s"}
     assert set(rules["dns-total"]["exempt"]) == {"replies", "known", "ongoing"}
     assert set(rules["all-total"]["exempt"]) == {"replies", "established", "known", "ongoing"}
-    assert "except-port: 22," in report["text"]
+    assert "except-port: tcp/22," in report["text"]
     assert report["flood"] is None
 
 

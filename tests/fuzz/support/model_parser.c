@@ -37,9 +37,25 @@ static int read_link(const struct arrival *in, uint32_t *start)
 		uint64_t ppp = at(in, *start + 6, size);
 
 		*start += 6 + size;
-		return ppp == 0x21 ? 0x0800 : ppp == 0x57 ? 0x86dd : 0;
+		return ppp == 0x21		      ? 0x0800
+		       : ppp == 0x57		      ? 0x86dd
+		       : ppp == 0x281 || ppp == 0x283 ? 0x8847
+						      : 0;
 	}
 	return type;
+}
+
+/* The same for what follows MPLS labels. */
+static int read_labels(const struct arrival *in, uint32_t *start)
+{
+	for (int labels = 1; labels <= 16 && *start + 5 <= in->length; labels++) {
+		*start += 4;
+		if (in->data[*start - 2] % 2)
+			return in->data[*start] / 16 == 4   ? 0x0800
+			       : in->data[*start] / 16 == 6 ? 0x86dd
+							    : 0;
+	}
+	return -1;
 }
 
 static void note_fragment(struct packet *pkt, const uint8_t *id, size_t size, bool is_later)
@@ -53,6 +69,7 @@ static bool read_ipv4(const struct arrival *in, uint32_t ip, struct packet *pkt)
 	if (ip + 20 > in->length || in->data[ip] < 0x45 || in->data[ip] > 0x4f)
 		return false;
 	pkt->tuple.family = FAMILY_IPV4;
+	pkt->hop_limit = in->data[ip + 8];
 	pkt->tuple.proto = pkt->fragment_proto = in->data[ip + 9];
 	pkt->tuple.source.high = at(in, ip + 12, 4) << 32;
 	pkt->tuple.destination.high = at(in, ip + 16, 4) << 32;
@@ -118,6 +135,7 @@ static uint32_t read_transport(const struct arrival *in, uint32_t start, struct 
 		return 8;
 	pkt->sequence = (uint32_t)at(in, start + 4, 4);
 	pkt->acknowledged = (uint32_t)at(in, start + 8, 4);
+	pkt->window = (uint16_t)at(in, start + 14, 2);
 	tuple->tcp_flags = (uint8_t)at(in, start + 13, 1);
 	if (tuple->tcp_flags & 0x02 && !(tuple->tcp_flags & 0x10))
 		pkt->flags |= PACKET_SYN;
@@ -151,6 +169,11 @@ static bool read_ip(const struct arrival *in, int type, struct packet *pkt)
 		needed = read_transport(in, pkt->transport_offset, pkt);
 	if (pkt->transport_offset + needed > pkt->end_offset)
 		return false;
+	if (type == 0x86dd && !pkt->tuple.source.high &&
+	    at(in, pkt->network_offset + 16, 4) == 0xffff &&
+	    (pkt->tuple.proto != 58 || pkt->tuple.icmp_type >= 128 ||
+	     pkt->flags & PACKET_LATER_FRAGMENT))
+		return false;
 	pkt->bytes = pkt->end_offset - pkt->network_offset;
 	cut(in, pkt);
 	return true;
@@ -162,6 +185,8 @@ enum reading model_parse(const struct arrival *in, struct packet *pkt)
 
 	*pkt = (struct packet){.segments = 1};
 	type = in->bare_type ? in->bare_type : read_link(in, &pkt->network_offset);
+	if (type == 0x8847 || type == 0x8848)
+		type = read_labels(in, &pkt->network_offset);
 	pkt->bytes = in->length > pkt->network_offset ? in->length - pkt->network_offset : 0;
 	if (type == 0x0800 || type == 0x86dd)
 		return read_ip(in, type, pkt) ? READ_IP : READ_MALFORMED;

@@ -37,6 +37,15 @@ struct policy policy_of_rule(const char *keys)
 	return policy_of(text);
 }
 
+static void assert_same_ports(const port_list *a, const port_list *b)
+{
+	assert_int_equal(a->count, b->count);
+	for (size_t i = 0; i < a->count; i++) {
+		assert_memory_equal(&a->items[i].ports, &b->items[i].ports, sizeof(struct range));
+		assert_int_equal(a->items[i].proto, b->items[i].proto);
+	}
+}
+
 static void assert_same_ranges(const range_list *a, const range_list *b)
 {
 	assert_int_equal(a->count, b->count);
@@ -81,12 +90,16 @@ static void assert_same_rule(const struct rule *a, const struct rule *b)
 	assert_int_equal(a->given, b->given);
 	assert_int_equal(a->direction, b->direction);
 	assert_same_ranges(&a->protos, &b->protos);
-	assert_same_ranges(&a->ports, &b->ports);
+	assert_same_ranges(&a->except_protos, &b->except_protos);
+	assert_same_ports(&a->ports, &b->ports);
+	assert_int_equal(a->tcp_flags, b->tcp_flags);
+	assert_same_ranges(&a->tcp_windows, &b->tcp_windows);
+	assert_same_ranges(&a->ttls, &b->ttls);
 	assert_same_ranges(&a->source_ports, &b->source_ports);
 	assert_int_equal(a->syn, b->syn);
 	assert_same_prefixes(&a->from, &b->from);
 	assert_same_prefixes(&a->to, &b->to);
-	assert_same_ranges(&a->except_ports, &b->except_ports);
+	assert_same_ports(&a->except_ports, &b->except_ports);
 	assert_same_prefixes(&a->except, &b->except);
 	assert_same_strings(&a->except_files, &b->except_files);
 	assert_same_strings(&a->from_files, &b->from_files);

@@ -55,6 +55,8 @@ int interface_info_update(struct global_state *global, const struct interface *i
 		memcpy(group, interface->name, IF_NAMESIZE);
 	(*info)->group = interface_name_hash(group);
 	(*info)->name_hash = interface_name_hash(interface->name);
+	(*info)->side =
+		(uint8_t)((interface->bonded ? interface->master : interface->index) % 255 + 1);
 	(*info)->is_bond_copy = false;
 	(*info)->mtu = interface->mtu;
 	(*info)->raw_ip = !interface->ethernet;

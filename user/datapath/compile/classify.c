@@ -7,6 +7,10 @@
 
 #include "datapath/compile/features.h"
 #include "datapath/names.h"
+#include "policy/match.h"
+
+/* A wider range of ports, such as 1-1023, was not written with DHCP or BFD in mind. */
+#define WIDEST_NAMING_RANGE 16
 
 #define CLASS_BUCKETS (2 * MAX_CLASSES)
 
@@ -106,11 +110,22 @@ static void add_prefixes(edge_list *edges, const prefix_list *prefixes, enum fam
 				 prefix_last(&prefixes->items[i]), bit, weight);
 }
 
-static void add_ranges(edge_list *edges, const range_list *ranges, unsigned int bit, int64_t weight)
+static void add_range(edge_list *edges, struct range range, unsigned int bit, int64_t weight)
 {
-	for (size_t i = 0; i < ranges->count; i++)
-		add_span(edges, (struct address){ranges->items[i].first, 0},
-			 (struct address){ranges->items[i].last, ~0ull}, bit, weight);
+	add_span(edges, (struct address){range.first, 0}, (struct address){range.last, ~0ull}, bit,
+		 weight);
+}
+
+static void fill_classes(struct classifier *classifier, enum field field, edge_list *edges,
+			 uint16_t *classes)
+{
+	step_list steps = sweep(classifier, edges, &classifier->config->usual[field]);
+
+	for (size_t i = 0; i + 1 < steps.count; i++)
+		for (uint64_t number = steps.items[i].start.high;
+		     number < steps.items[i + 1].start.high; number++)
+			classes[number] = (uint16_t)steps.items[i].value;
+	free(steps.items);
 }
 
 /* `offset` is that of the rule's range_list for the field. */
@@ -119,7 +134,6 @@ static void classify_numbers(struct classifier *classifier, enum field field, si
 {
 	struct config *config = classifier->config;
 	edge_list edges = {0};
-	step_list steps;
 
 	for (size_t i = 0; i < classifier->policy->rules.count; i++) {
 		const struct rule *rule = &classifier->policy->rules.items[i];
@@ -128,16 +142,42 @@ static void classify_numbers(struct classifier *classifier, enum field field, si
 
 		if (!ranges->count)
 			rule_set_add(&config->usual[field], bit);
-		add_ranges(&edges, ranges, bit, INCLUDED);
-		if (field == FIELD_PORT)
-			add_ranges(&edges, &rule->except_ports, bit, EXCEPTED);
+		for (size_t j = 0; j < ranges->count; j++)
+			add_range(&edges, ranges->items[j], bit, INCLUDED);
 	}
-	steps = sweep(classifier, &edges, &config->usual[field]);
-	for (size_t i = 0; i + 1 < steps.count; i++)
-		for (uint64_t number = steps.items[i].start.high;
-		     number < steps.items[i + 1].start.high; number++)
-			classes[number] = (uint16_t)steps.items[i].value;
-	free(steps.items);
+	fill_classes(classifier, field, &edges, classes);
+}
+
+static void add_ports(edge_list *edges, const port_list *ports, unsigned int proto,
+		      unsigned int bit, int64_t weight)
+{
+	for (size_t i = 0; i < ports->count; i++)
+		if (port_range_is_for(&ports->items[i], proto))
+			add_range(edges, ports->items[i].ports, bit, weight);
+}
+
+static void classify_ports(struct classifier *classifier)
+{
+	struct config *config = classifier->config;
+	uint8_t table = 0;
+
+	for (unsigned int proto = 0; proto < PROTO_COUNT && table < PORT_TABLES; proto++) {
+		edge_list edges = {0};
+
+		if (!proto_has_ports(proto))
+			continue;
+		for (size_t i = 0; i < classifier->policy->rules.count; i++) {
+			const struct rule *rule = &classifier->policy->rules.items[i];
+			unsigned int bit = config->labels[i].index;
+
+			if (!rule->ports.count)
+				rule_set_add(&config->usual[FIELD_PORT], bit);
+			add_ports(&edges, &rule->ports, proto, bit, INCLUDED);
+			add_ports(&edges, &rule->except_ports, proto, bit, EXCEPTED);
+		}
+		config->port_tables[proto] = table;
+		fill_classes(classifier, FIELD_PORT, &edges, config->port_classes[table++]);
+	}
 }
 
 static bool from_joins_files(const struct rule *rule)
@@ -268,23 +308,51 @@ static void classify_kind(const struct rule *rule, unsigned int bit, struct conf
 {
 	struct rule_set *by_proto =
 		config->by_proto[rule->direction == RULE_IN ? INBOUND : OUTBOUND];
-	const struct range any = rule->payload.size ? (struct range){IPPROTO_UDP, IPPROTO_UDP}
-				 : rule->algorithm == ALGORITHM_CONNECTIONS
-					 ? (struct range){IPPROTO_TCP, IPPROTO_TCP}
-					 : (struct range){0, 255};
-	const struct range *protos = rule->protos.count ? rule->protos.items : &any;
 
-	for (size_t i = 0; i < (rule->protos.count ? rule->protos.count : 1); i++)
-		for (unsigned int proto = protos[i].first; proto <= protos[i].last; proto++)
+	for (unsigned int proto = 0; proto < PROTO_COUNT; proto++)
+		if (rule_takes_proto(rule, proto))
 			rule_set_add(&by_proto[proto], bit);
+	for (unsigned int flags = 0; flags < ARRAY_SIZE(config->by_tcp_flags); flags++)
+		if (rule_takes_tcp_flags(rule, flags))
+			rule_set_add(&config->by_tcp_flags[flags], bit);
+	if (!rule->tcp_windows.count)
+		rule_set_add(&config->without_window, bit);
 	if (rule->fragment != FRAGMENT_ONLY)
 		rule_set_add(&config->by_fragment[false], bit);
 	if (rule->fragment != FRAGMENT_NEVER)
 		rule_set_add(&config->by_fragment[true], bit);
 	if (!rule->syn)
 		rule_set_add(&config->without_syn, bit);
-	if (!rule->ports.count && !rule->source_ports.count)
+	if (!rule->ports.count && !rule->source_ports.count && !rule->tcp_flags)
 		rule_set_add(&config->without_ports, bit);
+}
+
+static bool names_control(const struct rule *rule, const struct control_row *row)
+{
+	if (row->proto != IPPROTO_UDP)
+		return row->proto != IPPROTO_ICMPV6 && ranges_have(&rule->protos, row->proto);
+	for (size_t i = 0; i < rule->ports.count; i++) {
+		struct range ports = rule->ports.items[i].ports;
+
+		if (ports.last - ports.first < WIDEST_NAMING_RANGE && ports.first <= row->last &&
+		    row->first <= ports.last)
+			return true;
+	}
+	return false;
+}
+
+static void classify_control(const struct policy *policy, struct config *config)
+{
+	for (enum control_kind kind = 0; kind < CONTROL_KINDS; kind++) {
+		const struct control_row *row = control_row(kind);
+
+		for (uint16_t port = row->first; row->proto == IPPROTO_UDP && port <= row->last;
+		     port++)
+			port_add(config->control_ports, port);
+		for (size_t i = 0; i < policy->rules.count; i++)
+			if (names_control(&policy->rules.items[i], row))
+				rule_set_add(&config->naming[kind], config->labels[i].index);
+	}
 }
 
 int classify(const struct policy *policy, struct config *config, struct range_map *range_map,
@@ -302,9 +370,12 @@ int classify(const struct policy *policy, struct config *config, struct range_ma
 		classify_residual(classifier, &policy->rules.items[i], config->labels[i].index);
 	}
 	classify_lists(policy, config, range_map);
+	classify_control(policy, config);
 	classify_interfaces(classifier);
-	classify_numbers(classifier, FIELD_PORT, offsetof(struct rule, ports),
-			 config->port_classes);
+	classify_ports(classifier);
+	classify_numbers(classifier, FIELD_TTL, offsetof(struct rule, ttls), config->ttl_classes);
+	classify_numbers(classifier, FIELD_WINDOW, offsetof(struct rule, tcp_windows),
+			 config->window_classes);
 	classify_numbers(classifier, FIELD_SOURCE_PORT, offsetof(struct rule, source_ports),
 			 config->source_port_classes);
 	classify_numbers(classifier, FIELD_LENGTH, offsetof(struct rule, lengths),

@@ -9,15 +9,9 @@
 #include "datapath/compile/features.h"
 #include "datapath/maps/ports.h"
 #include "datapath/maps/timestamps.h"
-#include "weir/flow.h"
 
-#define FRAGMENT_KEYS 8192
-
-static const struct rule token_bucket;
-static const struct allowance control_allowance = {
-	{UNIT_PACKETS, 100, NS_PER_SECOND, 1, false}, 200, &token_bucket};
-static const struct allowance rejections_allowance = {
-	{UNIT_PACKETS, 200, NS_PER_SECOND, 1, false}, 50, &token_bucket};
+#define FRAGMENT_KEYS 16384
+#define SENDER_KEYS   16384
 
 static int draw_secret(const struct compilation *work, __u64 *words, size_t count,
 		       struct error *err)
@@ -82,40 +76,33 @@ static void label_rules(const struct compilation *work)
 	}
 }
 
-/* The three share one table, in which their keys differ. */
-static int compile_built_in_rules(struct compilation *work, struct error *err)
+/* The tables that belong to no rule. */
+static int compile_shared_tables(struct compilation *work, struct error *err)
 {
-	struct rule_config *rules = work->config->rules, *first = &rules[RULE_CONTROL_IN];
-	int code = tables_keep_or_make(
-		work->maps, &work->tables, CLASS_KEYS,
-		work->previous ? &work->previous->rules[RULE_CONTROL_IN].tables.table : NULL, 1,
-		&first->tables.table, err);
-
-	first->counters = COUNTERS_OF_BUILT_IN;
-	first->key_parts = KEY_SOURCE;
-	first->cost_shift = PACKET_SHIFT;
-	first->tat_bits = token_bucket_ops.tat_bits;
-	rules[RULE_UNSOLICITED_DHCP] = *first;
-	first->key_masks[FAMILY_IPV4] = first->key_masks[FAMILY_IPV6] = prefix_mask(128);
-	rules[RULE_CONTROL_OUT] = *first;
-	rules[RULE_CONTROL_OUT].key_parts = KEY_DESTINATION;
-	return code;
-}
-
-static int compile_flow_tables(struct compilation *work, struct error *err)
-{
-	const struct config *previous = work->previous;
 	struct config *config = work->config;
-	int code = tables_keep_or_make(work->maps, &work->tables, CLASS_KEYS,
-				       previous ? &previous->fragments : NULL, FRAGMENT_KEYS,
-				       &config->fragments, err);
+	/* The new one has no tables yet. */
+	const struct config *old = work->previous ?: config;
+	uint32_t flows = config->features & FEATURES_OF_EXEMPTIONS ? work->policy->max_flows : 0;
+	const struct {
+		const struct table_ref *old;
+		struct table_ref *table;
+		enum size_class usual;
+		uint32_t keys;
+	} tables[] = {
+		{&old->fragments, &config->fragments, CLASS_KEYS, FRAGMENT_KEYS},
+		{&old->senders, &config->senders, CLASS_OTHER, SENDER_KEYS},
+		{&old->flows, &config->flows, CLASS_FLOWS, FLOW_KEYS_EACH * flows},
+		{&old->known, &config->known, CLASS_KNOWN,
+		 config->features & FEATURE_KNOWN ? KNOWN_KEYS_EACH * flows : 0},
+	};
+	int code = 0;
 
-	if (code || !(config->features & FEATURES_OF_EXEMPTIONS))
-		return code;
-	/* A connection has an entry of its own, beside that of its flow or its source. */
-	return tables_keep_or_make(work->maps, &work->tables, CLASS_FLOWS,
-				   previous ? &previous->flows : NULL, 2 * work->policy->max_flows,
-				   &config->flows, err);
+	for (size_t i = 0; i < ARRAY_SIZE(tables) && !code; i++)
+		if (tables[i].keys)
+			code = tables_keep_or_make(work->maps, &work->tables, tables[i].usual,
+						   tables[i].old, tables[i].keys, tables[i].table,
+						   err);
+	return code;
 }
 
 int compile(struct compilation *work, struct error *err)
@@ -131,13 +118,14 @@ int compile(struct compilation *work, struct error *err)
 	label_rules(work);
 	ports_of_clients(work->policy, !work->replay, config);
 
+	config->max_flows = work->policy->max_flows;
 	config->known_ticks = work->policy->known_for_ns >> FLOW_TICK_SHIFT;
 
 	if ((code = choose_seed(work, err)) || (code = compile_runtime(work, err)) ||
 	    (code = classify(work->policy, config, &work->range_map, err)) ||
-	    (code = compile_rules(work, err)) || (code = compile_built_in_rules(work, err)))
+	    (code = compile_rules(work, err)))
 		return code;
-	return compile_flow_tables(work, err);
+	return compile_shared_tables(work, err);
 }
 
 void compile_limits(struct compilation *work, struct moment now)
@@ -160,10 +148,6 @@ void compile_limits(struct compilation *work, struct moment now)
 		target->needs_sweep = (uint32_t)limit_needs_trimming(&target->limit);
 		overrides_start(&work->overrides[i], target, now);
 	}
-	for (size_t i = MAX_RULES; i < RULE_CONFIGS; i++)
-		config->rules[i].limit = limit_plan(
-			i == RULE_REJECTIONS ? &rejections_allowance : &control_allowance,
-			work->previous ? &work->previous->rules[i].limit : NULL, now);
 }
 
 void compilation_free(struct compilation *work)

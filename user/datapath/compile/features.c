@@ -19,6 +19,21 @@ static bool has_syn(const struct rule *rule)
 	return rule->syn;
 }
 
+static bool has_tcp_flags(const struct rule *rule)
+{
+	return rule->tcp_flags;
+}
+
+static bool has_ttls(const struct rule *rule)
+{
+	return rule->ttls.count;
+}
+
+static bool has_windows(const struct rule *rule)
+{
+	return rule->tcp_windows.count;
+}
+
 static bool has_from(const struct rule *rule)
 {
 	return rule->from.count || (rule->except.count && rule->direction == RULE_IN);
@@ -74,6 +89,9 @@ static const struct match_key {
 	{has_ports, FEATURE_PORTS, true},
 	{has_source_ports, FEATURE_SOURCE_PORTS, true},
 	{has_syn, FEATURE_SYN, true},
+	{has_tcp_flags, FEATURE_TCP_FLAGS, true},
+	{has_ttls, FEATURE_TTLS, true},
+	{has_windows, FEATURE_WINDOWS, true},
 	{has_from, FEATURE_FROM, true},
 	{has_to, FEATURE_TO, true},
 	{has_files, FEATURE_RULE_FILES, true},

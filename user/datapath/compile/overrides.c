@@ -41,9 +41,11 @@ static uint64_t *names_in(const struct view *limits, uint32_t count)
 
 static uint32_t tree_value(const struct rule *rule, const struct override *override, uint32_t id)
 {
-	bool narrow = override->prefix.length > rule->prefix_length[override->prefix.family];
+	const struct prefix *prefix = &override->prefix;
+	bool narrow = prefix->length >
+		      rule_prefix_length(rule, address_grouping(prefix->family, &prefix->address));
 
-	return id | override->prefix.length << OVERRIDE_LENGTH_SHIFT |
+	return id | prefix->length << OVERRIDE_LENGTH_SHIFT |
 	       (override->unlimited	     ? OVERRIDE_UNLIMITED
 		: narrow || *override->group ? OVERRIDE_OWN_KEY
 					     : 0);

@@ -4,6 +4,7 @@
 
 #include "datapath/compile/compile.h"
 #include "datapath/compile/features.h"
+#include "policy/match.h"
 
 #define SAME_BIT(a, b) ((int)(a) == (int)(b))
 
@@ -74,7 +75,7 @@ static uint16_t fresh_counters(const struct compilation *work, bool *taken)
 	taken[id] = true;
 	for (unsigned int cpu = 0; cpu < work->maps->cpu_count; cpu++)
 		work->maps->cpus[cpu].counters[id] = (struct rule_counters){0};
-	work->maps->global->sample_due_ns[id] = 0;
+	work->maps->global->sample_due_ns[id] = work->maps->global->one_sided_ns[id] = 0;
 	return id;
 }
 
@@ -131,8 +132,9 @@ static int compile_ban(struct compilation *work, size_t position, struct rule_co
 		.after = (uint32_t)rule->ban_after.count,
 		.wide = rule->ban_scope == BAN_ALL,
 		.renews = rule->ban_renew,
-		.lengths = {(uint8_t)rule->prefix_length[FAMILY_IPV4],
-			    (uint8_t)rule->prefix_length[FAMILY_IPV6]},
+		.lengths = {(uint8_t)rule_prefix_length(rule, GROUPING_IPV4),
+			    (uint8_t)rule_prefix_length(rule, GROUPING_IPV6),
+			    (uint8_t)rule_prefix_length(rule, GROUPING_SHARED_IPV6)},
 	};
 	target->flags |= RULE_BANS;
 
@@ -186,11 +188,12 @@ static void compile_rule(const struct compilation *work, const struct rule *rule
 
 	target->identity = (uint32_t)name_hash(rule->name);
 	target->direction = rule->direction == RULE_IN ? INBOUND : OUTBOUND;
-	for (enum family family = 0; family < FAMILY_COUNT; family++)
-		target->key_masks[family] = prefix_mask(rule->prefix_length[family]);
+	for (enum grouping grouping = 0; grouping < GROUPING_COUNT; grouping++)
+		target->key_masks[grouping] = prefix_mask(rule_prefix_length(rule, grouping));
 	target->key_parts = (uint8_t)rule->per;
 	target->exemptions = (uint8_t)rule->exempt;
-	target->counts_bytes = rule->rate.unit == UNIT_BYTES;
+	target->basis = (rule->rate.unit == UNIT_BYTES ? BASIS_BYTES : 0) |
+			(rule_needs_first_fragment(rule) ? BASIS_NEEDS_FIRST_FRAGMENT : 0);
 	target->cost_shift = (uint8_t)algorithm_cost_shift(rule);
 	target->algorithm = (uint8_t)algorithm_of(rule);
 	target->tat_bits = ops->tat_bits;

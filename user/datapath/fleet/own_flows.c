@@ -1,48 +1,46 @@
 /* The flows that shares_exempt_flow() lets by. */
 #include <netinet/in.h>
 
+#include "base/clock.h"
 #include "datapath/fleet/shares.h"
 #include "datapath/private.h"
 
-/* Entries are taken in turn, so a closed connection keeps its own until its last packets are out.
- */
-static size_t take_entry(struct datapath *datapath)
+/* A TCP connection that has been closed still has its last packets to exchange. */
+#define LAST_PACKETS_NS NS_PER_SECOND
+
+/* The new flow takes the entry that ended first. */
+static void add_flow(struct global_state *global, struct own_flow added)
 {
-	size_t index = datapath->own_flow_count++ % MAX_OWN_FLOWS;
+	struct own_flow *flows = global->own_flows, *oldest = flows;
 
-	for (size_t i = 0; i < MAX_OWN_FLOWS && datapath->own_flow_is_open[index]; i++)
-		index = datapath->own_flow_count++ % MAX_OWN_FLOWS;
-	datapath->own_flow_is_open[index] = true;
-	return index;
-}
-
-static void add_flow(struct datapath *datapath, struct own_flow added)
-{
-	struct global_state *global = datapath->maps.global;
-	struct own_flow *flow = &global->own_flows[take_entry(datapath)];
-
-	global->own_ports[flow->local_port / 64] &= ~(1ull << flow->local_port % 64);
-	*flow = added;
+	for (size_t i = 1; i < MAX_OWN_FLOWS; i++)
+		if (flows[i].until_ns < oldest->until_ns)
+			oldest = &flows[i];
+	global->own_ports[oldest->local_port / 64] &= ~(1ull << oldest->local_port % 64);
+	added.until_ns = UINT64_MAX;
+	*oldest = added;
 	/* Another flow may have the port of the one that has gone. */
-	for (flow = global->own_flows; flow < global->own_flows + MAX_OWN_FLOWS; flow++)
-		if (flow->local_port)
-			global->own_ports[flow->local_port / 64] |= 1ull << flow->local_port % 64;
+	for (size_t i = 0; i < MAX_OWN_FLOWS; i++)
+		if (flows[i].until_ns)
+			port_add(global->own_ports, flows[i].local_port);
 }
 
 void shares_exempt_flow(struct datapath *datapath, const struct own_flow *flow, bool is_exempt)
 {
 	struct own_flow *flows = datapath->maps.global->own_flows;
+	uint64_t now_ns = boot_ns();
 
+	if (!datapath->has_own_flows)
+		for (size_t i = 0; i < MAX_OWN_FLOWS; i++)
+			flows[i].until_ns = 0; /* those of a controller that was killed */
+	datapath->has_own_flows = true;
 	if (is_exempt) {
-		add_flow(datapath, *flow);
+		add_flow(datapath->maps.global, *flow);
 		return;
 	}
-	for (size_t i = 0; i < MAX_OWN_FLOWS; i++) {
-		if (flows[i].local_port != flow->local_port || flows[i].proto != flow->proto)
-			continue;
-		datapath->own_flow_is_open[i] = false;
-		/* Only TCP has last packets. */
-		if (flow->proto != IPPROTO_TCP)
-			flows[i].proto = 0;
-	}
+	for (size_t i = 0; i < MAX_OWN_FLOWS; i++)
+		if (flows[i].local_port == flow->local_port && flows[i].proto == flow->proto &&
+		    flows[i].until_ns == UINT64_MAX)
+			flows[i].until_ns =
+				flow->proto == IPPROTO_TCP ? now_ns + LAST_PACKETS_NS : 0;
 }

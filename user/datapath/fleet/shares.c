@@ -332,7 +332,7 @@ static void read_total(const struct rule_view *view, uint64_t now_ns, struct sha
 
 static uint64_t amount_of(const struct rule_config *rule, struct counter counter)
 {
-	return rule->counts_bytes ? counter.bytes : counter.packets;
+	return rule->basis & BASIS_BYTES ? counter.bytes : counter.packets;
 }
 
 bool share_read(const struct datapath *datapath, const char *name, struct share_reading *reading)

@@ -1,5 +1,6 @@
 #include "datapath/inspect/explain.h"
 
+#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -7,8 +8,8 @@
 
 #include "datapath/attach/interfaces.h"
 #include "datapath/private.h"
+#include "policy/match.h"
 #include "policy/override.h"
-#include "weir/flow.h"
 
 const struct interface_info *explain_interface(const struct datapath *datapath, const char *name)
 {
@@ -58,11 +59,10 @@ file_hit_list explain_files(const struct datapath *datapath, const struct questi
 uint64_t explain_known_ns(const struct datapath *datapath, const struct question *question)
 {
 	const struct config *config = datapath->config;
-	const struct table_ref *table = &config->flows;
+	const struct table_ref *table = &config->known;
 	CLEANUP(view_close) struct view view = {0};
 	struct error ignored;
-	int64_t ticks;
-	uint64_t entry;
+	uint64_t entry, now_ns = datapath_now_ns(datapath);
 	ssize_t slot;
 
 	if (!(config->features & FEATURE_KNOWN) ||
@@ -72,19 +72,11 @@ uint64_t explain_known_ns(const struct datapath *datapath, const struct question
 			    key_of_known(datapath->maps.global->known_secret,
 					 question->remote.family, &question->remote.address));
 	entry = slot < 0 ? 0 : *table_value(&view, (size_t)slot);
-	if (!entry || (question->interface && entry & FLOW_INTERFACE &&
-		       (entry ^ question->interface->group) & FLOW_INTERFACE))
+	if (!known_unless_expired(config, entry, now_ns) ||
+	    (question->interface &&
+	     (entry & FLOW_SIDE) >> FLOW_SIDE_SHIFT == question->interface->side))
 		return 0;
-	ticks = (int64_t)config->known_ticks - flow_age_ticks(entry, datapath_now_ns(datapath));
-	return (uint64_t)MAX(ticks, 0) << FLOW_TICK_SHIFT;
-}
-
-static bool ranges_have(const range_list *ranges, uint16_t value)
-{
-	for (size_t i = 0; i < ranges->count; i++)
-		if (ranges->items[i].first <= value && value <= ranges->items[i].last)
-			return true;
-	return false;
+	return (config->known_ticks - flow_age_ticks(entry, now_ns)) << FLOW_TICK_SHIFT;
 }
 
 /* With no address, whether the list has none of the family. */
@@ -123,16 +115,50 @@ static const char *exclusion_by_address(const struct datapath *datapath,
 	return NULL;
 }
 
+static bool ranges_exclude(const range_list *ranges, unsigned int is_given, unsigned int value)
+{
+	return is_given && ranges->count && !ranges_have(ranges, value);
+}
+
+/* With no protocol in the question, a port excludes only if it does for every one. */
+static const char *exclusion_by_port(const struct rule *rule, const struct question *question)
+{
+	const char *key = NULL;
+
+	for (unsigned int proto = 0; proto < PROTO_COUNT; proto++) {
+		if (!proto_has_ports(proto) || !rule_takes_proto(rule, proto) ||
+		    (question->given & QUESTION_PROTO && proto != question->proto))
+			continue;
+		if (rule->ports.count && !ports_have(&rule->ports, proto, question->port))
+			key = key ?: "port";
+		else if (ports_have(&rule->except_ports, proto, question->port))
+			key = "except-port";
+		else
+			return NULL;
+	}
+	return key;
+}
+
 static const char *exclusion_by_option(const struct rule *rule, const struct question *question)
 {
-	if (question->given & QUESTION_PORT && rule->ports.count &&
-	    !ranges_have(&rule->ports, question->port))
-		return "port";
-	if (question->given & QUESTION_PORT && ranges_have(&rule->except_ports, question->port))
-		return "except-port";
-	if (question->given & QUESTION_SOURCE_PORT && rule->source_ports.count &&
-	    !ranges_have(&rule->source_ports, question->source_port))
+	unsigned int given = question->given, handshake = question->tcp_flags & (TH_SYN | TH_ACK);
+	const char *key;
+
+	if (given & QUESTION_PROTO && (key = rule_key_against_proto(rule, question->proto)))
+		return key;
+	if (given & QUESTION_PORT && (key = exclusion_by_port(rule, question)))
+		return key;
+	if (ranges_exclude(&rule->source_ports, given & QUESTION_SOURCE_PORT,
+			   question->source_port))
 		return "source-port";
+	if (given & QUESTION_TCP_FLAGS && rule->syn && handshake != TH_SYN)
+		return "syn";
+	if (given & QUESTION_TCP_FLAGS && !rule_takes_tcp_flags(rule, question->tcp_flags))
+		return "tcp-flags";
+	if (ranges_exclude(&rule->tcp_windows, given & QUESTION_TCP_WINDOW, question->tcp_window))
+		return "tcp-window";
+	if (ranges_exclude(&rule->ttls, given & QUESTION_TTL, question->ttl))
+		return "ttl";
 	return names_exclude(&rule->interfaces, question->interface) ? "interface" : NULL;
 }
 
@@ -145,6 +171,7 @@ static struct tuple tuple_of(const struct rule_config *rule, const struct questi
 		.destination = (inbound ? &question->local : &question->remote)->address,
 		.source_port = question->source_port,
 		.port = question->port,
+		.proto = question->proto,
 		.family = (uint8_t)question->remote.family,
 		.interface_group = question->interface ? question->interface->group : 0,
 	};

@@ -11,6 +11,10 @@ struct question {
 	uint16_t port; /* these two as the packet has them, in either direction */
 	uint16_t source_port;
 	const struct interface_info *interface;
+	uint8_t proto;
+	uint16_t ttl;
+	uint8_t tcp_flags;
+	uint16_t tcp_window;
 };
 
 enum question_part {
@@ -18,6 +22,10 @@ enum question_part {
 	QUESTION_PORT = 1 << 1,
 	QUESTION_SOURCE_PORT = 1 << 2,
 	QUESTION_INTERFACE = 1 << 3,
+	QUESTION_PROTO = 1 << 4,
+	QUESTION_TTL = 1 << 5,
+	QUESTION_TCP_FLAGS = 1 << 6,
+	QUESTION_TCP_WINDOW = 1 << 7,
 };
 
 enum outlook_state {

@@ -86,7 +86,7 @@ static void count_whole(const struct rule_config *rule, struct key_usage *usage)
 	if (usage->remaining > packet)
 		usage->remaining = (usage->remaining - packet) / usage->price + packet;
 	usage->remaining = floor(MAX(usage->remaining, 0));
-	if (!rule->counts_bytes && !usage->retry_after_ns) {
+	if (!(rule->basis & BASIS_BYTES) && !usage->retry_after_ns) {
 		usage->remaining = MAX(usage->remaining, 1);
 		usage->capacity = MAX(usage->capacity, 1);
 	}

@@ -122,7 +122,8 @@ static void refill_prefix(const struct datapath *datapath, const struct refill *
 			  const struct prefix *prefix)
 {
 	const struct rule_config *rule = refill->tables.rule;
-	const struct address *mask = &rule->key_masks[prefix->family];
+	const struct address *mask =
+		&rule->key_masks[address_grouping(prefix->family, &prefix->address)];
 	unsigned int length =
 		(unsigned int)(__builtin_popcountll(mask->high) + __builtin_popcountll(mask->low));
 	unsigned int bits = length > prefix->length ? length - prefix->length : 0;

@@ -8,7 +8,7 @@
 bool known_export(const struct datapath *datapath, struct known_sources *known)
 {
 	const struct config *config = datapath->config;
-	const struct table_ref *table = &config->flows;
+	const struct table_ref *table = &config->known;
 	CLEANUP(view_close) struct view view = {0};
 	uint64_t now_ns = datapath_now_ns(datapath);
 	const struct table_set *sets;
@@ -23,17 +23,12 @@ bool known_export(const struct datapath *datapath, struct known_sources *known)
 	for (uint32_t line = 0; line < TABLE_LINES(table->sets); line++) {
 		for (size_t way = 0; way < SET_WAYS; way++) {
 			uint64_t entry = sets[line].values[way];
-			int64_t age = flow_age_ticks(entry, now_ns);
 
-			if (flow_life(entry) != LIFE_104_DAYS ||
-			    age >= (int64_t)config->known_ticks)
+			if (!known_unless_expired(config, entry, now_ns))
 				continue;
-			/* A hash has no meaning below its tag, so the entry's interface goes there.
-			 */
 			*vector_add(&known->sources) = (struct known_source){
-				hash_of_slot(line, sets[line].tags[way], table->sets) |
-					(entry & FLOW_INTERFACE),
-				age > 0 ? (uint64_t)age << FLOW_TICK_SHIFT : 0,
+				hash_of_slot(line, sets[line].tags[way], table->sets),
+				flow_age_ticks(entry, now_ns) << FLOW_TICK_SHIFT,
 			};
 		}
 	}
@@ -53,8 +48,7 @@ void known_import(struct datapath *datapath, const struct known_sources *known)
 		if (source->age_ns < KNOWN_MAX_NS)
 			*vector_add(&datapath->imported) = (struct job_flow){
 				source->hash,
-				flow_make(now_ns - source->age_ns, LIFE_104_DAYS,
-					  FLOW_PROVEN | (source->hash & FLOW_INTERFACE)),
+				flow_make(now_ns - source->age_ns, FLOW_KNOWN, 0, 0),
 			};
 	}
 }

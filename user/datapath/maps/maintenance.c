@@ -97,18 +97,11 @@ int maintenance_finish(struct datapath *datapath, struct error *err)
 	return code;
 }
 
-int maintenance_sweep_built_in(struct datapath *datapath, struct error *err)
+int maintenance_migrate_flows(struct datapath *datapath, const struct config *config,
+			      const struct table_ref *from, const struct table_ref *to,
+			      struct error *err)
 {
-	int code;
-
-	datapath->maps.global->job.rule = RULE_CONTROL_IN;
-	code = sweep_rule(datapath, &datapath->config->rules[RULE_CONTROL_IN], err);
-	return code ? code : timestamps_sweep(datapath, err);
-}
-
-int maintenance_migrate_flows(struct datapath *datapath, const struct table_ref *from,
-			      const struct table_ref *to, struct error *err)
-{
+	datapath->maps.global->job.known_ticks = config->known_ticks;
 	datapath->maps.global->job.from = *from;
 	datapath->maps.global->job.to = *to;
 	return run(datapath, JOB_MIGRATE_FLOWS, TABLE_LINES(from->sets), err);
@@ -140,14 +133,17 @@ static int run_items(struct datapath *datapath, enum job_kind kind, void *buffer
 	return code;
 }
 
-int maintenance_add_flows(struct datapath *datapath, const struct table_ref *table,
-			  const flow_list *flows, struct error *err)
+int maintenance_add_entries(struct datapath *datapath, const struct config *config,
+			    const struct table_ref *table, const flow_list *entries,
+			    struct error *err)
 {
 	struct maintenance_job *job = &datapath->maps.global->job;
 
+	job->known_ticks = config->known_ticks;
 	job->to = *table;
-	return run_items(datapath, JOB_ADD_FLOWS, job->flows, flows->items, flows->count,
-			 sizeof(*flows->items), err);
+	return run_items(datapath, table == &config->senders ? JOB_ADD_NEIGHBOURS : JOB_ADD_FLOWS,
+			 job->flows, entries->items, table->sets ? entries->count : 0,
+			 sizeof(*entries->items), err);
 }
 
 int maintenance_raise_debts(struct datapath *datapath, const struct job_debt *debts, size_t count,

@@ -9,19 +9,19 @@
  */
 int maintenance_finish(struct datapath *datapath, struct error *err);
 
-/* The TATs of control traffic, and the short timestamps that belong to no rule. */
-int maintenance_sweep_built_in(struct datapath *datapath, struct error *err);
-
-int maintenance_migrate_flows(struct datapath *datapath, const struct table_ref *from,
-			      const struct table_ref *to, struct error *err);
+/* `to` is the flow table of `config`, or its table of known clients. */
+int maintenance_migrate_flows(struct datapath *datapath, const struct config *config,
+			      const struct table_ref *from, const struct table_ref *to,
+			      struct error *err);
 
 /* Of a `connections` rule that is in force. */
 int maintenance_migrate_connections(struct datapath *datapath, const struct rule_config *rule,
 				    const struct table_ref *to, struct error *err);
 
-/* An entry that the table has already is left as it is. */
-int maintenance_add_flows(struct datapath *datapath, const struct table_ref *table,
-			  const flow_list *flows, struct error *err);
+/* Adds to `flows`, `known` or `senders` of `config`, if it has that table. Newer entries stay. */
+int maintenance_add_entries(struct datapath *datapath, const struct config *config,
+			    const struct table_ref *table, const flow_list *entries,
+			    struct error *err);
 
 int maintenance_raise_debts(struct datapath *datapath, const struct job_debt *debts, size_t count,
 			    struct error *err);

@@ -33,6 +33,8 @@ static const struct outer_kind {
 			CLASS_KEYS_LINES, 0, 0},
 	[CLASS_FLOWS] = {"weir_flows", TABLE_IDS, "weir_table", sizeof(struct table_set),
 			 CLASS_FLOWS_LINES, 0, 0},
+	[CLASS_KNOWN] = {"weir_known", TABLE_IDS, "weir_table", sizeof(struct table_set),
+			 CLASS_KNOWN_LINES, 0, 0},
 	[CLASS_SMALL] = {"weir_small", TABLE_IDS, "weir_table", sizeof(struct table_set),
 			 CLASS_SMALL_LINES, 0, 0},
 	[CLASS_OTHER] = {"weir_other", TABLE_IDS, "weir_table", sizeof(struct table_set), 0, 0, 0},

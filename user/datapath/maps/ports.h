@@ -13,8 +13,9 @@ void ports_of_clients(const struct policy *policy, bool of_this_host, struct con
 /*
  * The packet path knows a UDP server by the requests that come before its answers, and misses those
  * from before `from_ns`. So the unconnected sockets that are there now count as servers until they
- * are gone. For a moment after `from_ns`, so does all that is forwarded from below the client
- * ports.
+ * are gone, unless the kernel chose their port: then they are clients. For a moment after
+ * `from_ns`, all that is forwarded from below the client ports counts as an answer too.
  */
-void ports_start_watching(struct global_state *global, uint64_t from_ns);
+void ports_start_watching(struct global_state *global, const struct config *config,
+			  uint64_t from_ns);
 void ports_release_held(struct global_state *global, const struct config *config);

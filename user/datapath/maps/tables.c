@@ -102,7 +102,7 @@ bool tables_release_unused(struct maps *maps, const struct config *config)
 	bool used[CLASS_COUNT][TABLE_IDS] = {0};
 	uint64_t deadline_ns = boot_ns() + RELEASE_BUDGET_NS;
 
-	for (size_t i = 0; i < RULE_CONFIGS; i++) {
+	for (size_t i = 0; i < MAX_RULES; i++) {
 		const struct rule_config *rule = &config->rules[i];
 		const struct table_ref tables[] = {rule->tables.table,
 						   rule->tables.override_ids,
@@ -119,6 +119,8 @@ bool tables_release_unused(struct maps *maps, const struct config *config)
 			used[tables[j].size_class][tables[j].id] |= tables[j].sets > 0;
 	}
 	used[config->flows.size_class][config->flows.id] = true;
+	used[config->known.size_class][config->known.id] = true;
+	used[config->senders.size_class][config->senders.id] = true;
 	used[config->fragments.size_class][config->fragments.id] = true;
 
 	for (unsigned int size_class = 0; size_class < CLASS_COUNT; size_class++) {

@@ -15,7 +15,7 @@ struct timestamp_field {
 static const struct timestamp_field unsolicited_field = {2 * UNSOLICITED_BITS,
 							 UINT64_MAX >> 2 * UNSOLICITED_BITS, 8};
 static const struct timestamp_field fragment_field = {FRAGMENT_TIME_SHIFT,
-						      UINT64_MAX >> FRAGMENT_TIME_SHIFT, 1 << 14};
+						      UINT64_MAX >> FRAGMENT_TIME_SHIFT, 1 << 11};
 static const struct timestamp_field cell_field = {CELL_TICK_SHIFT, CELL_TICKS, 1024};
 static const struct timestamp_field connection_field = {0, CELL_TICKS, 1024};
 
@@ -54,18 +54,6 @@ static void sweep_unsolicited(struct global_state *global, uint64_t now_ns)
 				   now_ns >> UNSOLICITED_EPOCH_SHIFT);
 }
 
-/* No table holds this TAT, so no sweep of keys moves it up. */
-static void sweep_rejections(struct datapath *datapath)
-{
-	const struct limit *limit = &datapath->config->rules[RULE_REJECTIONS].limit;
-	__u64 *tat = &datapath->maps.global->rejections;
-	__u64 seen = read_word(tat);
-	__u64 now_tokens = token_clock(limit, datapath_now_ns(datapath));
-
-	if (!tat_debt(limit, seen, now_tokens))
-		replace(tat, seen, now_tokens);
-}
-
 static size_t slots_of(const struct table_ref *table)
 {
 	return (size_t)TABLE_LINES(table->sets) * SET_WAYS;
@@ -85,7 +73,7 @@ int timestamps_sweep(struct datapath *datapath, struct error *err)
 			   now_ns >> FRAGMENT_TICK_SHIFT);
 	if (now_ns / UNSOLICITED_PERIOD_NS != datapath->timestamps_swept_ns / UNSOLICITED_PERIOD_NS)
 		sweep_unsolicited(datapath->maps.global, now_ns);
-	sweep_rejections(datapath);
+
 	datapath->timestamps_swept_ns = now_ns;
 	return 0;
 }

@@ -1,0 +1,29 @@
+/* The sockets of this network namespace, as the kernel lists them. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/memory.h"
+#include "policy/prefix.h"
+
+struct endpoint {
+	struct prefix address;
+	uint16_t port;
+};
+
+struct socket_row {
+	struct endpoint local;
+	struct endpoint remote;
+	unsigned int state; /* TCP's; for UDP, TCP_ESTABLISHED if it is connected */
+};
+
+typedef VECTOR(struct socket_row) socket_list;
+
+/* Of IPPROTO_TCP or IPPROTO_UDP, in both families. The caller frees `items`. */
+socket_list sockets_list(int proto);
+
+/*
+ * Adds to a bitmap the UDP ports that the kernel chose, for sockets that asked for none. It adds
+ * nothing on a kernel without BTF.
+ */
+void sockets_find_unbound(__u64 *ports);
