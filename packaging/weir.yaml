@@ -25,5 +25,6 @@ rules:
   # Each source may send 5000 packets a second, besides replies to this host.
   #- {name: client, rate: 5000/s}
 
-  # A cap on all strangers together, for floods from forged addresses.
-  #- {name: flood, per: total, rate: 100000/s, except-port: 22, exempt: [replies, established, known]}
+  # A cap on all strangers together, for floods from forged addresses. Keep the
+  # rule above beside it: that limits a forger who uses a known client's address.
+  #- {name: flood, per: total, rate: 100000/s, except-port: tcp/22, exempt: [replies, established, known]}

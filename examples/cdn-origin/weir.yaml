@@ -21,13 +21,13 @@ rules:
 
   # Every other port, for each source. Raise it if the host has another busy service.
   - name: client
-    except-port: [22, 80, 443]
+    except-port: &elsewhere [tcp/22, tcp/80, tcp/443, udp/80, udp/443]
     rate: 1000/s
 
   # Forged sources each get a new allowance above, so cap their sum. SSH stays outside the cap, and
   # the host's own downloads and open connections go round it.
   - name: rest
-    except-port: [22, 80, 443]
+    except-port: *elsewhere
     per: total
     rate: 10000/s
     exempt: [replies, established]

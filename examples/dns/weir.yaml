@@ -27,7 +27,7 @@ rules:
   # All else but SSH, such as other servers' answers reflected at this one. Answers to the host's
   # own queries are `replies`, with all their fragments.
   - name: rest
-    except-port: [22, 53]
+    except-port: [tcp/22, tcp/53, udp/53]
     per: total
     rate: 5000/s
     exempt: [replies, established]

@@ -2,24 +2,45 @@
 # traffic past the INPUT chain, and so past ufw's rules. weir sees it first, before DNAT: name the
 # published port (8080), not the container's (80).
 #
+# Each forged packet that passes takes an entry in the conntrack table that all containers share,
+# whatever port it is for. So everything but SSH is under some cap.
+#
 # List the outer interface, not docker0. Traffic between containers is then left alone.
 interfaces: [eth0]
 rules:
   # New connections from each client. A browser opens about six; an office behind a NAT, many more.
   - name: client
-    proto: tcp
-    port: &published [8080]
-    syn: true
+    port: &published [tcp/8080]
+    tcp-flags: syn
     rate: 10/s
     burst: 50
 
-  # Each SYN that passes takes an entry in the conntrack table that all containers share, so cap
-  # the sum. Clients that have connected in the last day are `known`, and get in during a flood.
-  # The cap is only for the published ports, so SSH stays open.
+  # Their sum. Clients that have connected in the last day are `known`, and get in during a flood.
   - name: published
-    proto: tcp
     port: *published
-    syn: true
+    tcp-flags: syn
     per: total
     rate: 2000/s
-    exempt: [known]
+    exempt: [replies, known]
+
+  # ACKs and RSTs of no connection. With a cap of their own, they cannot spend the one above.
+  - name: stray
+    port: *published
+    tcp-flags: no-syn
+    per: total
+    rate: 500/s
+    exempt: [replies, established]
+
+  # All else but SSH. The containers' own calls, open connections and running tunnels go round it.
+  # If the host has another busy service, raise it, or give that port rules of its own.
+  - name: rest
+    except-port: [tcp/22, *published]
+    per: total
+    rate: 1000/s
+    exempt: [replies, established, ongoing]
+
+  # A patient forger can become `ongoing` at a UDP service that answers anyone.
+  - name: sender
+    except-port: [tcp/22, *published]
+    rate: 50000/s
+    exempt: [replies, established]

@@ -6,8 +6,7 @@ interfaces: [eth0]
 rules:
   # Queries and the handshake for joining start with ff ff ff ff, which play never does.
   - name: query
-    proto: udp
-    port: &servers 27015-27030
+    port: &servers udp/27015-27030
     payload: {offset: 0, hex: ffffffff}
     per: [source, port]
     rate: 5/s
@@ -16,7 +15,6 @@ rules:
   # A2S_INFO, the usual query in floods. With a cap of its own, it cannot spend the one that
   # joining players need. For A2S_PLAYER and A2S_RULES, copy the rule with 55 and 56 for 54.
   - name: info
-    proto: udp
     port: *servers
     payload: {offset: 0, hex: ffffffff54}
     per: [port]
@@ -25,7 +23,6 @@ rules:
   # One address on one server: room for four players at 128 ticks. For a LAN party behind one NAT,
   # give its address more: `weir set player --source ADDRESS rate=5000/s`.
   - name: player
-    proto: udp
     port: *servers
     per: [source, port]
     rate: 600/s
@@ -34,7 +31,6 @@ rules:
   # seconds are `ongoing` and go round it. Leave room for all to join at once: slots x tick rate.
   # A patient forger can become `ongoing` too, so keep the rule above.
   - name: server
-    proto: udp
     port: *servers
     per: [port]
     rate: 10000/s
@@ -43,7 +39,7 @@ rules:
 
   # All else but SSH. Steam, updates and open RCON connections go round it.
   - name: rest
-    except-port: [22, *servers]
+    except-port: [tcp/22, *servers]
     per: total
     rate: 5000/s
     exempt: [replies, established]

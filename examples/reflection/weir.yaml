@@ -1,15 +1,20 @@
-# Caps reflected floods: answers from other people's chargen (19), NTP (123), SNMP (161), SSDP
-# (1900) and memcached (11211) servers, to questions that an attacker asked in your name. They come
-# from thousands of real addresses, so only a cap on the total helps. This rule matches only UDP,
-# and so never SSH.
+# Caps reflected floods: answers from other people's DNS, NTP, SSDP, memcached and other servers, to
+# questions that an attacker asked in your name. They come from thousands of real addresses and from
+# any port, so only a cap on all UDP that this host did not ask for helps. It never matches SSH.
 interfaces: [eth0]
 rules:
-  # What this host asked for is among the `replies`, and goes round the cap. That covers chrony,
-  # ntpd, systemd-timesyncd and SNMP polling. Other ports to consider: 389 (CLDAP) and 3702 (WSD).
-  # Many clients of a public NTP server ask from port 123: on one, add `except-port: 123`.
+  # What this host asked for is among the `replies`, and goes round the cap: its DNS queries, chrony,
+  # ntpd, SNMP polling and QUIC downloads. So do tunnels and calls that have run for 3 seconds.
+  #
+  # If the host serves anything over UDP, list those ports, or its new clients share this cap.
   - name: reflected
     proto: udp
-    source-port: [19, 123, 161, 1900, 11211]
+    # except-port: [53, 443, 51820]
     per: total
     rate: 100/s
-    exempt: [replies]
+    exempt: [replies, ongoing]
+
+  # A patient forger can become `ongoing` at a service that answers anyone.
+  - name: sender
+    proto: udp
+    rate: 50000/s

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from lab.packets import SYN, TCP, ether, ip, tcp
+from lab.packets import ACK, SYN, TCP, ether, ip, tcp
 from lab.peers import tcp_connection, transfer
 
 from .support import EXAMPLES, FAMILIES, INFO_QUERY, echo_request, spend, start, unasked
@@ -41,7 +41,7 @@ def something_for_every_cap(link):
     return [unasked(link, 4000, 53), unasked(link, 4000, 27015, INFO_QUERY),
             unasked(link, 4000, 27015), unasked(link, 1900, 9),
             unasked(link, 123, 123, bytes(440)), echo_request("10.1.0.7", server),
-            ether(ip("10.1.0.7", server, TCP, tcp(4000, 8080, SYN)))]
+            *(ether(ip("10.1.0.7", server, TCP, tcp(4000, 8080, flags))) for flags in (SYN, ACK))]
 
 
 def is_cap(rule):
