@@ -157,7 +157,7 @@ INLINE enum verdict pipeline(struct frame frame, struct cpu_state *cpu, __u64 ge
 		return frame.hook == HOOK_TC_EGRESS
 			       ? VERDICT_PASS
 			       : bypass(frame, cpu, config, OTHER_CONTROL, VERDICT_PASS);
-	if (unlikely(may_be_control(config, &pkt->tuple)))
+	if (unlikely(may_be_control(config, pkt)))
 		control_recognise(frame, cpu, config);
 	verdict = frame.hook == HOOK_TC_EGRESS ? pipeline_outbound(frame, cpu, config)
 					       : pipeline_inbound(frame, cpu, config);

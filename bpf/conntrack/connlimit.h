@@ -12,6 +12,9 @@
 #include "filter/residual.h"
 #include "filter/rules.h"
 
+#define ANSWERED_TICK_SHIFT 36 /* 69 s */
+#define ANSWERED_TICKS	    60
+
 /* What a packet that has passed means for a connection. */
 struct segment_facts {
 	__u8 outbound;
@@ -71,20 +74,24 @@ INLINE enum connlimit_state state_after(const struct packet *pkt, const struct s
 }
 
 /*
- * Marks a handshake once its answer has left. If the opener goes on and no answer was seen, weir
- * sees only one half of the connection, and cannot count it. The controller then says so.
+ * For a packet of a handshake. If a client goes on with one, and nothing has lately left from the
+ * server's address, weir sees only one half of its connections. The controller then says so.
  */
-INLINE __u64 answer_follow(const struct cpu_state *cpu, const struct rule_config *rule,
-			   const struct segment_facts *facts, __u64 word)
+INLINE void notice_one_side(const struct cpu_state *cpu, const struct config *config,
+			    const struct rule_config *rule, const struct segment_facts *facts,
+			    __u64 word)
 {
 	const struct packet *pkt = &cpu->packet;
+	__u64 hash = hash_finish(key_of_address(config, SEED_FIRST_ADDRESS, pkt->tuple.family & 1,
+						pkt->tuple.destination));
+	__u32 *answered_at = &global.answered_at[bounded(hash >> 32, ANSWERING_ADDRESSES)];
+	__u32 now = (__u32)(cpu->clock.now_ns >> ANSWERED_TICK_SHIFT) + ANSWERED_TICKS;
 
-	if (facts->outbound || word & CONNECTION_ANSWERED)
-		return CONNECTION_ANSWERED;
-	if (facts->from_opener && pkt->sequence == word >> 32 &&
-	    (pkt->tuple.tcp_flags & (TCP_ACK | TCP_RST)) == TCP_ACK)
+	if (facts->outbound && *answered_at != now)
+		*answered_at = now;
+	if (rule->direction == INBOUND && now - *answered_at >= ANSWERED_TICKS &&
+	    pkt->sequence == word >> 32 && (pkt->tuple.tcp_flags & (TCP_ACK | TCP_RST)) == TCP_ACK)
 		global.one_sided_ns[bounded(rule->counters, COUNTER_IDS)] = cpu->clock.now_ns;
-	return 0;
 }
 
 /* Positive if it has added a check, which is to move the count; negative after a race. */
@@ -113,14 +120,14 @@ GLOBAL int connlimit_update(struct cpu_state *cpu, const struct config *config,
 	next = state == CONNLIMIT_ABORTED ? connlimit_word(due, CONNLIMIT_OPENING,
 							   cell_expired(rule, cpu->clock.now_ns))
 					  : connlimit_word(due, state, cell);
-	if (connlimit_state(next) == CONNLIMIT_OPENING)
-		next |= answer_follow(cpu, rule, facts, word);
+	if (connlimit_state(word) == CONNLIMIT_OPENING)
+		notice_one_side(cpu, config, rule, facts, word);
 	if (state == CONNLIMIT_NONE || next == word)
 		return 0;
 	if (!connlimit_write(cpu, config, rule, word, next))
 		return -1;
 	from = connlimit_is_counted(cpu, rule, word) ? word & CONNECTION_CELL : 0;
-	if (!((__u32)(next ^ word) & ~CONNECTION_ANSWERED) || (!from && state != CONNLIMIT_OPEN))
+	if ((__u32)next == (__u32)word || (!from && state != CONNLIMIT_OPEN))
 		return 0;
 	check->from_cell = from;
 	check->to_cell = state == CONNLIMIT_OPEN ? cell : 0;

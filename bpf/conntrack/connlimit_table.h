@@ -2,17 +2,16 @@
  * The table of a `connections` rule that has one word for each TCP connection. It says in which
  * cell of bpf/algo/connlimit.h the connection is counted.
  *
- *   63                               32 31        30   26 25        0
- *   +----------------------------------+----------+-------+-----------+
- *   | the next inbound sequence number | answered | state | cell      |
- *   +----------------------------------+----------+-------+-----------+
+ *   63                               32 31   26 25        0
+ *   +----------------------------------+-------+-----------+
+ *   | the next inbound sequence number | state | cell      |
+ *   +----------------------------------+-------+-----------+
  */
 #pragma once
 
 #include "algo/connlimit.h"
 #include "conntrack/tcp.h"
 
-#define CONNECTION_ANSWERED    (1u << 31) /* of a handshake: this end has sent on it */
 #define CONNECTION_STATE_SHIFT 26
 #define CONNECTION_CELL	       ((1u << CONNECTION_STATE_SHIFT) - 1)
 
@@ -117,7 +116,7 @@ GLOBAL int connlimit_write(const struct cpu_state *cpu, const struct config *con
 
 INLINE enum connlimit_state connlimit_state(__u64 word)
 {
-	return ((__u32)word & ~CONNECTION_ANSWERED) >> CONNECTION_STATE_SHIFT;
+	return (__u32)word >> CONNECTION_STATE_SHIFT;
 }
 
 INLINE bool connlimit_is_counted(const struct cpu_state *cpu, const struct rule_config *rule,
@@ -153,9 +152,7 @@ INLINE void connlimit_open(const struct cpu_state *cpu, const struct config *con
 {
 	bool is_syn = cpu->packet.flags & PACKET_SYN;
 
-	/* A later packet takes its place again, and says nothing new of the handshake. */
 	connlimit_write(
 		cpu, config, rule, ANY_WORD,
-		connlimit_word(cpu->packet.sequence + is_syn, CONNLIMIT_OPENING, check->to_cell) |
-			(is_syn ? 0 : CONNECTION_ANSWERED));
+		connlimit_word(cpu->packet.sequence + is_syn, CONNLIMIT_OPENING, check->to_cell));
 }

@@ -39,7 +39,7 @@ INLINE bool flow_insert(enum tracker_table table, struct lookup at, __u64 entry,
 	struct victim victim = table_least(at, rank_flow, &clock);
 	bool is_live = rank_flow(&clock, victim.value) >> RANK_TIER_SHIFT >= TIER_ONGOING;
 
-	if (is_live && flow_timing(entry)->tier < TIER_ASKED)
+	if (is_live && flow_tier(entry, clock.now_ns) < TIER_ASKED)
 		return true;
 	if (!table_insert(at, victim, (struct entry){.value = entry}))
 		return false;

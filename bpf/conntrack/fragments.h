@@ -7,7 +7,7 @@
  *
  *            63      46 45        40 39     32 31                 16 15          0
  *   header:  | expiry  | TCP flags  | proto   | source port or type | port        |
- *   tally:   | expiry  | packets    | proto   | 0                   | bytes       |
+ *   tally:   | expiry  | 0          | proto   | packets             | bytes       |
  */
 #pragma once
 
@@ -26,10 +26,10 @@ enum fragment_entry {
 #define PASSED_LIFE_TICKS  FRAGMENT_TICKS(61)
 #define DROPPED_LIFE_TICKS FRAGMENT_TICKS(1)
 
-#define FRAGMENT_SMALL_SHIFT 40
-#define FRAGMENT_SMALL	     0x3fu
+#define FRAGMENT_FLAGS_SHIFT 40
+#define FRAGMENT_FLAGS	     0x3fu
 #define FRAGMENT_PROTO_SHIFT 32
-#define FRAGMENT_MOST_BYTES  0xffffu
+#define TALLY_MOST	     0xffffu
 
 #define NO_ICMP_TYPE 255
 #define MIXED_PROTOS 255
@@ -94,7 +94,7 @@ INLINE __u64 fragment_expiry(__u64 now_ns, __u64 life_ticks)
 
 INLINE __u64 header_pack(const struct tuple *tuple)
 {
-	return (__u64)(tuple->tcp_flags & FRAGMENT_SMALL) << FRAGMENT_SMALL_SHIFT |
+	return (__u64)(tuple->tcp_flags & FRAGMENT_FLAGS) << FRAGMENT_FLAGS_SHIFT |
 	       (__u64)tuple->proto << FRAGMENT_PROTO_SHIFT |
 	       (__u64)(is_icmp(tuple) ? tuple->icmp_type : tuple->source_port) << 16 | tuple->port;
 }
@@ -103,7 +103,7 @@ INLINE void header_unpack(struct packet *pkt, __u64 header)
 {
 	struct tuple *tuple = &pkt->tuple;
 
-	tuple->tcp_flags = header >> FRAGMENT_SMALL_SHIFT & FRAGMENT_SMALL;
+	tuple->tcp_flags = header >> FRAGMENT_FLAGS_SHIFT & FRAGMENT_FLAGS;
 	tuple->proto = (__u8)(header >> FRAGMENT_PROTO_SHIFT);
 	tuple->source_port = (__u16)(header >> 16);
 	tuple->port = (__u16)header;
@@ -118,7 +118,7 @@ INLINE void header_unpack(struct packet *pkt, __u64 header)
 /* In IPv6 only the first fragment's protocol counts, so the others can hide from a rule on that. */
 INLINE void tally_charge(struct packet *pkt, __u64 tally)
 {
-	__u32 packets = tally >> FRAGMENT_SMALL_SHIFT & FRAGMENT_SMALL, bytes = (__u16)tally;
+	__u32 packets = (__u16)(tally >> 16), bytes = (__u16)tally;
 
 	pkt->charges[BASIS_NEEDS_FIRST_FRAGMENT] += packets;
 	pkt->charges[BASIS_NEEDS_FIRST_FRAGMENT | BASIS_BYTES] += bytes;
@@ -130,14 +130,13 @@ INLINE void tally_charge(struct packet *pkt, __u64 tally)
 
 INLINE __u64 tally_add(const struct packet *pkt, __u64 tally)
 {
-	__u64 packets = (tally >> FRAGMENT_SMALL_SHIFT & FRAGMENT_SMALL) + 1;
+	__u64 packets = (__u16)(tally >> 16) + 1u;
 	__u64 bytes = (__u16)tally + pkt->bytes, proto = pkt->tuple.proto;
 
 	if (tally && (__u8)(tally >> FRAGMENT_PROTO_SHIFT) != proto)
 		proto = MIXED_PROTOS;
-	return (packets - subtract_or_zero(packets, FRAGMENT_SMALL)) << FRAGMENT_SMALL_SHIFT |
-	       proto << FRAGMENT_PROTO_SHIFT |
-	       (bytes - subtract_or_zero(bytes, FRAGMENT_MOST_BYTES));
+	return (packets - subtract_or_zero(packets, TALLY_MOST)) << 16 |
+	       proto << FRAGMENT_PROTO_SHIFT | (bytes - subtract_or_zero(bytes, TALLY_MOST));
 }
 
 /* Before a fragment is judged: gives a later one its ports, and a first one what it must pay. */
@@ -160,10 +159,14 @@ GLOBAL int fragments_follow(struct cpu_state *cpu, const struct config *config, 
 	value = fragment_read(config, hash, FRAGMENT_TALLY, cpu->clock.now_ns);
 	if (value)
 		tally_charge(&cpu->packet, value);
-	return fragment_write(config, hash, FRAGMENT_HEADER,
-			      fragment_expiry(cpu->clock.now_ns, DROPPED_LIFE_TICKS) |
-				      header_pack(&cpu->packet.tuple),
-			      cpu->clock.now_ns);
+	/* The receiver may hold an earlier copy, so the life that one has earned stays. */
+	value = fragment_ticks_left(fragment_read(config, hash, FRAGMENT_HEADER, cpu->clock.now_ns),
+				    cpu->clock.now_ns);
+	return fragment_write(
+		config, hash, FRAGMENT_HEADER,
+		fragment_expiry(cpu->clock.now_ns, larger(value, DROPPED_LIFE_TICKS)) |
+			header_pack(&cpu->packet.tuple),
+		cpu->clock.now_ns);
 }
 
 /* After a fragment has passed. */

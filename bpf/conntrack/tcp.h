@@ -80,6 +80,11 @@ GLOBAL int tcp_receive_slowly(struct cpu_state *cpu, const struct config *config
 			       : 0;
 	if (!flow_fits_side(entry, &cpu->packet))
 		return 0;
+	/* A RST draws no answer that would open it again, so RSTs must leave some credit. */
+	if (state == FLOW_RESET && flags & TCP_RST && flow_count(entry) <= RESET_CREDIT / 2)
+		return 0;
+	if (state == FLOW_CLOSING && flags & TCP_FIN)
+		cpu->flow.entry |= FLOW_PEER_DONE;
 	if (state == FLOW_CLOSING || state == FLOW_RESET)
 		return flow_take_credit(cpu, config) ? tcp_exemptions(entry) : 0;
 	if (flags & TCP_RST)
@@ -150,15 +155,15 @@ INLINE __u64 tcp_adopt(struct __sk_buff *skb, const struct cpu_state *cpu,
 }
 
 /*
- * After our FIN the peer may still send a stream, or acknowledge ours. So it gets new credit while
- * this end sends, or acknowledges more. The ACKs that a closed connection repeats give none.
+ * After our FIN the peer may still send a stream, or acknowledge ours. So whatever this end sends
+ * gives it new credit, except the ACKs that are repeated once both have closed.
  */
 INLINE void tcp_send_closing(const struct cpu_state *cpu, const struct config *config, __u64 entry)
 {
 	const struct packet *pkt = &cpu->packet;
 	__u16 count = (__u16)(pkt->acknowledged % 251 << 8 | FLOW_CREDIT);
 
-	if (pkt->tuple.tcp_flags & TCP_FIN || payload_bytes(pkt) ||
+	if (!(entry & FLOW_PEER_DONE) || pkt->tuple.tcp_flags & TCP_FIN || payload_bytes(pkt) ||
 	    (flow_count(entry) | FLOW_CREDIT) != count)
 		flow_enter(cpu, config, FLOW_CLOSING, entry, count);
 }

@@ -14,16 +14,17 @@
 #define DHCPV6_SERVER_PORT 547
 
 /* A cheap test, which most packets fail. */
-INLINE bool may_be_control(const struct config *config, const struct tuple *tuple)
+INLINE bool may_be_control(const struct config *config, const struct packet *pkt)
 {
+	const struct tuple *tuple = &pkt->tuple;
+
 	if (tuple->proto == IPPROTO_UDP)
 		return port_is_in(config->control_ports, tuple->port);
 	if (likely(tuple->proto == IPPROTO_TCP))
 		return false;
 	if (tuple->proto == IPPROTO_ICMPV6)
 		return tuple->icmp_type >= MLD_QUERY;
-	return tuple->proto == PROTO_IGMP || tuple->proto == PROTO_VRRP ||
-	       tuple->proto == PROTO_OSPF;
+	return tuple->proto != IPPROTO_ICMP && (pkt->hop_limit == 1 || pkt->hop_limit == 255);
 }
 
 INLINE bool is_unspecified(const struct address *address)
@@ -46,7 +47,9 @@ INLINE bool has_link_scope(const struct tuple *tuple)
 
 INLINE bool row_fits(const struct control_row *row, const struct tuple *tuple)
 {
-	__u16 number = tuple->proto == IPPROTO_UDP ? tuple->port : tuple->icmp_type;
+	__u16 number = tuple->proto == IPPROTO_UDP ? tuple->port
+		       : is_icmp(tuple)		   ? tuple->icmp_type
+						   : 0;
 
 	return row->families >> (tuple->family & 1) & 1 && row->proto == tuple->proto &&
 	       row->first <= number && number <= row->last &&
@@ -66,6 +69,8 @@ GLOBAL int control_is_kind(const struct packet *pkt, const struct config *config
 		return pkt->hop_limit == 255;
 	case PROOF_LINK_SCOPE:
 		return direction == OUTBOUND || has_link_scope(&pkt->tuple);
+	case PROOF_255_TO_LINK:
+		return pkt->hop_limit == 255 && has_link_scope(&pkt->tuple);
 	case PROOF_ONE_HOP:
 		return pkt->hop_limit == 1 && has_link_scope(&pkt->tuple);
 	case PROOF_OSPF_NEIGHBOUR:
@@ -138,7 +143,8 @@ INLINE int control_recognise_in(struct frame frame, struct cpu_state *cpu,
 	if (!cpu || !config)
 		return 0;
 	cpu->packet.is_uncacheable = true;
-	if (is_fragment(&cpu->packet))
+	/* Of these protocols only OSPF is ever that large. */
+	if (is_fragment(&cpu->packet) && cpu->packet.tuple.proto != PROTO_OSPF)
 		return 0;
 	transaction = dhcp_transaction(frame, cpu, direction);
 	while (kind < CONTROL_KINDS &&

@@ -5,8 +5,12 @@
 #include "lib/table.h"
 #include "lib/throttle.h"
 
-/* A stranger becomes a neighbour if at most so many others have just sent too. */
-#define QUIET_PACKETS 16
+/* A stranger becomes a neighbour if at most so many others have just sent too, and only so fast. */
+#define QUIET_PACKETS  16
+#define NEW_NEIGHBOURS ((struct throttle){.a_second = 1, .burst = 16})
+
+/* While half of the neighbours' total is spent, each gets this part of its rate. */
+#define CROWDED_SHARE 10
 
 /* Strangers give way first, and then whoever has been silent for longest. */
 INLINE __u64 rank_sender(const void *context, __u64 word)
@@ -43,24 +47,29 @@ GLOBAL int control_limits_admit(const struct cpu_state *cpu, const struct config
 				__u32 kind, __u32 direction, __u64 hash)
 {
 	const struct control_row *row = control_row(kind);
-	__u64 word, next, is_neighbour, *total;
+	__u64 word, next, is_neighbour, *total, used;
 	struct throttle throttle;
+	__u32 each = row->each;
 
 	if (!cpu || !config)
 		return false;
 	word = sender_read(&config->senders, hash);
 	is_neighbour = bounded(word, 2);
-	next = throttle_next(control_throttle(row, row->each), word - is_neighbour,
-			     cpu->clock.now_ns);
+
 	throttle = control_throttle(row, is_neighbour ? row->total * CONTROL_NEIGHBOURS_SHARE
 						      : row->total);
 	total = &global.control_totals[bounded(direction, DIRECTION_COUNT)]
 				      [bounded(kind, CONTROL_KINDS)][is_neighbour];
+	used = throttle_used(throttle, READ_ONCE(*total), cpu->clock.now_ns);
+	if (is_neighbour && 2 * used > throttle.burst)
+		each /= CROWDED_SHARE;
+	next = throttle_next(control_throttle(row, each), word - is_neighbour, cpu->clock.now_ns);
 	if (!next || !throttle_take(throttle, total, cpu->clock.now_ns))
 		return false;
-	if (kind != CONTROL_ICMP_ERROR &&
-	    throttle_used(throttle, READ_ONCE(*total), cpu->clock.now_ns) <= QUIET_PACKETS)
-		is_neighbour = SENDER_IS_NEIGHBOUR;
+	if (!is_neighbour && kind != CONTROL_ICMP_ERROR && used < QUIET_PACKETS)
+		is_neighbour = throttle_take(NEW_NEIGHBOURS,
+					     &global.new_neighbours[bounded(kind, CONTROL_KINDS)],
+					     cpu->clock.now_ns);
 	sender_write(&config->senders, hash, (next & ~SENDER_IS_NEIGHBOUR) | is_neighbour);
 	return true;
 }

@@ -36,8 +36,7 @@ INLINE struct drop_details drop_details(struct frame frame, struct cpu_state *cp
 		else
 			cpu->packet.is_uncacheable = true;
 	}
-	if (HAS(FEATURE_TTLS))
-		details.numbers |= (__u64)pkt->hop_limit << 48;
+
 	return details;
 }
 
@@ -74,11 +73,12 @@ INLINE bool drop_cache_has(struct frame frame, struct cpu_state *cpu, __u64 epoc
 	    a->tcp_flags != b->tcp_flags ||
 	    (a->source_port != b->source_port && source_port_matters(pkt)))
 		return false;
-	if (cache->bytes != pkt->bytes || cache->flags != pkt->flags || pkt->segments != 1 ||
+	if (cache->bytes != pkt->bytes || cache->flags != pkt->flags ||
+	    cache->hop_limit != pkt->hop_limit || pkt->segments != 1 ||
 	    cache->ifindex != pkt->ifindex || cache->hook != frame.hook)
 		return false;
 	details = drop_details(frame, cpu);
-	return (!HAS(FEATURE_ESTABLISHED | FEATURE_PAYLOADS | FEATURE_TTLS | FEATURE_WINDOWS) ||
+	return (!HAS(FEATURE_ESTABLISHED | FEATURE_PAYLOADS | FEATURE_WINDOWS) ||
 		(cache->numbers == details.numbers && cache->payload == details.payload &&
 		 !pkt->is_uncacheable)) &&
 	       clock_is_shared(&cpu->clock);
@@ -121,5 +121,6 @@ INLINE void drop_cache_keep(struct frame frame, struct cpu_state *cpu, __u32 cou
 	cache->ifindex = pkt->ifindex;
 	cache->counters = (__u16)counters;
 	cache->flags = pkt->flags;
+	cache->hop_limit = pkt->hop_limit;
 	cache->hook = (__u8)frame.hook;
 }

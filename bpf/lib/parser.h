@@ -165,8 +165,8 @@ INLINE __be16 skip_encapsulation(struct frame frame, struct cpu_state *cpu, __be
 }
 
 /*
- * Moves network_offset past MPLS labels. They do not say what follows, so like Linux this goes by
- * the IP version. Returns `type` again if there are too many labels, or they are cut short.
+ * Moves network_offset past MPLS labels. Returns the type of what follows, or `type` again if there
+ * are too many labels, or they are cut short.
  */
 INLINE __be16 skip_labels(struct frame frame, struct cpu_state *cpu, __be16 type)
 {
@@ -176,19 +176,19 @@ INLINE __be16 skip_labels(struct frame frame, struct cpu_state *cpu, __be16 type
 	for (int i = 0; i < MAX_MPLS_LABELS; i++) {
 		const __u8 *label = frame_peek(frame, cpu, READ_ONCE(pkt->network_offset),
 					       MPLS_LABEL_BYTES + 1);
-		__u8 version;
+		__u8 first;
 
 		if (!label)
 			break;
 		pkt->network_offset += MPLS_LABEL_BYTES;
 		if (!(label[2] & MPLS_LAST_LABEL))
 			continue;
-		version = label[MPLS_LABEL_BYTES] >> 4;
+		first = label[MPLS_LABEL_BYTES];
 		if (frame_length(frame, pkt->network_offset + 1) <= pkt->network_offset)
 			break;
-		return version == 4   ? bpf_htons(ETH_P_IP)
-		       : version == 6 ? bpf_htons(ETH_P_IPV6)
-				      : 0;
+		return starts_ipv4(first) ? bpf_htons(ETH_P_IP)
+		       : first >> 4 == 6  ? bpf_htons(ETH_P_IPV6)
+					  : 0;
 	}
 	return type;
 }

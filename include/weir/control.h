@@ -11,7 +11,8 @@
 enum link_proof {
 	PROOF_HOP_LIMIT_255,  /* every router lowers it */
 	PROOF_LINK_SCOPE,     /* an address that no router forwards */
-	PROOF_ONE_HOP,	      /* the same, with a hop limit of 1 */
+	PROOF_255_TO_LINK,    /* both of these */
+	PROOF_ONE_HOP,	      /* such an address, and a hop limit of 1 */
 	PROOF_OSPF_NEIGHBOUR, /* a hop limit of 1, from a sender whose hellos came from the link */
 	PROOF_BFD_ECHO,	      /* 255, or one less where a neighbour has looped ours back */
 	PROOF_DHCP_REQUEST,   /* the transaction number of a request that left this host */
@@ -25,7 +26,9 @@ enum control_kind {
 	CONTROL_MLD_V2,
 	CONTROL_IGMP,
 	CONTROL_VRRP,
+	CONTROL_VRRP_IN_AH,
 	CONTROL_OSPF,
+	CONTROL_OSPF_IN_ESP,
 	CONTROL_OSPF_SECURED,
 	CONTROL_OSPF_UNICAST,
 	CONTROL_BFD,
@@ -68,6 +71,8 @@ INLINE const struct control_row *control_row(__u32 kind)
 		[CONTROL_MLD_V2]	    = {ONLY_IPV6, PROTO_ICMPV6, 143, 143, 0, PROOF_ONE_HOP, 100, 500, 2},
 		[CONTROL_IGMP]		    = {ONLY_IPV4, PROTO_IGMP, 0, 0, 0, PROOF_ONE_HOP, 100, 500, 2},
 		[CONTROL_VRRP]		    = {BOTH_FAMILIES, PROTO_VRRP, 0, 0, 0, PROOF_HOP_LIMIT_255, 500, 500, 2},
+		[CONTROL_VRRP_IN_AH]	    = {ONLY_IPV4, PROTO_AH, 0, 0, 0, PROOF_255_TO_LINK, 500, 500, 2},
+		[CONTROL_OSPF_IN_ESP]	    = {ONLY_IPV6, PROTO_ESP, 0, 0, 0, PROOF_ONE_HOP, 500, 500, 2},
 		[CONTROL_OSPF]		    = {BOTH_FAMILIES, PROTO_OSPF, 0, 0, 0, PROOF_ONE_HOP, 500, 500, 2},
 		[CONTROL_OSPF_SECURED]	    = {BOTH_FAMILIES, PROTO_OSPF, 0, 0, 0, PROOF_HOP_LIMIT_255, 500, 500, 2},
 		[CONTROL_OSPF_UNICAST]	    = {BOTH_FAMILIES, PROTO_OSPF, 0, 0, 0, PROOF_OSPF_NEIGHBOUR, 500, 500, 2},

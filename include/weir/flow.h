@@ -19,12 +19,13 @@
 #define FLOW_COUNT_SHIFT 16
 #define FLOW_SIDE_SHIFT	 8
 
-#define FLOW_SIDE     0xff00u
-#define FLOW_OURS     (1u << 4) /* this end opened it, so what comes in is a reply */
-#define FLOW_ACCEPTED (1u << 5) /* the peer opened it, and has shown that it hears this end */
-#define FLOW_LOCAL    (1u << 6) /* a socket of this host may hold it */
-#define FLOW_HELD     (1u << 7) /* one did, which a look-up finds until it is closed */
-#define FLOW_FACTS    0xfff0u	/* the side and the flags */
+#define FLOW_SIDE      0xff00u
+#define FLOW_OURS      (1u << 4)  /* this end opened it, so what comes in is a reply */
+#define FLOW_ACCEPTED  (1u << 5)  /* the peer opened it, and has shown that it hears this end */
+#define FLOW_LOCAL     (1u << 6)  /* a socket of this host may hold it */
+#define FLOW_HELD      (1u << 7)  /* one did, which a look-up finds until it is closed */
+#define FLOW_PEER_DONE FLOW_LOCAL /* for TCP: its FIN has come, after ours */
+#define FLOW_FACTS     0xfff0u	  /* the side and the flags */
 
 /* The tables hold this many keys for each of max-flows. */
 #define FLOW_KEYS_EACH	3
@@ -174,8 +175,11 @@ INLINE __u64 flow_tier(__u64 entry, __u64 now_ns)
 {
 	const struct flow_timing *timing = flow_timing(entry);
 	__u64 is_busy = sign_mask(flow_age_ticks(entry, now_ns) - timing->busy_ticks);
+	__u64 tier = (timing->tier & is_busy) | (timing->idle_tier & ~is_busy);
+	/* A flood that is forwarded inwards looks like so many requests. */
+	__u64 is_forgeable = sign_mask((tier ^ TIER_ASKED) - 1) & sign_mask(-(entry & FLOW_SIDE));
 
-	return (timing->tier & is_busy) | (timing->idle_tier & ~is_busy);
+	return tier - ((TIER_ASKED - TIER_UNPROVEN) & is_forgeable);
 }
 
 /* Whether a datagram that leaves between these ports can be a request. If not, none is tracked. */

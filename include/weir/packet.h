@@ -7,11 +7,23 @@
 #define PROTO_IGMP   2
 #define PROTO_TCP    6
 #define PROTO_UDP    17
+#define PROTO_ESP    50
+#define PROTO_AH     51
 #define PROTO_ICMPV6 58
 #define PROTO_OSPF   89
 #define PROTO_VRRP   112
 
 #define ICMPV6_FIRST_INFORMATIONAL 128
+
+/*
+ * MPLS labels do not say what follows, so like Linux this goes by its first byte. The Ethernet
+ * frame of a pseudowire may start with a 4 too, but seldom with a header length that IPv4 could
+ * have.
+ */
+INLINE bool starts_ipv4(__u8 first)
+{
+	return first >= 0x45 && first <= 0x4f;
+}
 
 enum packet_flag {
 	PACKET_HAS_PORTS = 1 << 0,

@@ -142,12 +142,13 @@ struct drop_cache {
 	__u64 next_epoch; /* the same for the packet that is being judged */
 	struct tuple tuple;
 	__u64 payload;
-	__u64 numbers; /* the hop limit, and TCP's window and acknowledgement or UDP's length */
+	__u64 numbers; /* TCP's window and acknowledgement, or UDP's length */
 	__u32 bytes;
 	__u32 ifindex;
 	__u16 counters;
 	__u8 flags;
 	__u8 hook;
+	__u8 hop_limit;
 };
 
 /* The flow of the packet that is being judged; see bpf/conntrack/flow_table.h. */
@@ -225,8 +226,9 @@ INLINE void tag_filter_add(__u64 copy[TAG_FILTER_BITS / 64], __u32 tag)
 	bitmap_add(copy, bounded(tag, TAG_FILTER_BITS));
 }
 
-#define DHCP_REQUESTS 256
-#define MISS_ENTRIES  16384
+#define ANSWERING_ADDRESSES 16384
+#define DHCP_REQUESTS	    256
+#define MISS_ENTRIES	    16384
 
 /* The padding keeps what CPUs write apart from what they only read. */
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
@@ -251,9 +253,11 @@ struct global_state {
 	/* The built-in limits of bpf/lib/throttle.h. The last index is whether for neighbours. */
 	__u64 rejections __attribute__((aligned(64)));
 	__u64 control_totals[DIRECTION_COUNT][CONTROL_KINDS][2];
+	__u64 new_neighbours[CONTROL_KINDS];
 
 	struct evictions evictions[TRACKER_TABLES];
-	__u64 one_sided_ns[COUNTER_IDS]; /* see bpf/conntrack/connlimit.h */
+	__u64 one_sided_ns[COUNTER_IDS]; /* these two: see bpf/conntrack/connlimit.h */
+	__u32 answered_at[ANSWERING_ADDRESSES];
 
 	__u64 bans_version;
 	__u64 bans_unreported;

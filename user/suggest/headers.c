@@ -68,11 +68,11 @@ static uint64_t skip_labels(const struct recorded *frame, uint32_t *offset, uint
 {
 	for (int i = 0; i < MAX_MPLS_LABELS && *offset + MPLS_LABEL_SIZE < frame->length; i++) {
 		bool is_last = number_in(frame, *offset, MPLS_LABEL_SIZE) & MPLS_LS_S_MASK;
-		uint64_t version = number_in(frame, *offset + MPLS_LABEL_SIZE, 1) >> 4;
+		uint8_t first = (uint8_t)number_in(frame, *offset + MPLS_LABEL_SIZE, 1);
 
 		*offset += MPLS_LABEL_SIZE;
 		if (is_last)
-			return version == 4 ? ETH_P_IP : version == 6 ? ETH_P_IPV6 : 0;
+			return starts_ipv4(first) ? ETH_P_IP : first >> 4 == 6 ? ETH_P_IPV6 : 0;
 	}
 	return type;
 }

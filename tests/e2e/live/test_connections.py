@@ -155,14 +155,17 @@ def test_client_that_has_shut_its_half_keeps_its_place_until_the_host_closes(lin
 
 
 def test_weir_says_so_when_it_sees_only_the_clients_half(link, weir, probe):
-    def handshake(address):
-        probe.deliver([ether(ip(link.client_ip[4], address, TCP, tcp(4000, 443, flags, seq=seq)))
+    def handshake(address, port=4000):
+        probe.deliver([ether(ip(link.client_ip[4], address, TCP, tcp(port, 443, flags, seq=seq)))
                        for flags, seq in ((SYN, 100), (ACK, 101))])
 
     introduce(link)
     weir.start(limit(20))
     tcp_listener(link.server, link.server_ip[4])
     handshake(link.server_ip[4])  # a forger's, which this host answers
+    link.server.run("nft 'table ip t { chain c { type filter hook input priority 0; "
+                    "policy drop; }; }'")
+    handshake(link.server_ip[4], 4001)  # and one that it does not
     assert weir.status()["degraded"] == []
     handshake("203.0.113.80")  # of a server behind a balancer, which answers by another way
     (reason,) = weir.status()["degraded"]

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from lab.flood import SPOOFED
 from lab.packets import ACK, ICMPV6, SYN, TCP, UDP, address, ether, icmpv6, ip, tcp, udp
 from lab.peers import drain, introduce, receive, tcp_connection, tcp_listener, transfer, udp_socket
 from lab.wait import Stopwatch, wait_for
@@ -133,6 +134,10 @@ def test_packets_that_a_router_forwards_inwards_vouch_for_nobody_outside(lab, we
         probe.deliver([ether(ip(inside, forged, TCP, tcp(443, port, ACK, ack=8)))] * 3)
     assert weir.counts() == (0, 12)
     assert weir.status()["tracker"]["known"]["used"] == 0
+
+    weir.apply({"rate": "1000/s"}, interfaces=["eth0", "eth1"], max_flows=100)
+    lab.flood(link, proto="syn", to=inside, count=12_000, **SPOOFED)
+    assert weir.status()["degraded"] == []
 
 
 def test_status_shows_the_room_and_is_degraded_when_open_flows_lose_it(weir, link):

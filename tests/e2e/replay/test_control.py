@@ -1,10 +1,10 @@
 """The host stays on its network: control traffic skips lists and rules, within limits."""
 
-from lab.packets import (ICMPV6, IGMP, OSPF, UDP, VRRP, address, ether, icmpv6, ip, ipv4, ipv6,
-                         router_alert, udp)
+from lab.packets import (AH, ESP, ICMPV6, IGMP, OSPF, UDP, VRRP, address, ether, fragments, icmpv6,
+                         ip, ipv4, ipv6, router_alert, udp)
 
 from .traffic import (HOST, HOST6, PEER, PEER6, SECOND, allowance, at_once, cases, numbered_source,
-                      policy)
+                      policy, spaced)
 
 ROUTER, NEIGHBOUR, HOST_LINK_LOCAL = "fe80::1", "fe80::2", "fe80::99"
 HOSTS = (HOST, HOST6, HOST_LINK_LOCAL, "0.0.0.0")
@@ -107,6 +107,10 @@ PROTOCOLS = {
               over(OSPF, "198.51.100.8", HOST, 255), over(OSPF, ROUTER, HOST_LINK_LOCAL, 1)],
              [over(OSPF, "203.0.113.9", HOST, 1), over(OSPF, PEER6, HOST6, 1),
               over(OSPF, "203.0.113.9", "224.0.0.5", 60)], {"proto": 89}),
+    "large_ospf": ([ether(piece[:8] + b"\1" + piece[9:])
+                    for piece in fragments(PEER, "224.0.0.5", OSPF, bytes(3000))], [], {"proto": 89}),
+    "vrrp_in_ah": ([over(AH, PEER, "224.0.0.18", 255)], [over(AH, PEER, HOST, 255)], {"proto": AH}),
+    "ospf_in_esp": ([over(ESP, ROUTER, "ff02::5", 1)], [over(ESP, PEER6, HOST6, 1)], {"proto": ESP}),
     "igmp": ([over(IGMP, PEER, group, 1) for group in ("224.0.0.1", "239.1.2.3")],
              [over(IGMP, PEER, HOST, 1), over(IGMP, PEER, "239.1.2.3", 60)], {"proto": "igmp"}),
     "bfd": ([bfd(3784), bfd(3784, PEER6), bfd(3785), bfd(3785, HOST, 254), bfd(6784)],
@@ -157,3 +161,11 @@ def test_requests_of_machines_with_no_address_have_a_total_and_a_limit_for_each(
     many = [dhcp_request(src=number.to_bytes(6, "big")) for number in range(1000, 3000)]
     verdicts = replay(NOTHING, at_once(one + many)).verdicts
     assert (verdicts[:300].count("+"), verdicts[300:].count("+")) == (BURST, STRANGERS_BURST - 1)
+
+
+def test_a_flood_that_starts_slowly_does_not_starve_a_neighbour(replay):
+    forged = [discovery(135, f"fe80::1:{number:x}") for number in range(400)]
+    slow = spaced(forged * 3, SECOND // 30, SECOND)
+    fast = spaced((forged * 10 + [discovery(135, NEIGHBOUR)]) * 20, SECOND // 20_000, 50 * SECOND)
+    verdicts = replay(NOTHING, at_once([discovery(135, NEIGHBOUR)]) + slow + fast).verdicts
+    assert verdicts[1 + len(slow) + 4000::4001] == "+" * 20

@@ -55,11 +55,12 @@ def test_a_connection_that_is_over_spares_only_its_last_packets(replay, link, en
     opening = [sent(link, SYN), came(link, SYN | ACK), sent(link, ACK)]
     for flags in ACK, RST:
         before = [(0, packet) for packet in opening + ending(link)]
-        assert most - 1 <= flood_after(replay, before, came(link, flags)) <= most
+        assert most // 2 <= flood_after(replay, before, came(link, flags)) <= most
 
 
 def test_the_acks_that_a_closed_connection_repeats_give_no_new_credit(replay, link):
-    packets = [sent(link, SYN), sent(link, FIN | ACK)] + ([came(link)] * 99 + [sent(link, ACK)]) * 9
+    packets = [sent(link, SYN), sent(link, FIN | ACK), came(link, FIN | ACK)]
+    packets += ([came(link)] * 99 + [sent(link, ACK)]) * 9
     assert timed_verdicts(replay, ONLY_FLOWS, [(0, each) for each in packets]).count("+") == 266
 
 
@@ -67,13 +68,14 @@ def test_a_download_goes_on_after_the_host_has_shut_its_half(replay, link):
     packets = [(0, sent(link, SYN)), (0, sent(link, FIN | ACK))]
     for number in range(1, 400):
         packets += [(number, came(link, data=b"x"))] * 10 + [(number, sent(link, ACK, ack=number))]
-    assert "-" not in timed_verdicts(replay, ONLY_FLOWS, packets)
+    behind_a_lost_segment = [(400, came(link, data=b"x")), (400, sent(link, ACK, ack=399))] * 999
+    assert "-" not in timed_verdicts(replay, ONLY_FLOWS, packets + behind_a_lost_segment)
 
 
-def test_a_forged_rst_does_not_end_an_idle_connection(replay, link):
-    packets = [(0, sent(link, SYN)), (0, sent(link, ACK)), (1, came(link, RST)),
-               (7200, came(link, data=b"x")), (7200, sent(link, ACK))]
-    assert flood_after(replay, packets, came(link), 7200) == FLOOD
+def test_forged_rsts_do_not_end_an_idle_connection(replay, link):
+    packets = [(0, sent(link, SYN)), (0, sent(link, ACK))] + [(1, came(link, RST))] * 99
+    packets += [(7200, came(link, data=b"x")), (7200, sent(link, ACK))] + [(7200, came(link))] * 99
+    assert timed_verdicts(replay, ONLY_FLOWS, packets).endswith("-" + "+" * 101)
 
 
 def test_a_handshake_opens_one_connection(replay, link):

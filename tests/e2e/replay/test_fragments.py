@@ -106,3 +106,15 @@ def test_a_first_fragment_that_is_sent_again_still_pays(replay):
     spend = pieces(PEER, 53, ident=2)[:1]
     assert replay(policy(allowance(4, port=53)), at_once(spend + others + [first] * 3)).verdicts \
         == "+" + "+++" + "---"
+
+
+def test_a_dropped_copy_of_a_first_fragment_does_not_free_the_others(replay):
+    first, *others = pieces(PEER, 53)
+    records = at_once([first, first]) + at_once(others, 5 * SECOND)
+    assert replay(policy(allowance(1, port=53)), records).verdicts == "+-" + "---"
+
+
+def test_a_first_fragment_pays_for_any_number_of_pieces(replay):
+    first, *others = fragments(PEER, HOST, UDP, udp(4000, 9000, BIG), size=64)
+    datagrams = [others + [first]] * 2
+    assert arriving(replay, allowance(len(others) + 100, port=9000), datagrams) == 1

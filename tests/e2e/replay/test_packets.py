@@ -114,7 +114,7 @@ def test_frames_that_are_not_ip_pass_and_are_counted(replay):
     link_control = bytes.fromhex("110000010006c02109010004")
     frames = [ether(arp), ether(arp, vlans=[1]), ether(link_control),
               ether(bytes(46), ethertype=0x88CC), ether(bytes(46), ethertype=46),
-              labelled(bytes(46))]
+              labelled(bytes(46)), labelled(ether(QUERY4, dst="44:38:39:00:00:01"))]
     outcome = replay(policy(allowance(0, per="total"), deny=["0.0.0.0/0", "::/0"]), at_once(frames))
     assert outcome.verdicts == "+" * len(frames)
     assert outcome.other("not_ip") == len(frames)

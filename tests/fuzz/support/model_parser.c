@@ -51,9 +51,9 @@ static int read_labels(const struct arrival *in, uint32_t *start)
 	for (int labels = 1; labels <= 16 && *start + 5 <= in->length; labels++) {
 		*start += 4;
 		if (in->data[*start - 2] % 2)
-			return in->data[*start] / 16 == 4   ? 0x0800
-			       : in->data[*start] / 16 == 6 ? 0x86dd
-							    : 0;
+			return in->data[*start] / 16 == 4 && in->data[*start] % 16 > 4 ? 0x0800
+			       : in->data[*start] / 16 == 6			       ? 0x86dd
+										       : 0;
 	}
 	return -1;
 }
