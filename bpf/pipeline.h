@@ -100,11 +100,17 @@ INLINE enum verdict pipeline_inbound(struct frame frame, struct cpu_state *cpu,
 
 	if (unlikely(listing == LISTING_ALLOWED))
 		verdict = bypass(frame, cpu, config, OTHER_ALLOWED, VERDICT_PASS);
-	else if ((verdict = filter(frame, cpu, config)) == VERDICT_PASS)
+	else
+		verdict = filter(frame, cpu, config);
+	if (verdict != VERDICT_PASS)
+		return verdict;
+	/* Only what all other rules admit is challenged. */
+	if (HAS(FEATURE_CHALLENGE) && cpu->effects.is_challenged)
+		return VERDICT_CHALLENGE;
+	if (listing != LISTING_ALLOWED)
 		connlimit_follow(cpu, config, INBOUND, tracker_saw_open(cpu));
-	if (verdict == VERDICT_PASS)
-		tracker_admit(frame, cpu, config);
-	return verdict;
+	tracker_admit(frame, cpu, config);
+	return VERDICT_PASS;
 }
 
 INLINE enum verdict pipeline_outbound(struct frame frame, struct cpu_state *cpu,

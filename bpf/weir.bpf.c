@@ -4,7 +4,9 @@
  */
 #include <linux/pkt_cls.h>
 
+#include "action/challenge.h"
 #include "action/reject.h"
+#include "challenge/accept.h"
 #include "lib/samples.h"
 #include "maintenance.h"
 #include "pipeline.h"
@@ -15,12 +17,16 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 INLINE enum verdict judge(struct frame frame, struct cpu_state *cpu)
 {
 	enum verdict verdict;
+	bool is_challenged;
 
 	if (unlikely(!clock_start(&cpu->clock)))
 		clock_and_sampler_restart(cpu);
 	if (HAS(FEATURES_OF_EFFECTS))
 		cpu->effects = (struct effects){0};
 	verdict = pipeline(frame, cpu, READ_ONCE(global.generation));
+	is_challenged = HAS(FEATURE_CHALLENGE) && verdict == VERDICT_CHALLENGE;
+	if (is_challenged)
+		verdict = VERDICT_DROP;
 	if (HAS(FEATURE_REJECT) && verdict == VERDICT_DROP && cpu->effects.rejected)
 		cpu->effects.rejected = reject_decide(frame, cpu);
 	if (unlikely(cpu->sampler.due)) {
@@ -28,6 +34,8 @@ INLINE enum verdict judge(struct frame frame, struct cpu_state *cpu)
 			sample_send(frame, cpu, verdict);
 		cpu->sampler.due = 0;
 	}
+	if (is_challenged)
+		challenge(frame, cpu, config_of(READ_ONCE(global.generation)));
 	return verdict;
 }
 
@@ -36,44 +44,67 @@ int policy_xdp(struct xdp_md *context)
 {
 	struct cpu_state *cpu = this_cpu();
 
-	return cpu && judge((struct frame){.context = context, .hook = HOOK_XDP}, cpu) ==
-				       VERDICT_DROP
-		       ? XDP_DROP
-		       : XDP_PASS;
+	if (!cpu ||
+	    judge((struct frame){.context = context, .hook = HOOK_XDP}, cpu) != VERDICT_DROP)
+		return XDP_PASS;
+	return challenge_has_answer(cpu) ? answer_send_at_xdp(context) : XDP_DROP;
 }
 
 /* TC_ACT_UNSPEC hands the packet on to the filters after this one. */
-INLINE int judge_at_tc(struct frame frame)
+INLINE int judge_at_tc(struct frame frame, struct cpu_state *cpu)
 {
-	struct cpu_state *cpu = this_cpu();
-
-	if (!cpu || (HAS(FEATURE_REJECT) && reject_claim(frame.context)))
+	if (HAS(FEATURE_REJECT | FEATURE_CHALLENGE) && answer_claim(frame.context))
 		return TC_ACT_UNSPEC;
-	if (judge(frame, cpu) == VERDICT_DROP)
-		return HAS(FEATURE_REJECT) && cpu->effects.rejected ? reject_send(frame, cpu)
-								    : TC_ACT_SHOT;
-	effects_apply(frame, &cpu->effects);
-	return TC_ACT_UNSPEC;
+	if (judge(frame, cpu) != VERDICT_DROP) {
+		effects_apply(frame, &cpu->effects);
+		return TC_ACT_UNSPEC;
+	}
+	if (frame.hook != HOOK_TC_EGRESS && challenge_has_answer(cpu))
+		return answer_send_at_tc(frame.context, 0);
+	return HAS(FEATURE_REJECT) && cpu->effects.rejected ? reject_send(frame, cpu) : TC_ACT_SHOT;
 }
 
 SEC("weir.tc")
 int policy_ingress(struct __sk_buff *context)
 {
-	return judge_at_tc((struct frame){.context = context, .hook = HOOK_TC_INGRESS});
+	struct cpu_state *cpu = this_cpu();
+	int action;
+
+	if (!cpu)
+		return TC_ACT_UNSPEC;
+	action = judge_at_tc((struct frame){.context = context, .hook = HOOK_TC_INGRESS}, cpu);
+	if (HAS(FEATURE_CHALLENGE) && action == TC_ACT_UNSPEC && cpu->flow.entry & FLOW_COOKIE &&
+	    cpu->packet.tuple.proto == IPPROTO_TCP)
+		cookie_accept(context, cpu);
+	return action;
 }
 
+/* Behind XDP, for what needs an skb. */
 SEC("weir.tc")
 int policy_handover(struct __sk_buff *context)
 {
-	return HAS(FEATURE_HANDOVER)
-		       ? judge_at_tc((struct frame){.context = context, .hook = HOOK_HANDOVER})
-		       : TC_ACT_UNSPEC;
+	struct cpu_state *cpu = this_cpu();
+	int action = TC_ACT_UNSPEC;
+
+	if (HAS(FEATURE_CHALLENGE) && answer_claim_from_xdp(context))
+		return answer_send_at_tc(context, 0);
+	if (cpu && HAS(FEATURE_HANDOVER))
+		action =
+			judge_at_tc((struct frame){.context = context, .hook = HOOK_HANDOVER}, cpu);
+	if (cpu && action == TC_ACT_UNSPEC && cookies_are_out(READ_ONCE(global.cached_ns))) {
+		cpu->clock.now_ns = READ_ONCE(global.cached_ns);
+		cookie_accept(context, cpu);
+	}
+	return action;
 }
 
 SEC("weir.tc")
 int policy_egress(struct __sk_buff *context)
 {
-	return judge_at_tc((struct frame){.context = context, .hook = HOOK_TC_EGRESS});
+	struct cpu_state *cpu = this_cpu();
+
+	return cpu ? judge_at_tc((struct frame){.context = context, .hook = HOOK_TC_EGRESS}, cpu)
+		   : TC_ACT_UNSPEC;
 }
 
 /* Never attached: the controller runs it. A repeated test run of XDP would wait for RCU twice. */

@@ -9,15 +9,13 @@
 #include "action/effects.h"
 #include "action/handover.h"
 #include "action/reshape.h"
+#include "challenge/answer.h"
 
 #define ICMPV4_SOURCE_QUENCH 4
 #define ICMPV4_REDIRECT	     5
 #define ICMPV4_PROHIBITED    13
 #define ICMPV6_PROHIBITED    1
 #define ND_REDIRECT	     137
-
-#define IPV4_DONT_FRAGMENT 0x4000
-#define ANSWER_HOP_LIMIT   64
 
 /* An error quotes the IP headers and 8 bytes. Longer ones than fit here get no answer. */
 #define QUOTED_TRANSPORT_BYTES 8
@@ -41,16 +39,6 @@ union message {
 	} error;
 };
 
-/* Not unspecified, loopback, multicast or the broadcast address. */
-INLINE bool is_one_host(__u8 family, const struct address *address)
-{
-	__u64 first = address->high >> 56;
-
-	if (family == FAMILY_IPV6)
-		return first != 0xff && (address->high || address->low > 1);
-	return first && first != 127 && first >> 4 != 0xe && address->high >> 32 != 0xffffffff;
-}
-
 /* Answering one of these could start an exchange with no end. */
 INLINE bool is_icmp_complaint(const struct tuple *tuple)
 {
@@ -73,9 +61,7 @@ INLINE bool may_answer(const struct packet *pkt)
 	const struct tuple *tuple = &pkt->tuple;
 
 	/* Labels lead one way only. */
-	if (pkt->flags & PACKET_LATER_FRAGMENT || pkt->has_labels ||
-	    !is_one_host(tuple->family, &tuple->source) ||
-	    !is_one_host(tuple->family, &tuple->destination))
+	if (pkt->flags & PACKET_LATER_FRAGMENT || pkt->has_labels)
 		return false;
 	if (tuple->proto == IPPROTO_TCP)
 		return !(tuple->tcp_flags & TCP_RST) && pkt->payload_offset <= pkt->end_offset &&
@@ -88,14 +74,7 @@ INLINE bool reject_decide(struct frame frame, struct cpu_state *cpu)
 {
 	if (frame.hook == HOOK_XDP && !HAS(FEATURE_REPLAY))
 		return false;
-	if (cpu->packet.network_offset) {
-		const struct ethhdr *ethernet = frame_peek(frame, cpu, 0, sizeof(*ethernet));
-
-		/* The lowest bit marks a broadcast or multicast address. */
-		if (!ethernet || (ethernet->h_dest[0] | ethernet->h_source[0]) & 1)
-			return false;
-	}
-	return may_answer(&cpu->packet) &&
+	return is_unicast(frame, cpu) && may_answer(&cpu->packet) &&
 	       throttle_take(REJECTIONS, &global.rejections, cpu->clock.now_ns);
 }
 
@@ -226,15 +205,5 @@ INLINE int reject_send(struct frame frame, const struct cpu_state *cpu)
 
 	if (HAS(FEATURE_REPLAY) || !reject_build(skb, cpu))
 		return TC_ACT_SHOT;
-	skb->tc_index = INDEX_REJECTION;
-	return (int)bpf_redirect(skb->ifindex, frame.hook == HOOK_TC_EGRESS ? BPF_F_INGRESS : 0);
-}
-
-/* Whether this is an answer of ours. The sign comes off, since a veth would carry it further. */
-INLINE bool reject_claim(struct __sk_buff *skb)
-{
-	if (skb->tc_index != INDEX_REJECTION)
-		return false;
-	skb->tc_index = 0;
-	return true;
+	return answer_send_at_tc(skb, frame.hook == HOOK_TC_EGRESS ? BPF_F_INGRESS : 0);
 }

@@ -1,8 +1,8 @@
 /*
- * Counts a key's connections. The extension is two rings of cells, one for handshakes and one for
- * open connections. A connection is counted in the cell of the tick in which it will time out, so
- * those that are never seen to close go by themselves. bpf/conntrack/connlimit.h moves connections
- * from cell to cell. The TAT only keeps the key's slot for as long as a cell counts.
+ * Counts a key's connections. The extension is two rings of cells, one for this host's own SYNs and
+ * one for open connections. A connection is counted in the cell of the tick in which it will time
+ * out, so those that are never seen to close go by themselves. bpf/conntrack/connlimit.h moves
+ * connections from cell to cell. The TAT only keeps the key's slot for as long as a cell counts.
  *
  *   63                48 47      24 23       0
  *   +-------------------+----------+----------+
@@ -123,7 +123,7 @@ INLINE enum take_outcome connlimit_take(struct request *req)
 	req->next = (req->now_tokens + life) & ~(TAT_FLAGS | TAT_LOCKED);
 	if (!req->extension.page || (req->charging && !request_lock(req)))
 		return OUTCOME_RETRY;
-	if (check->to_cell && !is_open && connlimit_is_full(req))
+	if (check->needs_room && connlimit_is_full(req))
 		return OUTCOME_REFUSED;
 	if (req->charging && check->to_cell)
 		cell_add(req, check->to_cell, 1);

@@ -1,11 +1,12 @@
 /*
  * Follows the TCP connections of `connections` rules, and moves each between the cells of its key.
  *
- * A SYN is counted for a few seconds, and a completed handshake until the connection is idle. What
- * leaves this host is believed. An inbound FIN ends nothing, since this host may go on serving. An
- * inbound RST ends the count only with exactly the sequence number that is due, and the connection
- * is counted again if this side goes on sending. A handshake can go on after a RST, since a wrong
- * ACK draws one. So a RST only makes its count time out, and it must be admitted again to complete.
+ * This host's own SYN is counted for a few seconds, and a completed handshake until the connection
+ * is idle. What leaves this host is believed. An inbound FIN ends nothing, since this host may go
+ * on serving. An inbound RST ends the count only with exactly the sequence number that is due, and
+ * the connection is counted again if this side goes on sending. A handshake can go on after a RST,
+ * since a wrong ACK draws one. So a RST only makes its count time out, and it must be admitted
+ * again to complete.
  */
 #pragma once
 
@@ -129,6 +130,7 @@ GLOBAL int connlimit_update(struct cpu_state *cpu, const struct config *config,
 	from = connlimit_is_counted(cpu, rule, word) ? word & CONNECTION_CELL : 0;
 	if ((__u32)next == (__u32)word || (!from && state != CONNLIMIT_OPEN))
 		return 0;
+	check->needs_room = false;
 	check->from_cell = from;
 	check->to_cell = state == CONNLIMIT_OPEN ? cell : 0;
 	check->state = CHECK_PENDING;

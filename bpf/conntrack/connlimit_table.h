@@ -128,21 +128,26 @@ INLINE bool connlimit_is_counted(const struct cpu_state *cpu, const struct rule_
 }
 
 /*
- * A SYN needs room, and so does a handshake that has outlasted the count of its SYN. If the packet
- * does, this sets the check up to count it.
+ * Whether the packet needs room; if so, this sets the check up. This host's own SYN takes a place.
+ * One that comes in may be forged. It only waits for a free place, which its handshake then takes.
  */
 INLINE bool connlimit_needs_room(const struct cpu_state *cpu, const struct config *config,
 				 const struct rule_config *rule, struct check *check)
 {
 	const struct packet *pkt = &cpu->packet;
-	__u64 word = connlimit_read(cpu, config, rule);
+	bool is_syn = pkt->flags & PACKET_SYN, inbound = rule->direction == INBOUND;
+	__u64 word;
 
 	if (!(pkt->flags & PACKET_HAS_PORTS) || pkt->flags & PACKET_LATER_FRAGMENT ||
-	    connlimit_is_counted(cpu, rule, word))
+	    (inbound && !is_syn && !pkt->handshake))
 		return false;
+	word = connlimit_read(cpu, config, rule);
+	if (connlimit_is_counted(cpu, rule, word))
+		return false;
+	check->needs_room = true;
 	check->from_cell = 0;
-	check->to_cell = cell_now(rule, false, cpu->clock.now_ns);
-	return pkt->flags & PACKET_SYN ||
+	check->to_cell = inbound && is_syn ? 0 : cell_now(rule, inbound, cpu->clock.now_ns);
+	return is_syn || inbound ||
 	       (connlimit_state(word) == CONNLIMIT_OPENING && !(pkt->tuple.tcp_flags & TCP_RST));
 }
 
@@ -150,9 +155,9 @@ INLINE bool connlimit_needs_room(const struct cpu_state *cpu, const struct confi
 INLINE void connlimit_open(const struct cpu_state *cpu, const struct config *config,
 			   const struct rule_config *rule, const struct check *check)
 {
-	bool is_syn = cpu->packet.flags & PACKET_SYN;
-
 	connlimit_write(
 		cpu, config, rule, ANY_WORD,
-		connlimit_word(cpu->packet.sequence + is_syn, CONNLIMIT_OPENING, check->to_cell));
+		connlimit_word(cpu->packet.sequence + !!(cpu->packet.flags & PACKET_SYN),
+			       check->to_cell & CELL_OPEN ? CONNLIMIT_OPEN : CONNLIMIT_OPENING,
+			       check->to_cell ?: cell_expired(rule, cpu->clock.now_ns)));
 }

@@ -85,6 +85,36 @@ GLOBAL int socket_listens(struct __sk_buff *skb, const struct tuple *tuple)
 	return socket_release(bpf_skc_lookup_tcp(skb, &lookup, size, THIS_NETNS, 0)) != SOCKET_NONE;
 }
 
+/* The socket of the handshake that this outbound SYN-ACK is part of. */
+GLOBAL int socket_of_handshake(struct __sk_buff *skb, const struct tuple *tuple)
+{
+	struct bpf_sock_tuple lookup;
+	struct bpf_sock *socket;
+	bool is_listener;
+	__u32 size;
+
+	if (!tuple)
+		return SOCKET_NONE;
+	size = socket_tuple(&lookup, tuple->family, &tuple->destination, tuple->port,
+			    &tuple->source, tuple->source_port);
+	socket = bpf_skc_lookup_tcp(skb, &lookup, size, THIS_NETNS, 0);
+	is_listener = socket && socket->state == BPF_TCP_LISTEN;
+	return (int)socket_release(socket) * !is_listener;
+}
+
+/* The state of the socket that this inbound TCP packet would reach from that port, or 0. */
+static __noinline __u32 socket_state(void *context, const struct tuple *tuple, __u16 source_port)
+{
+	struct bpf_sock_tuple lookup;
+	__u32 size = socket_tuple(&lookup, tuple->family, &tuple->source, source_port,
+				  &tuple->destination, tuple->port);
+	struct bpf_sock *socket = bpf_skc_lookup_tcp(context, &lookup, size, THIS_NETNS, 0);
+	__u32 state = socket ? socket->state : 0;
+
+	socket_release(socket);
+	return state;
+}
+
 /* Whether an outbound packet is this host's own, and not forwarded. A replay cannot tell. */
 INLINE bool is_sent_locally(const struct __sk_buff *skb)
 {

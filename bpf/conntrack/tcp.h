@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "challenge/proofs.h"
 #include "conntrack/known.h"
 #include "conntrack/sockets.h"
 
@@ -21,12 +22,11 @@ INLINE __u32 payload_bytes(const struct packet *pkt)
 	return pkt->end_offset > pkt->payload_offset ? pkt->end_offset - pkt->payload_offset : 0;
 }
 
-/* The packets of a connection count as those of a known client, whichever end opened it. */
 INLINE __u8 tcp_exemptions(__u64 entry)
 {
 	if (flow_state(entry) == FLOW_SYN_SENT)
 		return EXEMPTION_REPLY;
-	return EXEMPTION_ESTABLISHED | EXEMPTION_KNOWN | (entry & FLOW_OURS ? EXEMPTION_REPLY : 0);
+	return EXEMPTION_ESTABLISHED | (entry & FLOW_OURS ? EXEMPTION_REPLY : 0);
 }
 
 /* The entry of our SYN-ACK before this sequence number, or 0. */
@@ -43,23 +43,42 @@ INLINE void syn_ack_forget(const struct cpu_state *cpu, const struct config *con
 	flow_store(cpu, config, ~next, 0);
 }
 
-/* For an inbound packet of no connection: opens one, if it acknowledges our SYN-ACK. */
-INLINE bool handshake_ends(struct cpu_state *cpu, const struct config *config)
+/* For an inbound packet of no connection. If it ends a handshake, cpu->flow gets its new entry. */
+INLINE enum handshake handshake_check(struct cpu_state *cpu, const struct config *config)
 {
 	const struct packet *pkt = &cpu->packet;
-	__u64 syn_ack;
+	__u64 syn_ack, now_ns = cpu->clock.now_ns;
 
 	if ((segment_flags(pkt) & (TCP_SYN | TCP_ACK | TCP_RST)) != TCP_ACK)
-		return false;
+		return HANDSHAKE_NONE;
 	syn_ack = syn_ack_find(cpu, config, pkt->acknowledged);
-	if (!flow_fits_side(syn_ack, pkt))
-		return false;
-	cpu->flow.entry = flow_make(cpu->clock.now_ns, FLOW_OPEN, syn_ack | FLOW_ACCEPTED, 0);
+	if (flow_fits_side(syn_ack, pkt)) {
+		cpu->flow.entry = flow_make(now_ns, FLOW_OPEN, syn_ack | FLOW_ACCEPTED, 0);
+		return HANDSHAKE_OF_HOST;
+	}
+	if (!cookies_are_out(now_ns) || !cookie_is_valid(cpu) ||
+	    flow_read_out_of_line(cpu, config, pkt->acknowledged))
+		return HANDSHAKE_NONE;
+	cpu->flow.entry = flow_make(now_ns, FLOW_OPEN, FLOW_COOKIE | FLOW_ACCEPTED, 0);
+	return HANDSHAKE_COOKIE;
+}
+
+/* Records the connection of a handshake that has passed. A cookie leaves a sign that it is used. */
+GLOBAL int handshake_admit(struct cpu_state *cpu, const struct config *config)
+{
+	if (!cpu || !config)
+		return 0;
 	flow_store(cpu, config, 0, cpu->flow.entry);
-	syn_ack_forget(cpu, config, pkt->acknowledged);
+	if (HAS(FEATURE_CHALLENGE) && cpu->packet.handshake == HANDSHAKE_COOKIE)
+		flow_store(cpu, config, cpu->packet.acknowledged,
+			   flow_make(cpu->clock.now_ns, FLOW_CLOSING, 0, 0));
+	else
+		syn_ack_forget(cpu, config, cpu->packet.acknowledged);
 	if (HAS(FEATURE_KNOWN))
-		known_renew(cpu, config, &pkt->tuple.source, cpu->flow.entry);
-	return true;
+		known_renew(cpu, config, &cpu->packet.tuple.source, cpu->flow.entry);
+	if (HAS(FEATURE_CHALLENGE))
+		proof_count(cpu, config);
+	return 0;
 }
 
 /* Changes the state for an inbound packet, and returns its exemptions. */
@@ -74,10 +93,10 @@ GLOBAL int tcp_receive_slowly(struct cpu_state *cpu, const struct config *config
 	entry = cpu->flow.entry;
 	state = flow_state(entry);
 	flags = segment_flags(&cpu->packet);
-	if (!entry)
-		return HAS(FEATURE_ESTABLISHED) && handshake_ends(cpu, config)
-			       ? tcp_exemptions(cpu->flow.entry)
-			       : 0;
+	if (!entry) {
+		cpu->packet.handshake = (__u8)handshake_check(cpu, config);
+		return cpu->packet.handshake ? EXEMPTION_ESTABLISHED : 0;
+	}
 	if (!flow_fits_side(entry, &cpu->packet))
 		return 0;
 	/* A RST draws no answer that would open it again, so RSTs must leave some credit. */
@@ -104,7 +123,8 @@ INLINE __u8 tcp_receive(struct cpu_state *cpu, const struct config *config)
 		   !(pkt->tuple.tcp_flags & (TCP_SYN | TCP_RST))))
 		return tcp_exemptions(entry);
 	/* So that a flood of ACKs makes no call.  */
-	if (!entry && !(HAS(FEATURE_ESTABLISHED) && flow_read(cpu, config, ~pkt->acknowledged)))
+	if (!entry && !cookies_are_out(cpu->clock.now_ns) &&
+	    !(HAS(FEATURE_ESTABLISHED) && flow_read(cpu, config, ~pkt->acknowledged)))
 		return 0;
 	return (__u8)tcp_receive_slowly(cpu, config);
 }
@@ -168,8 +188,7 @@ INLINE void tcp_send_closing(const struct cpu_state *cpu, const struct config *c
 		flow_enter(cpu, config, FLOW_CLOSING, entry, count);
 }
 
-INLINE void tcp_send_syn(const struct __sk_buff *skb, const struct cpu_state *cpu,
-			 const struct config *config)
+INLINE void tcp_send_syn(struct __sk_buff *skb, struct cpu_state *cpu, const struct config *config)
 {
 	const struct packet *pkt = &cpu->packet;
 	__u64 side = flow_side_of(skb);
@@ -184,6 +203,8 @@ INLINE void tcp_send_syn(const struct __sk_buff *skb, const struct cpu_state *cp
 		flow_store(cpu, config, 0, 0);
 	flow_store(cpu, config, ~(pkt->sequence + 1),
 		   flow_make(cpu->clock.now_ns, FLOW_SYN_ACK_SENT, side, 0));
+	if (HAS(FEATURE_CHALLENGE))
+		service_learn_tcp(skb, cpu, config);
 }
 
 /* Changes the state for an outbound packet. Returns whether it is of an open connection. */
@@ -197,6 +218,10 @@ GLOBAL int tcp_send_slowly(struct __sk_buff *skb, struct cpu_state *cpu,
 		return false;
 	entry = cpu->flow.entry;
 	flags = cpu->packet.tuple.tcp_flags;
+	/* A socket that aborts acknowledges too, and the kernel for a stray ACK does not. */
+	if (HAS(FEATURE_CHALLENGE) && flags == TCP_RST && flow_state(entry) == FLOW_OPEN &&
+	    entry & FLOW_COOKIE)
+		cookie_was_refused(cpu, config);
 	if (flags & TCP_RST && entry)
 		flow_store(cpu, config, 0, 0);
 	else if ((flags & (TCP_SYN | TCP_RST)) == TCP_SYN)
@@ -206,7 +231,7 @@ GLOBAL int tcp_send_slowly(struct __sk_buff *skb, struct cpu_state *cpu,
 	if (!entry && !(entry = tcp_adopt(skb, cpu, config)))
 		return false;
 	side = flow_side_of(skb);
-	entry = (entry & ~(__u64)FLOW_SIDE) | side;
+	entry = (entry & ~(__u64)(FLOW_SIDE | FLOW_COOKIE)) | side;
 	if (flags & TCP_FIN || flow_state(entry) == FLOW_CLOSING) {
 		tcp_send_closing(cpu, config, entry);
 		return false;
@@ -230,7 +255,8 @@ INLINE bool tcp_send(struct __sk_buff *skb, struct cpu_state *cpu, const struct 
 	    !port_is_in(config->client_ports, port) && !port_is_in(global.opened_ports, port))
 		return false;
 	entry = flow_find(cpu, config, KEY_KIND_FLOW, &pkt->tuple, OUTBOUND);
-	return likely(flow_state(entry) == FLOW_OPEN && flow_is_fresh(entry, cpu->clock.now_ns) &&
+	return likely(flow_state(entry) == FLOW_OPEN && !(entry & FLOW_COOKIE) &&
+		      flow_is_fresh(entry, cpu->clock.now_ns) &&
 		      !(pkt->tuple.tcp_flags & (TCP_SYN | TCP_FIN | TCP_RST))) ||
 	       tcp_send_slowly(skb, cpu, config);
 }

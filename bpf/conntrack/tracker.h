@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "challenge/syn_memory.h"
 #include "conntrack/icmp_flows.h"
 #include "conntrack/streams.h"
 #include "conntrack/udp.h"
@@ -27,9 +28,12 @@ INLINE void tracker_receive(struct frame frame, struct cpu_state *cpu, const str
 		if (is_icmp(&pkt->tuple))
 			pkt->exemptions = icmp_receive(frame, cpu, config);
 	} else if (pkt->tuple.proto == IPPROTO_TCP) {
-		if (!(pkt->flags & PACKET_SYN) &&
-		    (HAS(FEATURE_ESTABLISHED) || ports_may_reply(&pkt->tuple)))
+		if (pkt->flags & PACKET_SYN) {
+			if (syns_are_remembered(cpu->clock.now_ns))
+				pkt->syn_history = (__u8)syn_recall(cpu, config);
+		} else if (HAS(FEATURE_ESTABLISHED) || ports_may_reply(&pkt->tuple)) {
 			pkt->exemptions = tcp_receive(cpu, config);
+		}
 	} else if (ports_may_reply(&pkt->tuple) && udp_is_reply(frame, cpu, config)) {
 		pkt->exemptions = EXEMPTION_REPLY;
 	}
@@ -37,7 +41,9 @@ INLINE void tracker_receive(struct frame frame, struct cpu_state *cpu, const str
 	pkt = &cpu->packet;
 	if (HAS(FEATURE_ONGOING) && may_be_stream(pkt) && stream_receive(cpu, config))
 		pkt->exemptions |= EXEMPTION_ONGOING;
-	if (HAS(FEATURE_KNOWN) && !(READ_ONCE(pkt->exemptions) & EXEMPTION_KNOWN) &&
+	/* `known` spares a connection's packets anyway, except in a rule that counts handshakes. */
+	if (HAS(FEATURE_KNOWN) &&
+	    (!(READ_ONCE(pkt->exemptions) & EXEMPTION_ESTABLISHED) || pkt->handshake) &&
 	    is_known(cpu, config, &pkt->tuple.source))
 		pkt->exemptions |= EXEMPTION_KNOWN;
 }
@@ -50,14 +56,15 @@ INLINE bool tracker_saw_open(const struct cpu_state *cpu)
 }
 
 /* For an inbound packet that has passed. */
-INLINE void tracker_admit(struct frame frame, const struct cpu_state *cpu,
-			  const struct config *config)
+INLINE void tracker_admit(struct frame frame, struct cpu_state *cpu, const struct config *config)
 {
 	const struct packet *pkt = &cpu->packet;
 
-	if (HAS(FEATURE_REPLIES) && pkt->tuple.proto == IPPROTO_UDP &&
-	    unlikely(flow_may_ask(config, pkt->tuple.port, pkt->tuple.source_port)) &&
-	    !(pkt->exemptions & EXEMPTION_REPLY) && !(pkt->flags & PACKET_LATER_FRAGMENT))
+	if (HAS(FEATURE_ESTABLISHED) && unlikely(pkt->handshake))
+		handshake_admit(cpu, config);
+	else if (HAS(FEATURE_REPLIES) && pkt->tuple.proto == IPPROTO_UDP &&
+		 unlikely(flow_may_ask(config, pkt->tuple.port, pkt->tuple.source_port)) &&
+		 !(pkt->exemptions & EXEMPTION_REPLY) && !(pkt->flags & PACKET_LATER_FRAGMENT))
 		unsolicited_record(frame, cpu, config);
 }
 
@@ -72,9 +79,13 @@ INLINE bool tracker_send(struct frame frame, struct cpu_state *cpu, const struct
 		return tcp_send(frame.context, cpu, config);
 	if (HAS(FEATURE_ONGOING) && may_be_stream(pkt))
 		stream_send(frame.context, cpu, config);
-	if (pkt->tuple.proto != IPPROTO_UDP)
+	if (pkt->tuple.proto != IPPROTO_UDP) {
 		icmp_send(frame.context, cpu, config);
-	else if (HAS(FEATURE_REPLIES))
+		return false;
+	}
+	if (service_is_due(cpu, config, true))
+		service_learn_udp(frame.context, cpu, config);
+	if (HAS(FEATURE_REPLIES))
 		udp_send(frame, cpu, config);
 	return false;
 }

@@ -14,6 +14,8 @@ INLINE void account_charge(struct cpu_state *cpu, const struct config *config,
 
 	if (HAS(FEATURE_HEAVY_KEYS) && rule->flags & RULE_REPORTS_HEAVY_KEYS)
 		usage_add(cpu, config, rule, check->override);
+	if (uses_second_allowance(cpu, rule))
+		counters_at(cpu, rule->counters)->proven++;
 	if (ALGORITHM_IS(CONNECTIONS, rule))
 		connlimit_open(cpu, config, rule, check);
 	if (ALGORITHM_IS(LEAKY_BUCKET, rule) && rule->excess != EXCESS_COUNT &&
@@ -35,6 +37,11 @@ GLOBAL int account_excess(struct cpu_state *cpu, const struct rule_config *rule)
 	account_limited(cpu, rule);
 	if (HAS(FEATURE_MARK) && rule->excess == EXCESS_MARK && !rule_is_paused(cpu, rule))
 		effects_add_mark(&cpu->effects, rule);
+	if (HAS(FEATURE_CHALLENGE) && rule->excess == EXCESS_CHALLENGE &&
+	    !rule_is_paused(cpu, rule)) {
+		cpu->effects.is_challenged = true;
+		cpu->effects.challenger = rule->counters;
+	}
 	cpu->packet.is_uncacheable = true;
 	return 0;
 }
@@ -53,7 +60,8 @@ INLINE void account_check(struct cpu_state *cpu, const struct config *config,
 		count_packet(&counters->exempt, &cpu->packet);
 	if (!passes && unlikely(check->state == CHECK_CHARGED))
 		key_refund(check_rule(config, check), check);
-	else if (HAS(FEATURE_HEAVY_KEYS | FEATURE_CONNECTIONS | FEATURE_PACING) &&
+	else if (HAS(FEATURE_HEAVY_KEYS | FEATURE_CONNECTIONS | FEATURE_PACING |
+		     FEATURE_CHALLENGE) &&
 		 check->state == CHECK_CHARGED)
 		account_charge(cpu, config, check);
 }

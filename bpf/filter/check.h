@@ -63,8 +63,15 @@ INLINE enum check_state check_start(struct cpu_state *cpu, const struct config *
 
 INLINE bool rule_drops(const struct cpu_state *cpu, const struct rule_config *rule)
 {
-	return rule->excess != EXCESS_COUNT && rule->excess != EXCESS_MARK &&
-	       !rule_is_paused(cpu, rule);
+	return rule->excess < EXCESS_COUNT && !rule_is_paused(cpu, rule);
+}
+
+/* A retransmitted SYN that a challenge has asked for has a second allowance, in a key of its own.
+ */
+INLINE bool uses_second_allowance(const struct cpu_state *cpu, const struct rule_config *rule)
+{
+	return HAS(FEATURE_CHALLENGE) && unlikely(cpu->packet.syn_history == SYN_RETRANSMITTED) &&
+	       rule->excess == EXCESS_CHALLENGE;
 }
 
 /* The last rule to be asked is the first to be charged, so `charging` does both. */
@@ -80,6 +87,8 @@ INLINE enum check_state check_ask(struct cpu_state *cpu, const struct config *co
 		hash = HAS(FEATURE_OVERRIDES)
 			       ? rule_key(config, rule, &cpu->packet.tuple, check->override)
 			       : rule_key(config, rule, &cpu->packet.tuple, 0);
+	if (uses_second_allowance(cpu, rule))
+		hash ^= SECOND_ALLOWANCE;
 	check->hash = hash;
 	if (HAS(FEATURE_RESIZE) && rule->flags & RULE_RESIZING && !check->has_migrated)
 		return CHECK_PENDING;

@@ -104,6 +104,8 @@ INLINE void classify_details(struct rule_set *set, const struct config *config,
 {
 	if (HAS(FEATURE_LENGTHS))
 		keep_length(set, config, pkt);
+	if (HAS(FEATURE_HANDSHAKES) && !pkt->handshake)
+		rule_set_keep(set, &config->without_handshake);
 	if (HAS(FEATURE_TTLS))
 		keep_class(set, config, FIELD_TTL, config->ttl_classes[pkt->hop_limit]);
 	if (HAS(FEATURE_TCP_FLAGS))

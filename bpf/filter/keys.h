@@ -9,10 +9,14 @@
 #include "filter/algorithms.h"
 #include "filter/misses.h"
 
+/* Flips a bit of a key's tag, and gives a total the second slot of its line. */
+#define SECOND_ALLOWANCE (1ull << TAG_SHIFT | 1)
+
 INLINE struct lookup key_find(const struct rule_config *rule, __u64 hash)
 {
 	if (!rule->key_parts)
-		return (struct lookup){.set = table_line(&rule->tables.table, CLASS_SMALL, 0)};
+		return (struct lookup){.set = table_line(&rule->tables.table, CLASS_SMALL, 0),
+				       .way = HAS(FEATURE_CHALLENGE) ? hash & 1 : 0};
 	return table_find(&rule->tables.table, CLASS_KEYS, hash);
 }
 

@@ -52,6 +52,7 @@ enum verdict {
 	VERDICT_DROP,
 	VERDICT_PASS,
 	VERDICT_UNDECIDED,
+	VERDICT_CHALLENGE, /* a drop, which its sender may get round */
 };
 
 #define NS_PER_SECOND 1000000000ull

@@ -73,21 +73,21 @@ INLINE __u32 frame_length(struct frame frame, __u32 wanted)
 	return length < wanted ? length : wanted;
 }
 
+INLINE bool frame_copy(struct frame frame, __u32 offset, void *to, __u32 size)
+{
+	return frame.hook == HOOK_XDP ? !bpf_xdp_load_bytes(frame.context, offset, to, size)
+				      : !bpf_skb_load_bytes(frame.context, offset, to, size);
+}
+
 /* `size` bytes at `offset`, good until the next call; NULL past the frame's end. */
 INLINE const void *frame_peek(struct frame frame, struct cpu_state *cpu, __u32 offset, __u32 size)
 {
 	__u8 *at = frame_start(frame) + (offset & MAX_OFFSET);
-	long failed;
-
 	opaque(at);
 	__builtin_assume(at != NULL);
 	if (likely(at + size <= frame_end(frame)))
 		return at;
 	if (frame.is_plain)
 		return NULL;
-	if (frame.hook == HOOK_XDP)
-		failed = bpf_xdp_load_bytes(frame.context, offset, cpu->header, size);
-	else
-		failed = bpf_skb_load_bytes(frame.context, offset, cpu->header, size);
-	return failed ? NULL : cpu->header;
+	return frame_copy(frame, offset, cpu->header, size) ? cpu->header : NULL;
 }

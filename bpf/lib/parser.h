@@ -302,7 +302,7 @@ INLINE bool parse_transport(struct frame frame, struct cpu_state *cpu, __u32 pla
 		size = sizeof(*tcp);
 		pkt->payload_offset = offset + (tcp->words >> 4) * 4u;
 		tuple->tcp_flags = tcp->flags;
-		if (HAS(FEATURE_WINDOWS))
+		if (HAS(FEATURE_WINDOWS | FEATURE_CHALLENGE))
 			pkt->window = bpf_ntohs(tcp->window);
 		if (!frame.is_plain || frame.hook == HOOK_TC_EGRESS || HAS(FEATURE_ESTABLISHED)) {
 			pkt->sequence = bpf_ntohl(tcp->sequence);
@@ -394,7 +394,7 @@ INLINE enum parsed parse_headers(struct frame frame, struct cpu_state *cpu)
 	__u32 offset;
 
 	pkt->flags = pkt->exemptions = pkt->is_uncacheable = pkt->is_for_tc = pkt->control = 0;
-	pkt->has_labels = false;
+	pkt->handshake = pkt->syn_history = pkt->has_labels = 0;
 	if (!frame.is_plain && is_mpls(type))
 		type = skip_labels(frame, cpu, type);
 	/* Read back, the offset is unknown to the verifier, which so walks the rest only once. */

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "weir/challenge.h"
 #include "weir/control.h"
 #include "weir/features.h"
 #include "weir/fleet.h"
@@ -38,11 +39,13 @@ enum exemption {
 	EXEMPTION_ONGOING = 1 << 3,
 };
 
+/* From EXCESS_COUNT on, the packet goes on to the other rules. */
 enum excess {
 	EXCESS_DROP,
-	EXCESS_COUNT,
 	EXCESS_REJECT,
+	EXCESS_COUNT,
 	EXCESS_MARK,
+	EXCESS_CHALLENGE,
 };
 
 /* Bits of a value in config.lists. */
@@ -307,7 +310,10 @@ struct config {
 	struct table_ref known;
 	struct table_ref fragments;
 	struct table_ref senders; /* of control traffic */
+	struct table_ref syns;	  /* of bpf/challenge/syn_memory.h */
 	__u64 known_ticks;
+	__u32 challenge_rate; /* answers a second */
+	__u32 challenge_burst;
 	__u64 paused_until_ns;	   /* for lists and bans */
 	__u32 has_runtime_entries; /* in `bans` or `allows` */
 
@@ -319,6 +325,7 @@ struct config {
 	struct rule_set without_ports;
 	struct rule_set by_tcp_flags[256];
 	struct rule_set without_window;
+	struct rule_set without_handshake;
 	struct rule_set by_fragment[2];
 	struct rule_set with_payload;
 	struct rule_set with_files;
@@ -346,6 +353,7 @@ struct config {
 	__u64 runtime_since_ns;
 	union range_page pages[INLINE_PAGES];
 
+	__u64 challenged_ports[2][PORT_COUNT / 64]; /* of challenge rules: for TCP, then UDP */
 	__u64 control_ports[PORT_COUNT / 64];
 	__u64 client_ports[PORT_COUNT / 64];
 	__u64 query_ports[PORT_COUNT / 64]; /* those that may be clients of a well-known port */

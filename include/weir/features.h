@@ -53,9 +53,12 @@
 #define FEATURE_HANDOVER   (1ull << 32) /* XDP leaves some packets to tc ingress */
 
 /* More match keys */
-#define FEATURE_TCP_FLAGS (1ull << 33)
-#define FEATURE_TTLS	  (1ull << 34)
-#define FEATURE_WINDOWS	  (1ull << 35)
+#define FEATURE_TCP_FLAGS  (1ull << 33)
+#define FEATURE_TTLS	   (1ull << 34)
+#define FEATURE_WINDOWS	   (1ull << 35)
+#define FEATURE_HANDSHAKES (1ull << 36)
+
+#define FEATURE_CHALLENGE (1ull << 37)
 
 /* Algorithms. Every program has token buckets, and fixed windows with them. */
 #define FEATURE_ALGORITHM(algorithm) (1ull << 40 << (algorithm))
@@ -64,7 +67,9 @@
 
 #define FEATURES_OF_ALGORITHMS                                                                     \
 	(FEATURE_ALGORITHM(ALGORITHM_COUNT) - FEATURE_ALGORITHM(ALGORITHM_FIXED_WINDOW + 1))
-#define FEATURES_OF_EFFECTS    (FEATURE_PACING | FEATURE_REJECT | FEATURE_MARK)
+#define FEATURES_OF_EFFECTS (FEATURE_PACING | FEATURE_REJECT | FEATURE_MARK | FEATURE_CHALLENGE)
+/* With these, a program at tc ingress follows XDP. */
+#define FEATURES_BEHIND_XDP    (FEATURE_HANDOVER | FEATURE_CHALLENGE)
 #define FEATURES_OF_EXEMPTIONS (FEATURE_REPLIES | FEATURE_ESTABLISHED | FEATURE_ONGOING)
 /* See bpf/common.bpf.c. */
 #define RARE_FEATURES                                                                              \
@@ -72,4 +77,4 @@
 	 FEATURE_HEAVY_KEYS | FEATURE_REJECT | FEATURE_MARK | FEATURE_HANDOVER |                   \
 	 FEATURE_OVER_64_RULES | FEATURE_OUTBOUND)
 #define COMMON_FEATURES (ALL_FEATURES & ~RARE_FEATURES)
-#define ALL_FEATURES	((2 * FEATURE_WINDOWS - 1) | FEATURES_OF_ALGORITHMS)
+#define ALL_FEATURES	((2 * FEATURE_CHALLENGE - 1) | FEATURES_OF_ALGORITHMS)

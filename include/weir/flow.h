@@ -25,6 +25,7 @@
 #define FLOW_LOCAL     (1u << 6)  /* a socket of this host may hold it */
 #define FLOW_HELD      (1u << 7)  /* one did, which a look-up finds until it is closed */
 #define FLOW_PEER_DONE FLOW_LOCAL /* for TCP: its FIN has come, after ours */
+#define FLOW_COOKIE    FLOW_HELD  /* for TCP: opened by a cookie, and this end is yet to send */
 #define FLOW_FACTS     0xfff0u	  /* the side and the flags */
 
 /* The tables hold this many keys for each of max-flows. */

@@ -56,6 +56,20 @@ enum charge_basis {
 	BASIS_COUNT = 1 << 2,
 };
 
+/* Which handshake a packet completes. The connection is recorded only if the packet passes. */
+enum handshake {
+	HANDSHAKE_NONE,
+	HANDSHAKE_OF_HOST,
+	HANDSHAKE_COOKIE,
+};
+
+/* Whether a challenge has dropped the same SYN before. */
+enum syn_history {
+	SYN_NEW,
+	SYN_TOO_SOON,
+	SYN_RETRANSMITTED,
+};
+
 struct packet {
 	struct tuple tuple;
 	__u32 charges[BASIS_COUNT]; /* what it costs a rule, in packets or bytes */
@@ -75,6 +89,8 @@ struct packet {
 	__u8 is_uncacheable; /* its verdict depends on more than the drop cache compares */
 	__u8 is_for_tc;	     /* XDP may drop it, but only tc may pass it */
 	__u8 control;	     /* enum control_kind, if it is within that kind's limits */
+	__u8 handshake;
+	__u8 syn_history;
 	__u8 fragment_proto; /* as every fragment names it */
 	__u8 is_orphan;	     /* of a later fragment: its first has not been seen */
 	__u8 hop_limit;

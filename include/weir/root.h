@@ -18,5 +18,5 @@ enum program_id {
 };
 
 /* In skb->tc_index: an inbound packet that is to go through the ifb device; an answer of ours. */
-#define INDEX_PACED	0x7770
-#define INDEX_REJECTION 0x7772
+#define INDEX_PACED  0x7770
+#define INDEX_ANSWER 0x7772

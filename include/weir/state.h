@@ -16,8 +16,10 @@ struct rule_counters {
 	struct counter passed;
 	struct counter limited;
 	struct counter exempt;
-	__u64 evictions; /* of keys that still had a debt */
-	__u64 untracked; /* packets that passed with no slot */
+	__u64 evictions;  /* of keys that still had a debt */
+	__u64 untracked;  /* packets that passed with no slot */
+	__u64 challenged; /* of those that were limited */
+	__u64 proven;
 };
 
 /* Packets that never reach the rules. */
@@ -102,6 +104,7 @@ struct check {
 	__u8 has_migrated;     /* its key is not left in the rule's former table */
 
 	__u64 delay_ns;	 /* from a leaky bucket */
+	__u8 needs_room; /* for a connections rule: it is refused if the key is full */
 	__u32 from_cell; /* for a connections rule: where the connection was counted, or 0 */
 	__u32 to_cell;	 /* and where it is to be counted, or 0 */
 };
@@ -132,8 +135,11 @@ struct effects {
 	__u64 delay_ns;
 	__u32 mark;
 	__u32 mark_mask;
-	__u32 paced;
-	__u32 rejected;
+	__u8 paced;
+	__u8 rejected;
+	__u8 is_challenged; /* some challenge rule has refused it */
+	__u8 challenge;	    /* enum challenge */
+	__u16 challenger;   /* the counters of that rule */
 };
 
 /* The last packet of a CPU, if that was dropped; see bpf/filter/drop_cache.h. */
@@ -175,6 +181,9 @@ struct cpu_state {
 	struct tuple quoted;  /* by an ICMP error */
 	__u32 in_maintenance; /* a packet that finds this set has interrupted that program */
 	__u8 header[64] __attribute__((aligned(8))); /* a copy, if it is not in the first buffer */
+	__u32 answers_left; /* of those that it has taken from challenge-rate */
+	struct syn_options options;
+	struct answer_buffer answer __attribute__((aligned(8)));
 	struct sample_record sample;
 	struct check checks[MAX_RULES];
 	struct rule_counters counters[COUNTER_IDS];
@@ -197,6 +206,7 @@ struct interface_info {
 	__u8 is_bond_copy; /* a copy of its bond's entry, for a member that weir is not attached to
 			    */
 	__u8 side;	   /* 1 to 255, from the index of its bond, or its own */
+	__u8 is_veth;
 	char name[16];
 };
 
@@ -275,6 +285,7 @@ struct global_state {
 	__u64 asking_ports[PORT_COUNT / 64]; /* by UDP clients that were */
 	__u64 started_ns; /* since when requests have been seen coming in; 0 in a replay */
 	__u64 unsolicited[2][PORT_COUNT]; /* see bpf/conntrack/unsolicited.h */
+	struct challenge_state challenge;
 	struct tag_filter tag_filters[TRACKER_TABLES];
 	__u32 dhcp_requests[DHCP_REQUESTS]; /* the transaction numbers that this host has sent */
 	__u32 ban_filter[BAN_FILTER_ENTRIES];

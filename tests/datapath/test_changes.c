@@ -43,24 +43,15 @@ static void change(struct simulator **simulator, const char *algorithm, const st
 static void check_stages(const char *algorithm, const struct stage *stages, size_t count)
 {
 	struct simulator *simulator = NULL;
-	uint8_t data[RIG_FRAME_BYTES];
 	uint32_t calls = 0;
 
 	rig_need_root();
 	for (const struct stage *stage = stages; stage < stages + count; stage++) {
-		struct simulated_frame frame = {data, sizeof(data), sizeof(data),
-						START_NS + stage->at_ms * NS_PER_MS, RULE_IN};
-
 		if (stage->keys)
 			change(&simulator, algorithm, stage);
 		for (const char *verdict = stage->verdicts; *verdict; verdict++) {
-			struct error err;
-			bool passed;
-
-			rig_frame(data, 7, calls++);
-			if (simulator_judge(simulator, &frame, &passed, &err))
-				fail_msg("%s", err.text);
-			if (passed != (*verdict == '+'))
+			if (rig_passes(simulator, 7, calls++,
+				       START_NS + stage->at_ms * NS_PER_MS) != (*verdict == '+'))
 				fail_msg("%s: packet %td of stage %td", algorithm,
 					 verdict - stage->verdicts, stage - stages);
 		}
@@ -145,7 +136,8 @@ static void connections_stay_counted(void **state)
 		{2200, "limit: 3, max-sources: 5000", "-"},
 		{2200, "limit: 3, max-sources: 5000" OVERRIDE("limit: 5"), "++-"},
 		{2200, "limit: 4", "-"},
-		{4300, NULL, "+-"},
+		{4300, NULL, "-"},
+		{3600000, NULL, "++++-"},
 	};
 
 	check_stages("algorithm: connections", stages, ARRAY_SIZE(stages));

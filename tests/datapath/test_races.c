@@ -104,7 +104,7 @@ static const struct promise slow_promises[] = {
 	{"algorithm: sliding-log, rate: 3/day", 3, HOUR_MS},
 	{"algorithm: leaky-bucket, rate: 1/day", 1, HOUR_MS},
 	{"warm-up: 1h, rate: 3/day", 1, HOUR_MS},
-	{"algorithm: connections, limit: 3", 3, 3000},
+	{"algorithm: connections, limit: 3", 3, HOUR_MS},
 };
 
 static void open_promise(struct rig *rig, const struct promise *promise, const char *more,
@@ -152,7 +152,7 @@ static void every_algorithm_keeps_its_promise_on_one_hot_word(void **state)
 		{"algorithm: sliding-log, rate: 100/2ms", 100, 2},
 		{"algorithm: leaky-bucket, max-delay: 1ms, rate: 100k/s", 1101, 10},
 		{"warm-up: 1h, rate: 100k/s", 350, 10},
-		{"algorithm: connections, limit: 10000", 10000, 3000},
+		{"algorithm: connections, limit: 10000", 10000, HOUR_MS},
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(promises); i++) {

@@ -34,7 +34,7 @@
 
 static const char usage[] =
 	"usage: flood --interface NAME --mac ADDRESS --from ADDRESS --to ADDRESS [OPTION...]\n"
-	"  --proto udp|syn  what to send (udp)\n"
+	"  --proto NAME     udp, syn, ack or dns (udp)\n"
 	"  --port N         the destination port (9); the source port changes with each packet\n"
 	"  --sources N      how many addresses to send from, counting up from --from (1)\n"
 	"  --repeat N       packets from one source before the next (1)\n"
@@ -44,6 +44,20 @@ static const char usage[] =
 	"  --seconds N      the longest that they send (10); SIGTERM ends them sooner";
 
 static atomic_bool stopping;
+
+enum kind {
+	KIND_UDP,
+	KIND_SYN,
+	KIND_ACK,
+	KIND_DNS,
+	KIND_COUNT
+};
+
+static const char *const kind_names[KIND_COUNT] = {"udp", "syn", "ack", "dns"};
+
+/* A query for the address of "a.test". */
+static const uint8_t query[] = {0, 1,	0, 0,	0,   1,	  0,   0, 0, 0, 0, 0,
+				1, 'a', 4, 't', 'e', 's', 't', 0, 0, 1, 0, 1};
 
 struct plan {
 	struct sockaddr_ll link;
@@ -56,14 +70,17 @@ struct plan {
 	uint32_t count;
 	uint32_t rate;
 	uint32_t seconds;
-	bool syn;
+	enum kind kind;
 };
 
 struct packet {
 	struct iphdr ip;
 	union {
 		struct tcphdr tcp;
-		struct udphdr udp;
+		struct {
+			struct udphdr udp;
+			uint8_t query[sizeof(query)];
+		};
 	};
 };
 
@@ -95,39 +112,48 @@ static uint16_t checksum(const void *data, size_t size, uint32_t sum)
 	return htons((uint16_t)~sum);
 }
 
-static void build_packet(struct packet *packet, const struct plan *plan, uint32_t number)
+/* Returns its size. */
+static size_t build_packet(struct packet *packet, const struct plan *plan, uint32_t number)
 {
 	uint32_t from = plan->from + number / plan->repeat % plan->sources;
 	uint16_t source_port = htons((uint16_t)(1024 + number % 64000));
+	bool is_tcp = plan->kind == KIND_SYN || plan->kind == KIND_ACK;
+	size_t size =
+		plan->kind == KIND_DNS ? sizeof(*packet) : sizeof(packet->ip) + sizeof(packet->tcp);
 
 	memset(packet, 0, sizeof(*packet));
 	packet->ip = (struct iphdr){
 		.version = 4,
 		.ihl = 5,
-		.tot_len = htons(sizeof(*packet)),
+		.tot_len = htons((uint16_t)size),
 		.ttl = 64,
-		.protocol = plan->syn ? IPPROTO_TCP : IPPROTO_UDP,
+		.protocol = is_tcp ? IPPROTO_TCP : IPPROTO_UDP,
 		.saddr = htonl(from),
 		.daddr = htonl(plan->to),
 	};
 	packet->ip.check = checksum(&packet->ip, sizeof(packet->ip), 0);
 
-	if (!plan->syn) {
+	if (!is_tcp) {
 		packet->udp.source = source_port;
 		packet->udp.dest = htons((uint16_t)plan->port);
-		packet->udp.len = htons(sizeof(*packet) - sizeof(packet->ip));
-		return;
+		packet->udp.len = htons((uint16_t)(size - sizeof(packet->ip)));
+		if (plan->kind == KIND_DNS)
+			memcpy(packet->query, query, sizeof(query));
+		return size;
 	}
 	packet->tcp.source = source_port;
 	packet->tcp.dest = htons((uint16_t)plan->port);
 	packet->tcp.seq = htonl(number);
 	packet->tcp.doff = 5;
-	packet->tcp.syn = 1;
+	packet->tcp.syn = plan->kind == KIND_SYN;
+	packet->tcp.ack = plan->kind == KIND_ACK;
+	packet->tcp.ack_seq = packet->tcp.ack ? number * 2654435761u : 0;
 	packet->tcp.window = htons(65535);
 	packet->tcp.check =
 		checksum(&packet->tcp, sizeof(packet->tcp),
 			 (from >> 16) + (from & 0xffff) + (plan->to >> 16) + (plan->to & 0xffff) +
 				 IPPROTO_TCP + (uint32_t)sizeof(packet->tcp));
+	return size;
 }
 
 /* Keeps this thread on one of the cores that it may use. */
@@ -157,8 +183,7 @@ static uint32_t send_batch(int fd, const struct plan *plan, uint32_t first, uint
 	int sent;
 
 	for (uint32_t i = 0; i < count; i++) {
-		build_packet(&packets[i], plan, first + i);
-		parts[i] = (struct iovec){&packets[i], sizeof(packets[i])};
+		parts[i] = (struct iovec){&packets[i], build_packet(&packets[i], plan, first + i)};
 		messages[i].msg_hdr = (struct msghdr){
 			.msg_name = &link,
 			.msg_namelen = sizeof(link),
@@ -231,6 +256,14 @@ static uint32_t parse_address(const char *text)
 	return ntohl(address.s_addr);
 }
 
+static enum kind parse_kind(const char *text)
+{
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+		if (!strcmp(text, kind_names[kind]))
+			return kind;
+	errx(2, "\"%s\" is not udp, syn, ack or dns", text);
+}
+
 static void parse_option(struct plan *plan, int option, const char *text)
 {
 	switch (option) {
@@ -253,9 +286,7 @@ static void parse_option(struct plan *plan, int option, const char *text)
 			errx(2, "%s is not a test address: use one in 198.18.0.0/15", text);
 		break;
 	case 'P':
-		plan->syn = !strcmp(text, "syn");
-		if (!plan->syn && strcmp(text, "udp") != 0)
-			errx(2, "\"%s\" is neither udp nor syn", text);
+		plan->kind = parse_kind(text);
 		break;
 	case 'p':
 		plan->port = parse_number(text, UINT16_MAX);

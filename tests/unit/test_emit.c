@@ -132,7 +132,8 @@ static void yaml_shows_defaults_as_comments(void **state)
 	AUTO_POLICY policy = policy_of_rule("per: total, rate: 16 Mbit");
 	AUTO_FREE char *yaml = policy_to_yaml(&policy);
 
-	assert_string_equal(yaml, "# by default mode: auto, max-flows: 100000, known-for: 1day\n"
+	assert_string_equal(yaml, "# by default mode: auto, max-flows: 100000, known-for: 1day, "
+				  "challenge-rate: 500000/s\n"
 				  "rules:\n"
 				  "  - name: r\n"
 				  "    rate: 16mbit\n"

@@ -73,6 +73,10 @@ static void print_rules(const json_t *rules)
 	json_array_foreach(rules, i, rule) {
 		const json_t *table = json_object_get(rule, "table");
 
+		if (number_at(rule, "challenged"))
+			printf("%s: %s challenged, %s proven\n", text_at(rule, "name"),
+			       figure_count(number_at(rule, "challenged")).text,
+			       figure_count(number_at(rule, "proven")).text);
 		if (number_at(table, "evictions") || number_at(table, "untracked"))
 			printf("%s: table pressure: %s keys evicted, %s packets untracked\n",
 			       text_at(rule, "name"),
@@ -262,6 +266,29 @@ static void print_tracker(const json_t *tracker)
 	grid_print(&grid);
 }
 
+static void print_proofs(const json_t *proofs)
+{
+	struct grid grid = {.alignments = "llll"};
+	const json_t *row;
+	size_t i;
+
+	if (!json_array_size(proofs))
+		return;
+	putchar('\n');
+	grid_add_all(&grid, (const char *[]){"CHALLENGED PORT", "ADDRESS", "PROOF", "WHY", NULL});
+	json_array_foreach(proofs, i, row) {
+		if (number_at(row, "port"))
+			grid_add(&grid, "%s/%u", text_at(row, "proto"),
+				 (unsigned int)number_at(row, "port"));
+		else
+			grid_add(&grid, "other %s", text_at(row, "proto"));
+		grid_add(&grid, "%s", *text_at(row, "address") ? text_at(row, "address") : "-");
+		grid_add(&grid, "%s", text_at(row, "proof"));
+		grid_add(&grid, "%s", text_at(row, "why"));
+	}
+	grid_print(&grid);
+}
+
 void print_status(const json_t *report)
 {
 	struct grid grid = {.alignments = "lll"};
@@ -284,6 +311,7 @@ void print_status(const json_t *report)
 	print_queues(json_object_get(report, "queues"));
 	putchar('\n');
 	print_counters(report);
+	print_proofs(json_object_get(report, "challenges"));
 	print_tracker(json_object_get(report, "tracker"));
 	print_fleet(json_object_get(report, "fleet"));
 	print_live(report);

@@ -10,6 +10,7 @@
 #include "cli/inputs.h"
 #include "cli/print.h"
 #include "daemon/report.h"
+#include "datapath/challenge/proofs.h"
 #include "datapath/simulator.h"
 
 struct replay {
@@ -75,16 +76,19 @@ static void print_effects(struct effects effects)
 		printf(" mark=0x%x", effects.mark);
 	if (effects.rejected)
 		printf(" reject");
+	if (effects.challenge)
+		printf(" challenge=%s", proof_name(effects.challenge));
 }
 
 static void keep_effects(struct replay *replay, uint64_t number, struct effects effects)
 {
-	if (effects.paced || effects.mark_mask || effects.rejected)
-		json_array_append_new(replay->effects,
-				      json_pack("{sI sI sI sb}", "packet", (json_int_t)number,
-						"delay_ns", (json_int_t)effects.delay_ns, "mark",
-						(json_int_t)effects.mark, "reject",
-						effects.rejected != 0));
+	if (effects.paced || effects.mark_mask || effects.rejected || effects.challenge)
+		json_array_append_new(
+			replay->effects,
+			json_pack("{sI sI sI sb ss?}", "packet", (json_int_t)number, "delay_ns",
+				  (json_int_t)effects.delay_ns, "mark", (json_int_t)effects.mark,
+				  "reject", effects.rejected != 0, "challenge",
+				  effects.challenge ? proof_name(effects.challenge) : NULL));
 }
 
 static int judge_packet(struct replay *replay, const struct capture_packet *packet,

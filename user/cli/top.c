@@ -38,8 +38,8 @@ static json_t *named(const json_t *rules, const char *name)
 static double rate_of(const json_t *now, const json_t *before, const char *group, const char *key,
 		      double seconds)
 {
-	uint64_t count = number_at(json_object_get(now, group), key);
-	uint64_t earlier = number_at(json_object_get(before, group), key);
+	uint64_t count = number_at(group ? json_object_get(now, group) : now, key);
+	uint64_t earlier = number_at(group ? json_object_get(before, group) : before, key);
 
 	count -= earlier <= count ? earlier : 0;
 	return seconds > 0 ? round(100 * (double)count / seconds) / 100 : 0;
@@ -50,11 +50,13 @@ static json_t *rule_rates(const json_t *now, const json_t *before, double second
 	double passed = rate_of(now, before, "passed", "packets", seconds);
 	double limited = rate_of(now, before, "limited", "packets", seconds);
 
-	return json_pack("{ss ss sf sf sf sf sf sO}", "name", text_at(now, "name"), "limit",
+	return json_pack("{ss ss sf sf sf sf sf sf sf sO}", "name", text_at(now, "name"), "limit",
 			 text_at(now, "limit"), "pps", passed + limited, "passed_pps", passed,
 			 "limited_pps", limited, "bps",
 			 8 * (rate_of(now, before, "passed", "bytes", seconds) +
 			      rate_of(now, before, "limited", "bytes", seconds)),
+			 "challenged_pps", rate_of(now, before, NULL, "challenged", seconds),
+			 "proven_per_second", rate_of(now, before, NULL, "proven", seconds),
 			 "evictions_per_second",
 			 rate_of(now, before, "table", "evictions", seconds), "table",
 			 json_object_get(now, "table"));

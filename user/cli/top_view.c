@@ -159,6 +159,15 @@ static void put_table(struct canvas *canvas, const json_t *rule)
 		canvas_put(canvas, STYLE_FAINT, "%7s  ", "-");
 }
 
+static void put_challenges(struct canvas *canvas, const json_t *rule, int width)
+{
+	AUTO_FREE char *text = memory_format("%s/s proven, %s/s challenged",
+					     figure_rate(real_at(rule, "proven_per_second")).text,
+					     figure_rate(real_at(rule, "challenged_pps")).text);
+
+	canvas_put(canvas, STYLE_PLAIN, "%-*s", width, text);
+}
+
 /* Where not all fit, those that are lightest by the present order go. */
 static void keep_heaviest(json_t *rules, size_t room, const char *key)
 {
@@ -190,8 +199,12 @@ static void draw_rules(const struct top *top, struct canvas *canvas, json_t *rul
 	json_array_foreach(rules, i, rule) {
 		put_row(canvas, width, text_at(rule, "name"), rule);
 		put_table(canvas, rule);
-		put_history(canvas, json_object_get(top->history, text_at(rule, "name")),
-			    (size_t)history);
+		/* While a rule challenges, that takes the place of its history. */
+		if (real_at(rule, "challenged_pps") || real_at(rule, "proven_per_second"))
+			put_challenges(canvas, rule, history);
+		else
+			put_history(canvas, json_object_get(top->history, text_at(rule, "name")),
+				    (size_t)history);
 		if (has_limits)
 			canvas_put(canvas, STYLE_FAINT, " %s", text_at(rule, "limit"));
 		canvas_next_row(canvas);

@@ -71,10 +71,6 @@ static json_t *rule_json(const struct rule *rule, const struct rule_outlook *out
 {
 	json_t *json = json_pack("{ss}", "name", rule->name), *needs = json_array();
 	AUTO_FREE char *description = rule_describe_limit(rule);
-	static const char *const actions[] = {[ACTION_DROP] = "drop",
-					      [ACTION_COUNT] = "count",
-					      [ACTION_REJECT] = "reject",
-					      [ACTION_MARK] = "mark"};
 
 	for (size_t bit = 0; bit < ARRAY_SIZE(option_names); bit++)
 		if (outlook->lacks & 1u << bit)
@@ -84,7 +80,7 @@ static json_t *rule_json(const struct rule *rule, const struct rule_outlook *out
 					       unit_of(rule), "state", state_names[outlook->state],
 					       "description", json_text(description), "direction",
 					       rule->direction == RULE_IN ? "in" : "out", "action",
-					       actions[rule->action], "total", !rule->per, "fleet",
+					       rule_action_name(rule), "total", !rule->per, "fleet",
 					       rule->scope == SCOPE_FLEET, "needs", needs,
 					       "override", override_json(outlook->override), "file",
 					       text_or_null(outlook->file), "paused_for",

@@ -52,6 +52,9 @@ static const struct metric metrics[] = {
 	 OF_RULES("exempt.packets")},
 	{"rule_exempt_bytes_total", "Passed bytes that an exemption spared.",
 	 OF_RULES("exempt.bytes")},
+	{"rule_challenged_total", "Limited packets whose sender was given a way to prove itself.",
+	 OF_RULES("challenged")},
+	{"rule_proven_total", "Senders that have met a challenge.", OF_RULES("proven")},
 	{"other_packets_total", "Packets that never reached the rules.", OF_OTHER("packets")},
 	{"other_bytes_total", "Bytes that never reached the rules.", OF_OTHER("bytes")},
 

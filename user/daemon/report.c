@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "datapath/attach/owner.h"
+#include "datapath/challenge/proofs.h"
 #include "datapath/inspect/tracker.h"
 #include "datapath/maps/bans.h"
 #include "datapath/pacing/pacing.h"
@@ -26,13 +27,15 @@ static json_t *rule_json(const struct datapath *datapath, size_t position)
 	struct rule_counters counters = datapath_rule_counters(datapath, position);
 	struct table_usage usage = datapath_rule_usage(datapath, position);
 
-	return json_pack(
-		"{ss so so so so s{sI sI sI sI}}", "name", datapath_rule_name(datapath, position),
-		"limit", json_text(datapath_rule_limit(datapath, position)), "passed",
-		counter_json(counters.passed), "limited", counter_json(counters.limited), "exempt",
-		counter_json(counters.exempt), "table", "slots", (json_int_t)usage.slots, "used",
-		(json_int_t)usage.used, "evictions", (json_int_t)counters.evictions, "untracked",
-		(json_int_t)counters.untracked);
+	return json_pack("{ss so so so so sI sI s{sI sI sI sI}}", "name",
+			 datapath_rule_name(datapath, position), "limit",
+			 json_text(datapath_rule_limit(datapath, position)), "passed",
+			 counter_json(counters.passed), "limited", counter_json(counters.limited),
+			 "exempt", counter_json(counters.exempt), "challenged",
+			 (json_int_t)counters.challenged, "proven", (json_int_t)counters.proven,
+			 "table", "slots", (json_int_t)usage.slots, "used", (json_int_t)usage.used,
+			 "evictions", (json_int_t)counters.evictions, "untracked",
+			 (json_int_t)counters.untracked);
 }
 
 json_t *report_counters(const struct datapath *datapath)
@@ -47,7 +50,7 @@ json_t *report_counters(const struct datapath *datapath)
 	return json_pack("{soso}", "rules", rules, "other", other);
 }
 
-json_t *report_tracker(const struct datapath *datapath)
+static json_t *tracker_json(const struct datapath *datapath)
 {
 	static const char *const names[] = {[TRACKER_FLOWS] = "flows", [TRACKER_KNOWN] = "known"};
 	json_t *tables = json_object();
@@ -63,6 +66,25 @@ json_t *report_tracker(const struct datapath *datapath)
 						      (json_int_t)usage.evictions));
 	}
 	return tables;
+}
+
+static json_t *proofs_json(const struct datapath *datapath)
+{
+	port_proof_list rows = proofs_list(datapath);
+	json_t *proofs = json_array();
+
+	for (size_t i = 0; i < rows.count; i++) {
+		const struct port_proof *row = &rows.items[i];
+
+		json_array_append_new(
+			proofs,
+			json_pack("{ss ss? so ss ss}", "proto", row->is_udp ? "udp" : "tcp",
+				  "address", row->port ? prefix_format(&row->address).text : NULL,
+				  "port", row->port ? json_integer(row->port) : json_null(),
+				  "proof", proof_name(row->proof), "why", row->why));
+	}
+	free(rows.items);
+	return proofs;
 }
 
 static json_t *queues_json(const struct hooks *hooks)
@@ -123,9 +145,10 @@ json_t *report_status(const struct datapath *datapath, const char *instance)
 				      json_pack("{soso}", "name",
 						json_text(hooks->skipped.items[i].name), "reason",
 						json_text(hooks->skipped.items[i].reason)));
-	status = json_pack("{ss sn so so so so}", "instance", instance, "controller", "interfaces",
-			   interfaces, "skipped", skipped, "queues", queues_json(hooks), "tracker",
-			   report_tracker(datapath));
+	status = json_pack("{ss sn so so so so so}", "instance", instance, "controller",
+			   "interfaces", interfaces, "skipped", skipped, "queues",
+			   queues_json(hooks), "tracker", tracker_json(datapath), "challenges",
+			   proofs_json(datapath));
 	json_object_update_new(status, report_counters(datapath));
 	return status;
 }

@@ -31,6 +31,3 @@ json_t *report_deadline(const struct history *history);
 
 json_t *report_lines(const string_list *lines);
 json_t *report_lists(const list_set *lists);
-
-/* {flows, known}, each {capacity, used, evictions}; only those that the policy has a use for. */
-json_t *report_tracker(const struct datapath *datapath);

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "datapath/attach/owner.h"
+#include "datapath/challenge/cookies.h"
 #include "datapath/compile/compile.h"
 #include "datapath/compile/features.h"
 
@@ -342,7 +343,9 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 
 	if ((code = tables_install(maps, &work->tables, err)) ||
 	    (code = range_map_install(maps, &work->range_map, err)) ||
-	    (code = install_hashes(maps, work->config, err)))
+	    (code = install_hashes(maps, work->config, err)) ||
+	    (work->config->features & FEATURE_CHALLENGE &&
+	     (code = cookies_maintain(datapath, err))))
 		return code;
 	if (adopted || features & ~datapath->programs.features) {
 		if ((code = use_features(datapath, work->policy, features, err)))
@@ -466,6 +469,8 @@ int datapath_maintain(struct datapath *datapath, struct error *err)
 			return datapath_apply(datapath, &datapath->policy, &datapath->runtime, err);
 	if (datapath->has_unused_tables)
 		release_unused(datapath);
+	if (config->features & FEATURE_CHALLENGE && (code = cookies_maintain(datapath, err)))
+		return code;
 	if (now.boot_ns - datapath->ports_checked_ns > PORT_CHECK_PERIOD_NS) {
 		ports_release_held(datapath->maps.global, config);
 		datapath->ports_checked_ns = now.boot_ns;

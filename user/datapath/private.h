@@ -2,6 +2,7 @@
 #pragma once
 
 #include "datapath/attach/hooks.h"
+#include "datapath/challenge/firewall.h"
 #include "datapath/compile/limit.h"
 #include "datapath/datapath.h"
 #include "datapath/maps/bans.h"
@@ -31,6 +32,8 @@ struct datapath {
 	flow_list imported;	       /* known sources, until there is a table for them */
 	earned_ban_list restored_bans; /* until there is a map for them */
 
+	uint64_t cookie_epoch; /* in which a secret was last drawn */
+	struct firewall_memory firewall;
 	bool has_own_flows;
 	struct ring_buffer *events;
 	struct event_reading *event_reading;

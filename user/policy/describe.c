@@ -13,6 +13,11 @@ char *rule_describe_rate(const struct rule *rule, const struct rate *rate, uint6
 	return rule_ops(rule)->describe(&(struct allowance){*rate, burst, rule});
 }
 
+const char *rule_action_name(const struct rule *rule)
+{
+	return word_name(keys_find(&rule_keys, "action")->words, rule->action);
+}
+
 /* "per source, port and interface". */
 static void describe_per(unsigned int per, char *text, size_t size)
 {
@@ -36,8 +41,8 @@ char *rule_describe_limit(const struct rule *rule)
 	char overrides[40] = "", bans[128] = "", action[128] = "", per[64];
 
 	describe_per(rule->per, per, sizeof(per));
-	if (rule->action == ACTION_REJECT)
-		snprintf(action, sizeof(action), ", reject");
+	if (rule->action == ACTION_REJECT || rule->action == ACTION_CHALLENGE)
+		snprintf(action, sizeof(action), ", %s", rule_action_name(rule));
 	if (rule->action == ACTION_MARK)
 		snprintf(action, sizeof(action), ", mark %s", rule_format_mark(rule).text);
 	if (count)

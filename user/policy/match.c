@@ -50,6 +50,7 @@ const char *rule_key_against_proto(const struct rule *rule, unsigned int proto)
 		{"port", rule->ports.count && !ports_have_proto(&rule->ports, proto)},
 		{"source-port", rule->source_ports.count && !proto_has_ports(proto)},
 		{"syn", rule->syn && !is_tcp},
+		{"handshake", rule->handshake && !is_tcp},
 		{"tcp-flags", rule->tcp_flags && !is_tcp},
 		{"tcp-window", rule->tcp_windows.count && !is_tcp},
 		{"algorithm", rule->algorithm == ALGORITHM_CONNECTIONS && !is_tcp},
@@ -77,7 +78,7 @@ bool rule_takes_tcp_flags(const struct rule *rule, unsigned int flags)
 bool rule_needs_first_fragment(const struct rule *rule)
 {
 	/* These keys match no later fragment, in whatever order it comes. */
-	if (rule->syn || rule->payload.size || rule->tcp_windows.count)
+	if (rule->syn || rule->handshake || rule->payload.size || rule->tcp_windows.count)
 		return false;
 	return rule->ports.count || rule->source_ports.count || rule->tcp_flags ||
 	       rule->icmp_types.count || rule->per & (PER_PORT | PER_SOURCE_PORT);

@@ -74,6 +74,7 @@ enum rule_action {
 	ACTION_COUNT,
 	ACTION_REJECT,
 	ACTION_MARK,
+	ACTION_CHALLENGE,
 };
 
 enum rule_scope {
@@ -177,6 +178,7 @@ struct rule {
 	port_list ports;
 	range_list source_ports;
 	bool syn;
+	bool handshake;
 	unsigned int tcp_flags;
 	range_list tcp_windows;
 	range_list ttls;
@@ -245,6 +247,7 @@ struct policy {
 	VECTOR(struct tied_list) tied_deny_files;
 	uint32_t max_flows;
 	uint64_t known_for_ns;
+	struct rate challenge_rate;
 	struct listen_address metrics;
 	struct redis_settings *redis; /* NULL if the policy names none */
 	VECTOR(struct rule) rules;
@@ -288,4 +291,5 @@ char *rule_describe_limit(const struct rule *rule);
 /* Lists the rule keys with their values and defaults, for --help. */
 void rule_print_keys(FILE *out);
 
+const char *rule_action_name(const struct rule *rule);
 const char *attach_mode_name(enum attach_mode mode);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "policy/challenge.h"
 #include "policy/rule.h"
 #include "policy/tied.h"
 #include "policy/values.h"
@@ -146,7 +147,7 @@ static const struct key keys[] = {
 		.offset = FIELD(max_flows),
 		.least = 1,
 		.most = POLICY_MAX_KEYS,
-		.help = "flows that exemptions remember",
+		.help = "open flows that exemptions have room for",
 		.default_text = "100000",
 	},
 	{
@@ -157,6 +158,14 @@ static const struct key keys[] = {
 		.most = KNOWN_MAX_NS,
 		.help = "how long a source that connected stays known",
 		.default_text = "24h",
+	},
+	{
+		.name = "challenge-rate",
+		.type = &value_challenge_rate,
+		.offset = FIELD(challenge_rate),
+		.help = "the most answers that challenges send",
+		.default_text = "500k/s",
+
 	},
 	{
 		.name = "metrics",

@@ -189,6 +189,23 @@ int reach_check_tcp_window(const struct rule *rule, struct error *err)
 	return rule->tcp_windows.count ? check_tcp_only(rule, err) : 0;
 }
 
+int reach_check_handshake(const struct rule *rule, struct error *err)
+{
+	const unsigned int never = TH_SYN | TH_RST | TH_ACK << TCP_FLAGS_CLEAR_SHIFT;
+
+	if (!rule->handshake)
+		return 0;
+	if (rule->direction != RULE_IN)
+		return error_set(err, -EINVAL,
+				 "it is for clients' connections, and this rule has direction: "
+				 "out; count this host's own by syn: true");
+	if (rule->syn || rule->tcp_flags & never)
+		return error_set(err, -EINVAL,
+				 "an ACK completes a handshake, and %s leaves that out" NEVER,
+				 rule->syn ? "syn" : "tcp-flags");
+	return check_tcp_only(rule, err);
+}
+
 int reach_check_ttl(const struct rule *rule, struct error *err)
 {
 	return rule->ttls.count ? check_not_connections(rule, err) : 0;

@@ -9,6 +9,7 @@ int reach_check_except_port(const struct rule *rule, struct error *err);
 int reach_check_except_proto(const struct rule *rule, struct error *err);
 int reach_check_tcp_flags(const struct rule *rule, struct error *err);
 int reach_check_tcp_window(const struct rule *rule, struct error *err);
+int reach_check_handshake(const struct rule *rule, struct error *err);
 int reach_check_ttl(const struct rule *rule, struct error *err);
 int reach_check_syn(const struct rule *rule, struct error *err);
 int reach_check_to(const struct rule *rule, struct error *err);

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "policy/algorithm.h"
+#include "policy/challenge.h"
 #include "policy/keys.h"
 #include "policy/override.h"
 #include "policy/reach.h"
@@ -25,6 +26,10 @@ static int check_burst(const struct rule *rule, struct error *err)
 
 static int check_exempt(const struct rule *rule, struct error *err)
 {
+	if (rule->handshake && rule->exempt & EXEMPT_ESTABLISHED)
+		return error_set(err, -EINVAL,
+				 "every handshake is established as it completes, so the rule "
+				 "would limit nothing; known spares returning clients");
 	if (rule->direction == RULE_IN || !rule->exempt)
 		return 0;
 	return error_set(err, -EINVAL,
@@ -45,6 +50,7 @@ static const struct {
 	{"tcp-flags", reach_check_tcp_flags},
 	{"tcp-window", reach_check_tcp_window},
 	{"ttl", reach_check_ttl},
+	{"handshake", reach_check_handshake},
 	{"port", reach_check_port},
 	{"source-port", reach_check_source_port},
 	{"syn", reach_check_syn},
@@ -65,6 +71,7 @@ static const struct {
 	{"except-proto", reach_check_some_proto},
 	{"exempt", algorithm_check_exempt},
 	{"scope", algorithm_check_scope},
+	{"action", challenge_check},
 };
 
 static int settle(struct rule *rule, const struct key_lines *lines, struct fault *fault)

@@ -84,6 +84,9 @@ const char *without_culprit(const void *owner)
 		return "with direction: out, since bans are for inbound sources";
 	if (rule->per != PER_SOURCE)
 		return "without per: source, which tells whom to ban";
+	if (rule->action == ACTION_CHALLENGE)
+		return "with action: challenge, whose excess may be forged; ban in a rule with "
+		       "handshake: true";
 	if (rule->action == ACTION_MARK)
 		return "with action: mark, which refuses nothing";
 	return rule->action == ACTION_COUNT ? "with action: count, which refuses nothing" : NULL;

@@ -26,11 +26,8 @@ static const struct word per_words[] = {
 static const struct word algorithms[] = {ALGORITHMS(ALGORITHM_WORD){0}};
 
 static const struct word actions[] = {
-	{"drop", ACTION_DROP},
-	{"count", ACTION_COUNT},
-	{"reject", ACTION_REJECT},
-	{"mark", ACTION_MARK},
-	{0},
+	{"drop", ACTION_DROP}, {"count", ACTION_COUNT},		{"reject", ACTION_REJECT},
+	{"mark", ACTION_MARK}, {"challenge", ACTION_CHALLENGE}, {0},
 };
 
 static const struct word ban_scopes[] = {{"rule", BAN_RULE}, {"all", BAN_ALL}, {0}};
@@ -118,6 +115,14 @@ static const struct key keys[] = {
 		.type = &value_boolean,
 		.offset = FIELD(syn),
 		.help = "true: only TCP SYN without ACK",
+		.default_text = "false",
+		.pointless = without_packets,
+	},
+	{
+		.name = "handshake",
+		.type = &value_boolean,
+		.offset = FIELD(handshake),
+		.help = "true: only the packet that completes a TCP handshake",
 		.default_text = "false",
 		.pointless = without_packets,
 	},
@@ -348,7 +353,7 @@ static const struct key keys[] = {
 		.type = &value_choice,
 		.offset = FIELD(action),
 		.words = actions,
-		.help = "drop, reject, mark, or count for a dry run",
+		.help = "drop, reject, challenge, mark, or count for a dry run",
 		.default_text = "drop",
 	},
 	{

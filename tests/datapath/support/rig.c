@@ -45,7 +45,9 @@ void rig_open(struct rig *rig, const char *policy, uint64_t features)
 	/* Without the handover, XDP judges every packet itself. */
 	features = (features | rig->datapath->config->features) & ~FEATURE_HANDOVER;
 	programs = programs_for(&rig->datapath->maps, features);
-	if ((rig->program_fd = programs_get(&programs, PROGRAM_XDP, &err)) < 0)
+	if ((rig->program_fd = programs_get(&programs, PROGRAM_XDP, &err)) < 0 ||
+	    (features & FEATURE_CONNECTIONS &&
+	     (rig->egress_fd = programs_get(&programs, PROGRAM_EGRESS, &err)) < 0))
 		fail_msg("%s", err.text);
 }
 
@@ -60,33 +62,66 @@ void rig_frame(uint8_t frame[RIG_FRAME_BYTES], uint32_t source, uint32_t call)
 	memcpy(frame + 26, addresses, sizeof(addresses));
 }
 
-bool rig_passes(struct simulator *simulator, uint32_t source, uint32_t call, uint64_t now_ns)
+/* Makes the host's answer to a SYN, and turns the SYN into the ACK of that. */
+static void go_on_with_handshake(uint8_t frame[RIG_FRAME_BYTES], uint8_t syn_ack[RIG_FRAME_BYTES])
 {
-	uint8_t data[RIG_FRAME_BYTES];
-	struct simulated_frame frame = {data, sizeof(data), sizeof(data), now_ns, RULE_IN};
+	memcpy(syn_ack, frame, RIG_FRAME_BYTES);
+	memcpy(syn_ack + 26, frame + 30, 4);
+	memcpy(syn_ack + 30, frame + 26, 4);
+	memcpy(syn_ack + 34, frame + 36, 2);
+	memcpy(syn_ack + 36, frame + 34, 2);
+	syn_ack[47] = TH_SYN | TH_ACK;
+	frame[45] = 1;
+	frame[47] = TH_ACK;
+}
+
+static bool simulate(struct simulator *simulator, const uint8_t *data, uint64_t now_ns,
+		     enum rule_direction direction)
+{
+	struct simulated_frame frame = {data, RIG_FRAME_BYTES, RIG_FRAME_BYTES, now_ns, direction};
 	struct error err;
 	bool passed;
 
-	rig_frame(data, source, call);
 	if (simulator_judge(simulator, &frame, &passed, &err))
 		fail_msg("%s", err.text);
 	return passed;
 }
 
+bool rig_passes(struct simulator *simulator, uint32_t source, uint32_t call, uint64_t now_ns)
+{
+	uint8_t frame[RIG_FRAME_BYTES], syn_ack[RIG_FRAME_BYTES];
+
+	rig_frame(frame, source, call);
+	if (simulator_datapath(simulator)->config->features & FEATURE_CONNECTIONS) {
+		go_on_with_handshake(frame, syn_ack);
+		simulate(simulator, syn_ack, now_ns, RULE_OUT);
+	}
+	return simulate(simulator, frame, now_ns, RULE_IN);
+}
+
+static uint32_t run_once(int fd, const uint8_t *frame)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = RIG_FRAME_BYTES);
+
+	if (bpf_prog_test_run_opts(fd, &run))
+		abort();
+	return run.retval;
+}
+
 static void *send_packets(void *data)
 {
-	uint8_t frame[RIG_FRAME_BYTES];
+	uint8_t frame[RIG_FRAME_BYTES], syn_ack[RIG_FRAME_BYTES];
 	struct rig *rig = data;
 
 	for (uint32_t i = 0; !__atomic_load_n(&rig->stopping, __ATOMIC_RELAXED); i++) {
-		LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame,
-			    .data_size_in = sizeof(frame));
-
 		rig_frame(frame, i % rig->sources,
 			  __atomic_add_fetch(&rig->calls, 1, __ATOMIC_RELAXED));
-		if (bpf_prog_test_run_opts(rig->program_fd, &run))
-			abort();
-		__atomic_add_fetch(&rig->passed, run.retval == XDP_PASS, __ATOMIC_RELAXED);
+		if (rig->egress_fd) {
+			go_on_with_handshake(frame, syn_ack);
+			run_once(rig->egress_fd, syn_ack);
+		}
+		__atomic_add_fetch(&rig->passed, run_once(rig->program_fd, frame) == XDP_PASS,
+				   __ATOMIC_RELAXED);
 		__atomic_add_fetch(&rig->sent, 1, __ATOMIC_RELAXED);
 	}
 	return NULL;
@@ -113,4 +148,6 @@ void rig_stop(struct rig *rig)
 	for (size_t i = 0; i < ARRAY_SIZE(rig->threads); i++)
 		pthread_join(rig->threads[i], NULL);
 	close(rig->program_fd);
+	if (rig->egress_fd)
+		close(rig->egress_fd);
 }

@@ -103,6 +103,10 @@ class Host:
         """What `ip link` knows of a device."""
         return json.loads(self.run(f"ip -json -details link show dev {name}"))[0]
 
+    def sent_frames(self, name):
+        return json.loads(self.run(f"ip -json -stats link show dev {name}"))[0]["stats64"]["tx"][
+            "packets"]
+
     def xdp_program(self, device):
         """The id of the XDP program on a device, or None."""
         return self.device(device).get("xdp", {}).get("prog", {}).get("id")

@@ -69,6 +69,12 @@ def tcp(sport, dport, flags=ACK, data=b"", seq=0, ack=0, window=65535, options=b
     return Unsummed(header + options + data)
 
 
+def dns_query(name="www.example.test", ident=7, flags=0x0100, counts=(1, 0, 0, 0), more=b""):
+    """A question for an address. `more` follows it, as further records do."""
+    labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split(".") if label)
+    return struct.pack("!6H", ident, flags, *counts) + labels + b"\0\0\1\0\1" + more
+
+
 def icmp(kind, code=0, data=b"", ident=0, seq=0):
     """An ICMP message; ident and seq are the two halves of its second word."""
     message = struct.pack("!BBHHH", kind, code, 0, ident, seq) + data

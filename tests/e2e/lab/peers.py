@@ -10,12 +10,12 @@ from .wait import Stopwatch, wait_for
 UDP_SEGMENT = 103
 
 
-def _family_of(address):
+def family_of(address):
     return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
 def udp_socket(host, address, port=0):
-    made = host.socket(_family_of(address), socket.SOCK_DGRAM)
+    made = host.socket(family_of(address), socket.SOCK_DGRAM)
     made.bind((address, port))
     return made
 
@@ -90,7 +90,7 @@ class EchoServer:
 
 
 def tcp_listener(host, address, port=443):
-    made = host.socket(_family_of(address), socket.SOCK_STREAM)
+    made = host.socket(family_of(address), socket.SOCK_STREAM)
     made.bind((address, port))
     made.listen(4096)
     return made
@@ -98,7 +98,7 @@ def tcp_listener(host, address, port=443):
 
 def connects(caller, address, source="", patience_s=0.9):
     """Whether a connection to (address, port) opens at the first try: TCP's second is at 1 s."""
-    with caller.socket(_family_of(address[0]), socket.SOCK_STREAM) as calling:
+    with caller.socket(family_of(address[0]), socket.SOCK_STREAM) as calling:
         calling.bind((source, 0))
         calling.settimeout(patience_s)
         return calling.connect_ex(address) == 0
@@ -107,7 +107,7 @@ def connects(caller, address, source="", patience_s=0.9):
 def tcp_connection(caller, listener, address, port=443):
     """Connects one host to `address` on another. Returns the caller's end and the listener's."""
     listening = tcp_listener(listener, address, port)
-    calling = caller.socket(_family_of(address), socket.SOCK_STREAM)
+    calling = caller.socket(family_of(address), socket.SOCK_STREAM)
     calling.connect((address, port))
     accepted = listener.cleanup.enter_context(listening.accept()[0])
     accepted.settimeout(10)

@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
-from lab.packets import DESTINATION_MAC, SOURCE_MAC, UDP, ether, ip, udp
-from lab.peers import drain, receive, udp_socket
+from lab.challenges import CHALLENGE, connect_all
+from lab.packets import DESTINATION_MAC, SOURCE_MAC, UDP, dns_query, ether, ip, udp
+from lab.peers import drain, receive, tcp_listener, udp_socket
 from lab.probe import NEIGHBOUR, PORT, SOURCE, TEN, Probe
 
 pytestmark = pytest.mark.vm
@@ -36,6 +37,22 @@ def datagram(link, source, source_port=4000, port=PORT, **framing):
 
 def attached(weir):
     return {each["name"]: each["mode"] for each in weir.status()["interfaces"]}
+
+
+def test_client_on_a_vlan_meets_a_challenge(weir, link, mode):
+    for number, host in enumerate((link.server, link.client), 1):
+        add_device(host, "link eth0 name v type vlan id 7")
+        host.ip("link set v up", f"address add 198.18.7.{number}/24 dev v")
+    tcp_listener(link.server, "::", 53)
+    udp_socket(link.server, "::", 53)
+    weir.start(CHALLENGE, {"name": "dns", "proto": "udp", "rate": 0, "action": "challenge"},
+               mode=mode)
+    assert len(connect_all(link.client, ("198.18.7.1", 53), 2)) == 2
+    assert weir.rule()["proven"] == 1
+
+    resolver = udp_socket(link.client, "198.18.7.2")
+    resolver.sendto(dns_query(), ("198.18.7.1", 53))
+    assert resolver.recv(512) == dns_query(flags=0x8300)
 
 
 def test_kernel_without_tcx_gets_clsact_through_a_crash_and_a_change(weir, link, probe):

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from lab.answers import Capture, answer, back
 from lab.packets import (ACK, DESTINATION_MAC, DESTINATION_OPTIONS, ETH_8021AD, ETH_PPPOE, FIN, GRE,
                          HOP_BY_HOP, ICMP, ICMPV6, RST, SOURCE_MAC, SYN, TCP, UDP, checksum, ether,
                          extension, fragments, icmp, icmpv6, ip, pppoe, tcp, udp, write_pcap)
@@ -22,9 +23,7 @@ BUSY_PACKETS, READ_INTERVAL = 256, 64
 PROHIBITED = {4: errno.EHOSTUNREACH, 6: errno.EACCES}
 HEADER_BYTES = {4: 20, 6: 40}
 
-ETH_ALL = 3
-PACKET_STATISTICS, PACKET_AUXDATA, PACKET_VNET_HDR, PACKET_IGNORE_OUTGOING = 6, 8, 15, 23
-CHECKSUM_PENDING, VLAN_VALID = 0x08, 0x10
+PACKET_STATISTICS, PACKET_VNET_HDR = 6, 15
 UDP_SEGMENT, CLOCK_MONOTONIC_COARSE = 103, 6
 
 
@@ -35,45 +34,10 @@ def link(lab):
     return made
 
 
-class Capture:
-    """The frames that come in at a device, with their VLAN tags put back."""
-
-    def __init__(self, host, device="eth0"):
-        self.socket = host.socket(socket.AF_PACKET, socket.SOCK_RAW)
-        for option in PACKET_AUXDATA, PACKET_IGNORE_OUTGOING:
-            self.socket.setsockopt(SOL_PACKET, option, 1)
-        self.socket.bind((device, ETH_ALL))
-
-    def next(self):
-        """The next frame that is not multicast or neighbour discovery."""
-        watch = Stopwatch()
-        while True:
-            assert watch.seconds < 10, "no answer came"
-            frame, [(_, _, details)], _, _ = self.socket.recvmsg(65536, 64)
-            neighbourly = frame[12:14] == b"\x86\xdd" and frame[20:22] == bytes([ICMPV6, 255])
-            if not (frame[0] & 1 or frame[12:14] == b"\x08\x06" or neighbourly):
-                break
-        status, tag, kind = struct.unpack("I12xHH", details)
-        assert not status & CHECKSUM_PENDING
-        return frame[:12] + struct.pack("!HH", kind, tag) * bool(status & VLAN_VALID) + frame[12:]
-
-
-def answer(source, destination, proto, message):
-    packet = ip(source, destination, proto, message)
-    if ":" in source:
-        return packet
-    start = packet[:6] + b"\x40\0" + packet[8:10]  # don't fragment
-    return start + struct.pack("!H", checksum(start + packet[12:20])) + packet[12:]
-
-
 def prohibited(source, destination, quote):
     if ":" in source:
         return answer(source, destination, ICMPV6, icmpv6(1, 1, quote))
     return answer(source, destination, ICMP, icmp(3, 13, quote))
-
-
-def back(payload, **options):
-    return ether(payload, src=DESTINATION_MAC, dst=SOURCE_MAC, **options)
 
 
 def control(family, kind, data=bytes(48)):

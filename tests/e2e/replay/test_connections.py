@@ -109,15 +109,15 @@ def test_each_source_has_its_limit_and_open_connections_go_on(replay, link):
     script.check(replay, connections(20))
 
 
-def test_a_retransmitted_syn_takes_no_place(replay, script):
-    call = script.call()
+def test_own_retransmitted_syn_takes_no_second_place(replay, script):
+    call = script.call(outbound=True)
     for _ in range(4):
-        call.half_open()
-        script.room(1)
+        call.syn()
+        script.room(1, outbound=True)
         script.wait(2 * SECOND)
     call.open()
-    script.room(1)
-    script.check(replay, connections(2))
+    script.room(1, outbound=True)
+    script.check(replay, connections(2, direction="out"))
 
 
 ENDINGS = {
@@ -172,25 +172,26 @@ PASTS = {
 }
 
 
-def test_forged_syns_hold_a_place_for_seconds(replay, script):
+def test_forged_syns_hold_no_place(replay, script):
     for before in script.each(PASTS):
         call = script.call()
         before(call)
         call.half_open(start=(123456, 654321)).came(ACK, ack_off=5).came(SYN, off=-9).sent(ACK)
-        script.room(0)
+        script.room(1)
         script.wait(SYN_PLACE_NS)
         script.room(1)
     script.check(replay, connections(1))
 
 
 LAPSES = {
+    "at_once": lambda call: None,
     "by_time": lambda call: call.script.wait(SYN_PLACE_NS),
     "by_a_rst_that_the_host_ignores": lambda call: call.came(RST),
     "by_the_rst_that_a_wrong_ack_draws": lambda call: call.came(ACK, ack_off=5).sent(RST, off=5),
 }
 
 
-def test_handshakes_that_outlast_their_places_cannot_exceed_the_limit(replay, script):
+def test_handshakes_that_began_with_room_cannot_exceed_the_limit(replay, script):
     for lapse in script.each(LAPSES):
         calls = [script.call() for _ in range(5)]
         for call in calls:
@@ -209,7 +210,7 @@ def test_handshakes_that_outlast_their_places_cannot_exceed_the_limit(replay, sc
 def test_a_closed_port_frees_the_place_at_once(replay, script, outbound):
     script.call(outbound=outbound).syn().answerer(RST | ACK)
     script.call(outbound=outbound).syn().came(RST | ACK, off=9, ack_off=9)
-    script.room(0, outbound=outbound)
+    script.room(int(not outbound), outbound=outbound)
     script.check(replay, connections(1, direction="out" if outbound else "in"))
 
 

@@ -97,6 +97,7 @@ static void assert_same_rule(const struct rule *a, const struct rule *b)
 	assert_same_ranges(&a->ttls, &b->ttls);
 	assert_same_ranges(&a->source_ports, &b->source_ports);
 	assert_int_equal(a->syn, b->syn);
+	assert_int_equal(a->handshake, b->handshake);
 	assert_same_prefixes(&a->from, &b->from);
 	assert_same_prefixes(&a->to, &b->to);
 	assert_same_ports(&a->except_ports, &b->except_ports);
@@ -150,6 +151,7 @@ void assert_same_policy(const struct policy *a, const struct policy *b)
 	assert_same_prefixes(&a->allow, &b->allow);
 	assert_same_prefixes(&a->deny, &b->deny);
 	assert_int_equal(a->max_flows, b->max_flows);
+	assert_int_equal(a->challenge_rate.count, b->challenge_rate.count);
 	assert_true(listen_equal(&a->metrics, &b->metrics));
 	assert_true(redis_settings_equal(a->redis, b->redis));
 	assert_int_equal(a->rules.count, b->rules.count);

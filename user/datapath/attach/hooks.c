@@ -160,7 +160,7 @@ static int move_to_xdp(const struct hooks *hooks, struct attachment *attachment,
 {
 	uint32_t ifindex = attachment->ifindex;
 	struct hook tc = hook_at(hooks, ifindex, HOOK_INGRESS);
-	bool handover = spec->features & FEATURE_HANDOVER;
+	bool handover = spec->features & FEATURES_BEHIND_XDP;
 	int code = 0;
 
 	if (attachment->inbound != kind && (handover || attachment->inbound != HOOK_INGRESS))
@@ -180,7 +180,7 @@ static int move_to_xdp(const struct hooks *hooks, struct attachment *attachment,
 static int follow_handover(const struct hooks *hooks, const struct attachment *attachment,
 			   const struct attach_spec *spec, struct error *err)
 {
-	if (attachment->inbound != HOOK_INGRESS && spec->features & FEATURE_HANDOVER)
+	if (attachment->inbound != HOOK_INGRESS && spec->features & FEATURES_BEHIND_XDP)
 		return put(hooks, attachment->ifindex, HOOK_HANDOVER, spec->programs, err);
 	hook_remove(hook_at(hooks, attachment->ifindex, HOOK_HANDOVER));
 	return 0;
@@ -385,7 +385,7 @@ unsigned int hooks_programs_wanted(const struct hooks *hooks, const struct polic
 	if (policy->interfaces.count && !is_settled)
 		wanted |= 1u << PROGRAM_EGRESS |
 			  1u << (policy->mode == MODE_TC ? PROGRAM_INGRESS : PROGRAM_XDP);
-	if (wanted & 1u << PROGRAM_XDP && features & FEATURE_HANDOVER)
+	if (wanted & 1u << PROGRAM_XDP && features & FEATURES_BEHIND_XDP)
 		wanted |= 1u << PROGRAM_HANDOVER;
 	return wanted;
 }

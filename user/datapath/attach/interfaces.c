@@ -58,6 +58,7 @@ int interface_info_update(struct global_state *global, const struct interface *i
 	(*info)->side =
 		(uint8_t)((interface->bonded ? interface->master : interface->index) % 255 + 1);
 	(*info)->is_bond_copy = false;
+	(*info)->is_veth = interface->veth;
 	(*info)->mtu = interface->mtu;
 	(*info)->raw_ip = !interface->ethernet;
 	global->has_raw_ip |= (*info)->raw_ip;

@@ -113,6 +113,7 @@ static int read_interface(const struct nlmsghdr *message, void *data)
 		.master = link_number(message, IFLA_MASTER),
 		.bonded = link_info_is(message, IFLA_INFO_SLAVE_KIND, "bond") ||
 			  link_info_is(message, IFLA_INFO_SLAVE_KIND, "team"),
+		.veth = link_info_is(message, IFLA_INFO_KIND, "veth"),
 		.up = header->ifi_flags & IFF_UP,
 		.loopback = header->ifi_type == ARPHRD_LOOPBACK,
 		.ethernet = header->ifi_type == ARPHRD_ETHER || header->ifi_type == ARPHRD_LOOPBACK,
@@ -122,8 +123,7 @@ static int read_interface(const struct nlmsghdr *message, void *data)
 	interface->own = link_info_is(message, IFLA_INFO_KIND, "ifb") &&
 			 !strncmp(interface->name, IFB_PREFIX, strlen(IFB_PREFIX));
 	/* A veth names its peer here, and a device may name one in another namespace. */
-	if (!link_info_is(message, IFLA_INFO_KIND, "veth") &&
-	    !netlink_attribute(message, sizeof(*header), IFLA_LINK_NETNSID))
+	if (!interface->veth && !netlink_attribute(message, sizeof(*header), IFLA_LINK_NETNSID))
 		interface->lower = link_number(message, IFLA_LINK);
 	return MNL_CB_OK;
 }

@@ -21,6 +21,7 @@ struct interface {
 	bool bonded;
 	bool ethernet;
 	bool loopback;
+	bool veth;
 	bool up;
 	bool own; /* an ifb device of any instance of weir */
 };

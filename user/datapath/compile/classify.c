@@ -315,6 +315,8 @@ static void classify_kind(const struct rule *rule, unsigned int bit, struct conf
 	for (unsigned int flags = 0; flags < ARRAY_SIZE(config->by_tcp_flags); flags++)
 		if (rule_takes_tcp_flags(rule, flags))
 			rule_set_add(&config->by_tcp_flags[flags], bit);
+	if (!rule->handshake)
+		rule_set_add(&config->without_handshake, bit);
 	if (!rule->tcp_windows.count)
 		rule_set_add(&config->without_window, bit);
 	if (rule->fragment != FRAGMENT_ONLY)

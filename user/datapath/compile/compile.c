@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/random.h>
 
 #include "base/clock.h"
@@ -9,9 +10,12 @@
 #include "datapath/compile/features.h"
 #include "datapath/maps/ports.h"
 #include "datapath/maps/timestamps.h"
+#include "policy/challenge.h"
 
 #define FRAGMENT_KEYS 16384
 #define SENDER_KEYS   16384
+
+#define CHALLENGE_BURSTS_A_SECOND 10
 
 static int draw_secret(const struct compilation *work, __u64 *words, size_t count,
 		       struct error *err)
@@ -36,14 +40,14 @@ static int choose_seed(const struct compilation *work, struct error *err)
 }
 
 /*
- * Rules that let their excess pass must see every packet, and so are asked first. Then come those
- * that are cheapest to refuse by: totals, and then keys that a flood of forged sources shares.
- * The other algorithms come last, where they can charge as they are asked.
+ * Rules whose excess goes on to the others must see every packet, and so are asked first. Then come
+ * those that are cheapest to refuse by: totals, and then keys that a flood of forged sources
+ * shares. The other algorithms come last, where they can charge as they are asked.
  */
 static unsigned int asking_rank(const struct compilation *work, const struct rule *rule)
 {
 	if (rule->action == ACTION_COUNT || rule->action == ACTION_MARK ||
-	    compile_pause_ns(work, rule->name))
+	    rule->action == ACTION_CHALLENGE || compile_pause_ns(work, rule->name))
 		return 0;
 	if (!rule->per)
 		return 1;
@@ -92,6 +96,8 @@ static int compile_shared_tables(struct compilation *work, struct error *err)
 		{&old->fragments, &config->fragments, CLASS_KEYS, FRAGMENT_KEYS},
 		{&old->senders, &config->senders, CLASS_OTHER, SENDER_KEYS},
 		{&old->flows, &config->flows, CLASS_FLOWS, FLOW_KEYS_EACH * flows},
+		{&old->syns, &config->syns, CLASS_OTHER,
+		 config->features & FEATURE_CHALLENGE ? SYN_MEMORY_KEYS : 0},
 		{&old->known, &config->known, CLASS_KNOWN,
 		 config->features & FEATURE_KNOWN ? KNOWN_KEYS_EACH * flows : 0},
 	};
@@ -119,6 +125,8 @@ int compile(struct compilation *work, struct error *err)
 	ports_of_clients(work->policy, !work->replay, config);
 
 	config->max_flows = work->policy->max_flows;
+	config->challenge_rate = challenge_rate_of(work->policy);
+	config->challenge_burst = MAX(config->challenge_rate / CHALLENGE_BURSTS_A_SECOND, 1);
 	config->known_ticks = work->policy->known_for_ns >> FLOW_TICK_SHIFT;
 
 	if ((code = choose_seed(work, err)) || (code = compile_runtime(work, err)) ||

@@ -24,6 +24,11 @@ static bool has_tcp_flags(const struct rule *rule)
 	return rule->tcp_flags;
 }
 
+static bool has_handshake(const struct rule *rule)
+{
+	return rule->handshake;
+}
+
 static bool has_ttls(const struct rule *rule)
 {
 	return rule->ttls.count;
@@ -90,6 +95,7 @@ static const struct match_key {
 	{has_source_ports, FEATURE_SOURCE_PORTS, true},
 	{has_syn, FEATURE_SYN, true},
 	{has_tcp_flags, FEATURE_TCP_FLAGS, true},
+	{has_handshake, FEATURE_HANDSHAKES | FEATURE_ESTABLISHED, true},
 	{has_ttls, FEATURE_TTLS, true},
 	{has_windows, FEATURE_WINDOWS, true},
 	{has_from, FEATURE_FROM, true},
@@ -140,6 +146,7 @@ static uint64_t features_of_rule(const struct rule *rule)
 	       when(rule->ban_after.count && rule->ban_scope == BAN_ALL, FEATURE_WIDE_BANS) |
 	       when(rule->scope == SCOPE_FLEET && rule->per, FEATURE_HEAVY_KEYS) |
 	       when(rule->action == ACTION_MARK, FEATURE_MARK) |
+	       when(rule->action == ACTION_CHALLENGE, FEATURE_CHALLENGE | FEATURE_ESTABLISHED) |
 	       when(rule_needs_skb(rule) && rule->direction == RULE_IN, FEATURE_HANDOVER) |
 	       /* The answers to an outbound rule come in; see may_be_own_answer(). */
 	       when(rule->action == ACTION_REJECT, FEATURE_REJECT | FEATURE_HANDOVER);

@@ -168,16 +168,40 @@ static void compile_action(const struct compilation *work, const struct rule *ru
 			   struct rule_config *target)
 {
 	static const enum excess excesses[] = {
-		[ACTION_DROP] = EXCESS_DROP,
-		[ACTION_COUNT] = EXCESS_COUNT,
-		[ACTION_REJECT] = EXCESS_REJECT,
-		[ACTION_MARK] = EXCESS_MARK,
+		[ACTION_DROP] = EXCESS_DROP,	       [ACTION_COUNT] = EXCESS_COUNT,
+		[ACTION_REJECT] = EXCESS_REJECT,       [ACTION_MARK] = EXCESS_MARK,
+		[ACTION_CHALLENGE] = EXCESS_CHALLENGE,
 	};
 
 	target->excess = (uint8_t)excesses[rule->action];
 	target->mark = rule->mark;
 	target->mark_mask = rule->mark_mask;
 	target->paused_until_ns = compile_pause_ns(work, rule->name);
+}
+
+/* A connection's packets count as a known client's, whichever end opened it. Its handshake is not.
+ */
+static uint8_t exemptions_of(const struct rule *rule)
+{
+	bool counts_handshakes = rule->handshake || rule->algorithm == ALGORITHM_CONNECTIONS;
+
+	return (uint8_t)(rule->exempt |
+			 (rule->exempt & EXEMPT_KNOWN && !counts_handshakes ? EXEMPT_ESTABLISHED
+									    : 0));
+}
+
+/* The ports at which the packet path watches how this host answers. */
+static void add_challenged_ports(const struct rule *rule, struct config *config)
+{
+	bool is_udp = rule_takes_proto(rule, IPPROTO_UDP);
+
+	for (size_t i = 0; i < MAX(rule->ports.count, 1); i++) {
+		struct range ports = rule->ports.count ? rule->ports.items[i].ports
+						       : (struct range){0, UINT16_MAX};
+
+		for (unsigned int port = ports.first; port <= ports.last; port++)
+			config->challenged_ports[is_udp][port / 64] |= 1ull << port % 64;
+	}
 }
 
 static void compile_rule(const struct compilation *work, const struct rule *rule,
@@ -191,7 +215,7 @@ static void compile_rule(const struct compilation *work, const struct rule *rule
 	for (enum grouping grouping = 0; grouping < GROUPING_COUNT; grouping++)
 		target->key_masks[grouping] = prefix_mask(rule_prefix_length(rule, grouping));
 	target->key_parts = (uint8_t)rule->per;
-	target->exemptions = (uint8_t)rule->exempt;
+	target->exemptions = exemptions_of(rule);
 	target->basis = (rule->rate.unit == UNIT_BYTES ? BASIS_BYTES : 0) |
 			(rule_needs_first_fragment(rule) ? BASIS_NEEDS_FIRST_FRAGMENT : 0);
 	target->cost_shift = (uint8_t)algorithm_cost_shift(rule);
@@ -200,6 +224,8 @@ static void compile_rule(const struct compilation *work, const struct rule *rule
 	if (ops->compile)
 		ops->compile(rule, target);
 	compile_action(work, rule, target);
+	if (rule->action == ACTION_CHALLENGE)
+		add_challenged_ports(rule, work->config);
 	if (rule_needs_skb(rule) && rule->direction == RULE_IN)
 		rule_set_add(&work->config->handed_over, index);
 	if (target->algorithm == ALGORITHM_CONNECTIONS)

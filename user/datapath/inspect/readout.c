@@ -52,6 +52,8 @@ struct rule_counters datapath_rule_counters(const struct datapath *datapath, siz
 		counter_add(&sum.exempt, &part->exempt);
 		sum.evictions += part->evictions;
 		sum.untracked += part->untracked;
+		sum.challenged += part->challenged;
+		sum.proven += part->proven;
 	}
 	return sum;
 }

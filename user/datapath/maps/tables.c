@@ -119,6 +119,7 @@ bool tables_release_unused(struct maps *maps, const struct config *config)
 			used[tables[j].size_class][tables[j].id] |= tables[j].sets > 0;
 	}
 	used[config->flows.size_class][config->flows.id] = true;
+	used[config->syns.size_class][config->syns.id] = true;
 	used[config->known.size_class][config->known.id] = true;
 	used[config->senders.size_class][config->senders.id] = true;
 	used[config->fragments.size_class][config->fragments.id] = true;

@@ -8,6 +8,7 @@
 #include <bpf/libbpf.h>
 
 #include "common.skel.h"
+#include "datapath/programs/kfuncs.h"
 #include "datapath/programs/specialise.h"
 #include "weir.skel.h"
 
@@ -21,6 +22,7 @@ static int prepare_load(struct bpf_program *program, struct bpf_prog_load_opts *
 	struct specialised cut = specialise(bpf_program__insns(program),
 					    bpf_program__insn_cnt(program), loading_features);
 
+	kfuncs_link(cut.code.items, cut.code.count);
 	options->prog_flags |= (uint32_t)flags;
 	options->func_info_cnt =
 		specialised_move_records(&cut, (void *)options->func_info, options->func_info_cnt,
