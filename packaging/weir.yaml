@@ -20,11 +20,15 @@ interfaces: []
 # a rule drops nothing, and `weir status` shows what it would have dropped.
 rules:
   # Each source may open 10 SSH connections a minute, and 5 at once.
-  #- {name: ssh, proto: tcp, port: 22, syn: true, rate: 10/min, burst: 5}
+  #- {name: ssh, proto: tcp, port: 22, handshake: true, rate: 10/min, burst: 5}
 
   # Each source may send 5000 packets a second, besides replies to this host.
   #- {name: client, rate: 5000/s}
 
-  # A cap on all strangers together, for floods from forged addresses. Keep the
-  # rule above beside it: that limits a forger who uses a known client's address.
-  #- {name: flood, per: total, rate: 100000/s, except-port: tcp/22, exempt: [replies, established, known]}
+  # Caps on all strangers together, for floods from forged addresses. Keep the
+  # rule above beside them: that limits a forger who uses a known client's address.
+  # Past the first, a new client proves that it is real, and gets in.
+  #- {name: syn, tcp-flags: syn, except-port: 22, per: total, rate: 5000/s, action: challenge, exempt: [replies, known]}
+  #- {name: stray, tcp-flags: no-syn, except-port: 22, per: total, rate: 5000/s, exempt: [replies, established]}
+  #- {name: udp, proto: udp, per: total, rate: 100000/s, exempt: [replies, known]}
+  #- {name: rest, except-proto: [tcp, udp], per: total, rate: 20000/s, exempt: [replies, established, known]}

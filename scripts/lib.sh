@@ -15,7 +15,8 @@ BUILD_PACKAGES=(make gcc libc6-dev clang llvm bpftool pkg-config libbpf-dev liby
 		python3-yaml)
 	TEST_PACKAGES+=(git build-essential debhelper lintian systemd man-db zsh bash-completion)
 	TEST_PACKAGES+=(tmux tcpdump strace)
-	BENCH_PACKAGES=(python3 iproute2 redis-server nftables iptables nginx wrk)
+	BENCH_PACKAGES=(python3 iproute2 redis-server nftables iptables nginx wrk unbound
+		bind9-dnsutils)
 	VM_PACKAGES=(qemu-system-x86 kmod wireguard-tools)
 	LINT_PACKAGES=(libcmocka-dev clang-format clang-tidy shellcheck flake8)
 	SANITIZER_PACKAGES=(libclang-rt-dev)

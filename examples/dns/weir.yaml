@@ -14,15 +14,32 @@ rules:
     # overrides:
     #   192.0.2.0/24: 20000/s
 
-  # Set this a little under what the server can answer; dnsperf measures that. A resolver that has
-  # asked over TCP in the last day is `known`, and is served even when the cap is spent.
+  # Set this a little under what the server can answer; dnsperf measures that. Past it, a query gets
+  # a truncated answer. A real resolver then asks over TCP, and is `known` for a day.
   - name: queries
-    proto: [udp, tcp]
+    proto: udp
     port: 53
     per: total
     rate: 50000/s
     burst: 5000
-    exempt: [replies, established, known]
+    action: challenge
+    exempt: [replies, known]
+
+  # So TCP must stay open during a flood, of whatever kind.
+  - name: syn
+    port: tcp/53
+    tcp-flags: syn
+    per: total
+    rate: 2000/s
+    action: challenge
+    exempt: [replies, known]
+
+  - name: stray
+    port: tcp/53
+    tcp-flags: no-syn
+    per: total
+    rate: 1000/s
+    exempt: [replies, established]
 
   # All else but SSH, such as other servers' answers reflected at this one. Answers to the host's
   # own queries are `replies`, with all their fragments.

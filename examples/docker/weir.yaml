@@ -16,31 +16,40 @@ rules:
     burst: 50
 
   # Their sum. Clients that have connected in the last day are `known`, and get in during a flood.
+  # A new one gets in when it repeats its SYN, after a second.
   - name: published
     port: *published
     tcp-flags: syn
     per: total
     rate: 2000/s
+    action: challenge
     exempt: [replies, known]
 
-  # ACKs and RSTs of no connection. With a cap of their own, they cannot spend the one above.
+  # SYNs for other ports but SSH. If the host has another busy service, raise it.
+  - name: syn
+    except-port: [tcp/22, *published]
+    tcp-flags: syn
+    per: total
+    rate: 500/s
+    action: challenge
+
+  # ACKs and RSTs of no connection. With a cap of their own, they cannot spend those above.
   - name: stray
-    port: *published
+    except-port: tcp/22
     tcp-flags: no-syn
     per: total
     rate: 500/s
     exempt: [replies, established]
 
-  # All else but SSH. The containers' own calls, open connections and running tunnels go round it.
-  # If the host has another busy service, raise it, or give that port rules of its own.
+  # UDP and all else. The containers' own calls and running tunnels go round it.
   - name: rest
-    except-port: [tcp/22, *published]
+    except-proto: tcp
     per: total
     rate: 1000/s
     exempt: [replies, established, ongoing]
 
   # A patient forger can become `ongoing` at a UDP service that answers anyone.
   - name: sender
-    except-port: [tcp/22, *published]
+    except-proto: tcp
     rate: 50000/s
     exempt: [replies, established]

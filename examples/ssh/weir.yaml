@@ -3,20 +3,20 @@
 # five tries and then none. Sessions that are open are never touched.
 interfaces: [eth0]
 
-# Anyone can forge SYNs in your name, and so keep you shut out. If you have a fixed address, list
-# it. List Ansible's too, and that of anything else that connects in quick succession.
+# List what connects in quick succession, such as Ansible.
 # allow: [192.0.2.10, "2001:db8:ad::/64"]
 
 rules:
   - name: ssh
     proto: tcp
     port: 22
-    syn: true # counts connections, and not what they carry
+    handshake: true # counts real connections, so nobody can shut you out with forged SYNs
     algorithm: sliding-log # exact: no 30 seconds ever hold more than five
     rate: 5/30s
+    action: reject # the client is told at once
 
-    # Without these three, a guesser would get five more tries every 30 seconds. A waiting ssh
-    # client repeats its SYN, which renews the ban: stop it and wait, or run `weir unban ADDRESS`.
+    # Without these three, a guesser would get five more tries every 30 seconds. Each try renews
+    # the ban: wait, or run `weir unban ADDRESS`.
     ban-after: 1/30s
     ban-for: 30s # 10m also holds off those that pause between rounds
     ban-renew: true

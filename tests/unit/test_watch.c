@@ -85,7 +85,8 @@ static void rate_allows_for_lost_samples_and_ends_with_the_window(void **state)
 	traffic_close(traffic);
 }
 
-#define SPARES " exempt=replies,established,known"
+#define SPARES	   " exempt=replies,established,known"
+#define CHALLENGES " action=challenge"
 
 static const struct flood {
 	int proto, syn, port, source_port, length, pps;
@@ -99,7 +100,7 @@ static const struct flood {
 	 60,
 	 52000,
 	 {NULL, 22},
-	 "cap-udp-53 proto=udp port=53 per=total rate=5000/s"},
+	 "cap-udp-53 proto=udp port=53 per=total rate=5000/s exempt=replies,known" CHALLENGES},
 	{17,
 	 0,
 	 ANY,
@@ -123,7 +124,7 @@ static const struct flood {
 	 ANY,
 	 9000,
 	 {NULL, 2222},
-	 "cap-syn proto=tcp syn=true except-port=22,2222 per=total rate=900/s" SPARES},
+	 "cap-syn proto=tcp syn=true except-port=22,2222 per=total rate=900/s" SPARES CHALLENGES},
 	{6,
 	 1,
 	 22,
@@ -131,7 +132,8 @@ static const struct flood {
 	 40,
 	 9000,
 	 {"192.0.2.7", 22},
-	 "cap-syn-22 proto=tcp syn=true port=22 except=192.0.2.7 per=total rate=900/s" SPARES},
+	 "cap-syn-22 proto=tcp syn=true port=22 except=192.0.2.7 per=total rate=900/s" SPARES
+		 CHALLENGES},
 	{6,
 	 0,
 	 22,
@@ -139,7 +141,7 @@ static const struct flood {
 	 40,
 	 9000,
 	 {NULL, 22},
-	 "cap-tcp-22 proto=tcp port=22 per=source rate=900/s" SPARES},
+	 "cap-tcp-22 proto=tcp tcp-flags=no-syn port=22 per=source rate=900/s" SPARES},
 	{17, 0, 53, ANY, 60, 100, {NULL, 22}, ""},
 };
 

@@ -6,6 +6,7 @@
 #include "base/bytes.h"
 #include "base/ssh.h"
 
+#define DNS_PORT  53
 #define LEAST_PPS 500
 #define MOST	  (2.0 / 3) /* so two traits that most packets have are shared by many */
 
@@ -76,15 +77,20 @@ char *offer_make(const json_t *report, const struct login *login)
 	CLEANUP(bytes_free) bytes name = {0}, keys = {0};
 	bool syn = json_is_true(json_object_get(protocol, "syn"));
 	int port, source_port, length;
+	bool is_tcp;
 
 	if (pps_of(protocol) < LEAST_PPS)
 		return NULL;
+	is_tcp = !strcmp(proto_of(protocol), "tcp");
 	port = common_value(report, "ports", "port", protocol);
 	source_port = common_value(report, "source_ports", "source_port", protocol);
 	length = common_value(report, "lengths", "length", protocol);
 
 	bytes_format(&name, "cap-%s", syn ? "syn" : proto_of(protocol));
-	bytes_format(&keys, "proto=%s%s", proto_of(protocol), syn ? " syn=true" : "");
+	bytes_format(&keys, "proto=%s%s", proto_of(protocol),
+		     syn      ? " syn=true"
+		     : is_tcp ? " tcp-flags=no-syn"
+			      : "");
 	if (port >= 0) {
 		bytes_format(&name, "-%d", port);
 		bytes_format(&keys, " port=%d", port);
@@ -97,6 +103,10 @@ char *offer_make(const json_t *report, const struct login *login)
 		bytes_format(&name, "-length-%d", length);
 		bytes_format(&keys, " length=%d", length);
 	}
-	add_limit(&keys, !strcmp(proto_of(protocol), "tcp"), port, pps_of(protocol), login);
+	add_limit(&keys, is_tcp, port, pps_of(protocol), login);
+	if (syn)
+		bytes_format(&keys, " action=challenge");
+	else if (port == DNS_PORT && !strcmp(proto_of(protocol), "udp"))
+		bytes_format(&keys, " exempt=replies,known action=challenge");
 	return has_rule(report, name.items) ? NULL : memory_format("%s %s", name.items, keys.items);
 }

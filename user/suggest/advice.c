@@ -7,6 +7,7 @@
 
 #include <netinet/in.h>
 
+#include "base/bytes.h"
 #include "base/clock.h"
 
 #define MAIN_SERVICES	12
@@ -14,15 +15,44 @@
 #define SHORT_CAPTURE_S 60
 #define SMALL_CAPTURE	1000
 #define ROOM_FOR_A_FLOW 2 /* for a busier day */
+#define DNS_PORT	53
+
+/* SYNs, other TCP and UDP have separate caps, so that a flood of one spends no other's. */
+enum kind {
+	KIND_SYN,
+	KIND_TCP,
+	KIND_UDP,
+	KIND_OTHER
+};
+
+static const struct {
+	const char *name;
+	const char *match;
+	const char *exempt;
+} kinds[] = {
+	[KIND_SYN] = {"syn", "tcp-flags: syn, ", "replies, known"},
+	[KIND_TCP] = {"tcp", "tcp-flags: no-syn, ", "replies, established, known"},
+	[KIND_UDP] = {"udp", "proto: udp, ", "replies, known, ongoing"},
+	[KIND_OTHER] = {"other", "except-proto: [tcp, udp], ",
+			"replies, established, known, ongoing"},
+};
+
+/* The ports that have rules of their own, as items of a list. */
+struct own_ports {
+	bytes tcp;
+	bytes udp;
+};
 
 static const struct {
 	uint8_t proto;
 	uint16_t port;
 	const char *name;
 } service_names[] = {
-	{IPPROTO_ICMP, 0, "icmp"},    {IPPROTO_TCP, SSH_PORT, "ssh"}, {IPPROTO_TCP, 25, "smtp"},
-	{IPPROTO_TCP, 53, "dns-tcp"}, {IPPROTO_TCP, 80, "http"},      {IPPROTO_TCP, 443, "https"},
-	{IPPROTO_UDP, 53, "dns"},     {IPPROTO_UDP, 123, "ntp"},      {IPPROTO_UDP, 443, "quic"},
+	{IPPROTO_ICMP, 0, "icmp"},	{IPPROTO_TCP, SSH_PORT, "ssh"},
+	{IPPROTO_TCP, 25, "smtp"},	{IPPROTO_TCP, DNS_PORT, "dns-tcp"},
+	{IPPROTO_TCP, 80, "http"},	{IPPROTO_TCP, 443, "https"},
+	{IPPROTO_UDP, DNS_PORT, "dns"}, {IPPROTO_UDP, 123, "ntp"},
+	{IPPROTO_UDP, 443, "quic"},
 };
 
 #define warn(advice, ...) (*vector_add(&(advice)->warnings) = memory_format(__VA_ARGS__))
@@ -43,25 +73,50 @@ static struct advised_rule rule_for_service(const struct service *service)
 	return rule;
 }
 
-static void add_service(struct advice *advice, const struct service *service)
+static void add_service_cap(struct advice *advice, const struct service *service, enum kind kind)
 {
-	uint64_t duration_ns = advice->survey->duration_ns;
-	struct advised_rule rule = rule_for_service(service), total = rule;
+	const struct tally *tally = &service->tally;
+	const struct advised_rule each = rule_for_service(service);
+	bool has_syns = kind == KIND_SYN && tally->syns.peaks[PERIOD_SECOND];
+	struct advised_rule cap = {
+		.exempt = kinds[kind].exempt,
+		.packets = each.packets,
+		.total = true,
+		.challenges = kind == KIND_SYN || (kind == KIND_UDP && service->port == DNS_PORT),
+		.sizing = envelope_size(has_syns ? &tally->syns : &tally->total,
+					advice->survey->duration_ns, service->unseen),
+	};
+
+	snprintf(cap.name, sizeof(cap.name), "%.16s-%s", each.name,
+		 kind == KIND_SYN ? "syn" : "total");
+	snprintf(cap.match, sizeof(cap.match), "%.40s%s", each.match,
+		 service->proto == IPPROTO_TCP ? kinds[kind].match : "");
+	*vector_add(&advice->rules) = cap;
+}
+
+static void add_service(struct advice *advice, const struct service *service, struct own_ports *own)
+{
+	struct advised_rule rule = rule_for_service(service);
 	bool is_ssh = service->proto == IPPROTO_TCP && service->port == SSH_PORT;
 
-	rule.sizing = envelope_size(&service->tally.each_source, duration_ns, service->unseen);
+	rule.sizing = envelope_size(&service->tally.each_source, advice->survey->duration_ns,
+				    service->unseen);
 	if (is_ssh)
 		rule.about = "SSH is in no total cap, so that no flood can lock you out.";
 	*vector_add(&advice->rules) = rule;
 	if (is_ssh)
 		return;
 
-	snprintf(total.name, sizeof(total.name), "%.16s-total", rule.name);
-	total.total = true;
-	total.exempt = service->proto == IPPROTO_UDP ? "replies, known, ongoing"
-						     : "replies, established, known";
-	total.sizing = envelope_size(&service->tally.total, duration_ns, service->unseen);
-	*vector_add(&advice->rules) = total;
+	if (service->proto == IPPROTO_TCP) {
+		add_service_cap(advice, service, KIND_SYN);
+		add_service_cap(advice, service, KIND_TCP);
+		bytes_format(&own->tcp, ", %u", service->port);
+	} else if (service->proto == IPPROTO_UDP) {
+		add_service_cap(advice, service, KIND_UDP);
+		bytes_format(&own->udp, "%s%u", own->udp.count ? ", " : "", service->port);
+	} else {
+		add_service_cap(advice, service, KIND_OTHER);
+	}
 }
 
 static bool is_main(const struct survey *survey, const struct service *service)
@@ -82,7 +137,7 @@ static int compare_services(const void *a, const void *b)
 	return (first->port << 8 | first->proto) - (second->port << 8 | second->proto);
 }
 
-static void add_services(struct advice *advice)
+static void add_services(struct advice *advice, struct own_ports *own)
 {
 	AUTO_FREE struct service *services =
 		memory_copy(advice->survey->services, SURVEY_PLACES, sizeof(*services));
@@ -90,7 +145,7 @@ static void add_services(struct advice *advice)
 	qsort(services, SURVEY_PLACES, sizeof(*services), compare_services);
 	for (size_t i = 0, added = 0; i < SURVEY_PLACES && added < MAIN_SERVICES; i++) {
 		if (is_main(advice->survey, &services[i])) {
-			add_service(advice, &services[i]);
+			add_service(advice, &services[i], own);
 			added++;
 		}
 	}
@@ -120,15 +175,33 @@ static void add_catch_all(struct advice *advice)
 		rule.exempt = "replies, established";
 	}
 	*vector_add(&advice->rules) = rule;
-	if (all->total.peaks[PERIOD_SECOND])
-		*vector_add(&advice->rules) = (struct advised_rule){
-			.name = "all-total",
-			.match = "except-port: tcp/22, ",
-			.exempt = "replies, established, known, ongoing",
+}
+
+/* Each has room for all that was seen, since a kind may have been idle during the capture. */
+static void add_other_caps(struct advice *advice, const struct own_ports *own)
+{
+	const struct tally *all = &advice->survey->everything;
+
+	for (enum kind kind = 0; kind < ARRAY_SIZE(kinds); kind++) {
+		const char *ports = kind == KIND_OTHER ? NULL
+				    : kind == KIND_UDP ? own->udp.items
+						       : own->tcp.items;
+		struct advised_rule cap = {
+			.exempt = kinds[kind].exempt,
+			.about = kind ? NULL
+				      : "Caps for what has none above, each sized by all the "
+					"traffic.",
 			.packets = all->packets,
 			.total = true,
-			.sizing = envelope_size(&all->total, survey->duration_ns, 0),
+			.challenges = kind == KIND_SYN,
+			.sizing = envelope_size(&all->total, advice->survey->duration_ns, 0),
 		};
+
+		snprintf(cap.name, sizeof(cap.name), "rest-%s", kinds[kind].name);
+		snprintf(cap.match, sizeof(cap.match), ports ? "%sexcept-port: [%s], " : "%s",
+			 kinds[kind].match, ports);
+		*vector_add(&advice->rules) = cap;
+	}
 }
 
 static void add_warnings(struct advice *advice)
@@ -184,14 +257,20 @@ int advice_make(struct advice *advice, struct error *err)
 	const struct survey *survey = advice->survey;
 	uint64_t room = ROOM_FOR_A_FLOW * flows_count(survey->flows);
 	int code = check_useful(survey, err);
+	struct own_ports own = {0};
 
 	if (code)
 		return code;
 	if (room > POLICY_DEFAULT_FLOWS)
 		advice->max_flows = round_number((double)MIN(room, POLICY_MAX_KEYS));
 	advice->flood = flood_sign(&survey->signs, survey->outbound);
-	add_services(advice);
+	bytes_format(&own.tcp, "%d", SSH_PORT);
+	add_services(advice, &own);
 	add_catch_all(advice);
+	if (survey->everything.total.peaks[PERIOD_SECOND])
+		add_other_caps(advice, &own);
+	bytes_free(&own.tcp);
+	bytes_free(&own.udp);
 	add_warnings(advice);
 	return 0;
 }

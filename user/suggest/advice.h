@@ -8,11 +8,12 @@
 
 struct advised_rule {
 	char name[24];
-	char match[40]; /* keys in flow style, each with a comma after it */
+	char match[240]; /* keys in flow style, each with a comma after it */
 	const char *exempt;
 	const char *about; /* a comment above it, or NULL */
 	uint64_t packets;
 	bool total;
+	bool challenges;
 	struct sizing sizing;
 };
 

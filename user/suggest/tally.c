@@ -1,5 +1,6 @@
 #include "suggest/tally.h"
 
+#include <netinet/tcp.h>
 #include <stdlib.h>
 
 #include "suggest/sketch.h"
@@ -105,6 +106,8 @@ void tally_add_source(struct tally *tally, const struct packet *pkt, uint64_t no
 void tally_add_total(struct tally *tally, const struct packet *pkt, uint64_t now_ns)
 {
 	envelope_add(&tally->total, &tally->all_sources, now_ns, pkt->segments);
+	if (pkt->tuple.tcp_flags & TH_SYN)
+		envelope_add(&tally->syns, &tally->all_syns, now_ns, pkt->segments);
 }
 
 void tally_clear(struct tally *tally, size_t *spare_bytes)

@@ -18,6 +18,8 @@ struct tally {
 	struct envelope each_source;
 	struct envelope total;
 	struct stream all_sources;
+	struct envelope syns; /* the part of the total that has that flag */
+	struct stream all_syns;
 	struct source_set *sets;
 	uint32_t set_count;
 	bool crowded; /* a source that still mattered has lost its place */

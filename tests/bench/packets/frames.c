@@ -26,7 +26,7 @@ static void append_ipv4(struct test_frame *frame, bool outbound, uint8_t proto, 
 	struct iphdr ip = {.version = 4, .ihl = 5, .ttl = 64, .protocol = proto};
 
 	ip.tot_len = htons((uint16_t)(sizeof(ip) + bytes));
-	ip.saddr = ip.daddr = inet_addr("198.18.0.1");
+	ip.saddr = ip.daddr = inet_addr(HOST_IPV4);
 	frame->remote_offset = frame->size + offsetof(struct iphdr, saddr) + (outbound ? 4 : 0);
 	append(frame, &ip, sizeof(ip));
 }
@@ -48,6 +48,7 @@ static void append_ipv6(struct test_frame *frame, bool outbound, uint8_t proto, 
 
 struct test_frame frame_make(struct shape shape)
 {
+	static const uint8_t options[] = {2, 4, 5, 180, 4, 2, 8, 10, [16] = 1, 3, 3, 7};
 	static const uint8_t protos[] = {IPPROTO_UDP, IPPROTO_TCP, IPPROTO_TCP, IPPROTO_ICMP};
 	struct ether_header ethernet = {.ether_type = htons(shape.ipv6 ? ETH_P_IPV6 : ETH_P_IP)};
 	bool from_client = shape.outbound == shape.host_is_client;
@@ -58,11 +59,12 @@ struct test_frame frame_make(struct shape shape)
 	bool is_udp = shape.kind == KIND_UDP, is_syn = shape.kind == KIND_SYN;
 	struct test_frame frame = {0};
 
+	tcp.doff += shape.has_options * sizeof(options) / 4;
 	tcp.syn = is_syn;
 	tcp.ack = !is_syn;
 	append(&frame, &ethernet, sizeof(ethernet));
 	(shape.ipv6 ? append_ipv6 : append_ipv4)(&frame, shape.outbound, protos[shape.kind],
-						 is_syn ? sizeof(tcp) : SEGMENT_BYTES);
+						 is_syn ? tcp.doff * 4 : SEGMENT_BYTES);
 	memcpy(frame.bytes + frame.size, is_udp ? (void *)&udp : &tcp,
 	       is_udp ? sizeof(udp) : sizeof(tcp));
 	if (is_udp)
@@ -70,7 +72,9 @@ struct test_frame frame_make(struct shape shape)
 		       sizeof(shape.payload));
 	if (shape.kind == KIND_PING)
 		frame.bytes[frame.size] = ICMP_ECHO;
-	frame.size += SEGMENT_BYTES;
+	if (shape.has_options)
+		memcpy(frame.bytes + frame.size + sizeof(tcp), options, sizeof(options));
+	frame.size += shape.is_restored ? tcp.doff * 4 : SEGMENT_BYTES;
 	return frame;
 }
 

@@ -6,6 +6,7 @@
 
 #include "policy/policy.h"
 
+#define HOST_IPV4   "198.18.0.1"
 #define SERVER_PORT 9999
 #define CLIENT_PORT 40000
 
@@ -22,7 +23,10 @@ struct shape {
 	bool ipv6;
 	bool outbound;
 	bool host_is_client;
-	uint16_t port; /* these two stand in for the usual ones, unless 0 */
+	bool has_options; /* a SYN has those that Linux sends */
+	bool is_restored; /* the driver writes it anew each time, since weir makes an answer of it
+			   */
+	uint16_t port;	  /* these two stand in for the usual ones, unless 0 */
 	uint16_t source_port;
 	uint8_t payload[16];
 };

@@ -7,6 +7,7 @@
 
 #include <bpf/bpf.h>
 
+#include "base/clock.h"
 #include "daemon/watch.h"
 #include "datapath/inspect/events.h"
 #include "datapath/names.h"
@@ -106,6 +107,8 @@ static void driver_aim(const struct rig *rig, int fd)
 	struct load load = {frame_make(shape).remote_offset, sources,
 			    shape.kind == KIND_SYN && !shape.outbound};
 
+	load.frame_size = shape.is_restored ? frame_make(shape).size : 0;
+	memcpy(load.frame, frame_make(shape).bytes, sizeof(load.frame));
 	/* Otherwise the cores go through the same sources, far apart. */
 	memcpy(load.rules, rig->subject.lru_rules, sizeof(load.rules));
 	if (rig->subject.connected || rig->subject.own_sources)
@@ -282,6 +285,9 @@ static void measure_tables(const struct datapath *datapath, struct figures *figu
 
 static uint64_t packets_of_fate(const struct rig *rig)
 {
+	bool is_answering =
+		rig->datapath->maps.global->challenge.cookie_sent_ns + 2 * NS_PER_SECOND >
+		boot_ns();
 	uint64_t packets = 0;
 
 	for (size_t i = 0; i < datapath_rule_count(rig->datapath); i++) {
@@ -291,6 +297,7 @@ static uint64_t packets_of_fate(const struct rig *rig)
 			[FATE_PASSED] = counters.passed.packets - counters.exempt.packets,
 			[FATE_EXEMPT] = counters.exempt.packets,
 			[FATE_LIMITED] = counters.limited.packets,
+			[FATE_ANSWERED] = is_answering ? counters.challenged : 0,
 		};
 
 		packets += of[rig->subject.fate];

@@ -19,6 +19,7 @@ enum fate {
 	FATE_PASSED,
 	FATE_EXEMPT,
 	FATE_LIMITED,
+	FATE_ANSWERED,
 };
 
 /* One program under one load. */

@@ -8,7 +8,8 @@
 /* No verdict of XDP or tc. */
 #define DRIVER_FAILED 99
 
-#define MAX_LRU_RULES 2
+#define MAX_LRU_RULES	   2
+#define MAX_RESTORED_BYTES 128
 
 struct lru_rule {
 	__u64 cost_ns; /* of a packet; 0 for no rule */
@@ -20,6 +21,8 @@ struct load {
 	__u32 remote_offset; /* of the four bytes to rewrite */
 	__u32 sources;	     /* 0 for all that there are */
 	__u32 new_ports;     /* whether each packet has another source port; only for IPv4 */
+	__u32 frame_size;    /* 0, or that of the frame which each packet starts from */
+	__u8 frame[MAX_RESTORED_BYTES];
 	struct lru_rule rules[MAX_LRU_RULES]; /* of lru_policy */
 	struct {
 		__u32 first; /* the number of its first source */

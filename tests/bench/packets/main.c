@@ -1,6 +1,7 @@
 /* The cost of a packet: each row measures two programs in one run, and gives their ratio. */
 #include <string.h>
 
+#include "challenges.h"
 #include "lists.h"
 #include "matches.h"
 #include "policies.h"
@@ -55,6 +56,21 @@ static const struct row {
 	   .fate = FATE_LIMITED,
 	   .shape.kind = KIND_TCP_DATA},
 	  {"lru_limiter", .shape.kind = KIND_TCP_DATA}}},
+	{"challenges, a bare SYN answered / LRU",
+	 {{.policy = CHALLENGED,
+	   .prepare = challenges_listen,
+	   .fate = FATE_ANSWERED,
+	   .shape = {KIND_SYN, .is_restored = true}},
+	  {"lru_limiter", .shape = {KIND_SYN, .is_restored = true}}}},
+	{"challenges, a SYN with options answered / LRU",
+	 {{.policy = CHALLENGED,
+	   .prepare = challenges_listen,
+	   .fate = FATE_ANSWERED,
+	   .shape = {KIND_SYN, .has_options = true, .is_restored = true}},
+	  {"lru_limiter", .shape = {KIND_SYN, .has_options = true, .is_restored = true}}}},
+	{"challenges, a SYN remembered / LRU",
+	 {{.policy = CHALLENGED, .fate = FATE_LIMITED, .shape.kind = KIND_SYN},
+	  {"lru_limiter", .shape.kind = KIND_SYN}}},
 	{"legitimate in / LRU",
 	 {{.policy = REPLIES, .fate = FATE_PASSED, LEGITIMATE},
 	  {"lru_policy", .lru_rules = GENEROUS, LEGITIMATE}}},

@@ -40,6 +40,8 @@ static const struct written {
 	{KIND_SINGLE, "10mbit", "{name: r, rate: 10mbit}", {{40000, 25000, ADDRESS}}},
 	{KIND_SINGLE, "fixed window", "{name: r, rate: 1000/s, algorithm: fixed-window}"},
 	{KIND_SINGLE, "ban-after", "{name: r, rate: 10/s, ban-after: 1000/10s}"},
+	{KIND_SEVERAL, "sliding log with bans",
+	 "{name: r, rate: 5/30s, algorithm: sliding-log, ban-after: 1/30s, ban-renew: true}"},
 	{KIND_SEVERAL,
 	 "address and /24",
 	 "{name: r, rate: 5000/s}, {name: net, rate: 50000/s, ipv4-prefix: 24}",
@@ -118,7 +120,7 @@ static void measure_recipe(struct survey *survey, const char *path)
 	CLEANUP(policy_free) struct policy policy = {0};
 	AUTO_FREE char *folder = memory_format("%s", path);
 	AUTO_FREE char *text = NULL;
-	struct shape last = {0};
+	struct shape last = {.ipv6 = true};
 	struct error err;
 	bool needs_skb = false;
 
@@ -133,7 +135,10 @@ static void measure_recipe(struct survey *survey, const char *path)
 		AUTO_FREE char *name = memory_format("recipe %s, %s", basename(folder), rule->name);
 		struct shape shape = shape_for(rule);
 
-		if (!i || !shapes_equal(&shape, &last))
+		/* No flood can reach a rule for handshakes. */
+		if (rule->handshake)
+			continue;
+		if (!shapes_equal(&shape, &last))
 			measure_flood(survey, KIND_SEVERAL, name,
 				      (struct subject){
 					      .policy = text, .shape = shape, .fate = FATE_MATCHED},

@@ -49,6 +49,9 @@ static __always_inline int rewrite(void *start, const void *end)
 	core->next = number + 1 == load.sources ? 0 : number + 1;
 	/* An odd multiplier scatters the numbers over all addresses, and repeats none. */
 	*remote = (core->first + number + 1) * 0x9e3779b1;
+	/* Multicast and loopback addresses would get no answer. */
+	if (load.frame_size)
+		*remote = (*remote & ~bpf_htonl(0xe0000000)) | bpf_htonl(0x20000000);
 	if (load.new_ports)
 		*(__u16 *)(remote + 2) = (__u16)(core->packets++ * 0x9e3779b1 >> 16);
 	return 0;
@@ -57,6 +60,12 @@ static __always_inline int rewrite(void *start, const void *end)
 SEC("xdp.frags")
 int xdp_driver(struct xdp_md *context)
 {
+	__u64 size = load.frame_size % MAX_RESTORED_BYTES;
+
+	barrier_var(size);
+	if (size && (bpf_xdp_adjust_tail(context, (int)(size - bpf_xdp_get_buff_len(context))) ||
+		     bpf_xdp_store_bytes(context, 0, load.frame, (__u32)size)))
+		return DRIVER_FAILED;
 	if (!rewrite((void *)(long)context->data, (void *)(long)context->data_end))
 		bpf_tail_call_static(context, &xdp_measured, 0);
 	return DRIVER_FAILED;

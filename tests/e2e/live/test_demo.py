@@ -48,14 +48,16 @@ def test_demo_drops_the_flood_and_serves_the_client(demo):
     output, _ = demo.communicate(timeout=300)
     assert demo.returncode == 0, output
 
-    def row(label):
-        cells = re.search(rf"{label} +(\S+) +(\S+)\n", output).groups()
+    def row(label, scene=0):
+        cells = re.findall(rf"{label} +(\S+) +(\S+)\n", output)[scene]
         return [int(cell.replace(",", "")) for cell in cells]
 
     sent, reached = row("flood packets sent"), row("reached the server's stack")
     assert reached[0] > sent[0] / 2
     assert 100 <= reached[1] < sent[1] / 10
     assert row("pages loaded")[1] > 0
+    assert row("reached the server's stack", 1)[1] < row("flood packets sent", 1)[1] / 10
+    assert row("pages loaded", 1)[1] > max(row("pages loaded", 1)[0], row("pages failed", 1)[1])
     assert_cleaned_up(demo)
 
 

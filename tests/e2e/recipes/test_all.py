@@ -39,9 +39,10 @@ def test_list_files_hold_only_documentation_ranges():
 def something_for_every_cap(link):
     server = link.server_ip[4]
     return [unasked(link, 4000, 53), unasked(link, 4000, 27015, INFO_QUERY),
-            unasked(link, 4000, 27015), unasked(link, 1900, 9),
+            unasked(link, 4000, 27015), unasked(link, 1900, 9), unasked(link, 4000, 443),
             unasked(link, 123, 123, bytes(440)), echo_request("10.1.0.7", server),
-            *(ether(ip("10.1.0.7", server, TCP, tcp(4000, 8080, flags))) for flags in (SYN, ACK))]
+            *(ether(ip("10.1.0.7", server, TCP, tcp(4000, port, flags)))
+              for flags in (SYN, ACK) for port in (53, 8080))]
 
 
 def is_cap(rule):

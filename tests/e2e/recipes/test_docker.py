@@ -48,7 +48,7 @@ def test_published_port_is_limited_for_each_client(weir, link, container):
     assert 50 <= sources.count(link.client_ip[4]) <= 50 + 10 * watch.seconds
 
 
-def test_spent_cap_spares_returning_clients_and_the_containers_own_calls(weir, link, container):
+def test_spent_cap_delays_new_clients_and_spares_returning_ones_and_own_calls(weir, link, container):
     site = tcp_listener(container.client, container.client_ip[4], 80)
     published = (link.server_ip[4], 8080)
     assert connects(link.client, published, patience_s=10)
@@ -56,6 +56,7 @@ def test_spent_cap_spares_returning_clients_and_the_containers_own_calls(weir, l
     spend(weir, link, "published", [ether(ip("10.1.0.7", published[0], TCP, tcp(4000, 8080, SYN)))])
 
     assert not connects(link.client, published, OTHER, patience_s=0.1)
+    assert connects(link.client, published, OTHER, patience_s=10)
     assert connects(link.client, published, patience_s=10)
     caller, remote = tcp_connection(container.client, link.client, link.client_ip[4], 8080)
     assert transfer(remote, caller, limit_bytes=1 << 20)[0] == 1 << 20

@@ -113,6 +113,7 @@ JOBS = {
     "reflection": (lambda flood: flood.proto == "udp", [visit(443), exchange(51820), tunnel]),
     "router": (lambda flood: False, [visit(443), exchange(53), tunnel]),
     "ssh": (lambda flood: False, [visit(443)]),
+    "web": (all_but_ssh, [visit(443), visit(80), exchange(443)]),
     "packaged": (all_but_ssh, [visit(443), exchange(53)]),
     "suggested": (all_but_ssh, [visit(443), exchange(53), exchange(SSH), tunnel]),
 }

@@ -17,6 +17,7 @@ from .traffic import (DAY, HOST, HOST6, HOSTS, MS, OTHER, PEER, SECOND, US, data
                       host_for, numbered_source, segment, spaced)
 
 HOST_OPTIONS = ["--host", HOST, "--host", HOST6]
+REST = ["rest-syn", "rest-tcp", "rest-udp", "rest-other"]
 SERVICES = [(TCP, 22), (TCP, 443), (UDP, 53), (UDP, 51820), (TCP, 8080), (p.GRE, 0)]
 
 
@@ -147,11 +148,30 @@ def test_each_service_has_its_own_limits_and_every_cap_a_way_in(suggest):
     rules = {rule["name"]: rule for rule in report["policy"]["rules"]}
 
     assert {name: rule["rate"] for name, rule in rules.items()} == {
-        "dns": "150/s", "dns-total": "150/s", "ssh": "15/s", "all": "150/s", "all-total": "150/s"}
+        "dns": "150/s", "dns-total": "150/s", "ssh": "15/s", "all": "150/s",
+        **dict.fromkeys(REST, "150/s")}
     assert set(rules["dns-total"]["exempt"]) == {"replies", "known", "ongoing"}
-    assert set(rules["all-total"]["exempt"]) == {"replies", "established", "known", "ongoing"}
+    assert set(rules["rest-other"]["exempt"]) == {"replies", "established", "known", "ongoing"}
     assert "except-port: tcp/22," in report["text"]
     assert report["flood"] is None
+
+
+def test_first_time_client_gets_in_during_any_flood(suggest, replay):
+    visits = [record for number in range(100) for record in spaced(
+        [segment(flags, numbered_source(number), dport=443) for flags in [SYN] + [ACK] * 9], MS,
+        number * 20 * MS)]
+    report = suggest(visits)
+    assert report["rules"]["https-syn"]["rate"] * 5 < report["rules"]["https-total"]["rate"]
+
+    records, client = [], segment(SYN, OTHER, dport=443)
+    for second in range(2):
+        floods = [frame for number in range(5000 * second, 5000 * second + 2000)
+                  for source in [numbered_source(number)]
+                  for frame in (segment(SYN, source, dport=443), segment(SYN, source, dport=9),
+                                segment(ACK, source, dport=443), datagram(source))]
+        records += spaced([*floods, client], 0, second * SECOND)
+    outcome = replay(report["policy"], records, HOSTS)
+    assert outcome.verdicts[-1] == "+" and outcome.passed < len(records) / 4
 
 
 def test_ssh_that_was_idle_during_the_capture_is_not_held_to_its_limits(suggest, replay):
@@ -172,7 +192,7 @@ def test_download_is_no_service_and_raises_no_limit(suggest, start):
     report = suggest(sorted(steady(20, 3) + download(OTHER, 45000, 2000, start),
                             key=lambda record: record[0]))
 
-    assert set(report["rules"]) - {"all-client-ports"} == {"dns", "dns-total", "all", "all-total"}
+    assert set(report["rules"]) - {"all-client-ports"} == {"dns", "dns-total", "all", *REST}
     assert max(rule["rate"] for rule in report["rules"].values()) <= 35
 
 
@@ -207,7 +227,7 @@ def test_service_that_starts_after_a_port_scan_is_found(suggest, replay):
     records = scan + spaced([datagram()] * 100, 0, 5 * SECOND)
     report = suggest(records)
 
-    assert set(report["rules"]) == {"dns", "dns-total", "all", "all-total"}
+    assert set(report["rules"]) == {"dns", "dns-total", "all", *REST}
     assert "-" not in replay(report["policy"], records, HOSTS).verdicts
 
 
