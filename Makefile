@@ -1,4 +1,4 @@
-VERSION := 0.1.0
+VERSION := $(shell sed -n '1s/.*(\(.*\)).*/\1/p' debian/changelog)
 
 PREFIX     ?= /usr/local
 SYSCONFDIR ?= /etc
@@ -20,12 +20,15 @@ WARNINGS  := -Wall -Wextra -Wconversion -Wshadow $(WERROR)
 LIBRARIES := libbpf yaml-0.1 jansson libevent_core libevent_extra libevent_openssl openssl hiredis libpcap libmnl
 LIBRARIES += libsystemd ncursesw
 
+# Where the C compiler looks, which for a cross build is among the target's headers.
+SYSTEM_HEADERS := $(shell $(CC) -xc -E -v /dev/null 2>&1 | sed -n 's|^ \(/[^ ]*\)$$|\1|p')
+
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DWEIR_VERSION='"$(VERSION)"' -Iinclude -Iuser -Ibpf \
 	-DDEFAULT_POLICY='"$(SYSCONFDIR)/weir/weir.yaml"' \
 	-isystem $(BUILD)/generated $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
 USER_LIBS  = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm -pthread
 BPF_FLAGS  = -std=gnu11 -target bpf -mcpu=v3 -O2 -fno-unroll-loops -g -Iinclude -Ibpf -ffile-prefix-map=$(CURDIR)=. \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch) \
+	$(addprefix -idirafter ,$(SYSTEM_HEADERS)) \
 	-DHOST_$(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
 objects_of = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
@@ -40,7 +43,7 @@ PACKET_BENCH := $(BUILD)/tests/bench/packets/packets
 RIVALS    := $(BUILD)/tests/bench/packets/rivals.bpf.o
 
 .PHONY: all install uninstall test test-programs fuzz fuzzers sanitize bench soak pictures picture-of-top clean help print-%
-.PHONY: bench-programs bench-chart FORCE
+.PHONY: man-tables bench-programs bench-chart FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -63,6 +66,7 @@ $(BUILD)/user/datapath/programs/roots.o: $(BUILD)/generated/root.skel.h
 
 # So that `make install` with another SYSCONFDIR than the build's installs a program that knows it.
 $(call objects_of,user/cli/*.c): $(BUILD)/sysconfdir
+$(call objects_of,user/cli/*.c user/daemon/*.c): debian/changelog
 $(BUILD)/sysconfdir: FORCE
 	@mkdir -p $(@D)
 	@echo '$(SYSCONFDIR)' | cmp -s - $@ || echo '$(SYSCONFDIR)' > $@
@@ -133,28 +137,40 @@ picture-of-top: all $(BUILD)/tests/tools/flood ## redraw docs/top.svg from a rea
 
 POLICY = $(DESTDIR)$(SYSCONFDIR)/weir/weir.yaml
 
-# Installs packaging/$(2).in in the folder $(1), with the paths and the binary's tables filled in.
+TABLES := commands options policy-keys rule-keys redis-keys
+
+# They are kept in the tree, since a cross build cannot run the program that prints them.
+man-tables: all ## rewrite packaging/man-tables from the program's own tables
+	for table in $(TABLES); do \
+		echo "@$$table@" | $(BUILD)/weir _manual > packaging/man-tables/$$table.roff; done
+
+# Installs packaging/$(2).in as $(1), with paths, tables and the sed commands $(3) filled in.
 define install_filled
-	install -D -m 644 /dev/null $(DESTDIR)$(1)/$(2)
-	sed $(foreach name,VERSION BINDIR SYSCONFDIR DOCDIR,-e 's|@$(name)@|$($(name))|g') \
-		packaging/$(2).in | $(BUILD)/weir _manual > $(DESTDIR)$(1)/$(2)
+	install -D -m 644 /dev/null $(DESTDIR)$(1)
+	sed $(foreach name,VERSION BINDIR SYSCONFDIR DOCDIR,-e 's|@$(name)@|$($(name))|g') $(3) \
+		$(foreach name,$(TABLES),-e '/^@$(name)@$$/{r packaging/man-tables/$(name).roff' -e 'd}') \
+		packaging/$(2).in > $(DESTDIR)$(1)
 endef
+
+AS_DEFAULT  := -e 's/@OF_INSTANCE@//; s/@INSTANCE@//; s/@POLICY@/weir/'
+AS_INSTANCE := -e 's/@OF_INSTANCE@/ %i/; s/@INSTANCE@/ --instance %i/; s/@POLICY@/%i/'
 
 install: all ## install under DESTDIR and PREFIX (default /usr/local)
 	install -D -m 755 $(BUILD)/weir $(DESTDIR)$(BINDIR)/weir
 	install -D -m 644 -t $(DESTDIR)$(DOCDIR) README.md CHANGELOG.md LICENSE
 	install -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs docs/*
 	find examples monitoring -type f -exec install -D -m 644 {} $(DESTDIR)$(DOCDIR)/{} ';'
-	$(call install_filled,$(MANDIR)/man8,weir.8)
-	$(call install_filled,$(MANDIR)/man5,weir.yaml.5)
-	$(call install_filled,$(UNITDIR),weir.service)
+	$(call install_filled,$(MANDIR)/man8/weir.8,weir.8)
+	$(call install_filled,$(MANDIR)/man5/weir.yaml.5,weir.yaml.5)
+	$(call install_filled,$(UNITDIR)/weir.service,weir.service,$(AS_DEFAULT))
+	$(call install_filled,$(UNITDIR)/weir@.service,weir.service,$(AS_INSTANCE))
 	install -D -m 644 packaging/weir.bash $(DESTDIR)$(BASHDIR)/weir
 	install -D -m 644 packaging/weir.zsh $(DESTDIR)$(ZSHDIR)/_weir
 	test -e $(POLICY) || test -L $(POLICY) || install -D -m 644 packaging/weir.yaml $(POLICY)
 
 uninstall: ## remove what install put there, but for a policy that was edited
 	$(RM) $(addprefix $(DESTDIR),$(MANDIR)/man8/weir.8 $(MANDIR)/man5/weir.yaml.5 \
-		$(UNITDIR)/weir.service $(BASHDIR)/weir $(ZSHDIR)/_weir)
+		$(UNITDIR)/weir.service $(UNITDIR)/weir@.service $(BASHDIR)/weir $(ZSHDIR)/_weir)
 	if cmp -s packaging/weir.yaml $(POLICY); then \
 		$(RM) $(POLICY) && rmdir --ignore-fail-on-non-empty $(dir $(POLICY)); fi
 	$(RM) -r $(DESTDIR)$(BINDIR)/weir $(DESTDIR)$(DOCDIR)
@@ -168,4 +184,4 @@ help: ## list these targets
 print-%:
 	@: $(info $($*))
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(addprefix $(BUILD)/,bpf user tests) -name '*.d' 2>/dev/null)

@@ -74,8 +74,8 @@ int policy_ingress(struct __sk_buff *context)
 		return TC_ACT_UNSPEC;
 	action = judge_at_tc((struct frame){.context = context, .hook = HOOK_TC_INGRESS}, cpu);
 	if (HAS(FEATURE_CHALLENGE) && action == TC_ACT_UNSPEC && cpu->flow.entry & FLOW_COOKIE &&
-	    cpu->packet.tuple.proto == IPPROTO_TCP)
-		cookie_accept(context, cpu);
+	    cpu->packet.tuple.proto == IPPROTO_TCP && cookie_accept(context, cpu))
+		return TC_ACT_SHOT;
 	return action;
 }
 
@@ -93,7 +93,8 @@ int policy_handover(struct __sk_buff *context)
 			judge_at_tc((struct frame){.context = context, .hook = HOOK_HANDOVER}, cpu);
 	if (cpu && action == TC_ACT_UNSPEC && cookies_are_out(READ_ONCE(global.cached_ns))) {
 		cpu->clock.now_ns = READ_ONCE(global.cached_ns);
-		cookie_accept(context, cpu);
+		if (cookie_accept(context, cpu))
+			return TC_ACT_SHOT;
 	}
 	return action;
 }

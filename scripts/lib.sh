@@ -15,9 +15,9 @@ BUILD_PACKAGES=(make gcc libc6-dev clang llvm bpftool pkg-config libbpf-dev liby
 		python3-yaml)
 	TEST_PACKAGES+=(git build-essential debhelper lintian systemd man-db zsh bash-completion)
 	TEST_PACKAGES+=(tmux tcpdump strace)
-	BENCH_PACKAGES=(python3 iproute2 redis-server nftables iptables nginx wrk unbound
+	BENCH_PACKAGES=(python3-pytest iproute2 redis-server nftables iptables nginx wrk unbound
 		bind9-dnsutils)
-	VM_PACKAGES=(qemu-system-x86 kmod wireguard-tools)
+	VM_PACKAGES=(qemu-system-x86 kmod cpio wireguard-tools)
 	LINT_PACKAGES=(libcmocka-dev clang-format clang-tidy shellcheck flake8)
 	SANITIZER_PACKAGES=(libclang-rt-dev)
 	SANITIZER_FLAGS="-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -61,4 +61,16 @@ build() {
 		as_owner=(setpriv --reuid "$(stat -c %u .)" --regid "$(stat -c %g .)" --clear-groups)
 	fi
 	"${as_owner[@]}" make --silent --jobs "$(nproc)" BUILD="$WEIR_BUILD" "$@"
+}
+
+# bootstrap FOLDER OPTION... makes a Debian 12 there with mmdebstrap, unless it has been made.
+bootstrap() {
+	local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+
+	[[ ! -d $1 ]] || return 0
+	echo "Making a Debian in $1"
+	rm -rf "$1.new"
+	mkdir -p "$(dirname "$1")"
+	mmdebstrap --quiet --keyring="$keyring" "${@:2}" bookworm "$1.new"
+	mv "$1.new" "$1"
 }

@@ -3,6 +3,7 @@
 
 #include "challenge/dns.h"
 #include "challenge/syn.h"
+#include "filter/accounting.h"
 
 INLINE int syn_challenge_in(struct frame frame, struct cpu_state *cpu, const struct config *config)
 {
@@ -53,6 +54,9 @@ INLINE void challenge(struct frame frame, struct cpu_state *cpu, const struct co
 	else if (cpu->packet.tuple.proto == IPPROTO_UDP)
 		outcome = at_xdp ? dns_challenge_at_xdp(frame.context, cpu, config)
 				 : dns_challenge_at_tc(frame.context, cpu, config);
+	if (HAS(FEATURE_SEVERAL_RULES) && outcome == CHALLENGE_RETRANSMISSION &&
+	    cpu->evaluation.count > 1)
+		refund_checks(cpu, config);
 	cpu->effects.challenge = (__u8)outcome;
 	counters_at(cpu, cpu->effects.challenger)->challenged += outcome != CHALLENGE_NONE;
 }

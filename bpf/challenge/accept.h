@@ -54,7 +54,11 @@ GLOBAL int cookie_assign(struct __sk_buff *skb, const struct tuple *tuple, __u32
 	return 0;
 }
 
-/* For any packet that has passed, whichever hook judged it. Its flow's entry says if it is due. */
+/*
+ * For any packet that has passed, whichever hook judged it. Its flow's entry says if it is due.
+ * True if the packet is to be dropped: it has overtaken the cookie's own, and the listener would
+ * reset it.
+ */
 GLOBAL int cookie_accept(struct __sk_buff *skb, struct cpu_state *cpu)
 {
 	const struct packet *pkt;
@@ -69,8 +73,11 @@ GLOBAL int cookie_accept(struct __sk_buff *skb, struct cpu_state *cpu)
 		return 0;
 	entry = flow_find_out_of_line(cpu, config_of(READ_ONCE(global.generation)), KEY_KIND_FLOW,
 				      &pkt->tuple, INBOUND);
+	if (flow_state(entry) != FLOW_OPEN || !(entry & FLOW_COOKIE))
+		return false;
 	/* The kernel takes any ACK that it is handed, so only the cookie's own may be. */
-	if (flow_state(entry) == FLOW_OPEN && entry & FLOW_COOKIE && cookie_is_valid(cpu))
-		cookie_assign(skb, &pkt->tuple, pkt->acknowledged - 1);
-	return 0;
+	if (!cookie_is_valid(cpu))
+		return socket_state(skb, &pkt->tuple) == BPF_TCP_LISTEN;
+	cookie_assign(skb, &pkt->tuple, pkt->acknowledged - 1);
+	return false;
 }

@@ -32,8 +32,9 @@ INLINE bool is_unicast(struct frame frame, struct cpu_state *cpu)
 	if (!is_one_host(tuple->family, &tuple->source) ||
 	    !is_one_host(tuple->family, &tuple->destination))
 		return false;
-	if (!cpu->packet.network_offset)
-		return true;
+	/* Another kind of header cannot be turned round. */
+	if (cpu->packet.is_bare)
+		return !cpu->packet.network_offset;
 	ethernet = frame_peek(frame, cpu, 0, sizeof(*ethernet));
 	/* The lowest bit marks a broadcast or multicast address. */
 	return ethernet && !((ethernet->h_dest[0] | ethernet->h_source[0]) & 1);
@@ -233,9 +234,22 @@ INLINE int answer_send_at_xdp(struct xdp_md *context)
 	return XDP_PASS;
 }
 
-/* Whether answer_send_at_xdp() has passed this on. If so, its tag comes off. */
+/*
+ * Whether answer_send_at_xdp() has passed this on. If so, its tag comes off. That is the outer one,
+ * unless the veth has carried a real tag beside the frame.
+ */
 INLINE bool answer_claim_from_xdp(struct __sk_buff *skb)
 {
-	return unlikely(skb->vlan_present) && skb->vlan_tci == ANSWER_TAG &&
-	       skb->pkt_type == PACKET_OTHERHOST && !bpf_skb_vlan_pop(skb);
+	__u16 outer = (__u16)skb->vlan_tci, inner;
+	__be16 outer_type = (__be16)skb->vlan_proto;
+
+	if (likely(!skb->vlan_present) || skb->pkt_type != PACKET_OTHERHOST)
+		return false;
+	if (outer == ANSWER_TAG)
+		return !bpf_skb_vlan_pop(skb);
+	if (skb->protocol != bpf_htons(ETH_P_8021AD) ||
+	    bpf_skb_load_bytes(skb, ETH_HLEN, &inner, sizeof(inner)) || inner != ANSWER_TAG ||
+	    bpf_skb_vlan_pop(skb))
+		return false;
+	return !bpf_skb_vlan_pop(skb) && !bpf_skb_vlan_push(skb, outer_type, outer);
 }

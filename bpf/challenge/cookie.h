@@ -43,11 +43,13 @@ INLINE __u8 cookie_scale(__u32 options)
 /* The client's options, as far as this host would take them. Its MSS is rounded down. */
 INLINE __u32 cookie_options(const struct syn_options *options)
 {
+	__u16 mss =
+		options->mss < global.challenge.most_mss ? options->mss : global.challenge.most_mss;
 	__u64 index = 0;
 
 #pragma unroll
 	for (__u32 i = 1; i < COOKIE_MSS_COUNT; i++)
-		index -= sign_mask((__u64)cookie_mss(i) - options->mss - 1);
+		index -= sign_mask((__u64)cookie_mss(i) - mss - 1);
 	return (__u32)index |
 	       (__u32)(global.challenge.offers_scaling ? options->scale : NO_SCALE)
 		       << COOKIE_SCALE_SHIFT |

@@ -90,7 +90,11 @@ INLINE enum challenge dns_challenge(struct frame frame, struct cpu_state *cpu,
 	if (!answer_is_possible(frame, cpu) || !(size = dns_query_read(frame, cpu)))
 		return CHALLENGE_NONE;
 	service = service_of(cpu, config, true);
-	if (!service && (HAS(FEATURE_REPLAY) || socket_receives(frame.context, tuple)) &&
+	if (!service &&
+	    (HAS(FEATURE_REPLAY) ||
+	     (bitmap_has(global.challenge.own_addresses,
+			 bounded(own_address_bit(&tuple->destination), OWN_ADDRESS_BITS)) &&
+	      socket_receives(frame.context, tuple))) &&
 	    (service = service_add(cpu, config, &tuple->destination, tuple->port))) {
 		service->kind = SERVICE_ELSEWHERE;
 		service->until_ns = cpu->clock.now_ns + NS_PER_SECOND;

@@ -3,13 +3,7 @@
 
 #include "challenge/syn_options.h"
 #include "conntrack/sockets.h"
-
-/* Times that many CPUs would write are written at most once a second. */
-INLINE void time_touch(__u64 *then_ns, __u64 now_ns)
-{
-	if (unlikely(READ_ONCE(*then_ns) + NS_PER_SECOND < now_ns) || !*then_ns)
-		WRITE_ONCE(*then_ns, now_ns);
-}
+#include "lib/clock.h"
 
 INLINE bool service_is(const struct seen_service *service, const struct address *address,
 		       __u16 port, __u8 family)

@@ -24,28 +24,32 @@ static __noinline void trial_end(void *context, struct cpu_state *cpu, const str
 	cpu->flow.hash = service->trial.flow_hash;
 	entry = flow_read_out_of_line(cpu, config, 0);
 	if (flow_state(entry) == FLOW_OPEN && entry & FLOW_COOKIE &&
-	    socket_state(context, &cpu->quoted, cpu->quoted.source_port) == BPF_TCP_LISTEN)
+	    socket_state(context, &cpu->quoted) == BPF_TCP_LISTEN)
 		service->failed_ns = service->trial.since_ns;
 	service->trial.since_ns = 0;
 }
 
-/* A busy CPU looks only now and then whether the listener is still there. */
+/* A busy CPU looks only now and then whether the SYN would reach a listener. */
 INLINE bool service_takes_cookies(struct frame frame, struct cpu_state *cpu,
 				  const struct config *config, struct seen_service *service)
 {
 	__u64 now_ns = cpu->clock.now_ns, since_ns = READ_ONCE(service->trial.since_ns);
+	__u32 state;
 
-	if (service->kind != SERVICE_LOCAL || answer_lacks_tag(frame, &cpu->packet, service))
+	if (service->kind != SERVICE_LOCAL ||
+	    port_is_in(global.challenge.mptcp_ports, service->port) ||
+	    answer_lacks_tag(frame, &cpu->packet, service))
 		return false;
 	if (unlikely(since_ns) && since_ns + TRIAL_NS < now_ns)
 		trial_end(frame.context, cpu, config, service);
 	if (service_is_resting(service, now_ns))
 		return false;
-	if (likely(clock_is_busy(&cpu->clock) && cpu->clock.packets % READ_INTERVAL) ||
-	    socket_state(frame.context, &cpu->packet.tuple, 0) == BPF_TCP_LISTEN)
+	if (likely(clock_is_busy(&cpu->clock) && cpu->clock.packets % READ_INTERVAL))
 		return true;
-	service->kind = SERVICE_NONE;
-	return false;
+	state = socket_state(frame.context, &cpu->packet.tuple);
+	if (!state)
+		service->kind = SERVICE_NONE;
+	return state == BPF_TCP_LISTEN;
 }
 
 /* It has only the options that the SYN had, so it is never longer. */

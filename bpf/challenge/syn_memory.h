@@ -10,7 +10,7 @@
 #define SYNS_A_LINE    15
 #define SYN_TICK_SHIFT 27 /* 134 ms, so a SYN is remembered for at most 34 s */
 #define SYN_TIME       0xffu
-#define SYN_MEMORY_NS  ((SYN_TIME + 1ull) << SYN_TICK_SHIFT)
+_Static_assert(SYN_MEMORY_NS == (SYN_TIME + 1ull) << SYN_TICK_SHIFT, "a time must not wrap");
 
 /* Clients wait a second. A copy that comes within half of that proves nothing. */
 #define LEAST_WAIT_TICKS 4

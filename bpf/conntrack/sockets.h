@@ -102,11 +102,11 @@ GLOBAL int socket_of_handshake(struct __sk_buff *skb, const struct tuple *tuple)
 	return (int)socket_release(socket) * !is_listener;
 }
 
-/* The state of the socket that this inbound TCP packet would reach from that port, or 0. */
-static __noinline __u32 socket_state(void *context, const struct tuple *tuple, __u16 source_port)
+/* The state of the socket that this inbound TCP packet would reach, or 0. */
+static __noinline __u32 socket_state(void *context, const struct tuple *tuple)
 {
 	struct bpf_sock_tuple lookup;
-	__u32 size = socket_tuple(&lookup, tuple->family, &tuple->source, source_port,
+	__u32 size = socket_tuple(&lookup, tuple->family, &tuple->source, tuple->source_port,
 				  &tuple->destination, tuple->port);
 	struct bpf_sock *socket = bpf_skc_lookup_tcp(context, &lookup, size, THIS_NETNS, 0);
 	__u32 state = socket ? socket->state : 0;

@@ -54,11 +54,14 @@ INLINE enum handshake handshake_check(struct cpu_state *cpu, const struct config
 	syn_ack = syn_ack_find(cpu, config, pkt->acknowledged);
 	if (flow_fits_side(syn_ack, pkt)) {
 		cpu->flow.entry = flow_make(now_ns, FLOW_OPEN, syn_ack | FLOW_ACCEPTED, 0);
-		return HANDSHAKE_OF_HOST;
+		return syn_ack & FLOW_COOKIE ? HANDSHAKE_COOKIE : HANDSHAKE_OF_HOST;
 	}
 	if (!cookies_are_out(now_ns) || !cookie_is_valid(cpu) ||
 	    flow_read_out_of_line(cpu, config, pkt->acknowledged))
 		return HANDSHAKE_NONE;
+	/* If a rule refuses this packet, the client's next ones are of the handshake too. */
+	flow_store(cpu, config, ~pkt->acknowledged,
+		   flow_make(now_ns, FLOW_SYN_ACK_SENT, FLOW_COOKIE, 0));
 	cpu->flow.entry = flow_make(now_ns, FLOW_OPEN, FLOW_COOKIE | FLOW_ACCEPTED, 0);
 	return HANDSHAKE_COOKIE;
 }
@@ -72,8 +75,7 @@ GLOBAL int handshake_admit(struct cpu_state *cpu, const struct config *config)
 	if (HAS(FEATURE_CHALLENGE) && cpu->packet.handshake == HANDSHAKE_COOKIE)
 		flow_store(cpu, config, cpu->packet.acknowledged,
 			   flow_make(cpu->clock.now_ns, FLOW_CLOSING, 0, 0));
-	else
-		syn_ack_forget(cpu, config, cpu->packet.acknowledged);
+	syn_ack_forget(cpu, config, cpu->packet.acknowledged);
 	if (HAS(FEATURE_KNOWN))
 		known_renew(cpu, config, &cpu->packet.tuple.source, cpu->flow.entry);
 	if (HAS(FEATURE_CHALLENGE))

@@ -41,6 +41,8 @@ GLOBAL int account_excess(struct cpu_state *cpu, const struct rule_config *rule)
 	    !rule_is_paused(cpu, rule)) {
 		cpu->effects.is_challenged = true;
 		cpu->effects.challenger = rule->counters;
+		time_touch(&global.challenging_ns[bounded(rule->counters, COUNTER_IDS)],
+			   cpu->clock.now_ns);
 	}
 	cpu->packet.is_uncacheable = true;
 	return 0;
@@ -86,6 +88,28 @@ INLINE void account_checks(struct cpu_state *cpu, const struct config *config, b
 	REPEAT_FOR_RULES(account_next_check(cpu, config, passes));
 }
 
+GLOBAL int refund_next_check(struct cpu_state *cpu, const struct config *config)
+{
+	const struct check *check;
+
+	if (!cpu || !config)
+		return false;
+	check = check_at(cpu, cpu->evaluation.accounted++);
+	if (check->state == CHECK_CHARGED)
+		key_refund(check_rule(config, check), check);
+	return cpu->evaluation.accounted < cpu->evaluation.count;
+}
+
+/* For a packet that the rules have admitted, and that must come again all the same. */
+GLOBAL int refund_checks(struct cpu_state *cpu, const struct config *config)
+{
+	if (!cpu)
+		return 0;
+	cpu->evaluation.accounted = 0;
+	REPEAT_FOR_RULES(refund_next_check(cpu, config));
+	return 0;
+}
+
 /* Whether the next packet would be refused too, while the cached clock stands. */
 INLINE bool refusal_lasts(const struct cpu_state *cpu, const struct rule_config *rule,
 			  const struct check *check)
@@ -114,8 +138,9 @@ INLINE enum verdict rules_apply(struct frame frame, struct cpu_state *cpu,
 	}
 	check = check_at(cpu, READ_ONCE(cpu->evaluation.at));
 	rule = check_rule(config, check);
-	if (HAS(FEATURE_REJECT) && rule->excess == EXCESS_REJECT && check->state == CHECK_REFUSED &&
-	    rejection_has_room(cpu)) {
+	/* A banned client that believes itself connected would go on sending, and renew its ban. */
+	if (HAS(FEATURE_REJECT) && rule->excess == EXCESS_REJECT &&
+	    (check->state == CHECK_REFUSED || cpu->packet.handshake) && rejection_has_room(cpu)) {
 		if (asks_only)
 			return VERDICT_UNDECIDED;
 		cpu->effects.rejected = cpu->packet.is_uncacheable = true;

@@ -66,12 +66,17 @@ INLINE bool rule_drops(const struct cpu_state *cpu, const struct rule_config *ru
 	return rule->excess < EXCESS_COUNT && !rule_is_paused(cpu, rule);
 }
 
-/* A retransmitted SYN that a challenge has asked for has a second allowance, in a key of its own.
+/* A retransmitted SYN has a second allowance, in a key of its own, of a rule that is challenging.
  */
 INLINE bool uses_second_allowance(const struct cpu_state *cpu, const struct rule_config *rule)
 {
-	return HAS(FEATURE_CHALLENGE) && unlikely(cpu->packet.syn_history == SYN_RETRANSMITTED) &&
-	       rule->excess == EXCESS_CHALLENGE;
+	__u64 last_ns;
+
+	if (!HAS(FEATURE_CHALLENGE) || likely(cpu->packet.syn_history != SYN_RETRANSMITTED) ||
+	    rule->excess != EXCESS_CHALLENGE)
+		return false;
+	last_ns = global.challenging_ns[bounded(rule->counters, COUNTER_IDS)];
+	return last_ns && last_ns + SYN_MEMORY_NS > cpu->clock.now_ns;
 }
 
 /* The last rule to be asked is the first to be charged, so `charging` does both. */

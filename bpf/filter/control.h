@@ -112,7 +112,7 @@ INLINE struct address control_sender(struct frame frame, struct cpu_state *cpu,
 
 	if (direction == OUTBOUND)
 		return tuple->destination;
-	if (!is_unspecified(&tuple->source) || cpu->packet.network_offset < sizeof(*ethernet))
+	if (!is_unspecified(&tuple->source) || cpu->packet.is_bare)
 		return tuple->source;
 	ethernet = frame_peek(frame, cpu, 0, sizeof(*ethernet));
 	return (struct address){

@@ -67,3 +67,10 @@ INLINE bool clock_may_lag(const struct cpu_clock *clock)
 {
 	return !clock->exact && clock_is_busy(clock);
 }
+
+/* Times that many CPUs would write are written at most once a second. */
+INLINE void time_touch(__u64 *then_ns, __u64 now_ns)
+{
+	if (unlikely(READ_ONCE(*then_ns) + NS_PER_SECOND < now_ns) || !*then_ns)
+		WRITE_ONCE(*then_ns, now_ns);
+}

@@ -19,6 +19,7 @@
 #define MAX_VLAN_TAGS	      4
 #define MAX_MPLS_LABELS	      16
 #define MAX_EXTENSION_HEADERS 8
+#define MAX_BARE_OFFSET	      256
 
 #define PPP_IPV4	   0x0021
 #define PPP_IPV6	   0x0057
@@ -365,6 +366,39 @@ INLINE bool count_segments(struct frame frame, struct packet *pkt)
 	return true;
 }
 
+/* Whether the first buffer has as many bytes after the network header's start as after `offset`. */
+INLINE bool network_starts_by(struct frame frame, __u32 offset)
+{
+	__u32 linear = (__u32)(frame_end(frame) - frame_start(frame));
+	__u8 last;
+
+	return offset >= linear ||
+	       !bpf_skb_load_bytes_relative(frame.context, linear - offset - 1, &last, sizeof(last),
+					    BPF_HDR_START_NET);
+}
+
+/*
+ * At tc, a device with no Ethernet header may still have another before IP: xfrm and vti keep that
+ * of the outer frame, multipoint GRE has the outer packet's, and IPoIB its own. The kernel knows
+ * where IP starts, but tells only whether a byte can be read from there. So this is a binary
+ * search.
+ */
+INLINE void find_bare_network(struct frame frame, struct packet *pkt)
+{
+	/* Through memory, so that the verifier takes each turn as one state. */
+	__u32 *before = &pkt->network_offset;
+
+	*before = 0;
+	if (likely(network_starts_by(frame, 0)))
+		return;
+	for (__u32 step = MAX_BARE_OFFSET / 2; step; step /= 2)
+		WRITE_ONCE(*before,
+			   READ_ONCE(*before) + (network_starts_by(frame, READ_ONCE(*before) + step)
+							 ? 0
+							 : step));
+	++*before;
+}
+
 /* Returns the type of what follows the link headers, and sets pkt->network_offset. */
 INLINE __be16 parse_link(struct frame frame, struct cpu_state *cpu)
 {
@@ -376,9 +410,13 @@ INLINE __be16 parse_link(struct frame frame, struct cpu_state *cpu)
 
 	if (frame.hook != HOOK_XDP && unlikely(global.has_raw_ip) &&
 	    (info = interface_find(pkt->ifindex)) && info->raw_ip) {
-		pkt->network_offset = 0;
-		return frame.is_plain ? 0 : (__be16)((struct __sk_buff *)frame.context)->protocol;
+		if (frame.is_plain)
+			return 0;
+		pkt->is_bare = true;
+		find_bare_network(frame, pkt);
+		return (__be16)((struct __sk_buff *)frame.context)->protocol;
 	}
+	pkt->is_bare = false;
 	ethernet = frame_peek(frame, cpu, 0, offset);
 	type = ethernet ? ethernet[ETH_ALEN] : 0;
 	if (!frame.is_plain)

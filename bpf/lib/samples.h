@@ -57,7 +57,7 @@ GLOBAL int clock_and_sampler_restart(struct cpu_state *cpu)
 	return 0;
 }
 
-INLINE __u32 sample_capture(struct frame frame, struct sample_record *sample)
+INLINE __u32 sample_capture(struct frame frame, struct sample_record *sample, __u32 start)
 {
 	__u32 length = sample->frame_length;
 	__u32 size = bounded_size(length < SAMPLE_FRAME_BYTES ? length : SAMPLE_FRAME_BYTES,
@@ -69,7 +69,7 @@ INLINE __u32 sample_capture(struct frame frame, struct sample_record *sample)
 	if (frame.hook == HOOK_XDP)
 		failed = bpf_xdp_load_bytes(frame.context, 0, sample->frame, size);
 	else
-		failed = bpf_skb_load_bytes(frame.context, 0, sample->frame, size);
+		failed = bpf_skb_load_bytes(frame.context, start, sample->frame, size);
 	return failed ? 0 : size;
 }
 
@@ -77,7 +77,7 @@ INLINE __u32 sample_capture(struct frame frame, struct sample_record *sample)
 INLINE void sample_send(struct frame frame, struct cpu_state *cpu, enum verdict verdict)
 {
 	const struct packet *pkt = &cpu->packet;
-	const struct interface_info *info = interface_find(pkt->ifindex);
+	__u32 start = pkt->is_bare ? pkt->network_offset : 0;
 	struct sample_record *sample = &cpu->sample;
 	__u64 size = __builtin_offsetof(struct sample_record, frame);
 
@@ -88,12 +88,13 @@ INLINE void sample_send(struct frame frame, struct cpu_state *cpu, enum verdict 
 	sample->weight = cpu->sampler.due;
 	sample->bytes = pkt->bytes;
 	sample->segments = pkt->segments;
-	sample->frame_length = frame_length(frame, ~0u);
+	sample->frame_length = frame_length(frame, ~0u) - start;
 	sample->direction = (__u8)frame_direction(frame);
 	sample->dropped = verdict == VERDICT_DROP;
-	sample->raw_ip = info && info->raw_ip;
-	sample->captured =
-		sample->dropped && global.sample_frames ? (__u16)sample_capture(frame, sample) : 0;
+	sample->raw_ip = pkt->is_bare;
+	sample->captured = sample->dropped && global.sample_frames
+				   ? (__u16)sample_capture(frame, sample, start)
+				   : 0;
 	size += bounded(sample->captured, SAMPLE_FRAME_BYTES + 1);
 	if (bpf_ringbuf_query(&weir_events, BPF_RB_AVAIL_DATA) >= EVENT_RING_BYTES / 2 ||
 	    bpf_ringbuf_output(&weir_events, sample, size, BPF_RB_NO_WAKEUP))

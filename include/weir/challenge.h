@@ -67,17 +67,30 @@ struct seen_service {
 
 /* The memory of SYNs is as large as a table for this many keys: 12.6 MB. */
 #define SYN_MEMORY_KEYS 524288
+#define SYN_MEMORY_NS	(1ull << 35) /* 34 s */
 
 /* The number of the helper that the loader turns into the kernel's bpf_sk_assign_tcp_reqsk(). */
 #define ASSIGN_REQUEST_MARKER 0x7eeeeeee
+
+#define OWN_ADDRESS_BITS 65536
+
+INLINE __u32 own_address_bit(const struct address *address)
+{
+	return (__u32)((address->high * 0x9e3779b97f4a7c15 + address->low) * 0x9e3779b97f4a7c15 >>
+		       48);
+}
 
 struct challenge_state {
 	__u32 obstacle;
 	__u8 offers_sack;
 	__u8 offers_scaling;
+	__u16 most_mss; /* the least that a firewall rule clamps it to */
 	__u64 secrets[COOKIE_SECRETS][2];
 	__u64 cookie_sent_ns; /* these two are up to a second behind */
 	__u64 syn_remembered_ns;
+
+	__u64 mptcp_ports[PORT_COUNT / 64];
+	__u64 own_addresses[OWN_ADDRESS_BITS / 64];
 
 	__u64 answers __attribute__((aligned(64)));	/* the word of challenge-rate */
 	struct seen_service services[2][SERVICE_SLOTS]; /* TCP's, then UDP's */

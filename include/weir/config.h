@@ -271,7 +271,6 @@ enum field {
 };
 
 #define MAX_CLASSES 4096
-#define PORT_COUNT  65536
 
 #define WELL_KNOWN_PORTS 1024
 

@@ -3,6 +3,8 @@
 
 #include "weir/address.h"
 
+#define PORT_COUNT 65536
+
 #define PROTO_ICMP   1
 #define PROTO_IGMP   2
 #define PROTO_TCP    6
@@ -89,6 +91,7 @@ struct packet {
 	__u8 is_uncacheable; /* its verdict depends on more than the drop cache compares */
 	__u8 is_for_tc;	     /* XDP may drop it, but only tc may pass it */
 	__u8 control;	     /* enum control_kind, if it is within that kind's limits */
+	__u8 is_bare;	     /* it has no Ethernet header */
 	__u8 handshake;
 	__u8 syn_history;
 	__u8 fragment_proto; /* as every fragment names it */

@@ -202,10 +202,9 @@ struct interface_info {
 	__u32 name_hash;
 	__u32 mtu;
 	__u8 ingress;
-	__u8 raw_ip;	   /* no Ethernet header */
-	__u8 is_bond_copy; /* a copy of its bond's entry, for a member that weir is not attached to
-			    */
-	__u8 side;	   /* 1 to 255, from the index of its bond, or its own */
+	__u8 raw_ip;  /* no Ethernet header */
+	__u8 is_copy; /* for a bond or a VF, of the entry of the device that weir is on */
+	__u8 side;    /* 1 to 255, from the index of its bond, or its own */
 	__u8 is_veth;
 	char name[16];
 };
@@ -286,6 +285,7 @@ struct global_state {
 	__u64 started_ns; /* since when requests have been seen coming in; 0 in a replay */
 	__u64 unsolicited[2][PORT_COUNT]; /* see bpf/conntrack/unsolicited.h */
 	struct challenge_state challenge;
+	__u64 challenging_ns[COUNTER_IDS]; /* when each rule last challenged, to a second */
 	struct tag_filter tag_filters[TRACKER_TABLES];
 	__u32 dhcp_requests[DHCP_REQUESTS]; /* the transaction numbers that this host has sent */
 	__u32 ban_filter[BAN_FILTER_ENTRIES];

@@ -59,9 +59,9 @@ def weir_in(mode):
     return install
 
 
-# On veth, auto is native XDP, for which the kernel copies each packet. A NIC's driver does not.
+# For native XDP on a veth the kernel copies each packet. A NIC's driver does not.
 LIMITERS = {"no limiter": no_limiter, "nftables": nftables, "hashlimit": hashlimit,
-            "weir": weir_in("auto"), "weir at tc": weir_in("tc")}
+            "weir": weir_in("native"), "weir at tc": weir_in("tc")}
 
 
 def guarded_links(lab, limit, names=tuple(LIMITERS)):

@@ -56,11 +56,12 @@ static int step(struct history *history, const char *members, struct error *err)
 	CLEANUP(change_free) struct change change = {.kind = CHANGE_REVERT};
 	CLEANUP(outcome_free) struct outcome outcome = {0};
 	AUTO_HISTORY next = history_copy(history);
-	struct prefix peer = prefix_of(PEER);
+	struct ssh_session session = {prefix_of(PEER), .server_port = 22};
 	struct guard guard = {.before = &history->states[STATE_NOW],
 			      .after = &next.states[STATE_NOW],
 			      .now_ns = now_ns,
-			      .peer = &peer,
+			      .session = &session,
+			      .peer = &session.client,
 			      .contents = no_contents};
 	int code = 0;
 

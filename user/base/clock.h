@@ -4,6 +4,9 @@
 #include <stdint.h>
 #include <time.h>
 
+/* Times are on the boot clock. The kernel ends each of these by itself. */
+#define FOREVER_NS UINT64_MAX
+
 #define NS_PER_MS     1000000ull
 #define NS_PER_SECOND 1000000000ull
 #define NS_PER_DAY    (86400 * NS_PER_SECOND)

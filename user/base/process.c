@@ -1,5 +1,6 @@
 #include "base/process.h"
 
+#include <dirent.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,11 +40,11 @@ char *process_describe_user(pid_t pid, uid_t uid)
 	return memory_format("login uid %u", login);
 }
 
-char *process_inherited_variable(const char *name)
+char *process_inherited_variable(pid_t pid, const char *name)
 {
 	AUTO_FREE char *start = memory_format("%s=", name);
 
-	for (pid_t pid = getpid(); pid > 1; pid = process_parent(pid)) {
+	for (; pid > 1; pid = process_parent(pid)) {
 		CLEANUP(bytes_free) bytes all = {0};
 
 		read_entry(&all, pid, "environ");
@@ -52,6 +53,26 @@ char *process_inherited_variable(const char *name)
 				return memory_format("%s", all.items + at + strlen(start));
 	}
 	return NULL;
+}
+
+pid_t process_find(const char *program, const char *word)
+{
+	DIR *all = opendir("/proc");
+	const struct dirent *entry;
+	pid_t found = 0;
+
+	while (all && !found && (entry = readdir(all))) {
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+		CLEANUP(bytes_free) bytes line = {0};
+
+		read_entry(&line, pid, "cmdline");
+		if (line.count && !strcmp(basename(line.items), program) &&
+		    memmem(line.items, line.count, word, strlen(word)))
+			found = pid;
+	}
+	if (all)
+		closedir(all);
+	return found;
 }
 
 void process_on_ending(void (*handler)(int number))

@@ -10,10 +10,13 @@ pid_t process_parent(pid_t pid);
 char *process_describe_user(pid_t pid, uid_t uid);
 
 /*
- * A variable of this process's environment or, since sudo clears that, of its nearest ancestor that
+ * A variable of a process's environment or, since sudo clears that, of its nearest ancestor that
  * has it. The caller frees it. NULL if there is none.
  */
-char *process_inherited_variable(const char *name);
+char *process_inherited_variable(pid_t pid, const char *name);
+
+/* A process of this program with an argument that has this word in it, or 0. */
+pid_t process_find(const char *program, const char *word);
 
 /* For SIGINT, SIGTERM, SIGHUP, SIGQUIT and SIGALRM. They interrupt a call that waits. */
 void process_on_ending(void (*handler)(int number));

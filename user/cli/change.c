@@ -25,7 +25,8 @@ static json_t *arguments_from(const struct invocation *call, size_t first)
 int change_send(const struct invocation *call, json_t *request, const bytes *text, json_t **outcome,
 		struct error *err)
 {
-	struct prefix peer;
+	AUTO_FREE char *connection =
+		call->can_force ? caller_ssh_connection(&(struct ssh_session){0}) : NULL;
 
 	put_text(request, "source", call->source);
 	put_text(request, "for", call->duration);
@@ -34,8 +35,8 @@ int change_send(const struct invocation *call, json_t *request, const bytes *tex
 		json_object_set_new(request, "fleet", json_true());
 	if (call->force)
 		json_object_set_new(request, "force", json_true());
-	else if (call->can_force && caller_ssh_peer(&peer))
-		put_text(request, "peer", prefix_format(&peer).text);
+	else
+		put_text(request, "peer", connection);
 	return client_send(call, request, text, outcome, err);
 }
 
@@ -49,7 +50,7 @@ static int submit(const struct invocation *call, json_t *request, const bytes *t
 		return code;
 	if (call->json)
 		print_json(outcome);
-	else
+	else if (!call->quiet)
 		print_outcome(outcome);
 	return 0;
 }

@@ -37,6 +37,7 @@ struct invocation {
 	unsigned int patience_s; /* with the controller; 0 is the default */
 	bool force;
 	bool fleet;
+	bool quiet;
 	bool can_force; /* the command is one that can lock its caller out */
 	bool json;
 	bool verdicts;

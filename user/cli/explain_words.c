@@ -129,8 +129,8 @@ static const json_t *slowest_rule(const json_t *answer, bool refusing)
 	size_t i;
 
 	json_array_foreach(json_object_get(answer, "rules"), i, rule) {
-		bool refuses = !is_paused(rule) &&
-			       (says(rule, "action", "drop") || says(rule, "action", "reject"));
+		bool refuses = !is_paused(rule) && !says(rule, "action", "count") &&
+			       !says(rule, "action", "mark");
 
 		if (refuses == refusing && json_is_number(json_object_get(rule, "remaining")) &&
 		    !says(rule, "state", "ok") &&
@@ -147,6 +147,8 @@ static char *describe_refusal(const json_t *rule)
 
 	if (says(rule, "state", "closed"))
 		return memory_format("rule %s, which is closed until Redis is back", name);
+	if (says(rule, "action", "challenge"))
+		return memory_format("rule %s, which challenges it; a real client gets in", name);
 	if (json_is_null(retry))
 		return memory_format("rule %s, which lets nothing pass", name);
 	return memory_format("rule %s; next %s in %s%s", name,

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/process.h"
 #include "base/progress.h"
@@ -52,14 +53,15 @@ int read_for(const struct invocation *call, uint64_t *duration_ns, struct error 
 	return 0;
 }
 
-bool caller_ssh_peer(struct prefix *peer)
+char *caller_ssh_connection(struct ssh_session *session)
 {
-	AUTO_FREE char *connection = process_inherited_variable("SSH_CONNECTION");
+	AUTO_FREE char *text = process_inherited_variable(getpid(), "SSH_CONNECTION");
 	struct error ignored;
 
-	if (!connection)
-		return false;
-	/* It reads "ADDRESS PORT ADDRESS PORT", and a link-local address ends in %INTERFACE. */
-	connection[strcspn(connection, " %")] = '\0';
-	return !prefix_parse(connection, peer, &ignored);
+	/* As the unit's ExecReload, this process has no session, but the systemctl that waits has.
+	 */
+	if (!text && getenv("WEIR_UNIT") && getenv("MAINPID"))
+		text = process_inherited_variable(process_find("systemctl", "reload"),
+						  "SSH_CONNECTION");
+	return text && !ssh_session_parse(text, session, &ignored) ? TAKE(text) : NULL;
 }

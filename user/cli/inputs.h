@@ -3,6 +3,7 @@
 
 #include "base/bytes.h"
 #include "cli/command.h"
+#include "daemon/ssh_session.h"
 #include "policy/list.h"
 
 /*
@@ -20,5 +21,6 @@ int read_lists(const struct policy *policy, list_set *lists, struct error *err);
 /* How long to watch. Leaves `duration_ns` as it is if there is no --for. */
 int read_for(const struct invocation *call, uint64_t *duration_ns, struct error *err);
 
-/* Where the caller's SSH session comes from, under sudo too. False if there is none. */
-bool caller_ssh_peer(struct prefix *peer);
+/* Finds the caller's SSH session, under sudo too. Returns its text, which the caller frees, or
+ * NULL. */
+char *caller_ssh_connection(struct ssh_session *session);

@@ -39,7 +39,6 @@ int command_run(const struct invocation *call, struct error *err)
 	CLEANUP(change_free)
 	struct change first = {.kind = CHANGE_RELOAD, .is_own_file = true, .force = call->force};
 	CLEANUP(policy_free) struct policy policy = {0};
-	struct prefix peer;
 	int code;
 
 	if (!call->argument_count)
@@ -47,8 +46,7 @@ int command_run(const struct invocation *call, struct error *err)
 	else if ((code = trial_policy(call, &policy, err)) ||
 		 (code = plan_make(&policy, NULL, &first.plan, err)))
 		return code;
-	if (caller_ssh_peer(&peer))
-		*vector_add(&first.peer) = peer;
+	free(caller_ssh_connection(&first.session));
 	return controller_run(call->instance, &first, err);
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/process.h"
+#include "base/ssh.h"
 #include "cli/client.h"
 #include "cli/inputs.h"
 #include "cli/print.h"
@@ -105,19 +106,13 @@ static void measure_rules(struct top *top, json_t *answer)
 
 static json_t *offer_json(const struct top *top)
 {
-	AUTO_FREE char *connection = process_inherited_variable("SSH_CONNECTION");
-	const char *last_word = connection ? strrchr(connection, ' ') : NULL;
-	unsigned long port = last_word ? strtoul(last_word, NULL, 10) : 0;
-	struct login login = {.port = port && port <= UINT16_MAX ? (unsigned int)port : 22};
+	struct ssh_session session = {.server_port = SSH_PORT};
+	AUTO_FREE char *connection = caller_ssh_connection(&session);
+	const struct prefix_text peer = prefix_format(&session.client);
+	const struct login login = {connection ? peer.text : NULL, session.server_port};
 	const char *instance = top->call->instance;
 	AUTO_FREE char *words = NULL;
-	struct prefix_text text;
-	struct prefix peer;
 
-	if (caller_ssh_peer(&peer)) {
-		text = prefix_format(&peer);
-		login.peer = text.text;
-	}
 	if (!(words = offer_make(top->snapshot, &login)))
 		return json_null();
 	if (!strcmp(instance, "default"))

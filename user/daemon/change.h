@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "daemon/ssh_session.h"
 #include "daemon/state.h"
 
 #define CHANGE_MAX_NS (3660 * NS_PER_DAY) /* of --for and --confirm */
@@ -24,9 +25,8 @@ enum change_kind {
 	CHANGE_RESUME,
 	CHANGE_UNDO,
 	CHANGE_CONFIRM,
-	/* These come from the controller itself. */
 	CHANGE_RELOAD,
-	CHANGE_REVERT,
+	CHANGE_REVERT, /* comes only from the controller itself */
 };
 
 struct change {
@@ -37,8 +37,8 @@ struct change {
 	const char *folder;
 	prefix_list source; /* one at most */
 	prefix_list prefixes;
-	prefix_list peer; /* the caller's SSH client; one at most */
-	uint64_t for_ns;  /* 0 is for ever */
+	struct ssh_session session; /* the caller's */
+	uint64_t for_ns;	    /* 0 is for ever */
 	uint64_t confirm_ns;
 	bool force;
 	bool fleet;

@@ -42,10 +42,9 @@ static const struct {
 	const char *name;
 	unsigned int required, optional;
 } kinds[] = {
-	[CHANGE_ADD] = {"add", HAS(RULE) | HAS(ARGUMENTS), HAS(FOLDER) | HAS(CONFIRM)},
-	[CHANGE_SET] = {"set", HAS(RULE) | HAS(ARGUMENTS),
-			HAS(FOLDER) | HAS(SOURCE) | HAS(CONFIRM)},
-	[CHANGE_UNSET] = {"unset", HAS(RULE), HAS(SOURCE) | HAS(CONFIRM)},
+	[CHANGE_ADD] = {"add", HAS(RULE) | HAS(ARGUMENTS), HAS(FOLDER) | GUARDED},
+	[CHANGE_SET] = {"set", HAS(RULE) | HAS(ARGUMENTS), HAS(FOLDER) | HAS(SOURCE) | GUARDED},
+	[CHANGE_UNSET] = {"unset", HAS(RULE), HAS(SOURCE) | GUARDED},
 	[CHANGE_APPLY] = {"apply", HAS(PATH) | HAS(TEXT), GUARDED},
 	[CHANGE_BAN] = {"ban", HAS(PREFIXES), HAS(FOR) | GUARDED},
 	[CHANGE_UNBAN] = {"unban", HAS(PREFIXES), HAS(CONFIRM)},
@@ -55,7 +54,7 @@ static const struct {
 	[CHANGE_RESUME] = {"resume", 0, HAS(RULE) | HAS(CONFIRM)},
 	[CHANGE_UNDO] = {"undo", 0, HAS(RULE) | HAS(SOURCE) | GUARDED},
 	[CHANGE_CONFIRM] = {"confirm", 0, 0},
-	[CHANGE_RELOAD] = {"reload", 0, 0},
+	[CHANGE_RELOAD] = {"reload", 0, HAS(PEER) | HAS(FORCE)},
 	[CHANGE_REVERT] = {"revert", 0, 0},
 };
 
@@ -94,7 +93,7 @@ static int read_value(struct change *change, enum field_id id, const json_t *val
 	case FIELD_PREFIXES:
 		return prefix_parse(text, vector_add(&change->prefixes), err);
 	case FIELD_PEER:
-		return prefix_parse(text, vector_add(&change->peer), err);
+		return ssh_session_parse(text, &change->session, err);
 	case FIELD_FOR:
 		return read_duration("for", text, &change->for_ns, err);
 	case FIELD_CONFIRM:
@@ -135,6 +134,8 @@ static int check_reach(const struct change *change, struct error *err)
 			err, -EINVAL,
 			"apply takes no --fleet: a policy names a host's own interfaces and "
 			"files. Apply it on each host, or use add, set and unset with --fleet");
+	if (change->fleet && change->kind == CHANGE_RELOAD)
+		return error_set(err, -EINVAL, "reload takes no --fleet");
 	if (!change->fleet && change->kind == CHANGE_UNDO && (change->rule || change->source.count))
 		return error_set(err, -EINVAL, "undo takes a rule only with --fleet");
 	return 0;
@@ -172,7 +173,7 @@ int change_read(const json_t *request, struct change *change, struct error *err)
 	const char *command = json_string_value(json_object_get(request, "command"));
 
 	*change = (struct change){.request = json_incref((json_t *)request), .folder = "/"};
-	for (; command && change->kind < CHANGE_RELOAD; change->kind++)
+	for (; command && change->kind <= CHANGE_RELOAD; change->kind++)
 		if (!strcmp(command, change_name(change)))
 			return read_fields(request, change, err);
 	return -ENOENT;
@@ -184,7 +185,7 @@ void change_free(struct change *change)
 	strings_free(&change->arguments);
 	free(change->source.items);
 	free(change->prefixes.items);
-	free(change->peer.items);
+
 	plan_release(&change->plan);
 	lists_free(&change->lists);
 	*change = (struct change){0};

@@ -114,7 +114,8 @@ static int check_guards(const struct change *change, const struct state *before,
 		.before = before,
 		.after = after,
 		.now_ns = boot_ns(),
-		.peer = change->peer.items,
+		.session = &change->session,
+		.peer = change->session.server_port ? &change->session.client : NULL,
 		.contents = stock_find,
 		.context = stock,
 	};
@@ -133,7 +134,10 @@ static int check_guards(const struct change *change, const struct state *before,
 		guard.subnets_after = guard_subnets(&after->plan->policy);
 		guard.links = guard_links(&after->plan->policy, guard.peer);
 	}
+	if (guard.peer && after->plan != before->plan)
+		guard.peer_interfaces = guard_interfaces_to(&after->plan->policy, guard.peer);
 	code = guard_check(&guard, err);
+	strings_free(&guard.peer_interfaces);
 	free(guard.subnets_before.items);
 	free(guard.subnets_after.items);
 	guard_links_free(&guard.links);

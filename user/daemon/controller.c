@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "daemon/host_check.h"
 #include "daemon/instance.h"
 #include "daemon/report.h"
 #include "daemon/store.h"
@@ -68,7 +69,7 @@ static void on_signal(evutil_socket_t number, short what, void *data)
 
 	(void)what;
 	if (number == SIGHUP && controller->path)
-		queue_reload(controller, NULL);
+		queue_submit(controller, &(struct change){.kind = CHANGE_RELOAD}, NULL);
 	else
 		controller_stop(controller, number != SIGUSR2);
 }
@@ -149,24 +150,9 @@ static void on_prepared(evutil_socket_t fd, short what, void *data)
 	queue_resume(controller);
 }
 
-/* BPF programs read the machine's boot clock, whatever time namespace the controller is in. */
-static int check_clock(struct error *err)
-{
-	AUTO_FCLOSE FILE *file = fopen("/proc/self/timens_offsets", "re");
-	char clock[16], seconds[24], nanoseconds[24];
-
-	while (file && fscanf(file, "%15s %23s %23s", clock, seconds, nanoseconds) == 3)
-		if (!strcmp(clock, "boottime") &&
-		    (strcmp(seconds, "0") != 0 || strcmp(nanoseconds, "0") != 0))
-			return error_set(err, -EINVAL,
-					 "this time namespace shifts the boot clock, which weir "
-					 "shares with the kernel; run it outside of that");
-	return 0;
-}
-
 static int start(struct controller *controller, struct load *load, struct error *err)
 {
-	int code = check_clock(err);
+	int code = host_check(err);
 	size_t rules;
 
 	if (!code)

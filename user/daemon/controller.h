@@ -93,8 +93,7 @@ json_t *requests_status(const struct controller *controller);
 
 /* queue.c: makes changes, one at a time. `client` is NULL for a SIGHUP. Takes the change. */
 void queue_submit(struct controller *controller, struct change *change, struct client *client);
-/* Submits a reload of the controller's own file, which it must have. */
-void queue_reload(struct controller *controller, struct client *client);
+
 /* Call when the datapath has finished preparing. */
 void queue_resume(struct controller *controller);
 void queue_close(struct controller *controller);

@@ -167,9 +167,31 @@ static int check_everyone(const struct guard *guard, enum family family, struct 
 	return 0;
 }
 
+static const struct rule *rule_against_session(const struct guard *guard, const struct state *state)
+{
+	const struct policy *policy = &state->plan->policy;
+
+	for (size_t i = 0; i < policy->rules.count; i++) {
+		const struct rule *rule = &policy->rules.items[i];
+		bool is_on_the_way = !rule->interfaces.count;
+
+		for (size_t j = 0; j < rule->interfaces.count; j++)
+			is_on_the_way |=
+				strings_have(&guard->peer_interfaces, rule->interfaces.items[j]);
+		if (is_on_the_way && rule_shuts_out(rule, guard->session))
+			return rule;
+	}
+	return NULL;
+}
+
 static int check_peer(const struct guard *guard, struct error *err)
 {
-	AUTO_FREE char *cause = find_cause(guard, guard->peer, loses_allow(guard, guard->peer));
+	bool anew = loses_allow(guard, guard->peer);
+	AUTO_FREE char *cause = find_cause(guard, guard->peer, anew);
+	const struct rule *rule = rule_against_session(guard, guard->after);
+
+	if (!cause && rule && (anew || !rule_against_session(guard, guard->before)))
+		cause = memory_format("rule %s, which admits nothing,", rule->name);
 
 	if (cause && !is_allowed(guard, guard->after, guard->peer))
 		return error_set(err, -EPERM,

@@ -1,6 +1,7 @@
 /* Refuses a change that would newly shut out the operator, the host's own network, or everyone. */
 #pragma once
 
+#include "daemon/ssh_session.h"
 #include "daemon/state.h"
 
 /* The loaded list that `list` stands for, or NULL if its contents are lost. May be slow. */
@@ -19,8 +20,10 @@ struct guard {
 	const struct state *before;
 	const struct state *after;
 	uint64_t now_ns;
-	const struct prefix *peer;  /* the caller's SSH client, or NULL */
-	prefix_list subnets_before; /* of the interfaces that each state limits */
+	const struct prefix *peer;	   /* the caller's SSH client, or NULL */
+	const struct ssh_session *session; /* that of the peer */
+	string_list peer_interfaces;	   /* the names in rules through which it comes */
+	prefix_list subnets_before;	   /* of the interfaces that each state limits */
 	prefix_list subnets_after;
 	guard_link_list links; /* of the state after */
 	list_source *contents;
@@ -32,6 +35,8 @@ int guard_check(const struct guard *guard, struct error *err);
 
 /* The subnets of the policy's interfaces, but for link-local IPv6. The caller frees `items`. */
 prefix_list guard_subnets(const struct policy *policy);
+
+string_list guard_interfaces_to(const struct policy *policy, const struct prefix *peer);
 
 /* `peer` may be NULL. */
 guard_link_list guard_links(const struct policy *policy, const struct prefix *peer);

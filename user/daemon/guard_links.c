@@ -34,56 +34,36 @@ static char *device_of(const struct ifaddrs *entry)
 	return memory_format("%.*s", (int)strcspn(entry->ifa_name, ":"), entry->ifa_name);
 }
 
-static bool is_limited(const struct ifaddrs *entry, const interface_list *chosen,
-		       const skipped_list *skipped)
+static bool is_limited(const struct ifaddrs *entry, const struct choice *choice)
 {
 	AUTO_FREE char *name = device_of(entry);
 
-	for (size_t i = 0; i < chosen->count; i++)
-		if (!strcmp(name, chosen->items[i].name))
+	for (size_t i = 0; i < choice->chosen.count; i++)
+		if (!strcmp(name, choice->chosen.items[i].name))
 			return true;
-	for (size_t i = 0; i < skipped->count; i++)
-		if (!strcmp(name, skipped->items[i].name))
+	for (size_t i = 0; i < choice->skipped.count; i++)
+		if (!strcmp(name, choice->skipped.items[i].name))
 			return true;
 	return false;
 }
 
 prefix_list guard_subnets(const struct policy *policy)
 {
-	interface_list present = {0}, chosen = {0};
-	skipped_list skipped = {0};
+	CLEANUP(choice_free) struct choice choice = {0};
+	interface_list present = {0};
 	prefix_list subnets = {0};
 	struct ifaddrs *all;
 	struct error ignored;
 
 	if (!netlink_interfaces(&present, &ignored) && !getifaddrs(&all)) {
-		interfaces_choose(&policy->interfaces, &present, &chosen, &skipped);
+		choice = interfaces_choose(&policy->interfaces, &present);
 		for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next)
-			if (entry->ifa_addr && entry->ifa_netmask &&
-			    is_limited(entry, &chosen, &skipped))
+			if (entry->ifa_addr && entry->ifa_netmask && is_limited(entry, &choice))
 				add_subnet(&subnets, entry);
 		freeifaddrs(all);
 	}
 	free(present.items);
-	free(chosen.items);
-	free(skipped.items);
 	return subnets;
-}
-
-/* Whether the packets of the device `upper` come through `name`: it is that, or stacked on it. */
-static bool comes_through(const interface_list *present, const char *upper, const char *name)
-{
-	char *both[] = {(char *)name, (char *)upper};
-	interface_list chosen = {0};
-	skipped_list skipped = {0};
-	bool found = !strcmp(upper, name);
-
-	interfaces_choose(&(string_list){.items = both, .count = 2}, present, &chosen, &skipped);
-	for (size_t i = 0; i < skipped.count; i++)
-		found |= skipped.items[i].harmless && !strcmp(skipped.items[i].name, upper);
-	free(chosen.items);
-	free(skipped.items);
-	return found;
 }
 
 static int read_route(const struct nlmsghdr *message, void *index)
@@ -117,14 +97,38 @@ static struct guard_link describe_link(const char *name, const interface_list *p
 
 	for (size_t i = 0; i < present->count; i++)
 		if (present->items[i].index == peer_index)
-			link.has_peer = comes_through(present, present->items[i].name, name);
+			link.has_peer =
+				interface_comes_through(present, present->items[i].name, name);
 	for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next) {
 		AUTO_FREE char *device = device_of(entry);
 
-		if (entry->ifa_addr && entry->ifa_netmask && comes_through(present, device, name))
+		if (entry->ifa_addr && entry->ifa_netmask &&
+		    interface_comes_through(present, device, name))
 			add_subnet(&link.subnets, entry);
 	}
 	return link;
+}
+
+string_list guard_interfaces_to(const struct policy *policy, const struct prefix *peer)
+{
+	interface_list present = {0};
+	const struct interface *device;
+	string_list found = {0};
+	struct error ignored;
+
+	for (size_t i = 0; i < policy->rules.count; i++) {
+		const string_list *names = &policy->rules.items[i].interfaces;
+
+		if (names->count && !present.count)
+			netlink_interfaces(&present, &ignored);
+		device = names->count ? interfaces_find(&present, route_to(peer)) : NULL;
+		for (size_t j = 0; j < names->count; j++)
+			if (!device ||
+			    interface_comes_through(&present, device->name, names->items[j]))
+				*vector_add(&found) = memory_format("%s", names->items[j]);
+	}
+	free(present.items);
+	return found;
 }
 
 static bool links_have(const guard_link_list *links, const char *name)

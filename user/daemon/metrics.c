@@ -17,6 +17,7 @@
 #include <event2/listener.h>
 
 #include "base/clock.h"
+#include "base/sandbox.h"
 #include "daemon/controller.h"
 
 #define SEATS		     32
@@ -198,8 +199,11 @@ int metrics_listen(struct controller *controller, const struct listen_address *a
 	if (!address->port)
 		return 0;
 	if (!(listener = bind_to(controller->base, address)))
-		return error_system(err, -errno, "metrics: cannot listen on %s",
-				    listen_format(address).text);
+		return sandbox_advise_access(err,
+					     error_system(err, -errno,
+							  "metrics: cannot listen on %s",
+							  listen_format(address).text),
+					     SANDBOX_BIND_LOW_PORT);
 	controller->metrics = serve(controller, listener);
 	controller->metrics->address = *address;
 	return 0;

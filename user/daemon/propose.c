@@ -82,7 +82,8 @@ static json_t *request_for(const struct proposal *in, const struct change *chang
 		return subject_capture(change, &in->after->plan->policy,
 				       &(struct runtime_entries){0}, 0);
 	request = subject_request(change, change_name(change));
-	if (change->force)
+	/* A rule can shut out only the caller, which no other host guards. */
+	if (change->force && change->kind > CHANGE_UNSET)
 		json_object_set_new(request, "force", json_true());
 	if (change->for_ns)
 		json_object_set(request, "for", json_object_get(change->request, "for"));

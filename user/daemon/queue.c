@@ -172,7 +172,14 @@ void queue_submit(struct controller *controller, struct change *change, struct c
 	struct job *job;
 	struct error err;
 
-	if (change->path && check_room(controller, client, &err)) {
+	if (change->kind == CHANGE_RELOAD) {
+		change->path = controller->path;
+		change->is_own_file = true;
+	}
+	if (change->path ? check_room(controller, client, &err)
+			 : change->kind == CHANGE_RELOAD &&
+				   error_set(&err, -EINVAL,
+					     "a trial has no policy file to read again")) {
 		if (client)
 			client_fail(client, &err);
 		change_free(change);
@@ -190,14 +197,6 @@ void queue_submit(struct controller *controller, struct change *change, struct c
 	}
 	TAILQ_INSERT_TAIL(&controller->jobs, job, siblings);
 	start_next(controller);
-}
-
-void queue_reload(struct controller *controller, struct client *client)
-{
-	struct change reload = {
-		.kind = CHANGE_RELOAD, .path = controller->path, .is_own_file = true};
-
-	queue_submit(controller, &reload, client);
 }
 
 void queue_close(struct controller *controller)

@@ -123,6 +123,13 @@ void report_troubles(const struct datapath *datapath, string_list *lines)
 			if (*hooks->attached.items[i].pacing[way].trouble)
 				*vector_add(lines) = memory_format(
 					"%s", hooks->attached.items[i].pacing[way].trouble);
+	for (size_t i = 0; i < hooks->attached.count; i++)
+		if (hooks->attached.items[i].is_refused)
+			*vector_add(lines) = memory_format(
+				"%s is limited at tc, and not as its mode says: %s",
+				hooks->attached.items[i].name, hooks->attached.items[i].note);
+	for (size_t i = 0; i < hooks->doubts.count; i++)
+		*vector_add(lines) = memory_format("%s", hooks->doubts.items[i]);
 	tracker_troubles(datapath, lines);
 }
 

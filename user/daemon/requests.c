@@ -64,20 +64,6 @@ static void handle_bans(struct controller *controller, struct client *client, co
 	client_answer(client, report_bans(&now->measures->orders, controller->datapath, NULL));
 }
 
-static void handle_reload(struct controller *controller, struct client *client,
-			  const json_t *request)
-{
-	struct error err;
-
-	(void)request;
-	if (controller->path) {
-		queue_reload(controller, client);
-		return;
-	}
-	error_set(&err, -EINVAL, "a trial has no policy file to read again");
-	client_fail(client, &err);
-}
-
 static void handle_top(struct controller *controller, struct client *client, const json_t *request)
 {
 	json_t *answer = watch_top(controller->watch, request);
@@ -104,9 +90,9 @@ static const struct {
 	const char *command;
 	void (*handle)(struct controller *controller, struct client *client, const json_t *request);
 } handlers[] = {
-	{"status", handle_status},   {"show", handle_show},	  {"bans", handle_bans},
-	{"explain", handle_explain}, {"reload", handle_reload},	  {"detach", handle_detach},
-	{"top", handle_top},	     {"monitor", handle_monitor},
+	{"status", handle_status},   {"show", handle_show},	{"bans", handle_bans},
+	{"explain", handle_explain}, {"detach", handle_detach}, {"top", handle_top},
+	{"monitor", handle_monitor},
 };
 
 void requests_handle(void *context, struct client *client, const json_t *request)

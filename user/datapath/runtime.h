@@ -1,10 +1,8 @@
 /* What is enforced beside a policy: its lists, and the bans, allows and pauses of operators. */
 #pragma once
 
+#include "base/clock.h"
 #include "policy/list.h"
-
-/* Times are on the boot clock. The kernel ends each of these by itself. */
-#define FOREVER_NS UINT64_MAX
 
 #define RUNTIME_MAX_PREFIXES 100000 /* of bans, and of allows */
 

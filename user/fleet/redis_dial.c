@@ -8,6 +8,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/sandbox.h"
 #include "fleet/redis_flow.h"
 #include "fleet/timer.h"
 
@@ -92,8 +93,8 @@ static int make_stream(struct redis_dial *dial)
 	else if (redis_tls_load(&dialer->tls, dialer->settings, &dial->failure))
 		return -EINVAL;
 	else
-		dial->stream =
-			redis_tls_start(&dialer->tls, dialer->base, dial->fd, dial->address.host);
+		dial->stream = redis_tls_start(&dialer->tls, dialer->base, dial->fd,
+					       dial->address.host, &dialer->settings->urls);
 	if (!dial->stream)
 		return error_system(&dial->failure, -ENOMEM, "cannot connect");
 	dial->fd = -1;
@@ -132,7 +133,9 @@ static int start_connecting(struct redis_dial *dial, const struct sockaddr *remo
 	dial->fd = socket(remote->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (dial->fd < 0 || (remote->sa_family != AF_UNIX && !prepare_tcp(dial, remote)) ||
 	    (connect(dial->fd, remote, size) && errno != EINPROGRESS))
-		return error_system(&dial->failure, -errno, "cannot connect");
+		return sandbox_advise_access(&dial->failure,
+					     error_system(&dial->failure, -errno, "cannot connect"),
+					     SANDBOX_JOIN_GROUP);
 	dial->connecting = event_new(dial->dialer->base, dial->fd, EV_WRITE, on_connected, dial);
 	event_add(dial->connecting, NULL);
 	error_system(&dial->failure, -ETIMEDOUT, "cannot connect");

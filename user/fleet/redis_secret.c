@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/sandbox.h"
 #include "policy/text.h"
 
 static int read_file(const char *path, char *text, struct error *err)
@@ -15,7 +16,9 @@ static int read_file(const char *path, char *text, struct error *err)
 	size_t start, length;
 
 	if (size < 0)
-		return error_system(err, -errno, "cannot read the password file %s", path);
+		return sandbox_advise_access(
+			err, error_system(err, -errno, "cannot read the password file %s", path),
+			SANDBOX_READ_ANY_FILE);
 	if (size > REDIS_SECRET_MAX)
 		return error_set(err, -EINVAL,
 				 "the password file %s is larger than the limit of %d bytes", path,
@@ -40,10 +43,12 @@ static int read_variable(const char *name, char *text, struct error *err)
 	const char *value = getenv(name);
 
 	if (!value || !*value)
-		return error_set(
-			err, -ENOENT,
-			"the password's variable %s is not set in the controller's environment",
-			name);
+		return sandbox_advise(err,
+				      error_set(err, -ENOENT,
+						"the password's variable %s is not set in the "
+						"controller's environment",
+						name),
+				      SANDBOX_SET_VARIABLES);
 	if (strlen(value) > REDIS_SECRET_MAX)
 		return error_set(err, -EINVAL, "the password is longer than the limit of %d bytes",
 				 REDIS_SECRET_MAX);

@@ -10,6 +10,8 @@
 #include <openssl/x509v3.h>
 
 #include "base/clock.h"
+#include "base/sandbox.h"
+#include "policy/redis_url.h"
 
 static uint64_t file_stamp(const char *path)
 {
@@ -27,8 +29,11 @@ static int refuse_file(const char *key, const char *path, struct error *err)
 							      : ERR_reason_error_string(code);
 
 	ERR_clear_error();
-	return error_set(err, -EINVAL, "cannot use %s %s: %s", key, path,
-			 reason ? reason : "it is not in PEM format");
+	error_set(err, -EINVAL, "cannot use %s %s: %s", key, path,
+		  reason ? reason : "it is not in PEM format");
+	return ERR_SYSTEM_ERROR(code) && ERR_GET_REASON(code) == EACCES
+		       ? sandbox_advise(err, -EINVAL, SANDBOX_READ_ANY_FILE)
+		       : -EINVAL;
 }
 
 static int configure(SSL_CTX *context, const struct redis_settings *settings, struct error *err)
@@ -79,13 +84,47 @@ void redis_tls_free(struct redis_tls *tls)
 	SSL_CTX_free(TAKE(tls->context));
 }
 
+/* The host of a URL that is this one or, with a certificate in its place, that it names. */
+static bool urls_have(const string_list *urls, const char *host, X509 *certificate)
+{
+	for (size_t i = 0; i < urls->count; i++) {
+		struct redis_url url;
+		struct error ignored;
+
+		if (!redis_url_parse(urls->items[i], &url, &ignored) &&
+		    (host ? !strcmp(host, url.address.host)
+			  : X509_check_host(certificate, url.address.host, 0, 0, NULL) == 1))
+			return true;
+	}
+	return false;
+}
+
+/* A Cluster may announce its nodes by address, and have one certificate for the name in `url`. */
+static int verify_announced(int is_valid, X509_STORE_CTX *check)
+{
+	const SSL *session =
+		X509_STORE_CTX_get_ex_data(check, SSL_get_ex_data_X509_STORE_CTX_idx());
+	int flaw = X509_STORE_CTX_get_error(check);
+
+	if (is_valid ||
+	    (flaw != X509_V_ERR_IP_ADDRESS_MISMATCH && flaw != X509_V_ERR_HOSTNAME_MISMATCH) ||
+	    !urls_have(SSL_get_app_data(session), NULL, X509_STORE_CTX_get0_cert(check)))
+		return is_valid;
+	X509_STORE_CTX_set_error(check, X509_V_OK);
+	return true;
+}
+
 struct bufferevent *redis_tls_start(const struct redis_tls *tls, struct event_base *base, int fd,
-				    const char *host)
+				    const char *host, string_list *urls)
 {
 	SSL *session = SSL_new(tls->context);
 
 	if (!session)
 		return NULL;
+	if (!urls_have(urls, host, NULL)) {
+		SSL_set_app_data(session, urls);
+		SSL_set_verify(session, SSL_get_verify_mode(session), verify_announced);
+	}
 	/* An address is no server name, so it gets no SNI. */
 	if (!X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), host) &&
 	    (!SSL_set1_host(session, host) || !SSL_set_tlsext_host_name(session, host))) {

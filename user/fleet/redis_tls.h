@@ -17,7 +17,7 @@ void redis_tls_free(struct redis_tls *tls);
 
 /* Starts a handshake with `host` on a connected socket, which the result owns. NULL on failure. */
 struct bufferevent *redis_tls_start(const struct redis_tls *tls, struct event_base *base, int fd,
-				    const char *host);
+				    const char *host, string_list *urls);
 
 /* Whether TLS is why the stream has failed; `err` then says how. Takes a plain stream too. */
 bool redis_tls_explain(struct bufferevent *stream, struct error *err);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/sandbox.h"
 #include "policy/text.h"
 
 #define PROGRESS_LINES 65536
@@ -49,7 +50,9 @@ int list_file_measure(struct list_reading *reading, const char *path, struct err
 	struct stat status;
 
 	if (stat(path, &status))
-		return error_system(err, -errno, "%s", text_show(path).text);
+		return sandbox_advise_access(err,
+					     error_system(err, -errno, "%s", text_show(path).text),
+					     SANDBOX_READ_ANY_FILE);
 	if (!S_ISREG(status.st_mode))
 		return error_set(err, -EINVAL, "%s: is a %s, not a regular file",
 				 text_show(path).text,
@@ -204,7 +207,9 @@ int list_file_read(struct list_reading *reading, const char *path, uint8_t tag, 
 	int result;
 
 	if (!stream)
-		return error_system(err, -errno, "%s", text_show(path).text);
+		return sandbox_advise_access(err,
+					     error_system(err, -errno, "%s", text_show(path).text),
+					     SANDBOX_READ_ANY_FILE);
 	take_descriptor(&fd);
 	result = read_lines(&file, err);
 	return result ? error_wrap(err, result, "%s:%" PRIu64, text_show(path).text, file.line) : 0;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/bytes.h"
+#include "base/sandbox.h"
 #include "policy/keys.h"
 #include "policy/redis.h"
 #include "policy/rule.h"
@@ -66,7 +67,9 @@ int policy_load(const char *path, struct policy *policy, struct error *err)
 
 	*policy = (struct policy){0};
 	if (code)
-		return error_system(err, code, "%s", text_show(path).text);
+		return sandbox_advise_access(err,
+					     error_system(err, code, "%s", text_show(path).text),
+					     SANDBOX_READ_ANY_FILE);
 	return policy_parse(text.items, text.count, path, policy, err);
 }
 

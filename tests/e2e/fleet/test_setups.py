@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from lab.fleet import TOTAL, Fleet
-from lab.redis import Authority, Redis
+from lab.redis import Authority, Cluster, Redis
 from lab.wait import wait_for
 
 SECRET = "hunter2 {#:@}"
@@ -194,6 +194,15 @@ def test_each_address_of_a_name_is_tried_and_the_name_verified(lab, member, serv
         join(member)
     else:
         fail_to_join(member, "hostname mismatch")
+
+
+def test_cluster_that_announces_addresses_is_verified_by_the_name_in_url(lab, member, tmp_path):
+    authority, link = Authority(lab), member.link
+    holder, seed = Cluster(lab, link.client, link.client_ip[4], tls=authority, tls_name=NAME).nodes
+    give_resolver(member, tmp_path, f"{seed.address} {NAME}\n")
+    member.redis.update({"url": f"rediss://{NAME}:{seed.port}", "ca-file": str(authority.file)})
+    join(member)
+    assert holder.keys()
 
 
 def answer_queries(server, address):

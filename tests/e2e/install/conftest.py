@@ -1,9 +1,8 @@
 """One build of the committed tree, away from the checkout, and machines to install it on."""
 
-import os
-import subprocess
-
 import pytest
+
+from lab.releases import build_package
 
 from .machine import Machine, Service
 
@@ -13,16 +12,7 @@ def clone(source_tree, tmp_path_factory):
     """A clone in which the Debian package has been built."""
     if not (source_tree / ".git").exists():
         pytest.skip("the source tree is not a git repository")
-    folder = tmp_path_factory.mktemp("clone")
-    # The checkout may be another user's.
-    (folder / "gitconfig").write_text("[safe]\ndirectory = *\n")
-    environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": folder / "gitconfig",
-                   "DEB_BUILD_OPTIONS": "noautodbgsym"}
-    subprocess.run(["git", "clone", "--quiet", "--depth=1", source_tree.as_uri(), folder / "weir"],
-                   env=environment, check=True)
-    subprocess.run(["dpkg-buildpackage", "--build=binary", "--no-sign", "--no-pre-clean"],
-                   cwd=folder / "weir", env=environment, check=True)
-    return folder / "weir"
+    return build_package(source_tree, "HEAD", tmp_path_factory.mktemp("clone")).parent / "weir"
 
 
 @pytest.fixture(scope="session")

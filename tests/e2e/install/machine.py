@@ -97,6 +97,8 @@ class Service(Weir):
                                for name in self.unit["CapabilityBoundingSet"].split())
         writable = [f"/run/{self.unit['RuntimeDirectory']}", self.unit["ReadWritePaths"],
                     f"/var/lib/{self.unit['StateDirectory']}"]
+        if self.unit[key].startswith("+"):
+            return self.host.command(*shlex.split(self.unit[key][1:]))
         script = [f"mkdir -p {path}; mount --bind {path} {path}" for path in writable]
         script += [f"mount -o remount,bind,ro {path}"
                    for path in ("/", "/etc", "/usr", "/var", "/run", "/sys")]
@@ -114,6 +116,7 @@ class Service(Weir):
 
     def launch(self):
         environment = {**self.environment, "NOTIFY_SOCKET": "/run/notify",
+                       "WEIR_UNIT": "weir.service",
                        "WATCHDOG_USEC": "4000000"}
         with open(self.log_file, "a") as log:
             self.process = subprocess.Popen(self.confined("ExecStart"), stdin=subprocess.DEVNULL,

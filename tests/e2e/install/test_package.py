@@ -89,7 +89,7 @@ def test_life_of_the_package(lab, link, machine, package, clone, source_tree):
     # After a crash there is no controller whose stop would detach.
     service.stop(signal.SIGKILL)
     dpkg("--remove", "weir")
-    assert machine.jobs() == ["stop"]
+    assert machine.jobs() == ["stop", "stop"]
     assert_nothing_is_left(link, footprint)
     assert not service.pins.parent.exists()
     assert service.state.exists() and service.policy_file.exists()

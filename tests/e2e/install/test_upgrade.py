@@ -10,10 +10,8 @@ from lab.fleet import Fleet
 from lab.peers import connects, tcp_listener
 from lab.probe import NEIGHBOUR, SOURCE, STRANGER, TEN, Probe
 from lab.redis import Redis
+from lab.releases import RELEASE, unpack
 from lab.wait import wait_for
-
-# The commit that defines state folder 1, Redis keys v1 and the policy file.
-RELEASE = "7277acf"
 
 ALLOWED, OVERRIDDEN = "10.3.0.1", "10.4.0.1"
 
@@ -21,17 +19,11 @@ ALLOWED, OVERRIDDEN = "10.3.0.1", "10.4.0.1"
 @pytest.fixture(scope="session")
 def release(source_tree, tmp_path_factory):
     """The release's own program, built from the history."""
-    folder = tmp_path_factory.mktemp("release")
-    # The checkout may be another user's.
-    (folder / "gitconfig").write_text("[safe]\ndirectory = *\n")
-    environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": folder / "gitconfig"}
-    tree = subprocess.run(["git", "archive", RELEASE], cwd=source_tree, env=environment,
-                          capture_output=True)
-    if tree.returncode:
+    folder = unpack(source_tree, RELEASE, tmp_path_factory.mktemp("release"))
+    if not folder:
         pytest.skip(f"the source tree's history lacks {RELEASE}")
-    subprocess.run(["tar", "-x", "-C", folder], input=tree.stdout, check=True)
-    subprocess.run(["make", "--silent", "--jobs=2", "CFLAGS=-O0"], cwd=folder, env=environment,
-                   check=True)
+    subprocess.run(["make", "--silent", "--jobs=2", "CFLAGS=-O0"], cwd=folder,
+                   env={"PATH": os.environ["PATH"]}, check=True)
     return folder / "build" / "weir"
 
 

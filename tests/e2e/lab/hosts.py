@@ -10,6 +10,8 @@ import socket
 import struct
 import subprocess
 
+import pytest
+
 from .packets import DESTINATION_MAC, SOURCE_MAC
 
 CLONE_NEWNET = 0x40000000
@@ -146,3 +148,11 @@ class Link:
         """Sends the server's answers to made-up sources to the client, which discards them."""
         for address in self.client_ip.values():
             self.server.run(f"ip route add default via {address}")
+
+
+def add_device(host, words):
+    done = subprocess.run(host.command("ip", "link", "add", *words.split()), capture_output=True,
+                          text=True, timeout=60)
+    if "Unknown device type" in done.stderr:
+        pytest.skip(f"this kernel cannot do `ip link add {words}`; scripts/vm-test's can")
+    assert done.returncode == 0, done.stderr

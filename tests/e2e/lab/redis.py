@@ -208,9 +208,9 @@ class Sentinels:
 class Cluster:
     """Masters, of which the first starts with every slot."""
 
-    def __init__(self, lab, host, address="127.0.0.1", size=2):
-        self.nodes = [Redis(lab, host, address, config=["cluster-enabled yes"])
-                      for _ in range(size)]
+    def __init__(self, lab, host, address="127.0.0.1", size=2, **options):
+        config = ["cluster-enabled yes"] + ["tls-cluster yes"] * ("tls" in options)
+        self.nodes = [Redis(lab, host, address, config=config, **options) for _ in range(size)]
         self.nodes[0].command("CLUSTER", "ADDSLOTSRANGE", 0, SLOTS - 1)
         for epoch, node in enumerate(self.nodes, 1):
             node.command("CLUSTER", "SET-CONFIG-EPOCH", epoch)

@@ -42,11 +42,15 @@ class Weir:
     def json(self, *words, expect=0):
         return json.loads(self.command(*words, "--json", expect=expect).stdout)
 
-    def write_policy(self, *rules, mode="auto", interfaces=("eth0",), **settings):
-        """Saves a policy. `mode` is "auto" or one of MODES; a _ in any key stands for a -."""
+    def write_policy(self, *rules, mode=None, interfaces=("eth0",), **settings):
+        """Saves a policy. A _ in any key stands for a -.
+
+        `mode` is "auto" or one of MODES. By default veths get native XDP, which `auto` would not.
+        """
         def spelled(keys):
             return {key.replace("_", "-"): value for key, value in keys.items()}
 
+        mode = mode or ("native" if all(name.startswith("eth") for name in interfaces) else "auto")
         mode, environment = MODES.get(mode, (mode, {}))
         self.environment.update(environment)
         policy = {"interfaces": list(interfaces), "mode": mode, **spelled(settings),

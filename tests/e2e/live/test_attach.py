@@ -4,6 +4,7 @@ import pytest
 
 from lab.packets import UDP, ether, ip, udp
 from lab.peers import drain, introduce, receive, send_frames, udp_socket
+from lab.wait import wait_for
 
 PORT = 5000
 FOREIGN_PORT = 7777  # what tests/bpf/foreign.bpf.c drops
@@ -66,9 +67,10 @@ def test_each_mode_limits_until_it_is_stopped(weir, link, mode):
     assert_does_not_limit(link)
 
 
-def test_auto_prefers_native_xdp(weir, link):
-    weir.start(TEN)
-    assert weir.status()["interfaces"][0]["mode"] == "native"
+def test_auto_takes_tc_on_a_veth_where_that_is_faster(weir, link):
+    weir.start(TEN, mode="auto")
+    [interface] = weir.status()["interfaces"]
+    assert interface["mode"] == "tc" and "slower" in interface["note"]
     assert_limits(weir, link)
 
 
@@ -142,6 +144,34 @@ def test_stacked_device_is_skipped_so_a_packet_is_charged_once(weir, link, stack
     assert_limits(weir, link)
 
 
+def test_bridge_beside_one_of_its_ports_is_limited_at_all_of_them(lab, weir, link):
+    put_bridge_on(link)
+    other = lab.link(link.server, number=1)
+    link.server.ip("link set eth1 master br0")
+    weir.start(TEN, interfaces=["br0", "eth1"])
+    assert [each["name"] for each in weir.status()["interfaces"]] == [link.device, other.device]
+    assert_limits(weir, link)
+
+
+def test_altname_names_an_interface(weir, link):
+    link.server.ip("link property add dev eth0 altname uplink")
+    weir.start({**TEN, "interface": "uplink"}, interfaces=["uplink"])
+    assert_limits(weir, link)
+
+
+def test_of_instances_that_start_together_one_gets_an_interface(lab, link):
+    instances = [lab.weir(link.server) for _ in range(3)]
+    for each in instances:
+        each.start(TEN, interfaces=["eth1"], mode="tc")
+    lab.link(link.server, number=1)
+
+    def outcomes():
+        return sorted("on" if status["interfaces"] else status["skipped"][0]["reason"][:17]
+                      for each in instances for status in [each.status()])
+
+    wait_for(lambda: outcomes() == ["on", *["the weir instance"] * 2], "one to win")
+
+
 def test_one_source_over_two_interfaces_has_one_allowance(lab, weir, link, mode):
     second = lab.link(link.server, link.client, number=1)
     weir.start(TEN, mode=mode, interfaces=["eth0", "eth1"])
@@ -181,7 +211,7 @@ def test_tun_device_is_limited_both_ways(lab, asked, family):
 def test_foreign_xdp_program_keeps_its_hook(weir, link, foreign, hook):
     link.server.run(f"ip link set eth0 {hook} object {foreign} section xdp")
     program = link.server.xdp_program("eth0")
-    weir.start(TEN)
+    weir.start(TEN, mode="auto")
     [interface] = weir.status()["interfaces"]
     assert interface["mode"] == "tc" and "XDP" in interface["note"]
     assert_limits(weir, link)

@@ -182,6 +182,28 @@ def test_only_the_cookies_own_ack_opens_a_connection_and_only_once(weir, link, l
     assert proof_of(weir)[0] == "cookie"
 
 
+@pytest.mark.parametrize("refuser", ["rule", "accept-queue"])
+def test_request_of_two_segments_waits_for_its_turn(weir, link, listener, mode, refuser):
+    rules = [{"name": "h", "handshake": True, "rate": "1/s", "burst": 1}] * (refuser == "rule")
+    listener.listen(0)
+    start(weir, link, 4, *rules, mode=mode)
+    link.client.ip("link set eth0 gso_max_segs 1")
+    callers = [link.client.socket(socket.AF_INET, socket.SOCK_STREAM) for _ in range(2)]
+    for caller in callers:
+        caller.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        caller.connect((link.server_ip[4], PORT))
+        caller.send(bytes(1900))
+    for _ in callers:
+        with listener.accept()[0] as accepted:
+            assert len(accepted.recv(1900, socket.MSG_WAITALL)) == 1900
+
+
+def test_firewalls_clamp_of_the_mss_holds(weir, link, listener):
+    link.server.run("iptables -t mangle -A PREROUTING -p tcp --syn -j TCPMSS --set-mss 1250")
+    start(weir, link, 4)
+    assert call(link, listener, 4)[1].getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) == 1200
+
+
 def test_port_that_has_closed_does_not_look_open(weir, link, listener, mode):
     start(weir, link, 4, mode=mode)
     listener.close()

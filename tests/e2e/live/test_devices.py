@@ -2,27 +2,20 @@
 
 import os
 import re
-import subprocess
 
 import pytest
 
 from lab.challenges import CHALLENGE, connect_all
+from lab.hosts import add_device
 from lab.packets import DESTINATION_MAC, SOURCE_MAC, UDP, dns_query, ether, ip, udp
 from lab.peers import drain, receive, tcp_listener, udp_socket
 from lab.probe import NEIGHBOUR, PORT, SOURCE, TEN, Probe
+from lab.wait import wait_for
 
 pytestmark = pytest.mark.vm
 
 WIREGUARD_PORT = 51820
 TUNNEL_SERVER, TUNNEL_CLIENT = "198.18.9.1", "198.18.9.2"
-
-
-def add_device(host, words):
-    done = subprocess.run(host.command("ip", "link", "add", *words.split()), capture_output=True,
-                          text=True, timeout=60)
-    if "Unknown device type" in done.stderr:
-        pytest.skip(f"this kernel cannot do `ip link add {words}`; scripts/vm-test's can")
-    assert done.returncode == 0, done.stderr
 
 
 def move_address(link, device):
@@ -110,7 +103,7 @@ def test_bond_has_one_allowance_and_takes_replies_through_either_member(lab, lin
     bond, client = Bond(lab, link), link.client_ip[4]
     weir.start({"proto": "udp", "rate": "1/hour", "burst": 10}, interfaces=listed.split(),
                mode=mode)
-    assert attached(weir) == dict.fromkeys(listed.split(), mode)
+    assert attached(weir) == {"eth0": mode, "eth1": mode}
     receiver = udp_socket(link.server, link.server_ip[4], PORT)
     assert bond.through_each(receiver, [datagram(link, client)] * 7) == [7, 3]
 
@@ -119,6 +112,21 @@ def test_bond_has_one_allowance_and_takes_replies_through_either_member(lab, lin
     answer = datagram(link, client, 53, asker.getsockname()[1])
     assert bond.through_each(asker, [answer] * 20) == [20, 20]
     assert weir.counts() == (50, 4)
+
+
+def test_empty_bond_takes_any_member_and_is_limited_at_those_that_it_has(lab, link, weir):
+    add_device(link.server, f"bond0 address {DESTINATION_MAC} type bond mode balance-rr")
+    weir.start({**TEN, "interface": "bond0"}, interfaces=["bond0"], mode="auto")
+    assert attached(weir) == {} and "no members" in weir.status()["skipped"][0]["reason"]
+    link.server.ip("link add plain type dummy", "link set plain master bond0", "link set eth0 down",
+                   "link set eth0 master bond0")
+    move_address(link, "bond0")
+    link.client.ip("link show eth0")
+    wait_for(lambda: attached(weir) == {"eth0": "tc", "plain": "tc"}, "weir to be on the members")
+    assert Probe(link).passed() == 10
+
+    link.server.ip("link set plain nomaster")
+    wait_for(lambda: list(attached(weir)) == ["eth0"], "weir to leave a former member")
 
 
 @pytest.mark.parametrize("listed, mode, tagged, untagged", [

@@ -72,9 +72,10 @@ def test_excess_earns_a_ban_which_spares_open_connections(weir, link, listener):
 
 
 def test_rejected_client_is_told_at_once(weir, link, listener, mode):
-    weir.start({"handshake": True, "rate": 0, "action": "reject"}, mode=mode)
-    with pytest.raises(ConnectionResetError):
-        call(link).recv(1)
+    weir.start({"handshake": True, "rate": 0, "action": "reject", "ban_after": "1/min"}, mode=mode)
+    for _ in "refused", "banned":
+        with pytest.raises(ConnectionResetError):
+            call(link).recv(1)
     assert not has_waiting(listener)
 
 

@@ -31,6 +31,40 @@ def test_interface_that_appears_late_is_limited(lab, link, weir):
     assert late.passed() == 10
 
 
+def hook(weir):
+    [interface] = weir.status()["interfaces"]
+    return interface["mode"], interface["note"]
+
+
+def test_xdp_waits_until_its_interface_is_up_and_comes_with_no_gap(lab, link, weir):
+    link.server.ip("link set eth0 down")
+    weir.start(TEN, mode="native")
+    assert hook(weir) == ("tc", "XDP waits until it has been up for 5 s")
+    link.server.ip("link set eth0 mtu 1400 up", "link show eth0")
+    link.client.ip("link show eth0")
+    with lab.flooding(link, port=TEN["port"], rate=2000):
+        assert weir.judged(20)[0] == 10 and hook(weir)[0] == "tc"
+        wait_for(lambda: hook(weir) == ("native", ""), "XDP", timeout_s=30)
+    assert link.server.unheard_datagrams() == 10
+
+    link.server.ip("link set eth0 down")
+    wait_for(lambda: not link.server.xdp_program("eth0"), "XDP to make way")
+
+
+def test_refusal_has_the_drivers_words_and_is_tried_again(link, weir, probe):
+    link.server.run("ethtool -L eth0 rx 1")
+    refused = weir.command("run", "-c", weir.write_policy(TEN, mode="native"), expect=1).stderr
+    assert "veth: XDP expects number of rx queues" in refused
+
+    weir.start(TEN, mode="tc")
+    weir.write_policy(TEN, mode="native")
+    weir.restart()
+    assert "number of rx queues" in weir.status()["degraded"][0] and probe.passed() == 10
+    link.server.run("ethtool -L eth0 rx 2")
+    wait_for(lambda: hook(weir) == ("native", ""), "another try", timeout_s=30)
+    assert weir.status()["degraded"] == [] and probe.passed() == 0
+
+
 def test_glob_takes_present_and_late_interfaces_but_never_loopback(lab, link, weir):
     weir.start(TEN, interfaces=["*"])
     assert "eth0" in attached(weir) and "lo" not in attached(weir)

@@ -1,5 +1,6 @@
 """Leaky buckets through real queues, timed by the receiving kernel."""
 
+import re
 import signal
 import socket
 import statistics
@@ -126,6 +127,20 @@ def test_tun_device_is_paced(weir, link):
     assert root_qdisc(link.server, "tun0")["handle"] == OWN_HANDLE
     weir.stop()
     assert plumbing(link.server) == before
+
+
+def test_default_mq_gets_an_fq_for_each_queue(weir, link):
+    def kinds():
+        return re.findall(r"qdisc (?!clsact)(\S+)", link.server.run("tc qdisc show dev many"))
+
+    link.server.ip("link add many numtxqueues 4 type ifb", "link set many up")
+    before = kinds()
+    weir.start(OUT, interfaces=["many"])
+    weir.command("set", "out", "max-delay=4s")
+    assert before[0] == "mq" and kinds() == ["mq"] + ["fq"] * 4
+    assert weir.status()["queues"][0]["own"] and not weir.status()["degraded"]
+    weir.command("unset", "out")
+    assert kinds() == before
 
 
 def test_tcp_loses_nothing(weir, link):

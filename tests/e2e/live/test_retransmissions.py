@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import socket
 
 import pytest
 
@@ -56,6 +57,26 @@ def test_host_that_would_refuse_a_cookie_is_sent_none(weir, link, listener, why)
     link.server.run(*OBSTACLES[why])
     wait_for(lambda: why in proof_of(weir)[1], "the controller to notice")
     assert (proof_of(weir)[0], tries(link)) == ("retransmission", [2])
+
+
+@needs_cookies
+def test_mptcp_listener_is_sent_no_cookie(weir, link):
+    listener = link.server.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_MPTCP)
+    listener.bind(("", PORT))
+    listener.listen()
+    weir.start(CHALLENGE)
+    spend(link, 4)
+    assert "MPTCP" in proof_of(weir)[1] and tries(link) == [2]
+    listener.accept()
+
+
+def test_other_rules_charge_a_syn_once(weir, link, listener):
+    link.server.sysctl("net.ipv4.tcp_syncookies", 0)
+    weir.start(CHALLENGE, {"name": "each", "syn": True, "rate": "1/day", "burst": 1},
+               {**CHALLENGE, "name": "loose", "burst": 100})
+    spend(link, 4)
+    assert tries(link) == [2]
+    assert [weir.rule(name)["proven"] for name in ("r", "loose")] == [1, 0]
 
 
 @needs_cookies

@@ -42,6 +42,24 @@ def test_shutting_out_ones_own_ssh_peer_needs_force(weir, probe, tmp_path, peer,
         weir.command("undo")
 
 
+def test_reload_or_rule_that_shuts_out_ones_own_session_needs_force(weir, probe):
+    def sudo_weir(*words):
+        return through_sudo(weir, SOURCE, weir.binary, "--instance", weir.instance, *words)
+
+    weir.start(TEN, {"name": "all", "rate": "100/s"})
+    weir.write_policy(TEN, deny=SOURCE)
+    for change in (["add", "none", "rate=0"], ["add", "none", "rate=0", "interface=eth0"],
+                   ["set", "all", "rate=0"], ["set", "all", "rate=0", "--source", SOURCE],
+                   ["reload"]):
+        done = sudo_weir(*change)
+        assert done.returncode == 1 and "your own SSH session" in done.stderr, change
+        assert probe.through(SOURCE) == [SOURCE]
+        assert sudo_weir(*change, "--force").returncode == 0
+        assert probe.through(SOURCE) == []
+        weir.command("undo")
+    assert sudo_weir("add", "none", "rate=0", "except-port=tcp/22").returncode == 0
+
+
 def test_shutting_out_everyone_needs_force(weir, probe):
     assert not weir.try_run("-c", weir.write_policy(TEN, deny="::/0")) and weir.logged("--force")
     weir.start(TEN)

@@ -57,6 +57,8 @@ def test_all_else_is_dropped_in_silence(weir, link, server, mode):
     send_frames(link, [*(asking(link, 4, query) for query in bad), *map(ether, pieces),
                        asking(link, 4, good, port=54), asking(link, 4, good, source_port=0),
                        asking(link, 4, good, dst="ff:ff:ff:ff:ff:ff"),
+                       *(ether(ip(FORGED[4], other, UDP, udp(4000, 53, good)))
+                         for other in ("198.18.0.77", "198.18.0.255")),
                        asking(link, 4, dns_query(ident=0xBEEF))])
     assert capture.next()[42:44] == b"\xbe\xef"
     assert (weir.rule()["challenged"], drain(server)) == (1, [])

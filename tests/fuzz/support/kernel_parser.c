@@ -24,10 +24,11 @@ static long load_bytes(const void *context, __u32 offset, void *to, __u32 size)
 	return 0;
 }
 
-#define CONTEXT_POINTER(context, type, field) buffer.field
-#define bpf_xdp_get_buff_len(context)	      current->length
-#define bpf_xdp_load_bytes		      load_bytes
-#define bpf_skb_load_bytes(context, ...)      load_bytes(NULL, __VA_ARGS__)
+#define CONTEXT_POINTER(context, type, field)		  buffer.field
+#define bpf_xdp_get_buff_len(context)			  current->length
+#define bpf_skb_load_bytes_relative(context, offset, ...) ((offset) >= current->linear)
+#define bpf_xdp_load_bytes				  load_bytes
+#define bpf_skb_load_bytes(context, ...)		  load_bytes(NULL, __VA_ARGS__)
 
 /* BPF reads headers wherever they lie. */
 #pragma clang attribute push(__attribute__((no_sanitize("alignment"))), apply_to = function)

@@ -1,75 +1,250 @@
 #include "datapath/attach/choose.h"
 
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 
-#define MAX_STACK_DEPTH 8
+/* How a kind of device gets its packets from the devices below it. */
+enum stacking {
+	STACKING_UNKNOWN,
+	STACKING_SAME,	 /* the same packets, which are judged below if weir is there */
+	STACKING_GROUP,	 /* likewise, and it is always limited below */
+	STACKING_TUNNEL, /* other packets, out of those */
+};
 
-void skipped_add(skipped_list *skipped, const char *name, const char *reason, bool harmless)
+static const struct {
+	enum stacking stacking;
+	const char *kinds;
+} stackings[] = {
+	{STACKING_SAME, "vlan macvlan macvtap ipvlan ipvtap bridge"},
+	{STACKING_GROUP, "bond team vrf"},
+	{STACKING_TUNNEL,
+	 "gre gretap erspan ip6gre ip6gretap ip6erspan ipip sit ip6tnl vti vti6 xfrm "
+	 "vxlan geneve bareudp macsec dsa ipoib"},
+};
+
+/* One interface, while the choice is being made. */
+struct node {
+	enum stacking stacking;
+	bool is_listed;
+	bool is_wanted;		      /* all its packets are to be judged, on it or below */
+	const struct interface *base; /* a wanted one below it, or NULL */
+	const char *listed_as;
+};
+
+/* Packets go from `lower` to `upper`. These are places in the list of interfaces. */
+struct edge {
+	size_t lower;
+	size_t upper;
+};
+
+struct graph {
+	const interface_list *present;
+	struct node *nodes;
+	VECTOR(struct edge) edges;
+};
+
+static bool words_have(const char *words, const char *word)
+{
+	size_t length = strlen(word);
+
+	for (; *words; words += strcspn(words, " "), words += *words == ' ')
+		if (strcspn(words, " ") == length && !strncmp(words, word, length))
+			return true;
+	return false;
+}
+
+void skipped_add(skipped_list *skipped, const char *name, const char *reason)
 {
 	struct skipped *entry = vector_add(skipped);
 
 	snprintf(entry->name, sizeof(entry->name), "%s", name);
 	snprintf(entry->reason, sizeof(entry->reason), "%s", reason);
-	entry->harmless = harmless;
 }
 
-static bool matches(const char *pattern, const struct interface *interface)
+bool interface_is_accelerator(const interface_list *present, const struct interface *interface)
 {
-	if (interface->own)
-		return false;
-	return !strcmp(pattern, interface->name) ||
-	       (!interface->loopback && !fnmatch(pattern, interface->name, 0));
+	const struct interface *master = interfaces_find(present, interface->master);
+
+	return master && !*master->kind;
 }
 
-/* Notes in `bases`, for each interface, a listed one that lies somewhere below it. */
-static void find_bases(const interface_list *present, const bool *listed,
-		       const struct interface **bases)
+static void add_edge(struct graph *graph, const struct interface *lower,
+		     const struct interface *upper)
 {
-	bool changed = true;
-
-	for (int depth = 0; changed && depth < MAX_STACK_DEPTH; depth++) {
-		changed = false;
-		for (size_t i = 0; i < present->count; i++) {
-			const struct interface *below = &present->items[i];
-
-			for (size_t j = 0; (bases[i] || listed[i]) && j < present->count; j++) {
-				if (i != j && !bases[j] &&
-				    (present->items[j].lower == below->index ||
-				     below->master == present->items[j].index)) {
-					bases[j] = bases[i] ? bases[i] : below;
-					changed = true;
-				}
-			}
-		}
-	}
+	if (lower && upper && lower != upper)
+		*vector_add(&graph->edges) = (struct edge){(size_t)(lower - graph->present->items),
+							   (size_t)(upper - graph->present->items)};
 }
 
-void interfaces_choose(const string_list *patterns, const interface_list *present,
-		       interface_list *chosen, skipped_list *skipped)
+static struct graph graph_of(const interface_list *present)
 {
-	AUTO_FREE bool *listed = memory_zeroed(present->count, sizeof(bool));
-	AUTO_FREE const struct interface **bases = memory_zeroed(present->count, sizeof(void *));
+	struct graph graph = {.present = present,
+			      .nodes = memory_zeroed(present->count, sizeof(struct node))};
 
-	for (size_t i = 0; i < patterns->count; i++) {
-		bool found = false;
-
-		for (size_t j = 0; j < present->count; j++)
-			if (matches(patterns->items[i], &present->items[j]))
-				listed[j] = found = true;
-		if (!found)
-			skipped_add(skipped, patterns->items[i],
-				    "no such interface; waiting for it", false);
-	}
-	find_bases(present, listed, bases);
 	for (size_t i = 0; i < present->count; i++) {
-		if (listed[i] && bases[i]) {
-			AUTO_FREE char *reason = memory_format(
-				"stacked on %s, where its packets are judged", bases[i]->name);
+		const struct interface *interface = &present->items[i];
+		const struct interface *master = interfaces_find(present, interface->master);
+		struct node *node = &graph.nodes[i];
 
-			skipped_add(skipped, present->items[i].name, reason, true);
-		} else if (listed[i]) {
-			*vector_add(chosen) = present->items[i];
+		for (size_t row = 0; row < ARRAY_SIZE(stackings); row++)
+			if (words_have(stackings[row].kinds, interface->kind))
+				node->stacking = stackings[row].stacking;
+		if (node->stacking != STACKING_TUNNEL)
+			add_edge(&graph, interfaces_find(present, interface->lower), interface);
+		/* The synthetic device sees all that either of the two gets. */
+		if (interface_is_accelerator(present, interface)) {
+			node->stacking = STACKING_GROUP;
+			add_edge(&graph, master, interface);
+		} else {
+			add_edge(&graph, interface, master);
 		}
 	}
+	return graph;
+}
+
+static void graph_free(struct graph *graph)
+{
+	free(graph->nodes);
+	free(graph->edges.items);
+}
+
+/*
+ * A wanted device with a wanted one below it would judge those packets again. So it leaves them all
+ * to the devices below: a bridge to every port, and not only to the one that is listed.
+ */
+static void spread(struct graph *graph)
+{
+	for (bool changed = true; changed;) {
+		changed = false;
+		for (size_t i = 0; i < graph->edges.count; i++) {
+			struct edge edge = graph->edges.items[i];
+			struct node *lower = &graph->nodes[edge.lower],
+				    *upper = &graph->nodes[edge.upper];
+
+			if (upper->stacking == STACKING_UNKNOWN)
+				continue;
+			if (!upper->base && (lower->base || lower->is_wanted)) {
+				upper->base = lower->base ?: &graph->present->items[edge.lower];
+				changed = true;
+			}
+			if (upper->is_wanted && !lower->is_wanted &&
+			    (upper->base || upper->stacking == STACKING_GROUP))
+				changed = lower->is_wanted = true;
+		}
+	}
+}
+
+static bool is_chosen(const struct node *node)
+{
+	return node->is_wanted && !node->base && node->stacking != STACKING_GROUP;
+}
+
+static bool is_named(const struct interface *interface, const char *name)
+{
+	return !strcmp(name, interface->name) || words_have(interface->other_names, name);
+}
+
+static bool list(struct graph *graph, const char *pattern)
+{
+	bool found = false;
+
+	for (size_t i = 0; i < graph->present->count; i++) {
+		const struct interface *interface = &graph->present->items[i];
+		struct node *node = &graph->nodes[i];
+
+		if (is_named(interface, pattern))
+			node->listed_as = pattern;
+		else if (interface->loopback || fnmatch(pattern, interface->name, 0))
+			continue;
+		if (!interface->own)
+			found = node->is_listed = node->is_wanted = true;
+	}
+	return found;
+}
+
+/* Open vSwitch's own ports have no link to its other ones, only the kind of their master. */
+static void add_doubts(const struct graph *graph, size_t place, string_list *doubts)
+{
+	const struct interface *interfaces = graph->present->items, *upper = &interfaces[place];
+
+	for (size_t i = 0; *upper->kind && i < graph->edges.count; i++) {
+		struct edge edge = graph->edges.items[i];
+		const struct node *lower = &graph->nodes[edge.lower];
+		bool is_master = interfaces[edge.lower].master == interfaces[edge.upper].index;
+
+		if (edge.lower != place && (lower->is_wanted || lower->base) &&
+		    (edge.upper == place ||
+		     (is_master && !strcmp(interfaces[edge.upper].kind, upper->kind)))) {
+			*vector_add(doubts) = memory_format(
+				"%s, of the kind %s, may get packets that %s has had, which would "
+				"be judged twice; list only one of them",
+				upper->name, upper->kind, interfaces[edge.lower].name);
+			return;
+		}
+	}
+}
+
+static void add_skipped(const struct interface *interface, const struct node *node,
+			skipped_list *skipped)
+{
+	AUTO_FREE char *reason =
+		node->stacking != STACKING_GROUP
+			? memory_format("stacked on %s, where its packets are judged",
+					node->base->name)
+		: !node->base ? memory_format("it has no members; waiting for them")
+		: *interface->kind
+			? memory_format("its packets are judged on its members")
+			: memory_format("its packets are judged on %s, which it speeds up",
+					node->base->name);
+
+	skipped_add(skipped, interface->name, reason);
+}
+
+struct choice interfaces_choose(const string_list *patterns, const interface_list *present)
+{
+	CLEANUP(graph_free) struct graph graph = graph_of(present);
+	struct choice choice = {0};
+
+	for (size_t i = 0; i < patterns->count; i++)
+		if (!list(&graph, patterns->items[i]))
+			skipped_add(&choice.skipped, patterns->items[i],
+				    "no such interface; waiting for it");
+	spread(&graph);
+	for (size_t i = 0; i < present->count; i++) {
+		const struct node *node = &graph.nodes[i];
+
+		if (is_chosen(node)) {
+			struct interface *chosen = vector_add(&choice.chosen);
+
+			*chosen = present->items[i];
+			snprintf(chosen->listed_as, sizeof(chosen->listed_as), "%s",
+				 node->listed_as ?: chosen->name);
+			if (node->stacking == STACKING_UNKNOWN)
+				add_doubts(&graph, i, &choice.doubts);
+		} else if (node->is_listed) {
+			add_skipped(&present->items[i], node, &choice.skipped);
+		}
+	}
+	return choice;
+}
+
+void choice_free(struct choice *choice)
+{
+	free(choice->chosen.items);
+	free(choice->skipped.items);
+	strings_free(&choice->doubts);
+	*choice = (struct choice){0};
+}
+
+bool interface_comes_through(const interface_list *present, const char *upper, const char *name)
+{
+	CLEANUP(graph_free) struct graph graph = graph_of(present);
+
+	list(&graph, name);
+	spread(&graph);
+	for (size_t i = 0; i < present->count; i++)
+		if (is_named(&present->items[i], upper))
+			return graph.nodes[i].is_listed || graph.nodes[i].base;
+	return false;
 }

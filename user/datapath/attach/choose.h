@@ -1,4 +1,4 @@
-/* Which interfaces a policy's names and globs mean. Needs no kernel. */
+/* Which interfaces a policy's names and globs mean, so that each packet is judged once. */
 #pragma once
 
 #include "datapath/attach/netlink.h"
@@ -8,13 +8,24 @@
 struct skipped {
 	char name[64];
 	char reason[256];
-	bool harmless; /* its packets are judged on another interface */
 };
 
 typedef VECTOR(struct skipped) skipped_list;
 
-/* Adds to both lists. A device stacked on a chosen one is skipped, so that a packet counts once. */
-void interfaces_choose(const string_list *patterns, const interface_list *present,
-		       interface_list *chosen, skipped_list *skipped);
+struct choice {
+	interface_list chosen;
+	skipped_list skipped;
+	string_list doubts; /* of chosen ones whose packets another may judge too */
+};
 
-void skipped_add(skipped_list *skipped, const char *name, const char *reason, bool harmless);
+/* Needs no kernel. */
+struct choice interfaces_choose(const string_list *patterns, const interface_list *present);
+void choice_free(struct choice *choice);
+
+/* Whether packets for `upper` may come through `name`: it is that, or is stacked on it. */
+bool interface_comes_through(const interface_list *present, const char *upper, const char *name);
+
+/* Whether it is a VF that speeds up a synthetic device, as in Azure's accelerated networking. */
+bool interface_is_accelerator(const interface_list *present, const struct interface *interface);
+
+void skipped_add(skipped_list *skipped, const char *name, const char *reason);

@@ -10,6 +10,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
+#include "datapath/attach/driver.h"
 #include "datapath/pacing/qdisc.h"
 
 /* From Linux 6.6, which the headers that weir builds with may not know. */
@@ -140,22 +141,13 @@ static int attach_clsact(struct hook hook, int program_fd, struct error *err)
 	return code ? error_system(err, code, "cannot add a tc filter") : 0;
 }
 
-static int xdp_failure(int code, struct error *err)
+static int xdp_failure(struct hook hook, int program_fd, int code, struct error *err)
 {
-	switch (code) {
-	case -EOPNOTSUPP:
-		return error_set(err, code, "its driver has no native XDP, or none at this MTU");
-	case -EBUSY:
-	case -EEXIST:
+	if (code == -EBUSY || code == -EEXIST)
 		return error_set(err, code, "another XDP program is attached");
-	case -EINVAL:
-	case -ERANGE:
-		return error_set(
-			err, code,
-			"its driver refused XDP; the MTU or the queue count may be too large");
-	default:
-		return bpf_failure(err, code, "attach to XDP");
-	}
+	if (hook.kind == HOOK_NATIVE && driver_explain_refusal(hook.ifindex, program_fd, err))
+		return error_wrap(err, code, "native XDP is refused");
+	return error_system(err, code, "its driver refuses XDP");
 }
 
 int hook_attach(struct hook hook, int program_fd, struct error *err)
@@ -183,7 +175,8 @@ int hook_attach(struct hook hook, int program_fd, struct error *err)
 	if (link == -EINVAL && !xdp)
 		return attach_clsact(hook, program_fd, err);
 	if (link < 0)
-		return xdp ? xdp_failure(link, err) : bpf_failure(err, link, "attach to tc");
+		return xdp ? xdp_failure(hook, program_fd, link, err)
+			   : bpf_failure(err, link, "attach to tc");
 	return bpf_obj_pin(link, path) ? error_system(err, -errno, "cannot pin %s", path) : 0;
 }
 
@@ -260,7 +253,9 @@ void hook_remove(struct hook hook)
 	AUTO_CLOSE int link = filter.priority ? -1 : open_link(hook);
 	AUTO_FREE char *path = entry_path(hook);
 
-	if (link >= 0)
+	if (link >= 0 && hook.kind == HOOK_NATIVE)
+		driver_detach(link, hook.ifindex, link_info(link).prog_id);
+	else if (link >= 0)
 		bpf_link_detach(link);
 	if (filter.priority) {
 		bpf_tc_detach(&parent, &filter);

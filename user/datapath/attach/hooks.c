@@ -5,7 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/log.h"
+#include "datapath/attach/inbound.h"
 #include "datapath/attach/interfaces.h"
 #include "datapath/attach/owner.h"
 #include "datapath/pacing/pacing.h"
@@ -19,11 +21,6 @@ static const enum attach_mode modes[] = {
 const char *attachment_mode(const struct attachment *attachment)
 {
 	return attach_mode_name(modes[attachment->inbound]);
-}
-
-static struct hook hook_at(const struct hooks *hooks, uint32_t ifindex, enum hook_kind kind)
-{
-	return (struct hook){hooks->folder, ifindex, kind};
 }
 
 struct attachment *hooks_attachment(const struct hooks *hooks, uint32_t ifindex)
@@ -82,7 +79,7 @@ static void adopt(struct hooks *hooks, bool claim)
 		if (!hooks_attachment(hooks, found.items[i].ifindex))
 			discard(found.items[i]);
 	for (size_t i = 0; claim && i < INTERFACE_SLOTS; i++)
-		if (!hooks->global->interfaces[i].is_bond_copy &&
+		if (!hooks->global->interfaces[i].is_copy &&
 		    !hooks_attachment(hooks, hooks->global->interfaces[i].ifindex))
 			hooks->global->interfaces[i].ifindex = 0;
 	free(found.items);
@@ -111,110 +108,9 @@ void hooks_close(struct hooks *hooks)
 	roots_close(&hooks->roots);
 	free(hooks->attached.items);
 	free(hooks->skipped.items);
+	strings_free(&hooks->doubts);
 	free(hooks->folder);
 	free(hooks);
-}
-
-static int put(const struct hooks *hooks, uint32_t ifindex, enum hook_kind kind,
-	       struct programs *programs, struct error *err)
-{
-	struct hook hook = hook_at(hooks, ifindex, kind);
-	int fd;
-
-	if (hook_is_live(hook))
-		return 0;
-	fd = roots_point(&hooks->roots, hook_program(kind), programs, err);
-	return fd < 0 ? fd : hook_attach(hook, fd, err);
-}
-
-/* Turns one hook at tc ingress into the other, if it is there. */
-static int convert(const struct hooks *hooks, struct hook hook, enum hook_kind kind,
-		   struct programs *programs, struct error *err)
-{
-	int fd;
-
-	if (!hook_is_live(hook))
-		return 0;
-	fd = roots_point(&hooks->roots, hook_program(kind), programs, err);
-	return fd < 0 ? fd : hook_convert(hook, kind, fd, err);
-}
-
-static int move_to_tc(const struct hooks *hooks, struct attachment *attachment,
-		      struct programs *programs, struct error *err)
-{
-	uint32_t ifindex = attachment->ifindex;
-	int code =
-		convert(hooks, hook_at(hooks, ifindex, HOOK_HANDOVER), HOOK_INGRESS, programs, err);
-
-	if (code || (code = put(hooks, ifindex, HOOK_INGRESS, programs, err)))
-		return code;
-	if (attachment->inbound != HOOK_INGRESS)
-		hook_remove(hook_at(hooks, ifindex, attachment->inbound));
-	attachment->inbound = HOOK_INGRESS;
-	return 0;
-}
-
-/* The new hook comes before the old one goes. The two kinds of XDP exclude each other. */
-static int move_to_xdp(const struct hooks *hooks, struct attachment *attachment,
-		       enum hook_kind kind, const struct attach_spec *spec, struct error *err)
-{
-	uint32_t ifindex = attachment->ifindex;
-	struct hook tc = hook_at(hooks, ifindex, HOOK_INGRESS);
-	bool handover = spec->features & FEATURES_BEHIND_XDP;
-	int code = 0;
-
-	if (attachment->inbound != kind && (handover || attachment->inbound != HOOK_INGRESS))
-		code = move_to_tc(hooks, attachment, spec->programs, err);
-	/* Verified beforehand, since both hooks judge until the conversion. */
-	if (!code && handover)
-		code = MIN(programs_get(spec->programs, PROGRAM_HANDOVER, err), 0);
-	if (code || (code = put(hooks, ifindex, kind, spec->programs, err)))
-		return code;
-	attachment->inbound = kind;
-	if (handover)
-		return convert(hooks, tc, HOOK_HANDOVER, spec->programs, err);
-	hook_remove(tc);
-	return 0;
-}
-
-static int follow_handover(const struct hooks *hooks, const struct attachment *attachment,
-			   const struct attach_spec *spec, struct error *err)
-{
-	if (attachment->inbound != HOOK_INGRESS && spec->features & FEATURES_BEHIND_XDP)
-		return put(hooks, attachment->ifindex, HOOK_HANDOVER, spec->programs, err);
-	hook_remove(hook_at(hooks, attachment->ifindex, HOOK_HANDOVER));
-	return 0;
-}
-
-static int choose_inbound(const struct hooks *hooks, struct attachment *attachment,
-			  const struct interface *interface, const struct attach_spec *spec,
-			  struct error *err)
-{
-	enum attach_mode mode = spec->policy->mode;
-	int code;
-
-	if (mode == MODE_TC)
-		code = move_to_tc(hooks, attachment, spec->programs, err);
-	else if (!interface->ethernet)
-		code = error_set(err, -EOPNOTSUPP, "it has no Ethernet header, which XDP needs");
-	else
-		code = move_to_xdp(hooks, attachment,
-				   mode == MODE_GENERIC ? HOOK_GENERIC : HOOK_NATIVE, spec, err);
-	*attachment->note = '\0';
-	if (code && mode == MODE_AUTO) {
-		snprintf(attachment->note, sizeof(attachment->note), "%.150s", err->text);
-		code = move_to_tc(hooks, attachment, spec->programs, err);
-	}
-	/* After a failure, no mode is settled. */
-	attachment->asked = mode;
-	attachment->adopted = code != 0;
-	if (!code)
-		log_line("%s: limiting at %s%s%s", interface->name,
-			 attachment->inbound == HOOK_NATIVE    ? "native XDP"
-			 : attachment->inbound == HOOK_GENERIC ? "generic XDP"
-							       : "tc ingress",
-			 *attachment->note ? ", since " : "", attachment->note);
-	return code;
 }
 
 static void detach(struct hooks *hooks, struct attachment *attachment)
@@ -228,34 +124,41 @@ static void detach(struct hooks *hooks, struct attachment *attachment)
 	*attachment = hooks->attached.items[--hooks->attached.count];
 }
 
+/* Outbound first, so that no reply is judged before its flow could be learnt. */
+static int claim_interface(struct hooks *hooks, uint32_t ifindex, struct programs *programs,
+			   struct error *err)
+{
+	AUTO_CLOSE int lock = owner_lock(hooks->folder);
+	int code = owner_check_free(hooks->folder, ifindex, err);
+
+	return code ? code : hooks_put(hooks, ifindex, HOOK_EGRESS, programs, err);
+}
+
 static int attach(struct hooks *hooks, const struct interface *interface,
-		  const struct attach_spec *spec, struct error *err)
+		  const struct attach_spec *spec, bool is_ordered, struct error *err)
 {
 	struct attachment *attachment = hooks_attachment(hooks, interface->index);
-	bool settled = attachment && !attachment->adopted &&
-		       attachment->asked == spec->policy->mode &&
-		       hook_is_live(hook_at(hooks, interface->index, attachment->inbound));
 	bool fresh = !attachment;
 	struct interface_info *info = NULL;
-	int code = fresh ? owner_check_free(hooks->folder, interface->index, err) : 0;
+	int code = interface_info_update(hooks->global, interface, &info, err);
 
+	if (!code)
+		code = fresh ? claim_interface(hooks, interface->index, spec->programs, err)
+			     : hooks_put(hooks, interface->index, HOOK_EGRESS, spec->programs, err);
+	if (code && fresh && info)
+		info->ifindex = 0;
 	if (code)
 		return code;
 	if (fresh) {
 		hooks->additions++;
 		attachment = vector_add(&hooks->attached);
-		*attachment =
-			(struct attachment){.ifindex = interface->index, .inbound = HOOK_INGRESS};
+		*attachment = (struct attachment){.ifindex = interface->index,
+						  .inbound = HOOK_INGRESS,
+						  .asked = spec->policy->mode};
 	}
 	memcpy(attachment->name, interface->name, IF_NAMESIZE);
-	/* Outbound first, so that no reply is judged before its flow could be learnt. */
-	if (!(code = interface_info_update(hooks->global, interface, &info, err)) &&
-	    !(code = put(hooks, interface->index, HOOK_EGRESS, spec->programs, err)) && !settled)
-		code = choose_inbound(hooks, attachment, interface, spec, err);
-	if (!code)
-		code = follow_handover(hooks, attachment, spec, err);
-	if (info)
-		info->ingress = (uint8_t)attachment->inbound;
+	code = inbound_settle(hooks, attachment, interface, spec, is_ordered, err);
+	info->ingress = (uint8_t)attachment->inbound;
 	interface_info_note_least_mtu(hooks->global);
 	attachment->clsact = hook_is_clsact(hook_at(hooks, interface->index, HOOK_EGRESS));
 	if (code && fresh)
@@ -263,14 +166,13 @@ static int attach(struct hooks *hooks, const struct interface *interface,
 	return code;
 }
 
-static int choose(const struct policy *policy, interface_list *chosen, skipped_list *skipped,
-		  struct error *err)
+static int choose(const struct policy *policy, struct choice *choice, struct error *err)
 {
 	interface_list present = {0};
 	int code = netlink_interfaces(&present, err);
 
 	if (!code)
-		interfaces_choose(&policy->interfaces, &present, chosen, skipped);
+		*choice = interfaces_choose(&policy->interfaces, &present);
 	free(present.items);
 	return code;
 }
@@ -293,72 +195,89 @@ static bool has_gone(uint32_t ifindex)
 
 int hooks_add(struct hooks *hooks, const struct attach_spec *spec, struct error *err)
 {
-	interface_list chosen = {0};
-	skipped_list skipped = {0};
-	int code = choose(spec->policy, &chosen, &skipped, err);
+	CLEANUP(choice_free) struct choice choice = {0};
+	int code = choose(spec->policy, &choice, err);
 
+	/* A bond that has XDP keeps it from its members. */
+	for (size_t i = 0; i < hooks->attached.count && !code; i++) {
+		struct attachment *attachment = &hooks->attached.items[i];
+
+		if (attachment->adopted && !interfaces_find(&choice.chosen, attachment->ifindex))
+			inbound_move_to_tc(hooks, attachment, spec->programs, err);
+	}
 	/* An interface that was refusing already, or has just gone, must not block a change. */
-	for (size_t i = 0; i < chosen.count && !code; i++) {
-		const char *name = chosen.items[i].name;
+	for (size_t i = 0; i < choice.chosen.count && !code; i++) {
+		const struct interface *interface = &choice.chosen.items[i];
 
-		code = attach(hooks, &chosen.items[i], spec, err);
+		code = attach(hooks, interface, spec, true, err);
 		if (code &&
-		    (was_skipped(hooks, name, err->text) || has_gone(chosen.items[i].index)))
+		    (was_skipped(hooks, interface->name, err->text) || has_gone(interface->index)))
 			code = 0;
 		else if (code)
-			error_wrap(err, code, "cannot attach to %s (mode: %s)", name,
+			error_wrap(err, code, "cannot attach to %s (mode: %s)", interface->name,
 				   attach_mode_name(spec->policy->mode));
 	}
-	interface_info_follow_bonds(hooks->global);
-	if (!code)
-		code = pacing_add(hooks, &chosen, spec, err);
-	free(chosen.items);
-	free(skipped.items);
-	return code;
+	interface_info_follow_groups(hooks->global);
+	return code ? code : pacing_add(hooks, &choice.chosen, spec, err);
+}
+
+/* Logs what is new of the choice, and takes that. */
+static void note_choice(struct hooks *hooks, struct choice *choice)
+{
+	const skipped_list skipped = choice->skipped;
+	const string_list doubts = choice->doubts;
+
+	for (size_t i = 0; i < skipped.count; i++)
+		if (!was_skipped(hooks, skipped.items[i].name, skipped.items[i].reason))
+			log_line("%s: skipped: %s", skipped.items[i].name, skipped.items[i].reason);
+	for (size_t i = 0; i < doubts.count; i++)
+		if (!strings_have(&hooks->doubts, doubts.items[i]))
+			log_line("degraded: %s", doubts.items[i]);
+	choice->skipped = hooks->skipped;
+	choice->doubts = hooks->doubts;
+	hooks->skipped = skipped;
+	hooks->doubts = doubts;
 }
 
 void hooks_follow(struct hooks *hooks, const struct attach_spec *spec)
 {
-	interface_list chosen = {0};
-	skipped_list skipped = {0};
+	CLEANUP(choice_free) struct choice choice = {0};
 	struct error err;
 
-	if (choose(spec->policy, &chosen, &skipped, &err)) {
+	if (choose(spec->policy, &choice, &err)) {
 		log_line("%s", err.text);
 		return;
 	}
-	for (size_t i = 0; i < chosen.count; i++)
-		if (attach(hooks, &chosen.items[i], spec, &err))
-			skipped_add(&skipped, chosen.items[i].name, err.text, false);
+	for (size_t i = 0; i < choice.chosen.count; i++)
+		if (attach(hooks, &choice.chosen.items[i], spec, false, &err))
+			skipped_add(&choice.skipped, choice.chosen.items[i].name, err.text);
 	for (size_t i = hooks->attached.count; i--;) {
 		struct attachment *attachment = &hooks->attached.items[i];
-		bool wanted = false;
 
-		for (size_t j = 0; j < chosen.count; j++)
-			wanted |= chosen.items[j].index == attachment->ifindex;
-		if (!wanted) {
+		if (!interfaces_find(&choice.chosen, attachment->ifindex)) {
 			log_line("%s: detached", attachment->name);
 			detach(hooks, attachment);
 		}
 	}
-	for (size_t i = 0; i < skipped.count; i++)
-		if (!was_skipped(hooks, skipped.items[i].name, skipped.items[i].reason))
-			log_line("%s: skipped: %s", skipped.items[i].name, skipped.items[i].reason);
-	free(hooks->skipped.items);
-	hooks->skipped = skipped;
-	interface_info_follow_bonds(hooks->global);
+	note_choice(hooks, &choice);
+	interface_info_follow_groups(hooks->global);
 	pacing_follow(hooks, spec);
-	free(chosen.items);
+}
+
+static bool needs_a_look(const struct hooks *hooks, const struct attachment *attachment)
+{
+	return attachment->xdp_due_ns <= boot_ns() ||
+	       (attachment->clsact &&
+		!hook_is_live(hook_at(hooks, attachment->ifindex, HOOK_EGRESS)));
 }
 
 void hooks_maintain(struct hooks *hooks, const struct attach_spec *spec)
 {
-	bool lost = false;
+	bool is_due = false;
 
-	for (size_t i = 0; i < hooks->attached.count && !lost; i++)
-		lost = hooks->attached.items[i].clsact &&
-		       !hook_is_live(hook_at(hooks, hooks->attached.items[i].ifindex, HOOK_EGRESS));
-	if (lost)
+	for (size_t i = 0; i < hooks->attached.count && !is_due; i++)
+		is_due = needs_a_look(hooks, &hooks->attached.items[i]);
+	if (is_due)
 		hooks_follow(hooks, spec);
 	else if (spec->features & FEATURE_PACING)
 		pacing_follow(hooks, spec);
@@ -373,18 +292,29 @@ static unsigned int programs_in_use(const hook_list *all)
 	return used;
 }
 
+/* With `mode: auto`. Before any interface has been looked at, any may. */
+static bool may_get_xdp(const struct hooks *hooks)
+{
+	for (size_t i = 0; i < hooks->attached.count; i++)
+		if (!hooks->attached.items[i].was_up ||
+		    hooks->attached.items[i].xdp_due_ns != FOREVER_NS)
+			return true;
+	return !hooks->attached.count;
+}
+
 unsigned int hooks_programs_wanted(const struct hooks *hooks, const struct policy *policy,
 				   uint64_t features)
 {
 	hook_list all = owner_hooks(hooks->folder);
 	unsigned int wanted = programs_in_use(&all);
-	bool is_settled = hooks->attached.count && (hooks->attached.items[0].adopted ||
-						    hooks->attached.items[0].asked == policy->mode);
 
 	free(all.items);
-	if (policy->interfaces.count && !is_settled)
-		wanted |= 1u << PROGRAM_EGRESS |
-			  1u << (policy->mode == MODE_TC ? PROGRAM_INGRESS : PROGRAM_XDP);
+	/* An interface that appears is limited at tc, with no wait for the verifier. */
+	if (policy->interfaces.count)
+		wanted |= 1u << PROGRAM_EGRESS | 1u << PROGRAM_INGRESS;
+	if (policy->interfaces.count && policy->mode != MODE_TC &&
+	    (policy->mode != MODE_AUTO || may_get_xdp(hooks)))
+		wanted |= 1u << PROGRAM_XDP;
 	if (wanted & 1u << PROGRAM_XDP && features & FEATURES_BEHIND_XDP)
 		wanted |= 1u << PROGRAM_HANDOVER;
 	return wanted;
@@ -403,9 +333,15 @@ int hooks_replace(struct hooks *hooks, struct programs *programs, struct error *
 		else
 			roots_clear(&hooks->roots, id);
 	}
-	for (size_t i = 0; i < all.count && code >= 0; i++)
-		code = hook_replace(all.items[i], hooks->roots.fds[hook_program(all.items[i].kind)],
-				    err);
+	for (size_t i = 0; i < all.count && code >= 0; i++) {
+		struct hook hook = all.items[i];
+		struct attachment *attachment = hooks_attachment(hooks, hook.ifindex);
+
+		code = hook_replace(hook, hooks->roots.fds[hook_program(hook.kind)], err);
+		/* A driver may refuse any other program since its MTU has risen. */
+		if (code && hook.kind == HOOK_NATIVE && attachment)
+			code = inbound_move_to_tc(hooks, attachment, programs, err);
+	}
 	free(all.items);
 	return MIN(code, 0);
 }

@@ -20,8 +20,12 @@ struct attachment {
 	enum hook_kind inbound;
 	enum attach_mode asked; /* what the policy said when `inbound` was chosen */
 	bool clsact;
-	bool adopted;	/* from an earlier controller */
-	char note[160]; /* why `auto` is not native XDP */
+	bool adopted; /* from an earlier controller */
+	bool was_up;
+	bool is_refused;     /* the hook that the policy's mode names */
+	uint64_t xdp_due_ns; /* when XDP is next to be tried */
+	uint64_t retry_ns;   /* the wait after its last refusal */
+	char note[200];	     /* why it is at tc, unless the policy says so */
 	struct pacing pacing[RULE_OUT + 1];
 };
 
@@ -31,6 +35,7 @@ struct hooks {
 	struct roots roots; /* only with `claim` */
 	VECTOR(struct attachment) attached;
 	skipped_list skipped;
+	string_list doubts;	/* as in struct choice */
 	unsigned int additions; /* grows with each interface that is newly attached to */
 };
 
@@ -40,6 +45,11 @@ struct attach_spec {
 	struct programs *programs;
 	uint64_t features; /* of every configuration that is in force, or about to be */
 };
+
+static inline struct hook hook_at(const struct hooks *hooks, uint32_t ifindex, enum hook_kind kind)
+{
+	return (struct hook){hooks->folder, ifindex, kind};
+}
 
 /* Finds what an earlier controller left attached. With `claim`, they become this one's. */
 int hooks_open(const char *pins, struct global_state *global, bool claim, struct hooks **hooks,
@@ -54,7 +64,7 @@ int hooks_add(struct hooks *hooks, const struct attach_spec *spec, struct error 
 /* Attaches where it can, detaches from all others, and logs what changed. */
 void hooks_follow(struct hooks *hooks, const struct attach_spec *spec);
 
-/* Puts back the clsact qdiscs and the queues that somebody removed. */
+/* Moves to XDP where that is due, and puts back the qdiscs and queues that somebody removed. */
 void hooks_maintain(struct hooks *hooks, const struct attach_spec *spec);
 
 /* The programs that the policy will need, going by what is attached: bits by enum program_id. */

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "datapath/attach/choose.h"
 #include "datapath/names.h"
 
 /* The interface's entry for the packet path or, with `or_free`, one that it may take. */
@@ -52,13 +53,13 @@ int interface_info_update(struct global_state *global, const struct interface *i
 	if (!*info)
 		return error_set(err, -ENOSPC, "weir is attached to too many interfaces");
 	if (!interface->bonded || !if_indextoname(interface->master, group))
-		memcpy(group, interface->name, IF_NAMESIZE);
+		memcpy(group, interface->listed_as, IF_NAMESIZE);
 	(*info)->group = interface_name_hash(group);
 	(*info)->name_hash = interface_name_hash(interface->name);
 	(*info)->side =
 		(uint8_t)((interface->bonded ? interface->master : interface->index) % 255 + 1);
-	(*info)->is_bond_copy = false;
-	(*info)->is_veth = interface->veth;
+	(*info)->is_copy = false;
+	(*info)->is_veth = interface_is_veth(interface);
 	(*info)->mtu = interface->mtu;
 	(*info)->raw_ip = !interface->ethernet;
 	global->has_raw_ip |= (*info)->raw_ip;
@@ -67,52 +68,40 @@ int interface_info_update(struct global_state *global, const struct interface *i
 	return 0;
 }
 
-/* The entry that the interface is to have a copy of, or NULL. */
-static const struct interface_info *bond_of(struct global_state *global,
-					    const struct interface *interface)
+/* Gives `to` a copy of the entry of `from`, unless weir is on `to`, or not on `from`. */
+static void share_entry(struct global_state *global, uint32_t from, uint32_t to, bool *is_kept)
 {
-	const struct interface_info *bond =
-		interface->bonded ? interface_info_find(global, interface->master) : NULL;
+	const struct interface_info *own = interface_info_find(global, from);
+	struct interface_info *info = own && !own->is_copy ? info_of(global, to, true) : NULL, copy;
 
-	return bond && bond->ingress == INGRESS_NATIVE ? bond : NULL;
-}
-
-static bool is_member(struct global_state *global, const interface_list *present, uint32_t ifindex)
-{
-	for (size_t i = 0; i < present->count; i++)
-		if (present->items[i].index == ifindex)
-			return bond_of(global, &present->items[i]);
-	return false;
-}
-
-static void copy_from_bond(struct global_state *global, const struct interface *interface)
-{
-	const struct interface_info *bond = bond_of(global, interface);
-	struct interface_info *info = bond ? info_of(global, interface->index, true) : NULL, copy;
-
-	if (!info || (info->ifindex && !info->is_bond_copy))
+	if (!info || (info->ifindex && !info->is_copy))
 		return;
-	copy = *bond;
+	copy = *own;
 	copy.ifindex = info->ifindex;
-	copy.is_bond_copy = true;
+	copy.is_copy = true;
 	*info = copy;
-	__atomic_store_n(&info->ifindex, interface->index, __ATOMIC_RELEASE);
+	__atomic_store_n(&info->ifindex, to, __ATOMIC_RELEASE);
+	is_kept[info - global->interfaces] = true;
 }
 
-void interface_info_follow_bonds(struct global_state *global)
+void interface_info_follow_groups(struct global_state *global)
 {
+	bool is_kept[INTERFACE_SLOTS] = {0};
 	interface_list present = {0};
 	struct error ignored;
+	int code = netlink_interfaces(&present, &ignored);
 
-	if (!netlink_interfaces(&present, &ignored)) {
-		for (struct interface_info *info = global->interfaces;
-		     info < global->interfaces + INTERFACE_SLOTS; info++)
-			if (info->ifindex && info->is_bond_copy &&
-			    !is_member(global, &present, info->ifindex))
-				info->ifindex = 0;
-		for (size_t i = 0; i < present.count; i++)
-			copy_from_bond(global, &present.items[i]);
+	for (size_t i = 0; !code && i < present.count; i++) {
+		const struct interface *interface = &present.items[i];
+
+		if (interface->bonded)
+			share_entry(global, interface->index, interface->master, is_kept);
+		else if (interface_is_accelerator(&present, interface))
+			share_entry(global, interface->master, interface->index, is_kept);
 	}
+	for (size_t i = 0; !code && i < INTERFACE_SLOTS; i++)
+		if (global->interfaces[i].is_copy && !is_kept[i])
+			global->interfaces[i].ifindex = 0;
 	free(present.items);
 }
 

@@ -17,10 +17,11 @@ int interface_info_update(struct global_state *global, const struct interface *i
 			  struct interface_info **info, struct error *err);
 
 /*
- * A bond's native XDP program runs on its members, and sees their indexes. So the members of a bond
- * that has an entry get a copy of it. Call when interfaces or entries have changed.
+ * A forwarded packet has its bond's index, and a synthetic device's XDP runs on its VF too. So
+ * those get a copy of the entry of the device that weir is on. Call when interfaces or entries have
+ * changed.
  */
-void interface_info_follow_bonds(struct global_state *global);
+void interface_info_follow_groups(struct global_state *global);
 
 /* Call when an entry's MTU or hook has changed. */
 void interface_info_note_least_mtu(struct global_state *global);

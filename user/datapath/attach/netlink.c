@@ -27,18 +27,36 @@ struct nlmsghdr *netlink_begin(struct netlink_buffer *buffer, uint16_t type, uin
 	return request;
 }
 
-static int exchange(int bus, const struct nlmsghdr *request, mnl_cb_t each, void *data)
+/* A refusal comes alone, with the request's header and then its own attributes. */
+static void read_words(const struct nlmsghdr *message, struct error *words)
+{
+	const struct nlattr *text =
+		message->nlmsg_type == NLMSG_ERROR && message->nlmsg_flags & NLM_F_ACK_TLVS
+			? netlink_attribute(message, sizeof(struct nlmsgerr), NLMSGERR_ATTR_MSG)
+			: NULL;
+
+	if (text)
+		error_set(words, 0, "%s", mnl_attr_get_str(text));
+}
+
+int netlink_exchange(int bus, const struct nlmsghdr *request, mnl_cb_t each, void *data,
+		     struct error *words)
 {
 	CLEANUP(socket_cleanup)
 	struct mnl_socket *socket = mnl_socket_open2(bus, SOCK_CLOEXEC);
-	AUTO_FREE char *buffer = memory_zeroed(1, DUMP_BUFFER_BYTES);
-	int state = MNL_CB_OK;
+	AUTO_FREE void *buffer = memory_zeroed(1, DUMP_BUFFER_BYTES);
+	int state = MNL_CB_OK, yes = 1;
 
-	if (!socket || mnl_socket_sendto(socket, request, request->nlmsg_len) < 0)
+	if (!socket ||
+	    (words && (mnl_socket_setsockopt(socket, NETLINK_EXT_ACK, &yes, sizeof(yes)) ||
+		       mnl_socket_setsockopt(socket, NETLINK_CAP_ACK, &yes, sizeof(yes)))) ||
+	    mnl_socket_sendto(socket, request, request->nlmsg_len) < 0)
 		return -errno;
 	while (state == MNL_CB_OK) {
 		ssize_t size = mnl_socket_recvfrom(socket, buffer, DUMP_BUFFER_BYTES);
 
+		if (words && size > 0)
+			read_words(buffer, words);
 		state = size < 0 ? MNL_CB_ERROR
 				 : mnl_cb_run(buffer, (size_t)size, 0, 0, each, data);
 	}
@@ -48,7 +66,7 @@ static int exchange(int bus, const struct nlmsghdr *request, mnl_cb_t each, void
 int netlink_ask(struct nlmsghdr *request, mnl_cb_t each, void *data)
 {
 	request->nlmsg_flags |= NLM_F_ACK;
-	return exchange(NETLINK_ROUTE, request, each, data);
+	return netlink_exchange(NETLINK_ROUTE, request, each, data, NULL);
 }
 
 int netlink_dump(int bus, uint16_t type, const void *header, size_t header_size, mnl_cb_t each,
@@ -56,8 +74,8 @@ int netlink_dump(int bus, uint16_t type, const void *header, size_t header_size,
 {
 	struct netlink_buffer buffer;
 
-	return exchange(bus, netlink_begin(&buffer, type, NLM_F_DUMP, header, header_size), each,
-			data);
+	return netlink_exchange(bus, netlink_begin(&buffer, type, NLM_F_DUMP, header, header_size),
+				each, data, NULL);
 }
 
 static const struct nlattr *find(const void *start, size_t size, uint16_t type)
@@ -85,47 +103,79 @@ const struct nlattr *netlink_nested(const struct nlattr *outer, uint16_t type)
 		     : NULL;
 }
 
+static const struct nlattr *link_attribute(const struct nlmsghdr *message, uint16_t type)
+{
+	return netlink_attribute(message, sizeof(struct ifinfomsg), type);
+}
+
 static uint32_t link_number(const struct nlmsghdr *message, uint16_t type)
 {
-	const struct nlattr *attribute = netlink_attribute(message, sizeof(struct ifinfomsg), type);
+	const struct nlattr *attribute = link_attribute(message, type);
 
 	return attribute ? mnl_attr_get_u32(attribute) : 0;
 }
 
-static bool link_info_is(const struct nlmsghdr *message, uint16_t type, const char *text)
+static const char *text_of(const struct nlattr *attribute)
 {
-	const struct nlattr *info =
-		netlink_attribute(message, sizeof(struct ifinfomsg), IFLA_LINKINFO);
-	const struct nlattr *found = netlink_nested(info, type);
+	return attribute ? mnl_attr_get_str(attribute) : "";
+}
 
-	return found && !strcmp(mnl_attr_get_str(found), text);
+/* Only those that are short enough for a policy to name. */
+static int add_other_name(const struct nlattr *name, void *data)
+{
+	struct interface *interface = data;
+	size_t used = strlen(interface->other_names), length = strlen(text_of(name));
+
+	if (length < IF_NAMESIZE && used + length + 1 < sizeof(interface->other_names))
+		snprintf(interface->other_names + used, length + 2, "%s ", text_of(name));
+	return MNL_CB_OK;
 }
 
 static int read_interface(const struct nlmsghdr *message, void *data)
 {
 	const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
-	const struct nlattr *name = netlink_attribute(message, sizeof(*header), IFLA_IFNAME);
+	const struct nlattr *info = link_attribute(message, IFLA_LINKINFO);
+	const struct nlattr *names = link_attribute(message, IFLA_PROP_LIST);
+	const char *master_kind = text_of(netlink_nested(info, IFLA_INFO_SLAVE_KIND));
 	struct interface *interface = data;
 
 	*interface = (struct interface){
 		.index = (uint32_t)header->ifi_index,
 		.mtu = link_number(message, IFLA_MTU),
+		.max_mtu = link_number(message, IFLA_MAX_MTU),
 		.master = link_number(message, IFLA_MASTER),
-		.bonded = link_info_is(message, IFLA_INFO_SLAVE_KIND, "bond") ||
-			  link_info_is(message, IFLA_INFO_SLAVE_KIND, "team"),
-		.veth = link_info_is(message, IFLA_INFO_KIND, "veth"),
+		.bonded = !strcmp(master_kind, "bond") || !strcmp(master_kind, "team"),
+		.is_virtio = !strcmp(text_of(link_attribute(message, IFLA_PARENT_DEV_BUS_NAME)),
+				     "virtio"),
 		.up = header->ifi_flags & IFF_UP,
 		.loopback = header->ifi_type == ARPHRD_LOOPBACK,
 		.ethernet = header->ifi_type == ARPHRD_ETHER || header->ifi_type == ARPHRD_LOOPBACK,
 	};
 	snprintf(interface->name, sizeof(interface->name), "%s",
-		 name ? mnl_attr_get_str(name) : "");
-	interface->own = link_info_is(message, IFLA_INFO_KIND, "ifb") &&
+		 text_of(link_attribute(message, IFLA_IFNAME)));
+	snprintf(interface->kind, sizeof(interface->kind), "%s",
+		 text_of(netlink_nested(info, IFLA_INFO_KIND)));
+	if (names)
+		mnl_attr_parse_nested(names, add_other_name, interface);
+	interface->own = !strcmp(interface->kind, "ifb") &&
 			 !strncmp(interface->name, IFB_PREFIX, strlen(IFB_PREFIX));
 	/* A veth names its peer here, and a device may name one in another namespace. */
-	if (!interface->veth && !netlink_attribute(message, sizeof(*header), IFLA_LINK_NETNSID))
+	if (!interface_is_veth(interface) && !link_attribute(message, IFLA_LINK_NETNSID))
 		interface->lower = link_number(message, IFLA_LINK);
 	return MNL_CB_OK;
+}
+
+bool interface_is_veth(const struct interface *interface)
+{
+	return !strcmp(interface->kind, "veth");
+}
+
+const struct interface *interfaces_find(const interface_list *interfaces, uint32_t index)
+{
+	for (size_t i = 0; index && i < interfaces->count; i++)
+		if (interfaces->items[i].index == index)
+			return &interfaces->items[i];
+	return NULL;
 }
 
 struct interface netlink_interface(const char *name)

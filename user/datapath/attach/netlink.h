@@ -15,18 +15,27 @@
 struct interface {
 	uint32_t index;
 	char name[IF_NAMESIZE];
+	char other_names[128];	     /* its altnames, each with a space after it */
+	char listed_as[IF_NAMESIZE]; /* once it is chosen: the name that the policy has for it */
+	char kind[16];		     /* as `ip link add` has it, or "" for a NIC */
 	uint32_t mtu;
-	uint32_t lower;	 /* the device that a VLAN, macvlan or tunnel sits on, or 0 */
-	uint32_t master; /* its bond or bridge, or 0 */
+	uint32_t max_mtu; /* 0 for none */
+	uint32_t lower;	  /* the device that a VLAN, macvlan or tunnel sits on, or 0 */
+	uint32_t master;  /* its bond or bridge, or 0 */
 	bool bonded;
 	bool ethernet;
 	bool loopback;
-	bool veth;
+	bool is_virtio;
 	bool up;
 	bool own; /* an ifb device of any instance of weir */
 };
 
 typedef VECTOR(struct interface) interface_list;
+
+bool interface_is_veth(const struct interface *interface);
+
+/* NULL if there is none. */
+const struct interface *interfaces_find(const interface_list *interfaces, uint32_t index);
 
 int netlink_interfaces(interface_list *interfaces, struct error *err);
 
@@ -49,6 +58,11 @@ struct nlmsghdr *netlink_begin(struct netlink_buffer *buffer, uint16_t type, uin
 
 /* Sends a request, and returns the kernel's verdict. `each`, which may be NULL, gets any answer. */
 int netlink_ask(struct nlmsghdr *request, mnl_cb_t each, void *data);
+
+/* The same on any bus, with the request's own flags. `words` gets what the kernel says of a
+ * refusal. */
+int netlink_exchange(int bus, const struct nlmsghdr *request, mnl_cb_t each, void *data,
+		     struct error *words);
 
 /* For other buses too. -EINTR if things changed during the dump. */
 int netlink_dump(int bus, uint16_t type, const void *header, size_t header_size, mnl_cb_t each,

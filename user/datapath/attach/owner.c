@@ -2,11 +2,13 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -71,6 +73,16 @@ int owner_claim(const char *folder, struct error *err)
 	if (mkdir(folder, 0700) || symlink(cookie, path))
 		return error_system(err, -errno, "cannot make %s", folder);
 	return 0;
+}
+
+int owner_lock(const char *folder)
+{
+	AUTO_FREE char *instances = memory_format("%s/../..", folder);
+	int fd = open(instances, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd >= 0)
+		flock(fd, LOCK_EX);
+	return fd;
 }
 
 int owner_check_free(const char *folder, uint32_t ifindex, struct error *err)

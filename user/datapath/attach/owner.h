@@ -15,5 +15,8 @@ bool owner_is_here(const char *folder);
 /* Makes the folder, for this namespace. Refuses one that has live hooks in another. */
 int owner_claim(const char *folder, struct error *err);
 
+/* Keeps other instances from attaching, until the descriptor is closed. */
+int owner_lock(const char *folder);
+
 /* Refuses an interface that another instance is attached to, by that one's name. */
 int owner_check_free(const char *folder, uint32_t ifindex, struct error *err);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/random.h>
 
+#include "datapath/challenge/listeners.h"
 #include "datapath/private.h"
 #include "datapath/programs/kfuncs.h"
 
@@ -45,6 +46,7 @@ static int draw_secrets(struct datapath *datapath, struct error *err)
 int cookies_maintain(struct datapath *datapath, struct error *err)
 {
 	struct challenge_state *state = &datapath->maps.global->challenge;
+	enum cookie_obstacle obstacle;
 	int code;
 
 	/* A capture's clients cannot answer cookies. */
@@ -54,6 +56,10 @@ int cookies_maintain(struct datapath *datapath, struct error *err)
 		return code;
 	state->offers_sack = !is_off("/proc/sys/net/ipv4/tcp_sack");
 	state->offers_scaling = !is_off("/proc/sys/net/ipv4/tcp_window_scaling");
-	__atomic_store_n(&state->obstacle, find_obstacle(datapath), __ATOMIC_RELEASE);
+	listeners_note_mptcp(state);
+	listeners_note_addresses(state);
+	obstacle = find_obstacle(datapath);
+	state->most_mss = datapath->firewall.clamped_mss ?: UINT16_MAX;
+	__atomic_store_n(&state->obstacle, obstacle, __ATOMIC_RELEASE);
 	return 0;
 }

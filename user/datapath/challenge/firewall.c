@@ -57,7 +57,22 @@ static bool clamps_mss(const struct nlattr *expression)
 struct rule_traits {
 	bool reads_flags;
 	bool clamps_mss;
+	uint16_t number; /* the last that it gives, which for a clamp is the MSS; or 0 */
 };
+
+static void note_number(const struct nlattr *expression, struct rule_traits *traits)
+{
+	const struct nlattr *data = netlink_nested(expression, NFTA_EXPR_DATA);
+	const struct nlattr *value =
+		netlink_nested(netlink_nested(data, NFTA_IMMEDIATE_DATA), NFTA_DATA_VALUE);
+	const struct nlattr *info = netlink_nested(data, NFTA_TARGET_INFO);
+
+	if (text_is(expression, NFTA_EXPR_NAME, "immediate") && value &&
+	    mnl_attr_get_payload_len(value) == sizeof(uint16_t))
+		traits->number = ntohs(mnl_attr_get_u16(value));
+	else if (text_is(expression, NFTA_EXPR_NAME, "target") && info)
+		traits->number = mnl_attr_get_u16(info);
+}
 
 static int check_expression(const struct nlattr *expression, void *data)
 {
@@ -65,18 +80,23 @@ static int check_expression(const struct nlattr *expression, void *data)
 
 	traits->reads_flags |= reads_flags(expression);
 	traits->clamps_mss |= clamps_mss(expression);
+	note_number(expression, traits);
 	return MNL_CB_OK;
 }
 
-static int check_rule(const struct nlmsghdr *message, void *found)
+static int check_rule(const struct nlmsghdr *message, void *data)
 {
+	struct firewall_memory *found = data;
 	const struct nlattr *list =
 		netlink_attribute(message, sizeof(struct nfgenmsg), NFTA_RULE_EXPRESSIONS);
 	struct rule_traits traits = {0};
 
 	if (list)
 		mnl_attr_parse_nested(list, check_expression, &traits);
-	*(bool *)found |= traits.reads_flags && !traits.clamps_mss;
+	found->reads_flags |= traits.reads_flags && !traits.clamps_mss;
+	if (traits.clamps_mss && traits.number &&
+	    (!found->clamped_mss || traits.number < found->clamped_mss))
+		found->clamped_mss = traits.number;
 	return MNL_CB_OK;
 }
 
@@ -99,16 +119,15 @@ static bool has_legacy_table(const char *path)
 enum cookie_obstacle firewall_obstacle(struct firewall_memory *memory)
 {
 	const struct nfgenmsg any = {0};
-	uint32_t generation = 0;
-	bool found = false;
+	struct firewall_memory found = {0};
 
 	netlink_dump(NETLINK_NETFILTER, NFT_REQUEST(NFT_MSG_GETGEN), &any, sizeof(any),
-		     read_generation, &generation);
-	if (generation && generation != memory->generation) {
+		     read_generation, &found.generation);
+	if (found.generation && found.generation != memory->generation) {
 		if (netlink_dump(NETLINK_NETFILTER, NFT_REQUEST(NFT_MSG_GETRULE), &any, sizeof(any),
 				 check_rule, &found))
 			return OBSTACLE_UNCHECKED;
-		*memory = (struct firewall_memory){generation, found};
+		*memory = found;
 	}
 	if (memory->reads_flags)
 		return OBSTACLE_FIREWALL_FLAGS;

@@ -10,6 +10,7 @@
 struct firewall_memory {
 	__u32 generation;
 	bool reads_flags;
+	__u16 clamped_mss; /* the least that a rule sets, or 0 */
 };
 
 enum cookie_obstacle firewall_obstacle(struct firewall_memory *memory);

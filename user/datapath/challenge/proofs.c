@@ -37,6 +37,8 @@ static const char *why_no_cookie(const struct datapath *datapath,
 		return "it is forwarded, translated or bound to a device";
 	if (obstacle || !service)
 		return obstacle ?: "no server has answered there in the last 10 minutes";
+	if (port_is_in(datapath->maps.global->challenge.mptcp_ports, service->port))
+		return "its listener is MPTCP, for which the kernel takes no cookie";
 	if (service_is_resting(service, datapath_now_ns(datapath)))
 		return "a valid cookie made no connection; cookies are tried again after 30 s";
 	return service->hides_tag ? HIDDEN_TAG : NULL;

@@ -30,6 +30,7 @@ struct survey {
 	char other[16]; /* a kind that is neither fq nor mq, or "" */
 	bool chosen;	/* by the operator */
 	struct fq_size least;
+	uint32_t room; /* for packets, in all its queues */
 };
 
 static bool is_default(const struct qdisc *qdisc)
@@ -54,11 +55,12 @@ static struct survey survey_of(const qdisc_list *qdiscs, uint32_t ifindex)
 
 		if (qdisc->ifindex != ifindex || qdisc->parent == TC_H_INGRESS)
 			continue;
-		survey.chosen |= !is_default(qdisc) && !qdisc_is_own(qdisc);
+		survey.chosen |= !is_default(qdisc) && !qdisc_is_own(&survey.root);
 		if (!strcmp(qdisc->kind, "mq"))
 			continue;
 		if (strcmp(qdisc->kind, "fq") != 0 && !*survey.other)
 			memcpy(survey.other, qdisc->kind, sizeof(survey.other));
+		survey.room += qdisc->size.packets;
 		least->packets = MIN(least->packets, qdisc->size.packets);
 		least->flow_packets = MIN(least->flow_packets, qdisc->size.flow_packets);
 		least->horizon_us = MIN(least->horizon_us, qdisc->size.horizon_us);
@@ -72,7 +74,7 @@ static bool holds(struct fq_size size, struct fq_size need)
 	       size.horizon_us >= need.horizon_us;
 }
 
-static int put_own(const struct round *round, const struct qdisc *root,
+static int put_own(const struct round *round, const struct survey *survey,
 		   const struct backlog *backlog, bool force, struct error *err)
 {
 	struct fq_size size = backlog_ample_size(backlog);
@@ -82,11 +84,11 @@ static int put_own(const struct round *round, const struct qdisc *root,
 				 "rate x max-delay is %llu packets, and weir's queue holds at most "
 				 "%u; lower max-delay",
 				 (unsigned long long)backlog->least_packets, BACKLOG_MAX_PACKETS);
-	if (round->only_grow && qdisc_is_own(root))
-		size = (struct fq_size){MAX(size.packets, root->size.packets),
-					MAX(size.flow_packets, root->size.flow_packets),
-					MAX(size.horizon_us, root->size.horizon_us)};
-	return qdisc_put_own(root, size, force, err);
+	if (round->only_grow && qdisc_is_own(&survey->root))
+		size = (struct fq_size){MAX(size.packets, survey->room),
+					MAX(size.flow_packets, survey->least.flow_packets),
+					MAX(size.horizon_us, survey->least.horizon_us)};
+	return qdisc_put_own(&round->qdiscs, &survey->root, size, force, err);
 }
 
 static int serve_outbound(const struct round *round, uint32_t ifindex,
@@ -98,7 +100,7 @@ static int serve_outbound(const struct round *round, uint32_t ifindex,
 	if (!qdisc_is_own(&survey.root) && holds(survey.least, need))
 		return 0;
 	if (!survey.chosen)
-		return put_own(round, &survey.root, backlog, false, err);
+		return put_own(round, &survey, backlog, false, err);
 	if (*survey.other)
 		return error_set(err, -EEXIST,
 				 "it needs the fq qdisc, and weir does not replace the %s that is "
@@ -115,12 +117,12 @@ static int serve_inbound(const struct round *round, struct hook hook, struct pac
 			 const struct backlog *backlog, struct error *err)
 {
 	int ifb_index = ifb_open(hook.ifindex, err), code;
-	struct qdisc root;
+	struct survey survey;
 
 	if (ifb_index < 0)
 		return ifb_index;
-	root = qdisc_at(&round->qdiscs, (uint32_t)ifb_index, TC_H_ROOT);
-	if ((code = put_own(round, &root, backlog, true, err)))
+	survey = survey_of(&round->qdiscs, (uint32_t)ifb_index);
+	if ((code = put_own(round, &survey, backlog, true, err)))
 		return code;
 	if (pacing->has_own_filter && ifb_is_fed(hook.ifindex, (uint32_t)ifb_index))
 		return 0;
@@ -264,6 +266,6 @@ bool pacing_queue(const qdisc_list *qdiscs, uint32_t ifindex, enum rule_directio
 		survey_of(qdiscs, direction == RULE_IN ? ifb_find(ifindex) : ifindex);
 
 	*queue = survey.root;
-	queue->size = survey.least;
+	queue->size.packets = survey.room;
 	return survey.least.packets > 0;
 }

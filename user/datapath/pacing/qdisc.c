@@ -6,6 +6,7 @@
 #include <linux/rtnetlink.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Packets with no connected socket share flows by hash, and wait for each other in one. */
 #define FQ_HASHED_FLOWS 65536
@@ -68,31 +69,40 @@ struct qdisc qdisc_at(const qdisc_list *qdiscs, uint32_t ifindex, uint32_t paren
 
 bool qdisc_is_own(const struct qdisc *qdisc)
 {
-	return qdisc->handle == QDISC_OWN_HANDLE && !strcmp(qdisc->kind, "fq");
+	return qdisc->handle == QDISC_OWN_HANDLE &&
+	       (!strcmp(qdisc->kind, "fq") || !strcmp(qdisc->kind, "mq"));
 }
 
-static struct nlmsghdr *about_own(struct netlink_buffer *buffer, uint16_t type, uint16_t flags,
-				  uint32_t ifindex)
+bool qdisc_is_below(const struct qdisc *qdisc, const struct qdisc *root)
+{
+	return qdisc->ifindex == root->ifindex && TC_H_MAJ(qdisc->parent) == root->handle;
+}
+
+static struct nlmsghdr *about(struct netlink_buffer *buffer, uint16_t type, uint16_t flags,
+			      uint32_t ifindex, uint32_t parent)
 {
 	struct tcmsg header = {.tcm_ifindex = (int)ifindex,
-			       .tcm_handle = QDISC_OWN_HANDLE,
-			       .tcm_parent = TC_H_ROOT};
-	struct nlmsghdr *request = netlink_begin(buffer, type, flags, &header, sizeof(header));
+			       .tcm_handle = parent == TC_H_ROOT ? QDISC_OWN_HANDLE : 0,
+			       .tcm_parent = parent};
 
-	mnl_attr_put_strz(request, TCA_KIND, "fq");
-	return request;
+	return netlink_begin(buffer, type, flags, &header, sizeof(header));
 }
 
-int qdisc_put_own(const struct qdisc *root, struct fq_size size, bool force, struct error *err)
+/* `old` is what is in that place now. */
+static int put_fq(const struct qdisc *old, struct fq_size size, bool force, struct error *err)
 {
 	struct netlink_buffer buffer;
-	struct nlmsghdr *request = about_own(
-		&buffer, RTM_NEWQDISC, NLM_F_CREATE | (force ? NLM_F_REPLACE : 0), root->ifindex);
-	struct nlattr *options = mnl_attr_nest_start(request, TCA_OPTIONS);
+	struct nlmsghdr *request =
+		about(&buffer, RTM_NEWQDISC, NLM_F_CREATE | (force ? NLM_F_REPLACE : 0),
+		      old->ifindex, old->parent);
+	struct nlattr *options;
 	int code;
 
-	if (qdisc_is_own(root) && !memcmp(&root->size, &size, sizeof(size)))
+	if ((qdisc_is_own(old) || old->parent != TC_H_ROOT) &&
+	    !memcmp(&old->size, &size, sizeof(size)))
 		return 0;
+	mnl_attr_put_strz(request, TCA_KIND, "fq");
+	options = mnl_attr_nest_start(request, TCA_OPTIONS);
 	mnl_attr_put_u32(request, TCA_FQ_PLIMIT, size.packets);
 	mnl_attr_put_u32(request, TCA_FQ_FLOW_PLIMIT, size.flow_packets);
 	mnl_attr_put_u32(request, TCA_FQ_HORIZON, size.horizon_us);
@@ -105,9 +115,51 @@ int qdisc_put_own(const struct qdisc *root, struct fq_size size, bool force, str
 	return code ? error_system(err, code, "cannot add an fq qdisc") : 0;
 }
 
-void qdisc_remove_own(uint32_t ifindex)
+/* The kernel's own mq has no handle by which its children could be replaced. */
+static int put_mq(uint32_t ifindex, struct error *err)
 {
 	struct netlink_buffer buffer;
+	struct nlmsghdr *request = about(&buffer, RTM_NEWQDISC, NLM_F_CREATE, ifindex, TC_H_ROOT);
+	int code;
 
-	netlink_ask(about_own(&buffer, RTM_DELQDISC, 0, ifindex), NULL, NULL);
+	mnl_attr_put_strz(request, TCA_KIND, "mq");
+	code = netlink_ask(request, NULL, NULL);
+	return code ? error_system(err, code, "cannot add an mq qdisc") : 0;
+}
+
+int qdisc_put_own(const qdisc_list *qdiscs, const struct qdisc *root, struct fq_size size,
+		  bool force, struct error *err)
+{
+	uint32_t queues = 0;
+	int code;
+
+	if (strcmp(root->kind, "mq") != 0)
+		return put_fq(root, size, force, err);
+	for (size_t i = 0; i < qdiscs->count; i++)
+		queues += qdisc_is_below(&qdiscs->items[i], root);
+	/* The queues share the room, but any of them may get all of one key's packets. */
+	size.packets = MAX(size.packets / MAX(queues, 1), size.flow_packets);
+	code = qdisc_is_own(root) ? 0 : put_mq(root->ifindex, err);
+	for (uint32_t queue = 1; queue <= queues && !code; queue++) {
+		struct qdisc old =
+			qdisc_at(qdiscs, root->ifindex, TC_H_MAKE(QDISC_OWN_HANDLE, queue));
+
+		code = put_fq(&old, size, true, err);
+	}
+	if (code && !qdisc_is_own(root))
+		qdisc_remove_own(root->ifindex);
+	return code;
+}
+
+void qdisc_remove_own(uint32_t ifindex)
+{
+	CLEANUP(qdisc_list_free) qdisc_list qdiscs = {0};
+	struct netlink_buffer buffer;
+	struct error ignored;
+	struct qdisc root;
+
+	qdisc_list_all(&qdiscs, &ignored);
+	root = qdisc_at(&qdiscs, ifindex, TC_H_ROOT);
+	if (qdisc_is_own(&root))
+		netlink_ask(about(&buffer, RTM_DELQDISC, 0, ifindex, TC_H_ROOT), NULL, NULL);
 }

@@ -26,13 +26,19 @@ typedef VECTOR(struct qdisc) qdisc_list;
 int qdisc_list_all(qdisc_list *qdiscs, struct error *err);
 void qdisc_list_free(qdisc_list *qdiscs);
 
-/* `parent` is TC_H_ROOT or TC_H_INGRESS. If there is none, its kind is "". */
+/* If there is none, its kind is "". */
 struct qdisc qdisc_at(const qdisc_list *qdiscs, uint32_t ifindex, uint32_t parent);
 
 bool qdisc_is_own(const struct qdisc *qdisc);
 
-/* Adds or resizes weir's fq. Without `force`, the kernel lets it replace only a default. */
-int qdisc_put_own(const struct qdisc *root, struct fq_size size, bool force, struct error *err);
+bool qdisc_is_below(const struct qdisc *qdisc, const struct qdisc *root);
+
+/*
+ * Adds or resizes weir's fq or, in place of an mq, its own mq with an fq for each transmit queue.
+ * Without `force`, the kernel lets it replace only a default.
+ */
+int qdisc_put_own(const qdisc_list *qdiscs, const struct qdisc *root, struct fq_size size,
+		  bool force, struct error *err);
 
 /* The kernel puts its default back. Any other root stays. */
 void qdisc_remove_own(uint32_t ifindex);
