@@ -32,12 +32,13 @@ BPF_FLAGS  = -std=gnu11 -target bpf -mcpu=v3 -O2 -fno-unroll-loops -g -Iinclude 
 	-DHOST_$(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
 objects_of = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
+objects_in = $(call objects_of,$(addsuffix /*.c,$(1)) $(addsuffix /*/*.c,$(1)))
 
 LIBRARY   := $(BUILD)/libweir.a
-OBJECTS   := $(call objects_of,user/base/*.c user/policy/*.c user/algo/*.c user/datapath/*.c \
-	user/datapath/*/*.c user/fleet/*.c user/daemon/*.c user/suggest/*.c)
-C_TESTS   := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/datapath/test_*.c))
-TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+COMMANDS  := $(call objects_in,user/cli)
+OBJECTS   := $(filter-out $(COMMANDS),$(call objects_in,user/*))
+C_TESTS   := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c tests/bpf/test_*.c))
+TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(filter-out %.bpf.c,$(wildcard tests/tools/*.c)))
 FUZZERS   := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 PACKET_BENCH := $(BUILD)/tests/bench/packets/packets
 RIVALS    := $(BUILD)/tests/bench/packets/rivals.bpf.o
@@ -49,7 +50,7 @@ RIVALS    := $(BUILD)/tests/bench/packets/rivals.bpf.o
 
 all: $(BUILD)/weir ## build build/weir, with the BPF object inside
 
-$(BUILD)/weir: $(call objects_of,user/cli/*.c) $(LIBRARY)
+$(BUILD)/weir: $(COMMANDS) $(LIBRARY)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS)
 
 $(LIBRARY): $(OBJECTS)
@@ -65,14 +66,14 @@ $(BUILD)/user/datapath/maps/sockets.o: $(BUILD)/generated/udp_sockets.skel.h
 $(BUILD)/user/datapath/programs/roots.o: $(BUILD)/generated/root.skel.h
 
 # So that `make install` with another SYSCONFDIR than the build's installs a program that knows it.
-$(call objects_of,user/cli/*.c): $(BUILD)/sysconfdir
-$(call objects_of,user/cli/*.c user/daemon/*.c): debian/changelog
+$(COMMANDS): $(BUILD)/sysconfdir
+$(COMMANDS) $(call objects_in,user/daemon): debian/changelog
 $(BUILD)/sysconfdir: FORCE
 	@mkdir -p $(@D)
 	@echo '$(SYSCONFDIR)' | cmp -s - $@ || echo '$(SYSCONFDIR)' > $@
 
-# user/fleet/script.h embeds these.
-$(call objects_of,user/fleet/*.c): $(wildcard user/fleet/*.lua)
+# user/fleet/lua/embed.h embeds these.
+$(call objects_in,user/fleet): $(wildcard user/fleet/lua/*.lua)
 
 $(call objects_of,bpf/*.bpf.c tests/*/*.bpf.c tests/*/*/*.bpf.c): $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
@@ -87,19 +88,19 @@ $(BUILD)/tests/%.o: tests/%.c
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) -Itests -Wall $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(call objects_of,tests/unit/support/*.c) \
+$(filter $(BUILD)/tests/unit/%,$(C_TESTS)): %: %.o $(call objects_of,tests/unit/support/*.c) \
 		$(LIBRARY)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS) -lcmocka
 
-$(BUILD)/tests/datapath/test_%: $(BUILD)/tests/datapath/test_%.o \
-		$(call objects_of,tests/datapath/support/*.c) $(LIBRARY)
+$(BUILD)/tests/bpf/test_%: $(BUILD)/tests/bpf/test_%.o \
+		$(call objects_of,tests/bpf/support/*.c) $(LIBRARY)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS) -lcmocka
 
 $(BUILD)/tests/tools/%: $(BUILD)/tests/tools/%.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -pthread
 
 $(BUILD)/tests/fuzz/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(call objects_of,tests/fuzz/support/*.c) \
-		$(BUILD)/user/cli/capture.o $(LIBRARY)
+		$(BUILD)/user/cli/cmd/capture.o $(LIBRARY)
 	$(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(USER_LIBS)
 
 fuzzers: $(FUZZERS)
@@ -107,7 +108,7 @@ fuzzers: $(FUZZERS)
 $(PACKET_BENCH): $(filter-out %.bpf.o,$(call objects_of,tests/bench/packets/*.c)) $(LIBRARY)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS)
 
-test-programs: all $(C_TESTS) $(TEST_TOOLS) $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/bpf/*.bpf.c))
+test-programs: all $(C_TESTS) $(TEST_TOOLS) $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/tools/*.bpf.c))
 
 test: ## run every test (needs root)
 	scripts/test

@@ -1,7 +1,7 @@
 /* A capture file, read as `weir suggest` reads it. */
 #include "support/fuzz.h"
 
-#include "cli/capture.h"
+#include "cli/cmd/capture.h"
 #include "suggest/headers.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

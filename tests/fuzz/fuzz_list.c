@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "policy/list_line.h"
+#include "policy/lists/list_line.h"
 
 static uint32_t value_at(const step_list *steps, struct address address)
 {

@@ -11,9 +11,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fleet/answer.h"
-#include "fleet/redis_cluster.h"
-#include "fleet/redis_sentinel.h"
+#include "fleet/limits/answer.h"
+#include "redis/cluster.h"
+#include "redis/sentinel.h"
 
 static const struct redis_address sender = {REDIS_OVER_TCP, "127.0.0.1", 6379};
 

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #include "datapath/compile/range_tree.h"
-#include "fleet/lease.h"
+#include "fleet/limits/lease.h"
 
 #define FLEET_POLICY                                                                               \
 	"{redis: {url: 'redis://127.0.0.1'}, rules: ["                                             \

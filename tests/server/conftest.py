@@ -9,7 +9,7 @@ import pytest
 from lab.lab import Lab
 from lab.releases import RELEASE, build_package
 
-from machine import Server, make_disk
+from booted import Server, make_disk
 
 TREE = Path(__file__).resolve().parents[2]
 BUILD = TREE / os.environ.get("WEIR_BUILD", "build")

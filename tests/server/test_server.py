@@ -4,7 +4,7 @@ import re
 
 from lab.wait import wait_for
 
-from machine import ADMIN, WAYS
+from booted import ADMIN, WAYS
 
 TEN = {"name": "r", "proto": "udp", "port": 9, "rate": "1/hour", "burst": 10}
 POLICY = {"interfaces": ["virt", "bond0", "vlan7"], "rules": [TEN]}

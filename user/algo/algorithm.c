@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "policy/units.h"
+#include "policy/values/units.h"
 
 #define ROW(NAME, name, word) [ALGORITHM_##NAME] = {&name##_ops, word},
 

@@ -1,7 +1,7 @@
 #include "algo/connlimit.h"
 
 #include "algo/usage.h"
-#include "policy/units.h"
+#include "policy/values/units.h"
 
 static char *describe(const struct allowance *allowance)
 {

@@ -1,6 +1,6 @@
 /* In the kernel this is a token bucket, whose clock jumps by the whole count. */
 #include "algo/usage.h"
-#include "policy/units.h"
+#include "policy/values/units.h"
 
 static char *describe(const struct allowance *allowance)
 {

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "algo/usage.h"
-#include "policy/units.h"
+#include "policy/values/units.h"
 
 static int check_rate(const struct rule *rule, const struct rate *rate, struct error *err)
 {

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "algo/usage.h"
-#include "policy/units.h"
+#include "policy/values/units.h"
 
 /* An estimate may cost a key one part in so many of its burst. */
 #define ESTIMATE_PARTS 100

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/progress.h"
-#include "daemon/control.h"
+#include "daemon/control/control.h"
 #include "daemon/instance.h"
 
 #define PATIENCE_S 120

@@ -6,7 +6,7 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "daemon/instance.h"
-#include "policy/keys.h"
+#include "policy/keys/keys.h"
 
 #define PATIENCE_S 2
 

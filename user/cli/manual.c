@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "policy/keys.h"
+#include "policy/keys/keys.h"
 
 /* The format is roff, with one %s where the text goes, escaped. */
 static void put(FILE *out, const char *format, const char *text)

@@ -11,11 +11,11 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "daemon/control/report.h"
 #include "daemon/host_check.h"
 #include "daemon/instance.h"
-#include "daemon/report.h"
-#include "daemon/store.h"
 #include "datapath/attach/netlink.h"
+#include "store/store.h"
 
 #define CHORES_PERIOD_NS  (10 * NS_PER_SECOND)
 #define CLOCK_STEP_NS	  (2 * NS_PER_SECOND)

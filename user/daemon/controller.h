@@ -3,12 +3,12 @@
 
 #include <sys/queue.h>
 
-#include "daemon/control.h"
-#include "daemon/courier.h"
-#include "daemon/loader.h"
-#include "daemon/metrics.h"
-#include "daemon/service.h"
-#include "daemon/watch.h"
+#include "daemon/changes/loader.h"
+#include "daemon/control/control.h"
+#include "daemon/replication/replicator.h"
+#include "daemon/systemd.h"
+#include "daemon/telemetry/metrics.h"
+#include "daemon/telemetry/watch.h"
 #include "datapath/datapath.h"
 #include "fleet/fleet.h"
 

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/control/explain.h"
+#include "daemon/control/report.h"
 #include "daemon/controller.h"
-#include "daemon/explain.h"
-#include "daemon/report.h"
 #include "policy/text.h"
 
 json_t *requests_status(const struct controller *controller)

@@ -8,8 +8,8 @@
 #include "base/process.h"
 #include "base/progress.h"
 #include "daemon/controller.h"
-#include "daemon/store.h"
 #include "datapath/maps/pins.h"
+#include "store/store.h"
 
 static bool is_attached(const struct controller *controller)
 {

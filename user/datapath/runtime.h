@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "policy/list.h"
+#include "policy/lists/list.h"
 
 #define RUNTIME_MAX_PREFIXES 100000 /* of bans, and of allows */
 

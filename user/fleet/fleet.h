@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "datapath/datapath.h"
-#include "fleet/redis.h"
+#include "redis/redis.h"
 
 struct fleet;
 

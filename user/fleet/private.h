@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fleet/fleet.h"
-#include "fleet/lease.h"
+#include "fleet/limits/lease.h"
 
 struct fleet {
 	struct event_base *base;

@@ -5,9 +5,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "fleet/lua/embed.h"
 #include "fleet/private.h"
-#include "fleet/script.h"
-#include "fleet/timer.h"
+#include "redis/timer.h"
 
 #define LEAVING_NS (500 * NS_PER_MS)
 
@@ -16,9 +16,9 @@
 #define TIMELY_NS (400 * NS_PER_MS)
 
 LUA_SCRIPT(sync_script,
-	   LUA_FILE("ledger.lua") LUA_FILE("steady.lua") LUA_FILE("members.lua")
-		   LUA_FILE("shares.lua") LUA_FILE("portions.lua") LUA_FILE("quotas.lua")
-			   LUA_FILE("seats.lua") LUA_FILE("sources.lua") LUA_FILE("sync.lua")
+	   LUA_FILE("allocations.lua") LUA_FILE("steady.lua") LUA_FILE("members.lua")
+		   LUA_FILE("shares.lua") LUA_FILE("count_shares.lua") LUA_FILE("quotas.lua")
+			   LUA_FILE("expiry_slots.lua") LUA_FILE("sources.lua") LUA_FILE("sync.lua")
 				   LUA_FILE("clock.lua"));
 
 struct round round_begin(const struct fleet *fleet)

@@ -4,8 +4,8 @@
 #include <netinet/tcp.h>
 
 #include "policy/match.h"
-#include "policy/units.h"
-#include "policy/values.h"
+#include "policy/values/units.h"
+#include "policy/values/values.h"
 
 #define MOST_ANSWERS_A_SECOND 1000000000
 

@@ -1,7 +1,7 @@
 /* Which rules can have `action: challenge`, and the value of `challenge-rate`. */
 #pragma once
 
-#include "policy/keys.h"
+#include "policy/keys/keys.h"
 
 int challenge_check(const struct rule *rule, struct error *err);
 

@@ -3,8 +3,8 @@
 
 #include "algo/algorithm.h"
 #include "policy/rule.h"
-#include "policy/rule_values.h"
-#include "policy/values.h"
+#include "policy/values/rule_values.h"
+#include "policy/values/values.h"
 
 char *rule_describe_rate(const struct rule *rule, const struct rate *rate, uint64_t burst)
 {

@@ -7,7 +7,7 @@
 #include "policy/override.h"
 #include "policy/rule.h"
 #include "policy/text.h"
-#include "policy/units.h"
+#include "policy/values/units.h"
 
 #define LINES_MAX     100
 #define ITEMS_MAX     6	 /* of a list, in one line */

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "policy/override.h"
+#include "policy/per_interface.h"
 #include "policy/rule.h"
 #include "policy/text.h"
-#include "policy/tied.h"
 
 /* An edit at work on a copy of its rule. */
 struct editing {

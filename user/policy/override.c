@@ -6,7 +6,7 @@
 
 #include "policy/algorithm.h"
 #include "policy/rule.h"
-#include "policy/units.h"
+#include "policy/values/units.h"
 
 #define RATE  OVERRIDE_AMOUNT
 #define LIMIT OVERRIDE_BIT(OVERRIDE_LIMIT)

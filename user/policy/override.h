@@ -1,7 +1,7 @@
 /* The overrides of a rule: reading and writing them, and working out the limit of each. */
 #pragma once
 
-#include "policy/keys.h"
+#include "policy/keys/keys.h"
 
 /* The keys of an override, as bits of override.given. */
 enum override_key {

@@ -7,11 +7,11 @@
 
 #include "base/bytes.h"
 #include "base/sandbox.h"
-#include "policy/keys.h"
+#include "policy/keys/keys.h"
+#include "policy/per_interface.h"
 #include "policy/redis.h"
 #include "policy/rule.h"
 #include "policy/text.h"
-#include "policy/tied.h"
 
 static int read_policy(struct policy *policy, const struct node *root, struct fault *fault)
 {

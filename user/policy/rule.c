@@ -4,10 +4,10 @@
 
 #include "policy/algorithm.h"
 #include "policy/challenge.h"
-#include "policy/keys.h"
+#include "policy/keys/keys.h"
 #include "policy/override.h"
-#include "policy/reach.h"
-#include "policy/values.h"
+#include "policy/satisfiability.h"
+#include "policy/values/values.h"
 
 int rate_check_burst(const struct rate *rate, enum rate_unit burst_unit, struct error *err)
 {

@@ -1,8 +1,8 @@
 /* One rule: reading it, and checking that its keys make sense together. */
 #pragma once
 
-#include "policy/document.h"
 #include "policy/policy.h"
+#include "policy/yaml/document.h"
 
 /* Stands in rule.per for the word "total" while a rule is being read, and never afterwards. */
 #define PER_TOTAL_WRITTEN (1U << 31)

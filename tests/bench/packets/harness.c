@@ -8,7 +8,7 @@
 #include <bpf/bpf.h>
 
 #include "base/clock.h"
-#include "daemon/watch.h"
+#include "daemon/telemetry/watch.h"
 #include "datapath/inspect/events.h"
 #include "datapath/names.h"
 

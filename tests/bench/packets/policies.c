@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bpf/support/random.h"
 #include "datapath/compile/features.h"
-#include "datapath/support/random.h"
 
 #define RECIPES		"examples/*/weir.yaml"
 #define RANDOM_POLICIES 16

@@ -19,7 +19,7 @@ class Script:
 
     def __init__(self, lab, redis, own_clock=True):
         names = re.findall(r'LUA_FILE\("(.*?)"\)', (SOURCES / "sync.c").read_text())
-        texts = {name: (SOURCES / name).read_text() for name in names}
+        texts = {name: (SOURCES / "lua" / name).read_text() for name in names}
         if own_clock:
             texts["clock.lua"] = "return sync(tonumber(ARGV[3]))"
         self.digest = redis.command("SCRIPT", "LOAD", "".join(texts.values()))

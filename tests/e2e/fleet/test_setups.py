@@ -118,7 +118,7 @@ def test_a_missing_password_is_named(member, serve):
 def test_the_documented_acl_is_enough_and_no_more(member, serve, password_file, source_tree):
     manual = (source_tree / "docs/redis.md").read_text()
     rules = re.search(r"ACL SETUSER weir on >PASSWORD ([^`]*)", manual)[1]
-    scripts = "".join(path.read_text() for path in source_tree.glob("user/fleet/*.lua"))
+    scripts = "".join(path.read_text() for path in source_tree.glob("user/fleet/lua/*.lua"))
     called = {name.lower() for name in re.findall(r"call\(['\"](\w+)", scripts)}
     assert set(re.findall(r"\+(\w+)", rules)) == called | {"eval", "evalsha", "del"}
 

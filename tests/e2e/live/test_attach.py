@@ -7,7 +7,7 @@ from lab.peers import drain, introduce, receive, send_frames, udp_socket
 from lab.wait import wait_for
 
 PORT = 5000
-FOREIGN_PORT = 7777  # what tests/bpf/foreign.bpf.c drops
+FOREIGN_PORT = 7777  # what tests/tools/foreign.bpf.c drops
 TEN = {"proto": "udp", "port": PORT, "rate": "1/hour", "burst": 10}
 
 
@@ -46,7 +46,7 @@ def link(lab):
 
 @pytest.fixture
 def foreign(build):
-    return build / "tests/bpf/foreign.bpf.o"
+    return build / "tests/tools/foreign.bpf.o"
 
 
 def test_each_mode_limits_until_it_is_stopped(weir, link, mode):

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "daemon/enact.h"
 #include "datapath/compile/classify.h"
 #include "policy/edit.h"
+#include "state/replica/apply.h"
 
 #define FIRST_POLICY                                                                               \
 	"{interfaces: eth0, allow: 192.0.2.0/28, redis: {url: 'redis://127.0.0.1'}, rules: ["      \

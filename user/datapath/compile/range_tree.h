@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "policy/steps.h"
+#include "policy/lists/steps.h"
 #include "weir/config.h"
 
 /* Pages that will become one array map, `id` in the outer map of range maps. */

@@ -3,7 +3,7 @@
 
 #include "datapath/compile/range_tree.h"
 #include "datapath/maps/maps.h"
-#include "policy/list.h"
+#include "policy/lists/list.h"
 
 /* The first two ids take turns as the configuration's own range map. */
 #define FIRST_LIST_MAP 2

@@ -1,0 +1,86 @@
+/* The commands that start and end weir: run and detach. */
+#include <errno.h>
+#include <net/if.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/client.h"
+#include "cli/cmd/inputs.h"
+#include "cli/output/print.h"
+#include "daemon/controller.h"
+#include "daemon/instance.h"
+#include "datapath/maps/pins.h"
+
+#define DETACH_RETRY_US 100000
+#define DETACH_TRIES	600 /* a minute */
+
+static int trial_policy(const struct invocation *call, struct policy *policy, struct error *err)
+{
+	const char *interface = call->arguments[0];
+	int code;
+
+	if (call->config || call->argument_count < 2 || strchr(interface, '='))
+		return error_set(err, ERROR_USAGE,
+				 "give either a file with -c, or an interface and a limit, as in "
+				 "`weir run eth0 rate=1000/s`");
+	code = policy_from_arguments(interface, call->arguments + 1, call->argument_count - 1,
+				     policy, err);
+	for (size_t i = 0; !code && i < policy->interfaces.count; i++) {
+		interface = policy->interfaces.items[i];
+		if (!strpbrk(interface, "*?[") && !if_nametoindex(interface))
+			code = error_set(err, -ENODEV, "there is no interface \"%s\"", interface);
+	}
+	return code;
+}
+
+int command_run(const struct invocation *call, struct error *err)
+{
+	CLEANUP(change_free)
+	struct change first = {.kind = CHANGE_RELOAD, .is_own_file = true, .force = call->force};
+	CLEANUP(policy_free) struct policy policy = {0};
+	int code;
+
+	if (!call->argument_count)
+		first.path = call->config ? call->config : DEFAULT_POLICY;
+	else if ((code = trial_policy(call, &policy, err)) ||
+		 (code = plan_make(&policy, NULL, &first.plan, err)))
+		return code;
+	free(caller_ssh_connection(&first.session));
+	return controller_run(call->instance, &first, err);
+}
+
+int command_detach(const struct invocation *call, struct error *err)
+{
+	json_auto_t *result = NULL;
+	AUTO_FREE char *pins = NULL;
+	AUTO_CLOSE int lock = -EBUSY;
+	bool found = false;
+	int code;
+
+	/* A controller that is starting has the lock, and does not listen yet. */
+	for (int tries = 0; lock == -EBUSY && tries < DETACH_TRIES; tries++) {
+		code = client_ask(call, json_object(), &result, err);
+		if (code != ERROR_NO_ANSWER && code != ERROR_NO_CONTROLLER)
+			return code;
+		found |= code == ERROR_NO_ANSWER;
+		if ((lock = instance_lock(call->instance, err)) == -EBUSY)
+			usleep(DETACH_RETRY_US);
+	}
+	if (lock < 0)
+		return lock;
+	code = pins_locate(call->instance, false, &pins, err);
+	if (!code)
+		datapath_remove(pins);
+	instance_tidy(call->instance);
+	if (code && code != -ENOENT)
+		return code;
+
+	found |= !code;
+	result = json_pack("{sb}", "detached", found);
+	if (call->json)
+		print_json(result);
+	else
+		puts(found ? "detached" : "nothing was attached");
+	return 0;
+}

@@ -1,0 +1,318 @@
+#include "cli/output/print.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "cli/output/figure.h"
+#include "cli/output/grid.h"
+
+static const char *const other_labels[][2] = {
+	{"allowed", "allowed by a list"},
+	{"denied", "denied by a list"},
+	{"banned", "banned"},
+	{"malformed", "dropped as malformed"},
+	{"essential", "control traffic"},
+	{"not_ip", "not IP"},
+};
+
+void print_json(const json_t *value)
+{
+	json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+	putchar('\n');
+}
+
+const char *text_at(const json_t *object, const char *key)
+{
+	const char *text = json_string_value(json_object_get(object, key));
+
+	return text ? text : "";
+}
+
+uint64_t number_at(const json_t *object, const char *key)
+{
+	return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+double real_at(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
+static void add_counter(struct grid *grid, const json_t *counter)
+{
+	grid_add(grid, "%s", figure_count(number_at(counter, "packets")).text);
+	grid_add(grid, "%s", figure_bytes(number_at(counter, "bytes")).text);
+}
+
+static void print_rules(const json_t *rules)
+{
+	struct grid grid = {.alignments = "lrrrrrrl"};
+	const json_t *rule;
+	size_t i;
+
+	grid_add_all(&grid, (const char *[]){"RULE", "PASSED", "", "LIMITED", "", "EXEMPT", "TABLE",
+					     "LIMIT", NULL});
+	json_array_foreach(rules, i, rule) {
+		const json_t *table = json_object_get(rule, "table");
+		uint64_t slots = number_at(table, "slots");
+
+		grid_add(&grid, "%s", text_at(rule, "name"));
+		add_counter(&grid, json_object_get(rule, "passed"));
+		add_counter(&grid, json_object_get(rule, "limited"));
+		grid_add(&grid, "%s",
+			 figure_count(number_at(json_object_get(rule, "exempt"), "packets")).text);
+		if (slots)
+			grid_add(&grid, "%.0f%%",
+				 100.0 * (double)number_at(table, "used") / (double)slots);
+		else
+			grid_add(&grid, "-");
+		grid_add(&grid, "%s", text_at(rule, "limit"));
+	}
+	grid_print(&grid);
+
+	json_array_foreach(rules, i, rule) {
+		const json_t *table = json_object_get(rule, "table");
+
+		if (number_at(rule, "challenged"))
+			printf("%s: %s challenged, %s proven\n", text_at(rule, "name"),
+			       figure_count(number_at(rule, "challenged")).text,
+			       figure_count(number_at(rule, "proven")).text);
+		if (number_at(table, "evictions") || number_at(table, "untracked"))
+			printf("%s: table pressure: %s keys evicted, %s packets untracked\n",
+			       text_at(rule, "name"),
+			       figure_count(number_at(table, "evictions")).text,
+			       figure_count(number_at(table, "untracked")).text);
+	}
+}
+
+void print_counters(const json_t *report)
+{
+	const json_t *rules = json_object_get(report, "rules");
+	struct grid grid = {.alignments = "lrr"};
+
+	if (json_array_size(rules))
+		print_rules(rules);
+	else
+		puts("no rules");
+	for (size_t i = 0; i < ARRAY_SIZE(other_labels); i++) {
+		const json_t *counter =
+			json_object_get(json_object_get(report, "other"), other_labels[i][0]);
+
+		if (!number_at(counter, "packets"))
+			continue;
+		if (!grid.cells.count) {
+			putchar('\n');
+			grid_add_all(&grid, (const char *[]){"OTHER TRAFFIC", "PACKETS", "", NULL});
+		}
+		grid_add(&grid, "%s", other_labels[i][1]);
+		add_counter(&grid, counter);
+	}
+	grid_print(&grid);
+}
+
+static void print_lines(const char *lead, const json_t *lines)
+{
+	const json_t *line;
+	size_t i;
+
+	json_array_foreach(lines, i, line) {
+		AUTO_FREE char *text = memory_format("%s", json_string_value(line));
+
+		printf("%s%s\n", lead, text_defuse(text));
+	}
+}
+
+static struct figure time_left(const json_t *entry)
+{
+	const json_t *left = json_object_get(entry, "expires_in");
+
+	return json_is_integer(left) ? figure_seconds((uint64_t)json_integer_value(left))
+				     : (struct figure){"for ever"};
+}
+
+static void print_deadline(const json_t *report)
+{
+	if (json_is_integer(json_object_get(report, "confirm_in")))
+		printf("what is not confirmed goes back in %s; `weir confirm` keeps it\n",
+		       figure_seconds(number_at(report, "confirm_in")).text);
+}
+
+void print_outcome(const json_t *outcome)
+{
+	const json_t *sent = json_object_get(outcome, "sent");
+
+	if (!json_array_size(json_object_get(outcome, "changes")))
+		puts(sent ? "no change on this host" : "no change");
+	print_lines("", json_object_get(outcome, "changes"));
+	print_lines("undid the live change ", json_object_get(outcome, "undone"));
+	print_lines("sent to the fleet: ", sent);
+	print_deadline(outcome);
+	print_fleet_deadline(json_object_get(outcome, "standing"));
+}
+
+void print_lists(const json_t *lists)
+{
+	const json_t *list;
+	size_t i;
+
+	json_array_foreach(lists, i, list) {
+		printf("list of %s entr%s:\n", figure_count(number_at(list, "entries")).text,
+		       number_at(list, "entries") == 1 ? "y" : "ies");
+		print_lines("  ", json_object_get(list, "paths"));
+	}
+}
+
+void print_bans(const json_t *report)
+{
+	const json_t *bans = json_object_get(report, "bans"), *entry;
+	const json_t *allows = json_object_get(report, "allows");
+	struct grid grid = {.alignments = "lllll"};
+	size_t i;
+
+	if (json_array_size(bans))
+		grid_add_all(&grid,
+			     (const char *[]){"BANNED", "KIND", "RULE", "SCOPE", "LEFT", NULL});
+	else
+		puts("no bans");
+	json_array_foreach(bans, i, entry) {
+		grid_add(&grid, "%s", text_at(entry, "prefix"));
+		grid_add(&grid, "%s", text_at(entry, "kind"));
+		grid_add(&grid, "%s", *text_at(entry, "rule") ? text_at(entry, "rule") : "-");
+		grid_add(&grid, "%s", text_at(entry, "scope"));
+		grid_add(&grid, "%s", time_left(entry).text);
+	}
+	grid_print(&grid);
+	if (!json_array_size(allows))
+		return;
+	putchar('\n');
+	grid.alignments = "ll";
+	grid_add_all(&grid, (const char *[]){"ALLOWED", "LEFT", NULL});
+	json_array_foreach(allows, i, entry) {
+		grid_add(&grid, "%s", text_at(entry, "prefix"));
+		grid_add(&grid, "%s", time_left(entry).text);
+	}
+	grid_print(&grid);
+}
+
+static void print_live(const json_t *report)
+{
+	const json_t *changes = json_object_get(report, "live_changes"), *pause;
+	const json_t *lists = json_object_get(report, "lists");
+	const json_t *paused = json_object_get(report, "paused");
+	uint64_t bans = number_at(report, "bans");
+	size_t i;
+
+	if (bans || json_array_size(changes) || json_array_size(lists) || json_array_size(paused) ||
+	    json_is_integer(json_object_get(report, "confirm_in")))
+		putchar('\n');
+	print_lists(lists);
+	if (bans)
+		printf("%s ban%s in force; see `weir bans`\n", figure_count(bans).text,
+		       bans == 1 ? "" : "s");
+	json_array_foreach(paused, i, pause) {
+		const char *rule = text_at(pause, "rule");
+
+		printf("paused for %s more: %s%s\n", time_left(pause).text,
+		       *rule ? "rule " : "everything", rule);
+	}
+	if (json_array_size(changes))
+		puts("live changes, which the policy file does not have:");
+	print_lines("  ", changes);
+	print_deadline(report);
+}
+
+static void print_queues(const json_t *queues)
+{
+	struct grid grid = {.alignments = "llrrr"};
+	const json_t *queue;
+	size_t i;
+
+	if (!json_array_size(queues))
+		return;
+	putchar('\n');
+	grid_add_all(&grid, (const char *[]){"QUEUE", "", "WAITING", "ROOM", "DROPPED", NULL});
+	json_array_foreach(queues, i, queue) {
+		grid_add(&grid, "%s", text_at(queue, "interface"));
+		grid_add(&grid, "%s", text_at(queue, "direction"));
+		grid_add(&grid, "%s", figure_count(number_at(queue, "waiting")).text);
+		grid_add(&grid, "%s", figure_count(number_at(queue, "limit")).text);
+		grid_add(&grid, "%s", figure_count(number_at(queue, "dropped")).text);
+	}
+	grid_print(&grid);
+}
+
+static void print_tracker(const json_t *tracker)
+{
+	static const char *const labels[][2] = {{"flows", "open flows"},
+						{"known", "known clients"}};
+	struct grid grid = {.alignments = "lrrrr"};
+
+	if (!json_object_size(tracker))
+		return;
+	putchar('\n');
+	grid_add_all(&grid, (const char *[]){"EXEMPTIONS", "NOW", "ROOM", "FULL", "EVICTED", NULL});
+	for (size_t i = 0; i < ARRAY_SIZE(labels); i++) {
+		const json_t *table = json_object_get(tracker, labels[i][0]);
+
+		if (!table)
+			continue;
+		grid_add(&grid, "%s", labels[i][1]);
+		grid_add(&grid, "%s", figure_count(number_at(table, "used")).text);
+		grid_add(&grid, "%s", figure_count(number_at(table, "capacity")).text);
+		grid_add(&grid, "%.0f%%",
+			 100 * real_at(table, "used") / real_at(table, "capacity"));
+		grid_add(&grid, "%s", figure_count(number_at(table, "evictions")).text);
+	}
+	grid_print(&grid);
+}
+
+static void print_proofs(const json_t *proofs)
+{
+	struct grid grid = {.alignments = "llll"};
+	const json_t *row;
+	size_t i;
+
+	if (!json_array_size(proofs))
+		return;
+	putchar('\n');
+	grid_add_all(&grid, (const char *[]){"CHALLENGED PORT", "ADDRESS", "PROOF", "WHY", NULL});
+	json_array_foreach(proofs, i, row) {
+		if (number_at(row, "port"))
+			grid_add(&grid, "%s/%u", text_at(row, "proto"),
+				 (unsigned int)number_at(row, "port"));
+		else
+			grid_add(&grid, "other %s", text_at(row, "proto"));
+		grid_add(&grid, "%s", *text_at(row, "address") ? text_at(row, "address") : "-");
+		grid_add(&grid, "%s", text_at(row, "proof"));
+		grid_add(&grid, "%s", text_at(row, "why"));
+	}
+	grid_print(&grid);
+}
+
+void print_status(const json_t *report)
+{
+	struct grid grid = {.alignments = "lll"};
+	const json_t *entry;
+	size_t i;
+
+	print_lines("degraded: ", json_object_get(report, "degraded"));
+	grid_add_all(&grid, (const char *[]){"INTERFACE", "MODE", "", NULL});
+	json_array_foreach(json_object_get(report, "interfaces"), i, entry) {
+		grid_add(&grid, "%s", text_at(entry, "name"));
+		grid_add(&grid, "%s", text_at(entry, "mode"));
+		grid_add(&grid, "%s", text_at(entry, "note"));
+	}
+	json_array_foreach(json_object_get(report, "skipped"), i, entry) {
+		grid_add(&grid, "%s", text_at(entry, "name"));
+		grid_add(&grid, "skipped");
+		grid_add(&grid, "%s", text_at(entry, "reason"));
+	}
+	grid_print(&grid);
+	print_queues(json_object_get(report, "queues"));
+	putchar('\n');
+	print_counters(report);
+	print_proofs(json_object_get(report, "challenges"));
+	print_tracker(json_object_get(report, "tracker"));
+	print_fleet(json_object_get(report, "fleet"));
+	print_live(report);
+}

@@ -1,0 +1,220 @@
+/* Asks the controller for counters and samples, and makes rates of them. */
+#include "cli/top/top.h"
+
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/process.h"
+#include "base/ssh.h"
+#include "cli/client.h"
+#include "cli/cmd/inputs.h"
+#include "cli/output/print.h"
+#include "daemon/telemetry/offer.h"
+
+#define MEASURE_NS    (2 * NS_PER_SECOND)
+#define PATIENCE_S    2
+#define PRINTED_WIDTH 400
+#define PRINTED_ROWS  48 /* besides the rules */
+
+const struct sort_order sort_orders[SORT_ORDERS] = {
+	{"pps", "packets"}, {"limited_pps", "limited"}, {"passed_pps", "passed"}, {"bps", "bits"}};
+
+static json_t *named(const json_t *rules, const char *name)
+{
+	json_t *rule;
+	size_t i;
+
+	json_array_foreach(rules, i, rule)
+		if (!strcmp(text_at(rule, "name"), name))
+			return rule;
+	return NULL;
+}
+
+/* A counter that has gone back has started afresh. */
+static double rate_of(const json_t *now, const json_t *before, const char *group, const char *key,
+		      double seconds)
+{
+	uint64_t count = number_at(group ? json_object_get(now, group) : now, key);
+	uint64_t earlier = number_at(group ? json_object_get(before, group) : before, key);
+
+	count -= earlier <= count ? earlier : 0;
+	return seconds > 0 ? round(100 * (double)count / seconds) / 100 : 0;
+}
+
+static json_t *rule_rates(const json_t *now, const json_t *before, double seconds)
+{
+	double passed = rate_of(now, before, "passed", "packets", seconds);
+	double limited = rate_of(now, before, "limited", "packets", seconds);
+
+	return json_pack("{ss ss sf sf sf sf sf sf sf sO}", "name", text_at(now, "name"), "limit",
+			 text_at(now, "limit"), "pps", passed + limited, "passed_pps", passed,
+			 "limited_pps", limited, "bps",
+			 8 * (rate_of(now, before, "passed", "bytes", seconds) +
+			      rate_of(now, before, "limited", "bytes", seconds)),
+			 "challenged_pps", rate_of(now, before, NULL, "challenged", seconds),
+			 "proven_per_second", rate_of(now, before, NULL, "proven", seconds),
+			 "evictions_per_second",
+			 rate_of(now, before, "table", "evictions", seconds), "table",
+			 json_object_get(now, "table"));
+}
+
+static void remember(struct top *top, const json_t *rules)
+{
+	json_t *history = json_object(), *rule;
+	size_t i;
+
+	json_array_foreach(rules, i, rule) {
+		const char *name = text_at(rule, "name");
+		json_t *past = json_incref(json_object_get(top->history, name)) ?: json_array();
+
+		json_array_append_new(past, json_pack("{sO sO}", "pps",
+						      json_object_get(rule, "pps"), "limited_pps",
+						      json_object_get(rule, "limited_pps")));
+		if (json_array_size(past) > TOP_HISTORY)
+			json_array_remove(past, 0);
+		json_object_set_new(history, name, past);
+	}
+	json_decref(top->history);
+	top->history = history;
+}
+
+static void measure_rules(struct top *top, json_t *answer)
+{
+	const json_t *before = top->baseline ? top->baseline : answer, *rule;
+	uint64_t span_ms = (number_at(answer, "now_ns") - number_at(before, "now_ns")) / NS_PER_MS;
+	double seconds = (double)span_ms / 1000;
+	json_t *rules = json_array();
+	size_t i;
+
+	json_array_foreach(json_object_get(answer, "rules"), i, rule)
+		json_array_append_new(rules, rule_rates(rule,
+							named(json_object_get(before, "rules"),
+							      text_at(rule, "name")),
+							seconds));
+	if (top->baseline)
+		remember(top, rules);
+	json_object_set_new(top->snapshot, "seconds", json_real(seconds));
+	json_object_set_new(top->snapshot, "rules", rules);
+	json_decref(top->baseline);
+	top->baseline = json_incref(answer);
+}
+
+static json_t *offer_json(const struct top *top)
+{
+	struct ssh_session session = {.server_port = SSH_PORT};
+	AUTO_FREE char *connection = caller_ssh_connection(&session);
+	const struct prefix_text peer = prefix_format(&session.client);
+	const struct login login = {connection ? peer.text : NULL, session.server_port};
+	const char *instance = top->call->instance;
+	AUTO_FREE char *words = NULL;
+
+	if (!(words = offer_make(top->snapshot, &login)))
+		return json_null();
+	if (!strcmp(instance, "default"))
+		return json_sprintf("weir add %s", words);
+	return json_sprintf("weir add %s --instance %s", words, instance);
+}
+
+int top_refresh(struct top *top, bool measures, struct error *err)
+{
+	static const char *const copied[] = {
+		"instance", "interfaces", "degraded",	  "paused",	     "bans",
+		"fleet",    "total",	  "sources",	  "sampled_seconds", "protocols",
+		"ports",    "lengths",	  "source_ports",
+	};
+	json_t *request = json_pack("{ss}", "sort", sort_orders[top->order].key);
+	struct invocation call = *top->call;
+	json_auto_t *answer = NULL;
+	int code;
+
+	call.patience_s = top->is_live ? PATIENCE_S : 0;
+	if (top->since_ns)
+		json_object_set_new(request, "since_ns", json_integer((json_int_t)top->since_ns));
+	if ((code = client_ask(&call, request, &answer, err)))
+		return code;
+	top->since_ns = top->since_ns ? top->since_ns : number_at(answer, "now_ns");
+	for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
+		json_object_set(top->snapshot, copied[i], json_object_get(answer, copied[i]));
+	if (measures)
+		measure_rules(top, answer);
+	json_object_set_new(top->snapshot, "offer", offer_json(top));
+	return 0;
+}
+
+json_t *top_rows(const struct top *top, const char *list)
+{
+	json_t *all = json_object_get(top->snapshot, list), *rows = json_array(), *row;
+	size_t i;
+
+	json_array_foreach(all, i, row)
+		if (strcasestr(text_at(row, "name"), top->filter) ||
+		    strcasestr(text_at(row, "source"), top->filter) ||
+		    strcasestr(text_at(row, "cause"), top->filter))
+			json_array_append(rows, row);
+	/* A filter for an address should not hide the rules. */
+	if (!json_array_size(rows) && !strcmp(list, "rules"))
+		json_array_extend(rows, all);
+	return rows;
+}
+
+size_t top_selection(const struct top *top, const json_t *sources)
+{
+	for (size_t i = 0; i < json_array_size(sources); i++)
+		if (!strcmp(text_at(json_array_get(sources, i), "source"), top->selected))
+			return i;
+	return 0;
+}
+
+/* Sampling stops soon after the last request, so it asks each second. */
+static int print_snapshot(struct top *top, uint64_t duration_ns, struct error *err)
+{
+	CLEANUP(canvas_free) struct canvas canvas = {0};
+	size_t rules;
+
+	for (uint64_t end_ns = top->since_ns + duration_ns, left_ns = 1; left_ns;) {
+		uint64_t now_ns = boot_ns(), wait_ns;
+		int code;
+
+		left_ns = end_ns > now_ns ? MIN(end_ns - now_ns, duration_ns) : 0;
+		wait_ns = MIN(left_ns, NS_PER_SECOND);
+		left_ns -= wait_ns;
+		usleep((useconds_t)(wait_ns / 1000));
+		if ((code = top_refresh(top, !left_ns, err)))
+			return code;
+	}
+	if (top->call->json) {
+		print_json(top->snapshot);
+		return 0;
+	}
+	rules = json_array_size(json_object_get(top->snapshot, "rules"));
+	canvas = canvas_make(PRINTED_WIDTH, PRINTED_ROWS + (int)rules);
+	top_draw(top, &canvas);
+	canvas_print(&canvas);
+	return 0;
+}
+
+static void top_free(struct top *top)
+{
+	json_decref(top->snapshot);
+	json_decref(top->baseline);
+	json_decref(top->history);
+}
+
+int command_top(const struct invocation *call, struct error *err)
+{
+	CLEANUP(top_free) struct top top = {.call = call, .snapshot = json_object()};
+	uint64_t duration_ns = MEASURE_NS;
+	int code;
+
+	setlocale(LC_CTYPE, "");
+	if ((code = read_for(call, &duration_ns, err)) || (code = top_refresh(&top, true, err)))
+		return code;
+	top.is_live =
+		!call->json && !call->duration && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+	return top.is_live ? top_show(&top, err) : print_snapshot(&top, duration_ns, err);
+}

@@ -1,0 +1,33 @@
+/* What the packet path has done, as the JSON of `status` and `replay`. The caller owns it. */
+#pragma once
+
+#include <jansson.h>
+
+#include "datapath/datapath.h"
+#include "state/history.h"
+
+/* {rules: [{name, limit, passed, limited, exempt, table}], other: {...}} */
+json_t *report_counters(const struct datapath *datapath);
+
+/* The counters, and all else that the kernel can tell with no controller. */
+json_t *report_status(const struct datapath *datapath, const char *instance);
+
+/* Adds a sentence for each thing that is amiss on an interface. */
+void report_troubles(const struct datapath *datapath, string_list *lines);
+
+/* Adds to a status what the controller knows besides. */
+void report_history(json_t *status, const struct history *history, const struct datapath *datapath);
+
+/* {bans: [{prefix, kind, rule, scope, expires_in}], allows: [{prefix, expires_in}]}
+ * With an `address`, only those that cover it. */
+json_t *report_bans(const struct runtime_entries *orders, const struct datapath *datapath,
+		    const struct prefix *address);
+
+/* A whole number, or null for FOREVER_NS. */
+json_t *report_seconds_left(uint64_t until_ns, uint64_t now_ns);
+
+/* The seconds that are left to confirm in, or null. */
+json_t *report_deadline(const struct history *history);
+
+json_t *report_lines(const string_list *lines);
+json_t *report_lists(const list_set *lists);

@@ -1,0 +1,32 @@
+/*
+ * Reads what the packet path reports, for the log, `top` and `monitor`. Packets are sampled only
+ * while one of those two is open, and the kernel stops by itself if the controller dies.
+ */
+#pragma once
+
+#include "daemon/control/control.h"
+#include "datapath/datapath.h"
+
+#define WATCH_SAMPLES_A_SECOND 30000 /* on all cores together */
+
+struct watch;
+
+struct watch *watch_open(struct event_base *base, struct datapath *datapath);
+
+/* Reads what still waits. */
+void watch_close(struct watch *watch);
+
+/*
+ * traffic_report() for {"since_ns": N, "sort": KEY}, with "now_ns". A client's first request has no
+ * "since_ns", and its next ones have the "now_ns" of that. Each keeps sampling on for a moment.
+ */
+json_t *watch_top(struct watch *watch, const json_t *request);
+
+void watch_monitor(struct watch *watch, struct client *client, const json_t *request);
+
+/* Tells monitors of the manual bans that a change has made. */
+void watch_bans(struct watch *watch, const timed_prefix_list *before,
+		const timed_prefix_list *after);
+
+/* The samples that a core may take in a jiffy, so that all together take about what is wanted. */
+double watch_steer(double a_jiffy, double jiffy_seconds, double samples_a_second);

@@ -1,0 +1,143 @@
+/* One fleet rule on this host: what it holds of the fleet's limit, and until when. */
+#pragma once
+
+#include "datapath/fleet/shares.h"
+#include "fleet/limits/answer.h"
+#include "fleet/limits/demand.h"
+
+/* Every key's name starts with its format's version. */
+#define KEY_VERSION "v1:"
+
+/* The words of share.checkpoint, which a controller that takes over finds in the kernel. */
+enum memo {
+	MEMO_EXPIRES_NS,
+	MEMO_IS_IMPOSED, /* the limit in force is another host's */
+	MEMO_EPOCH,	 /* of the rule's ledger in Redis; 0 until that has answered */
+	MEMO_HOSTS,	 /* at the last sync */
+	MEMO_OWN,	 /* from here on they are the kind's */
+};
+
+struct watched_key {
+	struct heavy_key key;
+	uint64_t until_ns;
+};
+
+struct lease {
+	char name[RULE_NAME_MAX + 1];
+	const struct lease_kind *kind;
+	struct terms own;
+	enum algorithm algorithm;
+	uint32_t slots;
+	uint64_t warm_up_ns;
+	uint64_t max_delay_ns;
+	enum on_outage on_outage;
+	uint64_t digest; /* of all in the rule that hosts should agree on */
+	json_t *terms;	 /* for members.lua */
+
+	struct share share; /* what is in force, or is about to be */
+	struct share_reading reading;
+	struct demand demand;
+	bool is_granted; /* by Redis, to this controller */
+	char *disagreement;
+
+	/* For a total. */
+	double released; /* burst that was given up, and that Redis has not been told of */
+	uint64_t demand_at_release;
+	double saved; /* burst that is the host's, but not yet in its bucket */
+	uint64_t saved_ns;
+	uint64_t demand_at_saving;
+
+	/* For a portion. */
+	uint64_t admitted; /* only grows */
+	uint64_t refused_ns;
+	uint64_t awaited; /* the size of the last packets, if they were refused */
+
+	/* For a quota. */
+	uint64_t drawn;
+
+	/* For a rule with keys. */
+	VECTOR(struct watched_key) watched;
+	size_t asked; /* the first so many are in the request that is under way */
+	uint64_t asked_ns;
+};
+
+/* One sync, or one look at the kernel while there can be none. */
+struct round {
+	struct datapath *datapath;
+	uint64_t now_ns;
+	uint64_t sent_ns;
+	uint64_t delay_ns; /* until the next sync; a lease may shorten it */
+	uint64_t interval_ns;
+	uint32_t expected_hosts;
+	uint64_t hosts; /* in the answer, if there is one */
+	size_t keyed_leases;
+	bool is_leaving;
+	bool is_cut_off;
+	heavy_key_list heavy; /* what keys have reported, or once answered what they owe */
+	string_list keys;     /* of the request */
+};
+
+/* Each may be NULL but for `ask`, `take` and `describe`. */
+struct lease_kind {
+	const char *name; /* of its function in sync.lua */
+	/* The kernel has no share for the rule. `memory` is from `remember`, or NULL. */
+	void (*start)(struct lease *lease, const json_t *memory);
+	/* The counter of what comes to the rule, if that is not reading.demand. */
+	uint64_t (*count)(struct lease *lease, const struct share_reading *before);
+	/* Follows the kernel and the clock, with or without Redis. */
+	void (*tend)(struct lease *lease, struct round *round);
+	/* Returns its part of the request, and adds the keys that that needs. */
+	json_t *(*ask)(struct lease *lease, struct round *round);
+	/* The answer's terms are in lease->share already, and the old ones in lease->reading. */
+	void (*take)(struct lease *lease, const struct rule_answer *answer, struct round *round);
+	/* Sets when the kernel is to roll `share` on by itself, and to what. */
+	void (*plan_roll)(const struct lease *lease, const struct round *round,
+			  struct share *share);
+	json_t *(*remember)(const struct lease *lease);
+	json_t *(*describe)(const struct lease *lease);
+};
+
+extern const struct lease_kind total_kind, portion_kind, quota_kind, sources_kind;
+
+/* Goes on from what the kernel has for the rule; if that is nothing, from `memory`. */
+void lease_open(struct lease *lease, const struct rule *rule, const json_t *memory,
+		const struct round *round);
+void lease_close(struct lease *lease);
+
+/* Whether it is for this very rule, and the kernel still has its share. */
+bool lease_fits(const struct lease *lease, const struct rule *rule, const struct round *round);
+
+void lease_tend(struct lease *lease, struct round *round);
+json_t *lease_ask(struct lease *lease, struct round *round);
+
+/* Refuses an answer that is for another kind of rule, or would loosen this one. */
+int lease_check(const struct lease *lease, const struct rule_answer *answer, struct error *err);
+void lease_take(struct lease *lease, const struct rule_answer *answer, uint64_t expires_ns,
+		struct round *round);
+
+/* What the kernel is to have. Call once for each shares_set(), since it spends the credit. */
+struct share lease_share(struct lease *lease, const struct round *round);
+
+/* NULL if there is nothing to keep. The caller owns what these return. */
+json_t *lease_remember(const struct lease *lease);
+json_t *lease_describe(const struct lease *lease, bool is_cut_off);
+
+/* The rest is for the kinds. */
+
+/* A usual packet, in the rule's unit. */
+double lease_packet(const struct lease *lease);
+double rate_a_second(const struct rate *rate);
+bool lease_slides(const struct lease *lease);
+
+/* A host that holds nothing when its lease ends takes the limit over this many. */
+uint64_t lease_even_parts(const struct lease *lease, const struct round *round);
+
+/* Names what the kernel counts from 0, so Redis can tell it from what this host used before. */
+uint64_t claim_draw(void);
+
+/* The next sync comes after at most that long. */
+void round_hurry(struct round *round, uint64_t delay_ns);
+
+/* Adds the key "v1:WHAT:RULE:UNIT" and `suffix` to the request. Returns its index in KEYS. */
+int lease_add_key(const struct lease *lease, const char *what, const char *suffix,
+		  struct round *round);

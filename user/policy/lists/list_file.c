@@ -1,0 +1,216 @@
+#include "policy/lists/list_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/sandbox.h"
+#include "policy/text.h"
+
+#define PROGRESS_LINES 65536
+#define READING_SHARE  0.9 /* of the progress; sorting is the rest */
+
+/* A title, column names and units. More rows of words would be entries, such as host names. */
+#define MAX_HEADER_ROWS 3
+
+struct list_file {
+	struct list_reading *reading;
+	FILE *stream;
+	uint8_t tag;
+
+	uint64_t line;
+	char text[LIST_MAX_LINE + 1];
+	bool has_entry;
+	bool has_comment;
+	uint64_t records; /* since the last metadata */
+	unsigned int header_rows;
+	uint64_t header_line; /* the last of them */
+	struct error header_error;
+};
+
+static const struct {
+	const char *start;
+	const char *cause;
+} formats[] = {
+	{"\x1f\x8b", "compressed with gzip; unpack it first"},
+	{"\xfd\x37zXZ", "compressed with xz; unpack it first"},
+	{"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"},
+	{"BZh9", "compressed with bzip2; unpack it first"},
+	{"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or save it as CSV"},
+	{"\xff\xfe", "UTF-16 text; save it as UTF-8"},
+	{"\xfe\xff", "UTF-16 text; save it as UTF-8"},
+};
+
+int list_file_measure(struct list_reading *reading, const char *path, struct error *err)
+{
+	struct stat status;
+
+	if (stat(path, &status))
+		return sandbox_advise_access(err,
+					     error_system(err, -errno, "%s", text_show(path).text),
+					     SANDBOX_READ_ANY_FILE);
+	if (!S_ISREG(status.st_mode))
+		return error_set(err, -EINVAL, "%s: is a %s, not a regular file",
+				 text_show(path).text,
+				 S_ISDIR(status.st_mode)    ? "folder"
+				 : S_ISFIFO(status.st_mode) ? "pipe"
+				 : S_ISSOCK(status.st_mode) ? "socket"
+							    : "device");
+	reading->total_bytes += (uint64_t)status.st_size;
+	return 0;
+}
+
+static int check_format(FILE *stream, struct error *err)
+{
+	char start[8] = "";
+
+	if (pread(fileno(stream), start, sizeof(start) - 1, 0) < 0)
+		return error_system(err, -errno, "cannot read it");
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+		if (!strncmp(start, formats[i].start, strlen(formats[i].start)))
+			return error_set(err, -EINVAL, "the file is %s", formats[i].cause);
+	return 0;
+}
+
+/* Returns 1 for a line, which ends with LF, CRLF, CR or the file, and 0 when there is none. */
+static int read_line(struct list_file *file, struct error *err)
+{
+	size_t size = 0;
+	int next;
+
+	while ((next = getc_unlocked(file->stream)) != EOF && next != '\n' && next != '\r') {
+		if (!next)
+			return error_set(
+				err, -EINVAL,
+				"there is a NUL byte, so the file is damaged, binary or UTF-16");
+		if (size == LIST_MAX_LINE)
+			return error_set(err, -EINVAL,
+					 "the line is longer than the limit of %d bytes; a list "
+					 "has one entry on each line",
+					 LIST_MAX_LINE);
+		file->text[size++] = (char)next;
+	}
+	if (next == EOF && ferror(file->stream))
+		return error_system(err, -errno, "cannot read it");
+	if (next == '\r') {
+		int after = getc_unlocked(file->stream);
+
+		if (after != '\n')
+			ungetc(after, file->stream);
+	}
+	file->text[size] = '\0';
+	file->reading->bytes += size + 1;
+	return size || next != EOF;
+}
+
+static int add_entry(struct list_file *file, const struct list_line *line, struct error *err)
+{
+	struct list_reading *reading = file->reading;
+
+	if (reading->entries == LIST_MAX_ENTRIES)
+		return error_set(err, -EINVAL, "there are more entries than the limit of %d",
+				 LIST_MAX_ENTRIES);
+	reading->entries++;
+	file->has_entry = true;
+	file->records += line->kind == LINE_RECORD;
+	spans_add(&reading->spans[line->span.family], &line->span, file->tag);
+	return 0;
+}
+
+static int check_metadata(struct list_file *file, int64_t records, struct error *err)
+{
+	if (records >= 0 && (uint64_t)records != file->records)
+		return error_set(err, -EINVAL,
+				 "the metadata counts %" PRId64 " records, but there are %" PRIu64
+				 "; the download was cut short or changed",
+				 records, file->records);
+	file->records = 0;
+	file->has_comment = true;
+	return 0;
+}
+
+static int use_line(struct list_file *file, struct error *err)
+{
+	struct list_line line;
+
+	if (list_line_parse(file->text, &line, err))
+		return -EINVAL;
+	switch (line.kind) {
+	case LINE_BLANK:
+		break;
+	case LINE_COMMENT:
+		file->has_comment = true;
+		break;
+	case LINE_WORDS:
+		if (file->has_entry || ++file->header_rows > MAX_HEADER_ROWS)
+			return -EINVAL;
+		file->header_line = file->line;
+		file->header_error = *err;
+		break;
+	case LINE_ENTRY:
+	case LINE_RECORD:
+		return add_entry(file, &line, err);
+	case LINE_METADATA:
+		return check_metadata(file, line.records, err);
+	}
+	return 0;
+}
+
+/* "Not Found" or nothing at all is what a failed download leaves, and must not empty a list. */
+static int check_end(struct list_file *file, struct error *err)
+{
+	if (file->has_entry || (file->has_comment && !file->header_line))
+		return 0;
+	file->line = MAX(file->header_line, 1);
+	if (file->header_line)
+		return error_set(err, -EINVAL, "%s, and no entry follows it",
+				 file->header_error.text);
+	return error_set(err, -EINVAL,
+			 "the file is empty, as after a failed download; for an empty list, put a "
+			 "# comment in it");
+}
+
+static void report(const struct list_reading *reading)
+{
+	double fraction =
+		(double)reading->bytes / (double)MAX(reading->total_bytes, reading->bytes);
+
+	if (reading->progress)
+		reading->progress(reading->context, reading->entries, READING_SHARE * fraction);
+}
+
+static int read_lines(struct list_file *file, struct error *err)
+{
+	int result = check_format(file->stream, err);
+
+	if (result)
+		return result;
+	for (; (result = read_line(file, err)) > 0; file->line++) {
+		if (use_line(file, err))
+			return -EINVAL;
+		if (file->line % PROGRESS_LINES == 0)
+			report(file->reading);
+	}
+	return result ? result : check_end(file, err);
+}
+
+int list_file_read(struct list_reading *reading, const char *path, uint8_t tag, struct error *err)
+{
+	/* Not blocking, in case a pipe has taken the file's place since it was measured. */
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	AUTO_FCLOSE FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
+	struct list_file file = {.reading = reading, .stream = stream, .tag = tag, .line = 1};
+	int result;
+
+	if (!stream)
+		return sandbox_advise_access(err,
+					     error_system(err, -errno, "%s", text_show(path).text),
+					     SANDBOX_READ_ANY_FILE);
+	take_descriptor(&fd);
+	result = read_lines(&file, err);
+	return result ? error_wrap(err, result, "%s:%" PRIu64, text_show(path).text, file.line) : 0;
+}

@@ -1,0 +1,22 @@
+/* Reads list files, as they are downloaded or saved, into spans. */
+#pragma once
+
+#include "policy/lists/list.h"
+#include "policy/lists/spans.h"
+
+#define LIST_MAX_LINE 4096
+
+/* What the files of one list have given so far. */
+struct list_reading {
+	struct spans spans[FAMILY_COUNT];
+	uint64_t entries;
+	uint64_t bytes;
+	uint64_t total_bytes;
+	list_progress *progress;
+	void *context;
+};
+
+/* Refuses all but a regular file, and adds its size to total_bytes. */
+int list_file_measure(struct list_reading *reading, const char *path, struct error *err);
+
+int list_file_read(struct list_reading *reading, const char *path, uint8_t tag, struct error *err);

@@ -1,0 +1,183 @@
+#include "policy/per_interface.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "policy/rule.h"
+#include "policy/values/values.h"
+
+#define FIELD(member) offsetof(struct written_tie, member)
+#define BOND_NAMES    "bond*"
+
+struct written_tie {
+	uint64_t given;
+	string_list file;
+	struct tied_list list;
+};
+
+static const struct key keys[] = {
+	{.name = "file", .type = &value_paths, .offset = FIELD(file)},
+	{.name = "files", .type = &value_paths, .offset = FIELD(list.paths)},
+	{.name = "interface", .type = &value_interface_names, .offset = FIELD(list.interfaces)},
+};
+
+static const struct key_table tie_keys = {keys, ARRAY_SIZE(keys), FIELD(given),
+					  "in an item of deny-files"};
+
+static void written_tie_free(struct written_tie *tie)
+{
+	keys_clear(&tie_keys, tie);
+}
+
+static struct tied_list *find_tied(const struct policy *policy, const string_list *interfaces)
+{
+	for (size_t i = 0; i < policy->tied_deny_files.count; i++) {
+		struct tied_list *list = &policy->tied_deny_files.items[i];
+
+		if (list->interfaces.count == interfaces->count &&
+		    strings_have_all(&list->interfaces, interfaces))
+			return list;
+	}
+	return NULL;
+}
+
+static int add_paths(struct tied_list *list, const string_list *paths, struct error *err)
+{
+	for (size_t i = 0; i < paths->count; i++)
+		if (strings_add_new(&list->paths, paths->items[i], POLICY_MAX_FILES, err))
+			return -EINVAL;
+	return 0;
+}
+
+/* Items for the same interfaces make one list. */
+static int parse_tie(void *owner, const struct node *mapping, struct fault *fault)
+{
+	CLEANUP(written_tie_free) struct written_tie tie = {0};
+	struct policy *policy = owner;
+	struct key_lines lines;
+	struct tied_list *list;
+
+	if (keys_read(&tie_keys, &tie, mapping, &lines, fault))
+		return -EINVAL;
+	if (!tie.list.interfaces.count || (!tie.file.count && !tie.list.paths.count))
+		return fault_set(
+			fault, mapping->line,
+			"an item is a path, or has both keys of {file: PATH, interface: NAME}");
+	list = find_tied(policy, &tie.list.interfaces);
+	if (!list && policy->tied_deny_files.count == POLICY_MAX_TIED_LISTS)
+		return fault_set(fault, mapping->line,
+				 "files are tied to more than the limit of %d sets of interfaces",
+				 POLICY_MAX_TIED_LISTS);
+	if (!list) {
+		list = vector_add(&policy->tied_deny_files);
+		*list = (struct tied_list){.interfaces = strings_copy(&tie.list.interfaces)};
+	}
+	fault->line = mapping->line;
+	return add_paths(list, &tie.file, &fault->error)
+		       ?: add_paths(list, &tie.list.paths, &fault->error);
+}
+
+static int parse_path(const struct key *key, void *owner, const char *text, struct error *err)
+{
+	return value_paths.parse(key, owner, text, err);
+}
+
+static json_t *format_deny_files(const struct key *key, const void *owner)
+{
+	const struct policy *policy = owner;
+	json_t *items = value_paths.format(key, owner);
+
+	for (size_t i = 0; i < policy->tied_deny_files.count; i++) {
+		struct written_tie tie = {.list = policy->tied_deny_files.items[i]};
+
+		items = items ? items : json_array();
+		json_array_append_new(items, keys_to_json(&tie_keys, &tie, KEYS_DEFAULTED));
+	}
+	return items;
+}
+
+static void clear_deny_files(const struct key *key, void *owner)
+{
+	struct policy *policy = owner;
+
+	value_paths.clear(key, owner);
+	while (policy->tied_deny_files.count) {
+		struct tied_list *list =
+			&policy->tied_deny_files.items[--policy->tied_deny_files.count];
+
+		strings_free(&list->paths);
+		strings_free(&list->interfaces);
+	}
+	free(TAKE(policy->tied_deny_files.items));
+	policy->tied_deny_files.room = 0;
+}
+
+const struct value_type value_deny_files = {
+	.parse = parse_path,
+	.parse_mapping = parse_tie,
+	.format = format_deny_files,
+	.clear = clear_deny_files,
+	.is_path = true,
+};
+
+void tied_lists_unshare(struct policy *policy)
+{
+	vector_unshare(&policy->tied_deny_files);
+	for (size_t i = 0; i < policy->tied_deny_files.count; i++) {
+		struct tied_list *list = &policy->tied_deny_files.items[i];
+
+		*list = (struct tied_list){strings_copy(&list->paths),
+					   strings_copy(&list->interfaces)};
+	}
+}
+
+/* A policy must read the same before its devices exist, so only a name can tell a bond. */
+static bool may_be_limited(const string_list *patterns, const char *name)
+{
+	for (size_t i = 0; i < patterns->count; i++)
+		if (!strcmp(patterns->items[i], name) ||
+		    (strcmp(name, "lo") != 0 && !fnmatch(patterns->items[i], name, 0)))
+			return true;
+	return !patterns->count || !fnmatch(BOND_NAMES, name, 0);
+}
+
+static int check_names(const struct policy *policy, const string_list *names, string_list *seen,
+		       struct error *err)
+{
+	for (size_t i = 0; i < names->count; i++) {
+		const char *name = names->items[i];
+
+		if (strings_have(seen, name))
+			continue;
+		if (!may_be_limited(&policy->interfaces, name))
+			return error_set(
+				err, -EINVAL,
+				"interface: \"%s\" is not among the policy's interfaces, so "
+				"it could never match; add it there",
+				name);
+		if (strings_add_new(seen, name, POLICY_MAX_NAMED_INTERFACES, err))
+			return error_wrap(err, -EINVAL, "interface: in the whole policy");
+	}
+	return 0;
+}
+
+int tied_check_interfaces(const struct policy *policy, const struct rule *changed,
+			  struct error *err)
+{
+	CLEANUP(strings_free) string_list seen = {0};
+
+	for (size_t i = 0; i < policy->tied_deny_files.count; i++)
+		if (check_names(policy, &policy->tied_deny_files.items[i].interfaces, &seen, err))
+			return error_wrap(err, -EINVAL, "deny-files");
+	for (size_t i = 0; i < policy->rules.count; i++) {
+		const struct rule *rule = &policy->rules.items[i];
+
+		if (changed && !strcmp(changed->name, rule->name))
+			rule = changed;
+		if (check_names(policy, &rule->interfaces, &seen, err))
+			return error_wrap(err, -EINVAL, "rule \"%s\"", rule->name);
+	}
+	return 0;
+}

@@ -1,0 +1,19 @@
+/* The addresses of a host, from /etc/hosts and DNS as they are now, without blocking. */
+#pragma once
+
+#include "policy/values/redis_url.h"
+#include "redis/redis.h"
+
+struct redis_lookup;
+
+/* Takes `addresses`, for evutil_freeaddrinfo(). They are NULL if it failed. */
+typedef void redis_lookup_callback(void *context, struct evutil_addrinfo *addresses,
+				   const char *failure);
+
+/* Calls back once, and not from within. The lookup is gone by then. */
+struct redis_lookup *redis_lookup_start(struct event_base *base, struct redis_hooks hooks,
+					const struct redis_address *address,
+					redis_lookup_callback *callback, void *context);
+
+/* It will call neither the callback nor a hook. Takes NULL too. */
+void redis_lookup_abandon(struct redis_lookup *lookup);

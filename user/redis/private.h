@@ -1,0 +1,59 @@
+/* What redis.c, which keeps a master, shares with redis_script.c, which runs requests on it. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "redis/cluster.h"
+#include "redis/sentinel.h"
+
+enum redis_state {
+	REDIS_UNTRIED,
+	REDIS_UP,
+	REDIS_DOWN,
+};
+
+struct redis {
+	struct redis_dialer dialer;
+	struct redis_nodes nodes;
+	struct redis_sentinel *sentinel; /* NULL without one */
+
+	struct redis_address address; /* the master, or who is tried for it; no host until known */
+	struct redis_address_text server;
+	struct redis_link *link;
+	bool ready;	    /* the link has proved to be to the master */
+	size_t failures;    /* since a request last got through */
+	size_t redirects;   /* likewise, or since a failure */
+	uint64_t learnt_ns; /* when a Cluster was last asked for its nodes; 0 if it is none */
+	struct event *retry;
+
+	enum redis_state state, announced;
+	struct error failure;
+	string_list logged;
+
+	TAILQ_HEAD(, redis_request) requests;
+	size_t request_count, request_bytes;
+	struct redis_link *detour; /* to where the slot is moving */
+	struct redis_address detour_address;
+	struct event *pump;
+
+	uint64_t latency_ns, total_requests, total_errors;
+};
+
+struct redis_link *redis_connect(struct redis *redis, const struct redis_address *address,
+				 redis_link_broken *broken);
+
+/* Acts on a reply that says that this is not the master. Returns whether it was one. */
+bool redis_heed(struct redis *redis, const redisReply *reply);
+
+/* The master has run a request. */
+void redis_served(struct redis *redis);
+
+void redis_requests_init(struct redis *redis);
+void redis_requests_free(struct redis *redis);
+
+/* Soon, sends or fails the requests that wait, and announces a new state. */
+void redis_requests_wake(struct redis *redis);
+
+/* Closes a link and fails its requests. If they are known to be `unrun`, they are sent again. */
+void redis_requests_drop(struct redis *redis, struct redis_link **link, const char *failure,
+			 bool unrun);

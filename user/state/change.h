@@ -1,0 +1,71 @@
+/*
+ * A change: a JSON request, checked, and what it makes of a state. Needs no kernel, file or clock.
+ *
+ *   {"command": "set", "rule": "ssh", "arguments": ["rate=5/min"], "confirm": "60s"}
+ *
+ * change_read.c has the fields of each command.
+ */
+#pragma once
+
+#include "state/ssh_session.h"
+#include "state/state.h"
+
+#define CHANGE_MAX_NS (3660 * NS_PER_DAY) /* of --for and --confirm */
+
+enum change_kind {
+	CHANGE_ADD,
+	CHANGE_SET,
+	CHANGE_UNSET,
+	CHANGE_APPLY,
+	CHANGE_BAN,
+	CHANGE_UNBAN,
+	CHANGE_ALLOW,
+	CHANGE_UNALLOW,
+	CHANGE_PAUSE,
+	CHANGE_RESUME,
+	CHANGE_UNDO,
+	CHANGE_CONFIRM,
+	CHANGE_RELOAD,
+	CHANGE_REVERT, /* comes only from the controller itself */
+};
+
+struct change {
+	json_t *request; /* held, for the strings below */
+	enum change_kind kind;
+	const char *rule;
+	string_list arguments;
+	const char *folder;
+	prefix_list source; /* one at most */
+	prefix_list prefixes;
+	struct ssh_session session; /* the caller's */
+	uint64_t for_ns;	    /* 0 is for ever */
+	uint64_t confirm_ns;
+	bool force;
+	bool fleet;
+
+	/* For `apply` and a reload. */
+	const char *path;
+	const char *text; /* NULL to read the path */
+	size_t text_bytes;
+	bool is_own_file;  /* the one that the controller was started with */
+	struct plan *plan; /* what the text says; the loader fills in this and `lists` */
+	list_set lists;	   /* loaded */
+};
+
+/* -ENOENT, with `err` untouched, if the command is not a change. change_free() follows anyhow. */
+int change_read(const json_t *request, struct change *change, struct error *err);
+void change_free(struct change *change);
+
+/* The command; also for those that the controller makes. */
+const char *change_name(const struct change *change);
+
+/* Whether it takes something away, and so leaves nothing that must stand. */
+bool change_is_removal(const struct change *change);
+
+/* For the kinds before CHANGE_UNDO. After an error the state is as it was. */
+int change_apply(const struct change *change, struct state *state, uint64_t now_ns,
+		 struct error *err);
+
+/* Refuses a change that `state` gives no cause for, although change_apply() would take it. */
+int change_check(const struct change *change, const struct state *state, uint64_t now_ns,
+		 struct error *err);

@@ -1,0 +1,197 @@
+/* Checks every field of a request, which may come from any program. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "policy/text.h"
+#include "policy/values/units.h"
+#include "state/change.h"
+
+enum field_id {
+	FIELD_RULE,
+	FIELD_ARGUMENTS,
+	FIELD_FOLDER,
+	FIELD_SOURCE,
+	FIELD_PREFIXES,
+	FIELD_PEER,
+	FIELD_FOR,
+	FIELD_CONFIRM,
+	FIELD_FORCE,
+	FIELD_FLEET,
+	FIELD_PATH,
+	FIELD_TEXT,
+	FIELD_COUNT,
+};
+
+#define HAS(field) (1u << FIELD_##field)
+#define GUARDED	   (HAS(CONFIRM) | HAS(PEER) | HAS(FORCE))
+
+static const struct {
+	const char *name;
+	json_type type;
+} fields[FIELD_COUNT] = {
+	[FIELD_RULE] = {"rule", JSON_STRING},	     [FIELD_ARGUMENTS] = {"arguments", JSON_ARRAY},
+	[FIELD_FOLDER] = {"folder", JSON_STRING},    [FIELD_SOURCE] = {"source", JSON_STRING},
+	[FIELD_PREFIXES] = {"prefixes", JSON_ARRAY}, [FIELD_PEER] = {"peer", JSON_STRING},
+	[FIELD_FOR] = {"for", JSON_STRING},	     [FIELD_CONFIRM] = {"confirm", JSON_STRING},
+	[FIELD_FORCE] = {"force", JSON_TRUE},	     [FIELD_PATH] = {"path", JSON_STRING},
+	[FIELD_TEXT] = {"text", JSON_STRING},	     [FIELD_FLEET] = {"fleet", JSON_TRUE},
+};
+
+static const struct {
+	const char *name;
+	unsigned int required, optional;
+} kinds[] = {
+	[CHANGE_ADD] = {"add", HAS(RULE) | HAS(ARGUMENTS), HAS(FOLDER) | GUARDED},
+	[CHANGE_SET] = {"set", HAS(RULE) | HAS(ARGUMENTS), HAS(FOLDER) | HAS(SOURCE) | GUARDED},
+	[CHANGE_UNSET] = {"unset", HAS(RULE), HAS(SOURCE) | GUARDED},
+	[CHANGE_APPLY] = {"apply", HAS(PATH) | HAS(TEXT), GUARDED},
+	[CHANGE_BAN] = {"ban", HAS(PREFIXES), HAS(FOR) | GUARDED},
+	[CHANGE_UNBAN] = {"unban", HAS(PREFIXES), HAS(CONFIRM)},
+	[CHANGE_ALLOW] = {"allow", HAS(PREFIXES), HAS(FOR) | HAS(CONFIRM)},
+	[CHANGE_UNALLOW] = {"unallow", HAS(PREFIXES), GUARDED},
+	[CHANGE_PAUSE] = {"pause", HAS(FOR), HAS(RULE) | HAS(CONFIRM)},
+	[CHANGE_RESUME] = {"resume", 0, HAS(RULE) | HAS(CONFIRM)},
+	[CHANGE_UNDO] = {"undo", 0, HAS(RULE) | HAS(SOURCE) | GUARDED},
+	[CHANGE_CONFIRM] = {"confirm", 0, 0},
+	[CHANGE_RELOAD] = {"reload", 0, HAS(PEER) | HAS(FORCE)},
+	[CHANGE_REVERT] = {"revert", 0, 0},
+};
+
+static int read_duration(const char *name, const char *text, uint64_t *duration_ns,
+			 struct error *err)
+{
+	if (duration_parse(text, duration_ns, err))
+		return error_wrap(err, -EINVAL, "--%s", name);
+	if (!*duration_ns || *duration_ns > CHANGE_MAX_NS)
+		return error_set(err, -EINVAL, "--%s must be above 0, and at most 3660 days", name);
+	return 0;
+}
+
+static int read_value(struct change *change, enum field_id id, const json_t *value,
+		      struct error *err)
+{
+	const char *text = json_string_value(value);
+
+	if (!text)
+		return error_set(err, -EINVAL, "\"%s\" must hold text", fields[id].name);
+	switch (id) {
+	case FIELD_RULE:
+		change->rule = text;
+		return 0;
+	case FIELD_ARGUMENTS:
+		lines_add(&change->arguments, "%s", text);
+		return 0;
+	case FIELD_FOLDER:
+	case FIELD_PATH:
+		*(id == FIELD_PATH ? &change->path : &change->folder) = text;
+		return *text == '/' ? 0
+				    : error_set(err, -EINVAL, "\"%s\" must start with /",
+						fields[id].name);
+	case FIELD_SOURCE:
+		return prefix_parse(text, vector_add(&change->source), err);
+	case FIELD_PREFIXES:
+		return prefix_parse(text, vector_add(&change->prefixes), err);
+	case FIELD_PEER:
+		return ssh_session_parse(text, &change->session, err);
+	case FIELD_FOR:
+		return read_duration("for", text, &change->for_ns, err);
+	case FIELD_CONFIRM:
+		return read_duration("confirm", text, &change->confirm_ns, err);
+	default:
+		change->text = text;
+		change->text_bytes = json_string_length(value);
+		return 0;
+	}
+}
+
+static int read_field(struct change *change, enum field_id id, const json_t *value,
+		      struct error *err)
+{
+	int code = 0;
+
+	if (fields[id].type == JSON_STRING)
+		return read_value(change, id, value, err);
+	if (fields[id].type == JSON_TRUE) {
+		*(id == FIELD_FORCE ? &change->force : &change->fleet) = json_is_true(value);
+		return json_is_boolean(value)
+			       ? 0
+			       : error_set(err, -EINVAL, "\"%s\" must be true or false",
+					   fields[id].name);
+	}
+	if (!json_array_size(value) || json_array_size(value) > RUNTIME_MAX_PREFIXES)
+		return error_set(err, -EINVAL, "\"%s\" must be a list of 1 to %d items",
+				 fields[id].name, RUNTIME_MAX_PREFIXES);
+	for (size_t i = 0; !code && i < json_array_size(value); i++)
+		code = read_value(change, id, json_array_get(value, i), err);
+	return code;
+}
+
+static int check_reach(const struct change *change, struct error *err)
+{
+	if (change->fleet && change->kind == CHANGE_APPLY)
+		return error_set(
+			err, -EINVAL,
+			"apply takes no --fleet: a policy names a host's own interfaces and "
+			"files. Apply it on each host, or use add, set and unset with --fleet");
+	if (change->fleet && change->kind == CHANGE_RELOAD)
+		return error_set(err, -EINVAL, "reload takes no --fleet");
+	if (!change->fleet && change->kind == CHANGE_UNDO && (change->rule || change->source.count))
+		return error_set(err, -EINVAL, "undo takes a rule only with --fleet");
+	return 0;
+}
+
+static int read_fields(const json_t *request, struct change *change, struct error *err)
+{
+	unsigned int missing = kinds[change->kind].required;
+	unsigned int taken = missing | kinds[change->kind].optional | HAS(FLEET);
+	const char *name;
+	json_t *value;
+
+	json_object_foreach((json_t *)request, name, value) {
+		enum field_id id = 0;
+
+		if (!strcmp(name, "command"))
+			continue;
+		while (id < FIELD_COUNT && strcmp(name, fields[id].name) != 0)
+			id++;
+		if (id == FIELD_COUNT || !(taken & 1U << id))
+			return error_set(err, -EINVAL, "%s takes no %s", change_name(change),
+					 text_quote(name).text);
+		if (read_field(change, id, value, err))
+			return -EINVAL;
+		missing &= ~(1U << id);
+	}
+	if (missing)
+		return error_set(err, -EINVAL, "%s needs \"%s\"", change_name(change),
+				 fields[__builtin_ctz(missing)].name);
+	return check_reach(change, err);
+}
+
+int change_read(const json_t *request, struct change *change, struct error *err)
+{
+	const char *command = json_string_value(json_object_get(request, "command"));
+
+	*change = (struct change){.request = json_incref((json_t *)request), .folder = "/"};
+	for (; command && change->kind <= CHANGE_RELOAD; change->kind++)
+		if (!strcmp(command, change_name(change)))
+			return read_fields(request, change, err);
+	return -ENOENT;
+}
+
+void change_free(struct change *change)
+{
+	json_decref(change->request);
+	strings_free(&change->arguments);
+	free(change->source.items);
+	free(change->prefixes.items);
+
+	plan_release(&change->plan);
+	lists_free(&change->lists);
+	*change = (struct change){0};
+}
+
+const char *change_name(const struct change *change)
+{
+	return kinds[change->kind].name;
+}

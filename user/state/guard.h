@@ -1,0 +1,43 @@
+/* Refuses a change that would newly shut out the operator, the host's own network, or everyone. */
+#pragma once
+
+#include "state/ssh_session.h"
+#include "state/state.h"
+
+/* The loaded list that `list` stands for, or NULL if its contents are lost. May be slow. */
+typedef const struct list *list_source(void *context, const struct list *list);
+
+/* An interface that deny files are tied to, with the devices that are stacked on it. */
+struct guard_link {
+	const char *name; /* the policy's */
+	prefix_list subnets;
+	bool has_peer; /* the route to the peer goes through it, or is not known */
+};
+
+typedef VECTOR(struct guard_link) guard_link_list;
+
+struct guard {
+	const struct state *before;
+	const struct state *after;
+	uint64_t now_ns;
+	const struct prefix *peer;	   /* the caller's SSH client, or NULL */
+	const struct ssh_session *session; /* that of the peer */
+	string_list peer_interfaces;	   /* the names in rules through which it comes */
+	prefix_list subnets_before;	   /* of the interfaces that each state limits */
+	prefix_list subnets_after;
+	guard_link_list links; /* of the state after */
+	list_source *contents;
+	void *context;
+};
+
+/* Needs no kernel. */
+int guard_check(const struct guard *guard, struct error *err);
+
+/* The subnets of the policy's interfaces, but for link-local IPv6. The caller frees `items`. */
+prefix_list guard_subnets(const struct policy *policy);
+
+string_list guard_interfaces_to(const struct policy *policy, const struct prefix *peer);
+
+/* `peer` may be NULL. */
+guard_link_list guard_links(const struct policy *policy, const struct prefix *peer);
+void guard_links_free(guard_link_list *links);

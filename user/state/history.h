@@ -1,0 +1,51 @@
+/*
+ * The state in force, and those that `undo` and a missed `confirm` go back to. Needs no kernel,
+ * file or clock.
+ *
+ * While changes wait for `confirm`, any other is made to the fallback as well, so that going back
+ * loses nothing that was acknowledged.
+ */
+#pragma once
+
+#include "state/replica/replica.h"
+
+enum state_id {
+	STATE_NOW,
+	STATE_FALLBACK, /* if changes wait for `confirm` */
+	STATE_UNDO,	/* the first two, as they were before the last change */
+	STATE_UNDO_FALLBACK,
+	STATE_FILE, /* the policy file, when it was last read */
+	STATE_COUNT,
+};
+
+struct history {
+	struct state states[STATE_COUNT];
+	uint64_t deadline_ns; /* each of these counts only if its fallback is there */
+	uint64_t undo_deadline_ns;
+	struct ledger *ledger;	  /* NULL while the policy names no Redis */
+	uint64_t redis_offset_ms; /* Redis's clock less the boot clock, as last seen */
+};
+
+/* What a change has to say. outcome_free() releases it. */
+struct outcome {
+	string_list changes;
+	string_list undone; /* live changes that a whole new policy took away */
+};
+
+struct history history_copy(const struct history *history);
+void history_free(struct history *history);
+bool history_same(const struct history *a, const struct history *b);
+bool history_is_pending(const struct history *history);
+uint64_t history_redis_ms(const struct history *history, uint64_t now_ns);
+
+/* Gives it an empty ledger, or none, if the policy in force has left the ledger's fleet. */
+void history_match_ledger(struct history *history);
+
+/* After an error the history is fit only for history_free(), so give it a copy. */
+int history_step(struct history *history, const struct change *change, uint64_t now_ns,
+		 struct outcome *outcome, struct error *err);
+
+/* How the policy in force differs from the file. */
+string_list history_live_changes(const struct history *history);
+
+void outcome_free(struct outcome *outcome);

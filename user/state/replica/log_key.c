@@ -1,0 +1,146 @@
+/* The subjects of decrees: their names, and what a state has for each. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "policy/override.h"
+#include "policy/text.h"
+#include "state/replica/replicated.h"
+
+#define RULE_LEAD "rule "
+
+enum subject_kind subject_kind(const struct change *change)
+{
+	switch (change->kind) {
+	case CHANGE_BAN:
+	case CHANGE_UNBAN:
+		return SUBJECT_BAN;
+	case CHANGE_ALLOW:
+	case CHANGE_UNALLOW:
+		return SUBJECT_ALLOW;
+	case CHANGE_PAUSE:
+	case CHANGE_RESUME:
+		return SUBJECT_PAUSE;
+	default:
+		return change->source.count ? SUBJECT_OVERRIDE : SUBJECT_RULE;
+	}
+}
+
+char *subject_name(const struct change *change)
+{
+	switch (subject_kind(change)) {
+	case SUBJECT_RULE:
+		return memory_format(RULE_LEAD "%s", change->rule);
+	case SUBJECT_OVERRIDE:
+		return memory_format(RULE_LEAD "%s for %s", change->rule,
+				     prefix_format(change->source.items).text);
+	case SUBJECT_BAN:
+		return memory_format("ban %s", prefix_format(change->prefixes.items).text);
+	case SUBJECT_ALLOW:
+		return memory_format("allow %s", prefix_format(change->prefixes.items).text);
+	default:
+		return change->rule ? memory_format("pause of rule %s", change->rule)
+				    : memory_format("pause of everything");
+	}
+}
+
+bool subject_is_in_policy(const char *subject)
+{
+	return !strncmp(subject, RULE_LEAD, strlen(RULE_LEAD));
+}
+
+json_t *subject_request(const struct change *change, const char *command)
+{
+	json_t *request =
+		json_pack("{ss ss* sb}", "command", command, "rule", change->rule, "fleet", true);
+
+	if (change->source.count)
+		json_object_set_new(request, "source",
+				    json_string(prefix_format(change->source.items).text));
+	if (change->prefixes.count)
+		json_object_set_new(request, "prefixes",
+				    json_pack("[s]", prefix_format(change->prefixes.items).text));
+	return request;
+}
+
+/* Takes `keys`, which are as a policy file has them. */
+static json_t *capture_keys(const struct change *change, const char *command, json_t *keys)
+{
+	json_t *request = subject_request(change, command), *arguments = json_array(), *value;
+	const char *name;
+
+	if (json_is_string(keys))
+		json_array_append(arguments, keys);
+	json_object_del(keys, "name");
+	json_object_foreach(keys, name, value) {
+		AUTO_FREE char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+
+		json_array_append_new(arguments, json_sprintf("%s=%s", name, text));
+	}
+	json_decref(keys);
+	json_object_set_new(request, "arguments", arguments);
+	return request;
+}
+
+static json_t *capture_term(const struct change *change, const char *begin, const char *end,
+			    uint64_t until_ns, uint64_t now_ns)
+{
+	json_t *request = subject_request(change, until_ns > now_ns ? begin : end);
+
+	if (until_ns > now_ns && until_ns != FOREVER_NS)
+		json_object_set_new(
+			request, "for",
+			json_sprintf("%" PRIu64 "ms",
+				     (uint64_t)((until_ns - now_ns - 1) / NS_PER_MS + 1)));
+	return request;
+}
+
+static uint64_t term_of(const timed_prefix_list *list, const struct change *change)
+{
+	const struct timed_prefix *entry = timed_find(list, change->prefixes.items);
+
+	return entry ? entry->until_ns : 0;
+}
+
+json_t *subject_capture(const struct change *change, const struct policy *policy,
+			const struct runtime_entries *orders, uint64_t now_ns)
+{
+	const struct rule *rule = change->rule ? policy_find_rule(policy, change->rule) : NULL;
+	const struct override *override;
+	const struct pause *pause;
+
+	switch (subject_kind(change)) {
+	case SUBJECT_RULE:
+		return rule ? capture_keys(change, "add",
+					   keys_to_json(&rule_keys, rule, KEYS_GIVEN))
+			    : subject_request(change, "unset");
+	case SUBJECT_OVERRIDE:
+		override = rule ? override_find(rule, change->source.items) : NULL;
+		return override ? capture_keys(change, "set", override_to_json(override))
+				: subject_request(change, "unset");
+	case SUBJECT_BAN:
+		return capture_term(change, "ban", "unban", term_of(&orders->bans, change), now_ns);
+	case SUBJECT_ALLOW:
+		return capture_term(change, "allow", "unallow", term_of(&orders->allows, change),
+				    now_ns);
+	default:
+		pause = pause_find(orders, change->rule ? change->rule : "");
+		return capture_term(change, "pause", "resume", pause ? pause->until_ns : 0, now_ns);
+	}
+}
+
+const struct key *argument_key(const char *argument)
+{
+	AUTO_FREE char *name = memory_format("%.*s", (int)strcspn(argument, "="), argument);
+
+	return keys_find(&rule_keys, text_trim(name));
+}
+
+bool arguments_have(const string_list *arguments, const struct key *key)
+{
+	for (size_t i = 0; i < arguments->count; i++)
+		if (argument_key(arguments->items[i]) == key)
+			return true;
+	return false;
+}

@@ -1,0 +1,15 @@
+/* Turns a command with --fleet into decrees. Needs no kernel, file or clock. */
+#pragma once
+
+#include "state/history.h"
+
+struct proposal {
+	const struct history *history; /* its ledger has just caught up with Redis */
+	const struct change *change;
+	const struct state *after; /* what the change would make of this host */
+	const char *author;
+	uint64_t now_ms;
+};
+
+/* The caller frees the items anyhow. */
+int propose(const struct proposal *in, standing_list *items, struct error *err);

@@ -1,0 +1,160 @@
+#include "state/replica/replicated.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/bytes.h"
+#include "base/clock.h"
+#include "policy/keys/keys.h"
+#include "policy/text.h"
+#include "policy/values/units.h"
+
+#define AUTHOR_MAX_BYTES 400
+#define CLOCK_SLACK_MS	 (86400 * 1000ull) /* a version from the far future could never be beaten */
+
+/* Files are a host's own, and overrides are subjects of their own. */
+static int check_argument(const char *argument, struct error *err)
+{
+	const struct key *key = argument_key(argument);
+
+	if (!key)
+		return error_set(err, -EINVAL, "%s sets no key of a rule",
+				 text_quote(argument).text);
+	if (key->type->is_path)
+		return error_set(err, -EINVAL, "%s cannot be set with --fleet", key->name);
+	if (!strcmp(key->name, "overrides"))
+		return error_set(err, -EINVAL, "with --fleet, set each override with --source");
+	return 0;
+}
+
+static int check_change(const struct change *change, struct error *err)
+{
+	static const char *const local_fields[] = {"folder", "peer", "confirm"};
+	const struct prefix *prefix = change->prefixes.items;
+
+	for (size_t i = 0; i < ARRAY_SIZE(local_fields); i++)
+		if (json_object_get(change->request, local_fields[i]))
+			return error_set(err, -EINVAL, "it has a \"%s\"", local_fields[i]);
+	if (!change->fleet || change->kind == CHANGE_CONFIRM || change->prefixes.count > 1 ||
+	    (change->kind == CHANGE_UNDO && !change->rule))
+		return error_set(err, -EINVAL, "it is no change of one subject for the fleet");
+	if (change->rule && (!*change->rule || strlen(change->rule) > RULE_NAME_MAX ||
+			     strchr(change->rule, ' ') || !text_is_visible(change->rule)))
+		return error_set(err, -EINVAL, "%s cannot name a rule",
+				 text_quote(change->rule).text);
+	if (change->kind == CHANGE_BAN && !prefix->length && !change->force)
+		return error_set(err, -EPERM, "a ban of %s needs --force",
+				 prefix_format(prefix).text);
+	for (size_t i = 0; !change->source.count && i < change->arguments.count; i++)
+		if (check_argument(change->arguments.items[i], err))
+			return -EINVAL;
+	return 0;
+}
+
+static int unpack(json_t *json, struct decree *decree, struct error *err)
+{
+	json_int_t version, made, ends, deadline = 0;
+	json_t *request, *before;
+	json_error_t fault;
+	int code;
+
+	*decree = (struct decree){.json = json_incref(json)};
+	if (json_unpack_ex(json, &fault, JSON_STRICT, "{sI sI sI ss so s?I s?o}", "version",
+			   &version, "made", &made, "ends", &ends, "by", &decree->author, "change",
+			   &request, "deadline", &deadline, "before", &before))
+		return error_set(err, -EINVAL, "%s", text_show(fault.text).text);
+	decree->version = (uint64_t)version;
+	decree->made_ms = (uint64_t)made;
+	decree->ends_ms = (uint64_t)ends;
+	decree->deadline_ms = (uint64_t)deadline;
+	if (strlen(decree->author) > AUTHOR_MAX_BYTES || !text_is_visible(decree->author))
+		return error_set(err, -EINVAL, "its author is no name");
+	if ((code = change_read(request, &decree->change, err)) == -ENOENT)
+		return error_set(err, -EINVAL, "it has no known command");
+	return code ? code : check_change(&decree->change, err);
+}
+
+static int read_one(json_t *json, const char *subject, uint64_t now_ms, struct decree *decree,
+		    struct error *err)
+{
+	AUTO_FREE char *own = NULL;
+
+	if (unpack(json, decree, err))
+		return -EINVAL;
+	if (decree->version > now_ms + CLOCK_SLACK_MS || decree->made_ms > decree->version ||
+	    decree->ends_ms > STANDING_FOREVER_MS ||
+	    decree->deadline_ms > decree->version + CHANGE_MAX_NS / NS_PER_MS)
+		return error_set(err, -EINVAL, "its times are impossible");
+	own = subject_name(&decree->change);
+	return strcmp(own, subject) ? error_set(err, -EINVAL, "it is about %s", own) : 0;
+}
+
+int decree_read(const struct standing_item *item, uint64_t now_ms, struct decree *decree,
+		struct error *err)
+{
+	CLEANUP(decree_free) struct decree earlier = {0};
+	json_auto_t *json = NULL;
+	json_t *before;
+
+	*decree = (struct decree){0};
+	if (strlen(item->text) > STANDING_MAX_TEXT_BYTES)
+		return error_set(err, -E2BIG, "it is over %d bytes", STANDING_MAX_TEXT_BYTES);
+	if (!(json = json_loads(item->text, JSON_REJECT_DUPLICATES, NULL)))
+		return error_set(err, -EINVAL, "it is not JSON of up to %d bytes",
+				 STANDING_MAX_TEXT_BYTES);
+	if (read_one(json, item->subject, now_ms, decree, err))
+		return -EINVAL;
+	if (!(before = json_object_get(json, "before")))
+		return 0;
+	if (read_one(before, item->subject, now_ms, &earlier, err))
+		return -EINVAL;
+	if (!decree->deadline_ms || earlier.deadline_ms || json_object_get(before, "before"))
+		return error_set(err, -EINVAL, "it has no single state to go back to");
+	return 0;
+}
+
+struct decree decree_in_force(const struct decree *decree, uint64_t now_ms)
+{
+	bool is_over = decree->deadline_ms && decree->deadline_ms <= now_ms;
+	json_t *json = is_over ? json_object_get(decree->json, "before") : decree->json;
+	struct decree result = {0};
+	struct error ignored;
+
+	if (json && unpack(json, &result, &ignored))
+		decree_free(&result);
+	return result;
+}
+
+/* Hosts go back by themselves, so one that waits need not outlast its deadline for their sake. */
+uint64_t decree_kept_until(const struct decree *decree)
+{
+	CLEANUP(decree_free) struct decree last = decree_in_force(decree, STANDING_FOREVER_MS);
+	uint64_t least_ms = decree->deadline_ms ? decree->deadline_ms + CLOCK_SLACK_MS : 0;
+
+	return last.ends_ms > least_ms ? last.ends_ms : least_ms;
+}
+
+char *decree_describe(const struct decree *decree)
+{
+	const struct change *change = &decree->change;
+	AUTO_FREE char *subject = subject_name(change);
+	bytes out = {0};
+
+	bytes_format(&out, "%s by %s, for the fleet: %s", change_name(change), decree->author,
+		     subject);
+	for (size_t i = 0; i < change->arguments.count; i++)
+		bytes_format(&out, "%s %s", i ? "" : ":", change->arguments.items[i]);
+	if (change->for_ns)
+		bytes_format(&out, ", for %s", duration_format(change->for_ns).text);
+	if (decree->deadline_ms)
+		bytes_format(&out, ", to be confirmed");
+	return out.items;
+}
+
+void decree_free(struct decree *decree)
+{
+	json_decref(decree->json);
+	change_free(&decree->change);
+	*decree = (struct decree){0};
+}

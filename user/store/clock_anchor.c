@@ -1,0 +1,40 @@
+#include "store/clock_anchor.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "datapath/runtime.h"
+
+struct stamp stamp_now(void)
+{
+	AUTO_FCLOSE FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+	struct stamp stamp = {.boot_ns = boot_ns(), .utc_ns = utc_ns()};
+
+	if (file && fgets(stamp.boot_id, sizeof(stamp.boot_id), file))
+		stamp.boot_id[strcspn(stamp.boot_id, "\n")] = '\0';
+	return stamp;
+}
+
+static bool is_same_boot(const struct stamp *then, const struct stamp *now)
+{
+	return *now->boot_id && !strcmp(then->boot_id, now->boot_id);
+}
+
+uint64_t stamp_passed_ns(const struct stamp *then, const struct stamp *now)
+{
+	if (is_same_boot(then, now))
+		return now->boot_ns - then->boot_ns;
+	/* A machine may wake with its clock in the past. */
+	return now->utc_ns > then->utc_ns ? now->utc_ns - then->utc_ns : 0;
+}
+
+uint64_t stamp_translate(const struct stamp *then, const struct stamp *now, uint64_t time_ns)
+{
+	uint64_t passed_ns = stamp_passed_ns(then, now);
+
+	if (time_ns == FOREVER_NS || is_same_boot(then, now))
+		return time_ns;
+	if (time_ns <= then->boot_ns + passed_ns)
+		return 0;
+	return now->boot_ns + (time_ns - then->boot_ns - passed_ns);
+}
