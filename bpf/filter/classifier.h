@@ -41,7 +41,7 @@ GLOBAL __u64 named_interface_search(const struct config *config, __u32 name, __u
 		return 0;
 	info = named_interface_find(config, name);
 	bond = group == name ? info : named_interface_find(config, group);
-	return (__u64)(info.tied_lists | bond.tied_lists) << NAMED_LISTS_SHIFT |
+	return (__u64)(info.interface_lists | bond.interface_lists) << NAMED_LISTS_SHIFT |
 	       (__u64)bond.class << NAMED_BOND_SHIFT | info.class;
 }
 
@@ -51,7 +51,7 @@ INLINE __u64 named_interface_of(const struct config *config, const struct tuple 
 		tuple->interface_name >> 1, NAMED_INTERFACE_SLOTS)];
 
 	if (first->name == tuple->interface_name && tuple->interface_group == tuple->interface_name)
-		return (__u64)first->tied_lists << NAMED_LISTS_SHIFT | first->class;
+		return (__u64)first->interface_lists << NAMED_LISTS_SHIFT | first->class;
 	return named_interface_search(config, tuple->interface_name, tuple->interface_group);
 }
 

@@ -25,23 +25,24 @@ enum listing {
 };
 
 /* Whether one of the deny files that are tied to the packet's interface has its source. */
-GLOBAL int tied_lists_have(const struct config *config, const struct tuple *tuple)
+GLOBAL int interface_lists_have(const struct config *config, const struct tuple *tuple)
 {
-	__u32 tied_lists;
+	__u32 interface_lists;
 
 	if (!config || !tuple)
 		return false;
-	tied_lists = (__u32)(named_interface_of(config, tuple) >> NAMED_LISTS_SHIFT);
-	for (__u32 i = 0; i < MAX_TIED_LISTS && tied_lists >> i; i++)
-		if (tied_lists >> i & 1 && tree_lookup(config, config->files[FILES_TIED + i].trees,
-						       tuple->family, &tuple->source))
+	interface_lists = (__u32)(named_interface_of(config, tuple) >> NAMED_LISTS_SHIFT);
+	for (__u32 i = 0; i < MAX_INTERFACE_LISTS && interface_lists >> i; i++)
+		if (interface_lists >> i & 1 &&
+		    tree_lookup(config, config->files[FILES_OF_INTERFACES + i].trees, tuple->family,
+				&tuple->source))
 			return true;
 	return false;
 }
 
 INLINE bool has_lists(const struct config *config)
 {
-	return HAS(FEATURE_LISTS | FEATURE_FILES | FEATURE_TIED_FILES | FEATURE_WIDE_BANS) ||
+	return HAS(FEATURE_LISTS | FEATURE_FILES | FEATURE_INTERFACE_FILES | FEATURE_WIDE_BANS) ||
 	       unlikely(config->has_runtime_entries);
 }
 
@@ -63,7 +64,7 @@ INLINE enum listing lists_lookup(const struct cpu_state *cpu, const struct confi
 	if (HAS(FEATURE_FILES) &&
 	    tree_lookup(config, config->files[FILES_DENY].trees, family, remote))
 		return LISTING_IN_DENY_FILE;
-	if (HAS(FEATURE_TIED_FILES) && tied_lists_have(config, &cpu->packet.tuple))
+	if (HAS(FEATURE_INTERFACE_FILES) && interface_lists_have(config, &cpu->packet.tuple))
 		return LISTING_IN_DENY_FILE;
 	return LISTING_NONE;
 }

@@ -216,13 +216,13 @@ struct file_list {
 	__u64 digest; /* 0 if there is no list */
 };
 
-#define MAX_TIED_LISTS 16
+#define MAX_INTERFACE_LISTS 16
 
 enum file_use {
 	FILES_ALLOW,
 	FILES_DENY,
-	FILES_TIED,				  /* deny files of some interfaces */
-	FILES_FROM = FILES_TIED + MAX_TIED_LISTS, /* by the rule's index */
+	FILES_OF_INTERFACES,					/* deny files of some interfaces */
+	FILES_FROM = FILES_OF_INTERFACES + MAX_INTERFACE_LISTS, /* by the rule's index */
 	FILES_EXCEPT = FILES_FROM + MAX_RULES,
 	FILE_LISTS = FILES_EXCEPT + MAX_RULES,
 };
@@ -234,7 +234,7 @@ enum file_use {
 struct named_interface {
 	__u32 name; /* as in struct interface_info; 0 if unused */
 	__u16 class;
-	__u16 tied_lists; /* a bit for each */
+	__u16 interface_lists; /* a bit for each */
 };
 
 /* In a tree of bans or allows a value is when it ends, in ticks after runtime_since_ns. */

@@ -16,9 +16,9 @@
 #define FEATURE_OVER_64_RULES (1ull << 4)
 
 /* Lists */
-#define FEATURE_LISTS	   (1ull << 5)
-#define FEATURE_FILES	   (1ull << 6)
-#define FEATURE_TIED_FILES (1ull << 7)
+#define FEATURE_LISTS		(1ull << 5)
+#define FEATURE_FILES		(1ull << 6)
+#define FEATURE_INTERFACE_FILES (1ull << 7)
 
 /* Match keys */
 #define FEATURE_PORTS	     (1ull << 8)

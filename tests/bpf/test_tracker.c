@@ -116,7 +116,7 @@ static bool is_degraded(const struct world *world)
 {
 	CLEANUP(strings_free) string_list lines = {0};
 
-	tracker_troubles(simulator_datapath(world->simulator), &lines);
+	tracker_degraded(simulator_datapath(world->simulator), &lines);
 	return lines.count;
 }
 

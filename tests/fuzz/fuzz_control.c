@@ -29,12 +29,12 @@ static struct controller controller = {.instance = "fuzz"};
 static struct history history;
 
 /* As the loader does, but the list files that the text names are not opened. */
-static int read_plan(struct change *change, struct error *err)
+static int read_snapshot(struct change *change, struct error *err)
 {
 	CLEANUP(policy_free) struct policy policy = {0};
 	int code = policy_parse(change->text, change->text_bytes, change->path, &policy, err);
 
-	return code ? code : plan_make(&policy, NULL, &change->plan, err);
+	return code ? code : snapshot_make(&policy, NULL, &change->snapshot, err);
 }
 
 static void on_request(void *context, struct client *client, const json_t *request)
@@ -48,7 +48,7 @@ static void on_request(void *context, struct client *client, const json_t *reque
 		return;
 	}
 	if (change.kind == CHANGE_APPLY)
-		code = read_plan(&change, &err);
+		code = read_snapshot(&change, &err);
 	if (!fuzz_check_error(code, &err) && !change.fleet)
 		fuzz_step(&history, &change);
 	client_answer(client, json_object());
@@ -70,8 +70,8 @@ static void start_controller(void)
 	controller.history = fuzz_history_of(POLICY);
 	require(instance_lock(controller.instance, &err) >= 0 &&
 			!datapath_open(PINS, &controller.datapath, &err) &&
-			!datapath_apply(controller.datapath, &now->plan->policy,
-					&now->measures->orders, &err) &&
+			!datapath_apply(controller.datapath, &now->snapshot->policy,
+					&now->runtime->entries, &err) &&
 			!control_open(controller.base, controller.instance, on_request, &controller,
 				      &controller.control, &err),
 		err.text);
@@ -148,8 +148,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	if (history_same(&history, &first))
 		return 0;
-	if (history.states[STATE_NOW].plan != first.states[STATE_NOW].plan)
-		fuzz_check_policy(&history.states[STATE_NOW].plan->policy);
+	if (history.states[STATE_NOW].snapshot != first.states[STATE_NOW].snapshot)
+		fuzz_check_policy(&history.states[STATE_NOW].snapshot->policy);
 	if (history_is_pending(&history)) {
 		fuzz_check_history(&history);
 		fuzz_step(&history, &(struct change){.kind = CHANGE_REVERT});

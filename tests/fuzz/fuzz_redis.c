@@ -31,19 +31,19 @@ static void read_answer(const redisReply *reply)
 	}
 }
 
-static void read_standing(const redisReply *raw)
+static void read_change_log(const redisReply *raw)
 {
 	CLEANUP(history_free) struct history history = fuzz_history();
-	struct standing_reply reply;
+	struct change_log_reply reply;
 	struct error err = {""};
 
-	if (!fuzz_check_error(standing_parse(raw, &reply, &err), &err) && reply.items.count) {
-		fuzz_enact(&history, reply.items.items, reply.items.count);
+	if (!fuzz_check_error(change_log_parse(raw, &reply, &err), &err) && reply.items.count) {
+		fuzz_replica(&history, reply.items.items, reply.items.count);
 		history.redis_offset_ms = reply.now_ms;
-		fuzz_enact(&history, reply.items.items, reply.items.count);
+		fuzz_replica(&history, reply.items.items, reply.items.count);
 		fuzz_check_history(&history);
 	}
-	standing_list_free(&reply.items);
+	log_records_free(&reply.items);
 }
 
 static void check_address(const struct redis_address *address)
@@ -155,7 +155,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	redisReaderFeed(reader, wire.items, wire.count);
 	while (redisReaderGetReply(reader, &reply) == REDIS_OK && reply) {
 		read_answer(reply);
-		read_standing(reply);
+		read_change_log(reply);
 		read_addresses(reply);
 		freeReplyObject(reply);
 	}

@@ -26,11 +26,11 @@ static int read_state(struct error *err)
 	if (code)
 		return code;
 	changes = history_live_changes(&history);
-	history_match_ledger(&history);
-	for (size_t i = 0; history.ledger && i < history.ledger->holdings.count; i++) {
-		CLEANUP(ledger_release) struct ledger *held = ledger_hold(history.ledger);
+	history_match_replica(&history);
+	for (size_t i = 0; history.replica && i < history.replica->entries.count; i++) {
+		CLEANUP(replica_release) struct replica *held = replica_hold(history.replica);
 
-		fuzz_enact(&history, &held->holdings.items[i].item, 1);
+		fuzz_replica(&history, &held->entries.items[i].item, 1);
 	}
 	if (history_is_pending(&history))
 		fuzz_step(&history, &(struct change){.kind = CHANGE_REVERT});
@@ -109,7 +109,7 @@ static int read_shares(struct error *err)
 		require(!datapath_open(NULL, &datapath, &(struct error){""}), "BPF needs root");
 		history = fuzz_history_of(FLEET_POLICY);
 	}
-	policy = &history.states[STATE_NOW].plan->policy;
+	policy = &history.states[STATE_NOW].snapshot->policy;
 	for (size_t i = 0; !code && i < policy->rules.count; i++) {
 		const struct rule *rule = &policy->rules.items[i];
 

@@ -15,7 +15,7 @@
 #define KNOWN_PERIOD_NS	   (60 * NS_PER_SECOND)
 #define SHARES_PERIOD_NS   (10 * NS_PER_SECOND)
 
-void learnt_open_fleet(struct controller *controller)
+void checkpoint_open_fleet(struct controller *controller)
 {
 	json_auto_t *memory = NULL;
 	struct error err;
@@ -27,9 +27,9 @@ void learnt_open_fleet(struct controller *controller)
 		fleet_open(controller->base, controller->datapath, controller->instance, memory);
 }
 
-void learnt_restore_known(struct controller *controller)
+void checkpoint_restore_known(struct controller *controller)
 {
-	struct stamp now = stamp_now();
+	struct clock_anchor now = anchor_now();
 	struct known_sources known = {0};
 	struct error err;
 	int code = controller->folder ? store_read_known(controller->folder, &now, &known, &err)
@@ -40,12 +40,12 @@ void learnt_restore_known(struct controller *controller)
 	else if (code != -ENOENT)
 		log_line("%s; sources must become known again", err.text);
 	free(known.sources.items);
-	controller->learnt.known_due_ns = now.boot_ns + KNOWN_PERIOD_NS;
+	controller->checkpoint.known_due_ns = now.boot_ns + KNOWN_PERIOD_NS;
 }
 
-void learnt_restore_bans(struct controller *controller)
+void checkpoint_restore_bans(struct controller *controller)
 {
-	struct stamp now = stamp_now();
+	struct clock_anchor now = anchor_now();
 	earned_ban_list bans = {0};
 	struct error err;
 	int code = controller->folder ? store_read_bans(controller->folder, &now, &bans, &err)
@@ -58,23 +58,23 @@ void learnt_restore_bans(struct controller *controller)
 	free(bans.items);
 }
 
-void learnt_store_bans(struct controller *controller)
+void checkpoint_store_bans(struct controller *controller)
 {
 	uint64_t version = bans_version(controller->datapath);
 	earned_ban_list bans;
-	struct stamp now;
+	struct clock_anchor now;
 	struct error err;
 	int code;
 
-	if (!controller->folder || version == controller->learnt.bans_version)
+	if (!controller->folder || version == controller->checkpoint.bans_version)
 		return;
-	now = stamp_now();
+	now = anchor_now();
 	bans = bans_earned(controller->datapath);
 	code = store_write_bans(controller->folder, &bans, &now, &err);
 	controller_trouble(controller, TROUBLE_BANS, code ? err.text : NULL);
 	if (!code)
-		controller->learnt.bans_version = version;
-	controller->learnt.bans_due_ns = now.boot_ns + bans.count * REST_NS_PER_BAN;
+		controller->checkpoint.bans_version = version;
+	controller->checkpoint.bans_due_ns = now.boot_ns + bans.count * REST_NS_PER_BAN;
 	free(bans.items);
 }
 
@@ -94,7 +94,7 @@ static uint64_t known_checksum(const struct known_sources *known, uint64_t now_n
 
 static void store_known(struct controller *controller)
 {
-	struct stamp now = stamp_now();
+	struct clock_anchor now = anchor_now();
 	struct known_sources known = {0};
 	uint64_t checksum;
 	struct error err;
@@ -102,12 +102,12 @@ static void store_known(struct controller *controller)
 
 	if (known_export(controller->datapath, &known)) {
 		checksum = known_checksum(&known, now.boot_ns);
-		if (checksum != controller->learnt.known_checksum &&
+		if (checksum != controller->checkpoint.known_checksum &&
 		    !(code = store_write_known(controller->folder, &known, &now, &err)))
-			controller->learnt.known_checksum = checksum;
+			controller->checkpoint.known_checksum = checksum;
 	}
 	controller_trouble(controller, TROUBLE_KNOWN, code ? err.text : NULL);
-	controller->learnt.known_due_ns =
+	controller->checkpoint.known_due_ns =
 		now.boot_ns + MAX(KNOWN_PERIOD_NS, known.sources.count * REST_NS_PER_CLIENT);
 	free(known.sources.items);
 }
@@ -120,32 +120,32 @@ static void store_shares(struct controller *controller)
 	struct error err;
 	int code;
 
-	if (!text || checksum == controller->learnt.shares_checksum)
+	if (!text || checksum == controller->checkpoint.shares_checksum)
 		return;
-	controller->learnt.shares_due_ns = boot_ns() + SHARES_PERIOD_NS;
+	controller->checkpoint.shares_due_ns = boot_ns() + SHARES_PERIOD_NS;
 	code = store_write_shares(controller->folder, text, &err);
 	controller_trouble(controller, TROUBLE_SHARES, code ? err.text : NULL);
 	if (!code)
-		controller->learnt.shares_checksum = checksum;
+		controller->checkpoint.shares_checksum = checksum;
 }
 
-void learnt_outdate(struct controller *controller)
+void checkpoint_outdate(struct controller *controller)
 {
-	struct learnt *learnt = &controller->learnt;
+	struct checkpoint *checkpoint = &controller->checkpoint;
 
-	learnt->bans_version = UINT64_MAX;
-	learnt->known_checksum = learnt->known_due_ns = learnt->bans_due_ns = 0;
+	checkpoint->bans_version = UINT64_MAX;
+	checkpoint->known_checksum = checkpoint->known_due_ns = checkpoint->bans_due_ns = 0;
 }
 
-void learnt_store(struct controller *controller, bool only_if_due)
+void checkpoint_store(struct controller *controller, bool only_if_due)
 {
 	uint64_t now_ns = only_if_due ? boot_ns() : FOREVER_NS;
 
-	if (now_ns >= controller->learnt.bans_due_ns)
-		learnt_store_bans(controller);
-	if (controller->folder && now_ns >= controller->learnt.known_due_ns)
+	if (now_ns >= controller->checkpoint.bans_due_ns)
+		checkpoint_store_bans(controller);
+	if (controller->folder && now_ns >= controller->checkpoint.known_due_ns)
 		store_known(controller);
-	if (controller->folder && controller->history.states[STATE_NOW].plan->policy.redis &&
-	    now_ns >= controller->learnt.shares_due_ns)
+	if (controller->folder && controller->history.states[STATE_NOW].snapshot->policy.redis &&
+	    now_ns >= controller->checkpoint.shares_due_ns)
 		store_shares(controller);
 }

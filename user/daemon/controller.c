@@ -17,7 +17,7 @@
 #include "datapath/attach/netlink.h"
 #include "store/store.h"
 
-#define CHORES_PERIOD_NS  (10 * NS_PER_SECOND)
+#define PRUNE_PERIOD_NS	  (10 * NS_PER_SECOND)
 #define CLOCK_STEP_NS	  (2 * NS_PER_SECOND)
 #define LARGE_BLOCK_BYTES (256 << 10)
 
@@ -29,9 +29,9 @@ void controller_stop(struct controller *controller, bool detach)
 	event_base_loopbreak(controller->base);
 }
 
-void controller_trouble(struct controller *controller, enum trouble trouble, const char *text)
+void controller_trouble(struct controller *controller, enum problem problem, const char *text)
 {
-	char **held = &controller->troubles[trouble];
+	char **held = &controller->degraded[problem];
 
 	if (text && (!*held || strcmp(*held, text) != 0))
 		log_line("degraded: %s", text);
@@ -43,12 +43,12 @@ json_t *controller_health(const struct controller *controller, string_list *degr
 {
 	json_t *fleet;
 
-	for (enum trouble trouble = 0; trouble < TROUBLE_COUNT; trouble++)
-		if (controller->troubles[trouble])
-			lines_add(degraded, "%s", controller->troubles[trouble]);
-	report_troubles(controller->datapath, degraded);
+	for (enum problem problem = 0; problem < TROUBLE_COUNT; problem++)
+		if (controller->degraded[problem])
+			lines_add(degraded, "%s", controller->degraded[problem]);
+	report_degraded(controller->datapath, degraded);
 	fleet = fleet_report(controller->fleet, degraded);
-	courier_report(controller, fleet, degraded);
+	replicator_report(controller, fleet, degraded);
 	return fleet;
 }
 
@@ -57,7 +57,7 @@ void controller_tidy(struct controller *controller)
 {
 	if (controller->loader || !TAILQ_EMPTY(&controller->ready))
 		return;
-	if (controller->folder && !controller->troubles[TROUBLE_DISK])
+	if (controller->folder && !controller->degraded[TROUBLE_DISK])
 		store_tidy(controller->folder, &controller->history);
 	malloc_trim(0);
 	controller->untidy = false;
@@ -74,7 +74,7 @@ static void on_signal(evutil_socket_t number, short what, void *data)
 		controller_stop(controller, number != SIGUSR2);
 }
 
-/* Whether measures have ended, or the disk lacks the state. */
+/* Whether runtime entries have ended, or the disk lacks the state. */
 static bool is_stale(const struct controller *controller)
 {
 	const struct state *now = &controller->history.states[STATE_NOW];
@@ -82,7 +82,7 @@ static bool is_stale(const struct controller *controller)
 
 	state_assign(&pruned, now);
 	state_prune(&pruned, boot_ns());
-	return !state_same(now, &pruned) || controller->troubles[TROUBLE_DISK];
+	return !state_same(now, &pruned) || controller->degraded[TROUBLE_DISK];
 }
 
 /* After a reboot only UTC tells how old the files are, so a step has them all written again. */
@@ -94,7 +94,7 @@ static void follow_clock(struct controller *controller)
 	if (offset_ns - controller->stored_offset_ns + CLOCK_STEP_NS <= 2 * CLOCK_STEP_NS)
 		return;
 	controller->stored_offset_ns = offset_ns;
-	learnt_outdate(controller);
+	checkpoint_outdate(controller);
 	if (commit_current(controller, &err))
 		log_line("%s", err.text);
 }
@@ -108,13 +108,13 @@ static void on_tick(evutil_socket_t fd, short what, void *data)
 	if (datapath_maintain(controller->datapath, &err))
 		log_line("%s", err.text);
 	/* The loop's timers stand still while the machine sleeps. */
-	if (!controller->troubles[TROUBLE_REVERT])
+	if (!controller->degraded[TROUBLE_REVERT])
 		commit_deadline(controller);
 	follow_clock(controller);
-	learnt_store(controller, true);
+	checkpoint_store(controller, true);
 	metrics_follow(controller);
-	if (boot_ns() >= controller->chores_due_ns) {
-		controller->chores_due_ns = boot_ns() + CHORES_PERIOD_NS;
+	if (boot_ns() >= controller->prune_due_ns) {
+		controller->prune_due_ns = boot_ns() + PRUNE_PERIOD_NS;
 		if (is_stale(controller) && commit_current(controller, &err))
 			log_line("%s", err.text);
 	}
@@ -165,7 +165,7 @@ static int start(struct controller *controller, struct load *load, struct error 
 		return code;
 	controller_tidy(controller);
 	rules = datapath_rule_count(controller->datapath);
-	if (controller->history.states[STATE_NOW].plan->policy.interfaces.count)
+	if (controller->history.states[STATE_NOW].snapshot->policy.interfaces.count)
 		log_line("%senforcing %zu rule%s", controller->detach_at_exit ? "" : "took over; ",
 			 rules, rules == 1 ? "" : "s");
 	else
@@ -193,7 +193,7 @@ static int serve(struct controller *controller, struct load *load, struct error 
 	event_add(events[count++] = event_new(base, -1, EV_PERSIST, on_tick, controller),
 		  &(struct timeval){.tv_sec = 1});
 	events[count++] = controller->deadline = evtimer_new(base, on_deadline, controller);
-	courier_open(controller);
+	replicator_open(controller);
 
 	if (!(code = start(controller, load, err))) {
 		event_add(events[count++] =
@@ -205,12 +205,12 @@ static int serve(struct controller *controller, struct load *load, struct error 
 		queue_close(controller);
 		watch_close(TAKE(controller->watch));
 		follow_clock(controller);
-		learnt_store(controller, false);
+		checkpoint_store(controller, false);
 	}
 	while (count)
 		event_free(events[--count]);
 	metrics_close(TAKE(controller->metrics));
-	courier_close(controller);
+	replicator_close(controller);
 	fleet_close(TAKE(controller->fleet), controller->detach_at_exit);
 	if (controller->detach_at_exit)
 		datapath_remove(controller->pins);
@@ -237,8 +237,8 @@ static void return_memory_eagerly(void)
 
 static void controller_free(struct controller *controller)
 {
-	for (enum trouble trouble = 0; trouble < TROUBLE_COUNT; trouble++)
-		free(controller->troubles[trouble]);
+	for (enum problem problem = 0; problem < TROUBLE_COUNT; problem++)
+		free(controller->degraded[problem]);
 	history_free(&controller->history);
 	free(controller->service.status);
 	free(controller->folder);

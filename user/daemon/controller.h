@@ -13,7 +13,7 @@
 #include "fleet/fleet.h"
 
 /* What can be amiss while the controller goes on. */
-enum trouble {
+enum problem {
 	TROUBLE_FILE,	 /* the policy file or a list was refused */
 	TROUBLE_LOST,	 /* the stored state could not be read */
 	TROUBLE_DISK,	 /* what is in force is not stored */
@@ -26,7 +26,7 @@ enum trouble {
 };
 
 /* When what the kernel has learnt was last stored. */
-struct learnt {
+struct checkpoint {
 	uint64_t bans_version;
 	uint64_t bans_due_ns;
 	uint64_t known_checksum;
@@ -41,12 +41,12 @@ struct controller {
 	char *folder;	  /* of the stored state; NULL for a trial */
 	struct history history;
 	uint64_t stored_offset_ns; /* UTC less the boot clock, in the stored state */
-	uint64_t chores_due_ns;
+	uint64_t prune_due_ns;
 	bool untidy; /* controller_tidy() has work to do */
-	struct learnt learnt;
-	struct courier courier;
+	struct checkpoint checkpoint;
+	struct replicator replicator;
 	struct service service;
-	char *troubles[TROUBLE_COUNT];
+	char *degraded[TROUBLE_COUNT];
 
 	TAILQ_HEAD(, job) jobs; /* changes that wait for the loader, which has the first */
 	struct loader *loader;
@@ -67,14 +67,14 @@ struct controller {
 
 /*
  * Runs until a signal or `detach` ends it. Takes `first`, a reload: with a path it is of that file,
- * and with a plan instead it is a trial.
+ * and with a snapshot instead it is a trial.
  */
 int controller_run(const char *instance, struct change *first, struct error *err);
 
 void controller_stop(struct controller *controller, bool detach);
 
 /* Sets or, with NULL, clears a reason to be degraded. Logs it if it is news. */
-void controller_trouble(struct controller *controller, enum trouble trouble, const char *text);
+void controller_trouble(struct controller *controller, enum problem problem, const char *text);
 
 /* Adds every reason to be degraded. Returns the "fleet" of a status, which the caller owns. */
 json_t *controller_health(const struct controller *controller, string_list *degraded);
@@ -113,8 +113,8 @@ int commit_rehearse(struct controller *controller, const struct change *change, 
 		    struct error *err);
 
 /* Enforces and stores what enact() has made of a copy of the history; or else changes nothing. */
-int commit_decrees(struct controller *controller, struct history *next, bool is_guarded,
-		   struct error *err);
+int commit_replicated(struct controller *controller, struct history *next, bool is_guarded,
+		      struct error *err);
 
 /* Enforces and stores the state as it stands, less what has ended. */
 int commit_current(struct controller *controller, struct error *err);
@@ -123,10 +123,10 @@ int commit_current(struct controller *controller, struct error *err);
 void commit_deadline(struct controller *controller);
 
 /* learnt.c: carries earned bans, known sources and fleet shares across a reboot. */
-void learnt_open_fleet(struct controller *controller);
-void learnt_restore_known(struct controller *controller);
-void learnt_restore_bans(struct controller *controller);
-/* Has the next learnt_store() write bans and known sources, changed or not. */
-void learnt_outdate(struct controller *controller);
-void learnt_store_bans(struct controller *controller);
-void learnt_store(struct controller *controller, bool only_if_due);
+void checkpoint_open_fleet(struct controller *controller);
+void checkpoint_restore_known(struct controller *controller);
+void checkpoint_restore_bans(struct controller *controller);
+/* Has the next checkpoint_store() write bans and known sources, changed or not. */
+void checkpoint_outdate(struct controller *controller);
+void checkpoint_store_bans(struct controller *controller);
+void checkpoint_store(struct controller *controller, bool only_if_due);

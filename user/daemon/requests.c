@@ -45,7 +45,7 @@ static void handle_explain(struct controller *controller, struct client *client,
 
 static void handle_show(struct controller *controller, struct client *client, const json_t *request)
 {
-	const struct policy *policy = &controller->history.states[STATE_NOW].plan->policy;
+	const struct policy *policy = &controller->history.states[STATE_NOW].snapshot->policy;
 	AUTO_FREE char *yaml = NULL;
 
 	if (json_is_true(json_object_get(request, "json"))) {
@@ -61,7 +61,7 @@ static void handle_bans(struct controller *controller, struct client *client, co
 	const struct state *now = &controller->history.states[STATE_NOW];
 
 	(void)request;
-	client_answer(client, report_bans(&now->measures->orders, controller->datapath, NULL));
+	client_answer(client, report_bans(&now->runtime->entries, controller->datapath, NULL));
 }
 
 static void handle_top(struct controller *controller, struct client *client, const json_t *request)
@@ -121,7 +121,7 @@ void requests_handle(void *context, struct client *client, const json_t *request
 	if (code)
 		client_fail(client, &err);
 	else if (change.fleet)
-		courier_submit(controller, &change, client);
+		replicator_submit(controller, &change, client);
 	else
 		queue_submit(controller, &change, client);
 }

@@ -23,7 +23,7 @@ static bool is_attached(const struct controller *controller)
 /* Returns 0 or -ENOENT unless there is a state that cannot be used. */
 static int recall(struct controller *controller, struct error *err)
 {
-	struct stamp now = stamp_now();
+	struct clock_anchor now = anchor_now();
 	int code = controller->folder
 			   ? store_read_history(controller->folder, &now, &controller->history, err)
 			   : -ENOENT;
@@ -42,9 +42,9 @@ static int open_datapath(struct controller *controller, struct error *err)
 	controller->detach_at_exit = !datapath_is_attached(controller->pins);
 	if ((code = datapath_open(controller->pins, &controller->datapath, err)))
 		return code;
-	learnt_restore_known(controller);
-	learnt_restore_bans(controller);
-	learnt_open_fleet(controller);
+	checkpoint_restore_known(controller);
+	checkpoint_restore_bans(controller);
+	checkpoint_open_fleet(controller);
 	return 0;
 }
 

@@ -37,7 +37,7 @@ static char *describe(const struct controller *controller)
 	json_decref(controller_health(controller, &amiss));
 	if (amiss.count)
 		return memory_format("degraded: %s", amiss.items[0]);
-	if (!controller->history.states[STATE_NOW].plan->policy.interfaces.count)
+	if (!controller->history.states[STATE_NOW].snapshot->policy.interfaces.count)
 		return memory_format("nothing to limit");
 	return memory_format("enforcing %zu rule%s", rules, rules == 1 ? "" : "s");
 }

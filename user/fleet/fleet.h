@@ -31,4 +31,4 @@ struct redis *fleet_redis(const struct fleet *fleet);
 json_t *fleet_remember(const struct fleet *fleet);
 
 /* The "fleet" of `status`: null with no Redis. Adds the reasons to be degraded to `troubles`. */
-json_t *fleet_report(const struct fleet *fleet, string_list *troubles);
+json_t *fleet_report(const struct fleet *fleet, string_list *degraded);

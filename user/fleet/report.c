@@ -51,18 +51,18 @@ static json_t *list_members(const json_t *members)
 	return list;
 }
 
-static void add_troubles(const struct fleet *fleet, const json_t *redis, string_list *troubles)
+static void add_degraded(const struct fleet *fleet, const json_t *redis, string_list *degraded)
 {
 	const char *failure = json_string_value(json_object_get(redis, "failure"));
 
 	if (fleet->failure.text[0])
-		*vector_add(troubles) = memory_format(
+		*vector_add(degraded) = memory_format(
 			"out of step with the fleet, through Redis: %s%s", failure,
 			fleet->leases.count ? "; until that is mended, this host adds at most its "
 					      "on-outage share to each fleet limit"
 					    : "");
 	if (fleet->has_namesake)
-		*vector_add(troubles) =
+		*vector_add(degraded) =
 			memory_format("another host in the fleet is named %s too; each has its own "
 				      "share, and redis.host-name tells them apart",
 				      fleet->name);
@@ -70,12 +70,12 @@ static void add_troubles(const struct fleet *fleet, const json_t *redis, string_
 		const struct lease *lease = &fleet->leases.items[i];
 
 		if (lease->disagreement)
-			*vector_add(troubles) = memory_format("hosts disagree about rule %s: %s",
+			*vector_add(degraded) = memory_format("hosts disagree about rule %s: %s",
 							      lease->name, lease->disagreement);
 	}
 }
 
-json_t *fleet_report(const struct fleet *fleet, string_list *troubles)
+json_t *fleet_report(const struct fleet *fleet, string_list *degraded)
 {
 	json_t *redis, *rules;
 
@@ -83,7 +83,7 @@ json_t *fleet_report(const struct fleet *fleet, string_list *troubles)
 		return json_null();
 	redis = describe_redis(fleet);
 	rules = json_array();
-	add_troubles(fleet, redis, troubles);
+	add_degraded(fleet, redis, degraded);
 	for (size_t i = 0; i < fleet->leases.count; i++)
 		json_array_append_new(
 			rules, lease_describe(&fleet->leases.items[i], fleet->failure.text[0]));

@@ -94,7 +94,7 @@ int policy_add(struct policy *policy, const struct edit *edit, struct error *err
 			  document_add(&in.document, NODE_TEXT, edit->rule));
 	if (read_arguments(&in, in.mapping) || policy_read_rule(policy, in.mapping, &in.fault) ||
 	    policy_check_scope(policy, &policy->rules.items[count], &in.fault.error) ||
-	    tied_check_interfaces(policy, NULL, &in.fault.error)) {
+	    check_named_interfaces(policy, NULL, &in.fault.error)) {
 		if (policy->rules.count > count)
 			rule_free(&policy->rules.items[--policy->rules.count]);
 		return refuse(&in, err);
@@ -129,7 +129,7 @@ static int finish(struct editing *in, const struct policy *policy, struct rule *
 
 	if (rule_read(&in->rule, in->mapping, &in->fault) ||
 	    policy_check_scope(policy, &in->rule, &in->fault.error) ||
-	    tied_check_interfaces(policy, &in->rule, &in->fault.error))
+	    check_named_interfaces(policy, &in->rule, &in->fault.error))
 		return refuse(in, err);
 	*rule = in->rule;
 	in->rule = old;

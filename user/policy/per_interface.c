@@ -14,7 +14,7 @@
 struct written_tie {
 	uint64_t given;
 	string_list file;
-	struct tied_list list;
+	struct interface_files list;
 };
 
 static const struct key keys[] = {
@@ -31,10 +31,11 @@ static void written_tie_free(struct written_tie *tie)
 	keys_clear(&tie_keys, tie);
 }
 
-static struct tied_list *find_tied(const struct policy *policy, const string_list *interfaces)
+static struct interface_files *find_interface_list(const struct policy *policy,
+						   const string_list *interfaces)
 {
-	for (size_t i = 0; i < policy->tied_deny_files.count; i++) {
-		struct tied_list *list = &policy->tied_deny_files.items[i];
+	for (size_t i = 0; i < policy->interface_deny_files.count; i++) {
+		struct interface_files *list = &policy->interface_deny_files.items[i];
 
 		if (list->interfaces.count == interfaces->count &&
 		    strings_have_all(&list->interfaces, interfaces))
@@ -43,7 +44,7 @@ static struct tied_list *find_tied(const struct policy *policy, const string_lis
 	return NULL;
 }
 
-static int add_paths(struct tied_list *list, const string_list *paths, struct error *err)
+static int add_paths(struct interface_files *list, const string_list *paths, struct error *err)
 {
 	for (size_t i = 0; i < paths->count; i++)
 		if (strings_add_new(&list->paths, paths->items[i], POLICY_MAX_FILES, err))
@@ -57,7 +58,7 @@ static int parse_tie(void *owner, const struct node *mapping, struct fault *faul
 	CLEANUP(written_tie_free) struct written_tie tie = {0};
 	struct policy *policy = owner;
 	struct key_lines lines;
-	struct tied_list *list;
+	struct interface_files *list;
 
 	if (keys_read(&tie_keys, &tie, mapping, &lines, fault))
 		return -EINVAL;
@@ -65,14 +66,14 @@ static int parse_tie(void *owner, const struct node *mapping, struct fault *faul
 		return fault_set(
 			fault, mapping->line,
 			"an item is a path, or has both keys of {file: PATH, interface: NAME}");
-	list = find_tied(policy, &tie.list.interfaces);
-	if (!list && policy->tied_deny_files.count == POLICY_MAX_TIED_LISTS)
+	list = find_interface_list(policy, &tie.list.interfaces);
+	if (!list && policy->interface_deny_files.count == POLICY_MAX_INTERFACE_LISTS)
 		return fault_set(fault, mapping->line,
 				 "files are tied to more than the limit of %d sets of interfaces",
-				 POLICY_MAX_TIED_LISTS);
+				 POLICY_MAX_INTERFACE_LISTS);
 	if (!list) {
-		list = vector_add(&policy->tied_deny_files);
-		*list = (struct tied_list){.interfaces = strings_copy(&tie.list.interfaces)};
+		list = vector_add(&policy->interface_deny_files);
+		*list = (struct interface_files){.interfaces = strings_copy(&tie.list.interfaces)};
 	}
 	fault->line = mapping->line;
 	return add_paths(list, &tie.file, &fault->error)
@@ -89,8 +90,8 @@ static json_t *format_deny_files(const struct key *key, const void *owner)
 	const struct policy *policy = owner;
 	json_t *items = value_paths.format(key, owner);
 
-	for (size_t i = 0; i < policy->tied_deny_files.count; i++) {
-		struct written_tie tie = {.list = policy->tied_deny_files.items[i]};
+	for (size_t i = 0; i < policy->interface_deny_files.count; i++) {
+		struct written_tie tie = {.list = policy->interface_deny_files.items[i]};
 
 		items = items ? items : json_array();
 		json_array_append_new(items, keys_to_json(&tie_keys, &tie, KEYS_DEFAULTED));
@@ -103,15 +104,15 @@ static void clear_deny_files(const struct key *key, void *owner)
 	struct policy *policy = owner;
 
 	value_paths.clear(key, owner);
-	while (policy->tied_deny_files.count) {
-		struct tied_list *list =
-			&policy->tied_deny_files.items[--policy->tied_deny_files.count];
+	while (policy->interface_deny_files.count) {
+		struct interface_files *list =
+			&policy->interface_deny_files.items[--policy->interface_deny_files.count];
 
 		strings_free(&list->paths);
 		strings_free(&list->interfaces);
 	}
-	free(TAKE(policy->tied_deny_files.items));
-	policy->tied_deny_files.room = 0;
+	free(TAKE(policy->interface_deny_files.items));
+	policy->interface_deny_files.room = 0;
 }
 
 const struct value_type value_deny_files = {
@@ -122,14 +123,14 @@ const struct value_type value_deny_files = {
 	.is_path = true,
 };
 
-void tied_lists_unshare(struct policy *policy)
+void interface_lists_unshare(struct policy *policy)
 {
-	vector_unshare(&policy->tied_deny_files);
-	for (size_t i = 0; i < policy->tied_deny_files.count; i++) {
-		struct tied_list *list = &policy->tied_deny_files.items[i];
+	vector_unshare(&policy->interface_deny_files);
+	for (size_t i = 0; i < policy->interface_deny_files.count; i++) {
+		struct interface_files *list = &policy->interface_deny_files.items[i];
 
-		*list = (struct tied_list){strings_copy(&list->paths),
-					   strings_copy(&list->interfaces)};
+		*list = (struct interface_files){strings_copy(&list->paths),
+						 strings_copy(&list->interfaces)};
 	}
 }
 
@@ -163,13 +164,14 @@ static int check_names(const struct policy *policy, const string_list *names, st
 	return 0;
 }
 
-int tied_check_interfaces(const struct policy *policy, const struct rule *changed,
-			  struct error *err)
+int check_named_interfaces(const struct policy *policy, const struct rule *changed,
+			   struct error *err)
 {
 	CLEANUP(strings_free) string_list seen = {0};
 
-	for (size_t i = 0; i < policy->tied_deny_files.count; i++)
-		if (check_names(policy, &policy->tied_deny_files.items[i].interfaces, &seen, err))
+	for (size_t i = 0; i < policy->interface_deny_files.count; i++)
+		if (check_names(policy, &policy->interface_deny_files.items[i].interfaces, &seen,
+				err))
 			return error_wrap(err, -EINVAL, "deny-files");
 	for (size_t i = 0; i < policy->rules.count; i++) {
 		const struct rule *rule = &policy->rules.items[i];

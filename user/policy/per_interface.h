@@ -3,11 +3,11 @@
 
 #include "policy/keys/keys.h"
 
-/* policy.deny_files, and policy.tied_deny_files from the items that are mappings. */
+/* policy.deny_files, and policy.interface_deny_files from the items that are mappings. */
 extern const struct value_type value_deny_files;
 
-void tied_lists_unshare(struct policy *policy);
+void interface_lists_unshare(struct policy *policy);
 
 /* `changed`, which may be NULL, stands in for the policy's rule of the same name. */
-int tied_check_interfaces(const struct policy *policy, const struct rule *changed,
-			  struct error *err);
+int check_named_interfaces(const struct policy *policy, const struct rule *changed,
+			   struct error *err);

@@ -36,7 +36,7 @@ static int read_policy(struct policy *policy, const struct node *root, struct fa
 		policy_free(policy);
 		return -EINVAL;
 	}
-	if (!tied_check_interfaces(policy, NULL, &fault->error))
+	if (!check_named_interfaces(policy, NULL, &fault->error))
 		return 0;
 	fault->line = keys_line(&policy_keys, &lines, "interfaces");
 	policy_free(policy);
@@ -119,7 +119,7 @@ struct policy policy_copy(const struct policy *policy)
 	copy.allow_files = strings_copy(&policy->allow_files);
 	copy.deny_files = strings_copy(&policy->deny_files);
 	copy.redis = redis_settings_copy(policy->redis);
-	tied_lists_unshare(&copy);
+	interface_lists_unshare(&copy);
 	vector_unshare(&copy.allow);
 	vector_unshare(&copy.deny);
 	vector_unshare(&copy.rules);

@@ -143,11 +143,11 @@ struct payload {
 	uint8_t bytes[PAYLOAD_MAX_BYTES];
 };
 
-#define POLICY_MAX_TIED_LISTS	    16
+#define POLICY_MAX_INTERFACE_LISTS  16
 #define POLICY_MAX_NAMED_INTERFACES 256 /* in rules and tied lists together */
 
 /* Deny files that hold only on some interfaces. */
-struct tied_list {
+struct interface_files {
 	string_list paths;
 	string_list interfaces;
 };
@@ -244,7 +244,7 @@ struct policy {
 	prefix_list deny;
 	string_list allow_files; /* absolute paths */
 	string_list deny_files;
-	VECTOR(struct tied_list) tied_deny_files;
+	VECTOR(struct interface_files) interface_deny_files;
 	uint32_t max_flows;
 	uint64_t known_for_ns;
 	struct rate challenge_rate;

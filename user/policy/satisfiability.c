@@ -62,18 +62,18 @@ static int check_not_connections(const struct rule *rule, struct error *err)
 			 "packets; remove this key");
 }
 
-int reach_check_port(const struct rule *rule, struct error *err)
+int satisfiable_port(const struct rule *rule, struct error *err)
 {
 	return rule->ports.count ? check_protos(rule, proto_has_ports, "has no ports", err) : 0;
 }
 
-int reach_check_source_port(const struct rule *rule, struct error *err)
+int satisfiable_source_port(const struct rule *rule, struct error *err)
 {
 	return rule->source_ports.count ? check_protos(rule, proto_has_ports, "has no ports", err)
 					: 0;
 }
 
-int reach_check_except_proto(const struct rule *rule, struct error *err)
+int satisfiable_except_proto(const struct rule *rule, struct error *err)
 {
 	for (size_t i = 0; i < rule->protos.count; i++)
 		if (rule_lists_proto(rule, rule->protos.items[i].first))
@@ -81,7 +81,7 @@ int reach_check_except_proto(const struct rule *rule, struct error *err)
 	return rule->protos.count ? error_set(err, -EINVAL, "it covers all of proto" NEVER) : 0;
 }
 
-int reach_check_some_proto(const struct rule *rule, struct error *err)
+int satisfiable_some_proto(const struct rule *rule, struct error *err)
 {
 	for (unsigned int proto = 0; proto < PROTO_COUNT; proto++)
 		if (rule_takes_proto(rule, proto))
@@ -90,7 +90,7 @@ int reach_check_some_proto(const struct rule *rule, struct error *err)
 }
 
 /* Each item of `port` must be of some use, and so must each of `proto`. */
-int reach_check_port_protos(const struct rule *rule, struct error *err)
+int satisfiable_port_protos(const struct rule *rule, struct error *err)
 {
 	for (size_t i = 0; i < rule->ports.count; i++) {
 		unsigned int proto = rule->ports.items[i].proto;
@@ -140,7 +140,7 @@ static bool has_port_left(const struct rule *rule, unsigned int proto)
 	return false;
 }
 
-int reach_check_except_port(const struct rule *rule, struct error *err)
+int satisfiable_except_port(const struct rule *rule, struct error *err)
 {
 	bool is_covered = false;
 
@@ -167,7 +167,7 @@ static int check_tcp_only(const struct rule *rule, struct error *err)
 			 rule->payload.size ? "payload is for udp" : "icmp-type is for ICMP");
 }
 
-int reach_check_tcp_flags(const struct rule *rule, struct error *err)
+int satisfiable_tcp_flags(const struct rule *rule, struct error *err)
 {
 	const struct word *words = keys_find(&rule_keys, "tcp-flags")->words;
 	unsigned int set = rule->tcp_flags & UINT8_MAX,
@@ -184,12 +184,12 @@ int reach_check_tcp_flags(const struct rule *rule, struct error *err)
 	return check_tcp_only(rule, err);
 }
 
-int reach_check_tcp_window(const struct rule *rule, struct error *err)
+int satisfiable_tcp_window(const struct rule *rule, struct error *err)
 {
 	return rule->tcp_windows.count ? check_tcp_only(rule, err) : 0;
 }
 
-int reach_check_handshake(const struct rule *rule, struct error *err)
+int satisfiable_handshake(const struct rule *rule, struct error *err)
 {
 	const unsigned int never = TH_SYN | TH_RST | TH_ACK << TCP_FLAGS_CLEAR_SHIFT;
 
@@ -206,12 +206,12 @@ int reach_check_handshake(const struct rule *rule, struct error *err)
 	return check_tcp_only(rule, err);
 }
 
-int reach_check_ttl(const struct rule *rule, struct error *err)
+int satisfiable_ttl(const struct rule *rule, struct error *err)
 {
 	return rule->ttls.count ? check_not_connections(rule, err) : 0;
 }
 
-int reach_check_syn(const struct rule *rule, struct error *err)
+int satisfiable_syn(const struct rule *rule, struct error *err)
 {
 	if (!rule->syn || rule_lists_proto(rule, IPPROTO_TCP))
 		return 0;
@@ -241,7 +241,7 @@ static unsigned int families_in_common(const struct rule *rule)
 	return families_of(&sources) & families_of(&rule->to);
 }
 
-int reach_check_to(const struct rule *rule, struct error *err)
+int satisfiable_to(const struct rule *rule, struct error *err)
 {
 	if (families_in_common(rule))
 		return 0;
@@ -306,7 +306,7 @@ static unsigned int families_left(const struct rule *rule)
 	return families & families_in_common(rule);
 }
 
-int reach_check_except(const struct rule *rule, struct error *err)
+int satisfiable_except(const struct rule *rule, struct error *err)
 {
 	bool inbound = rule->direction == RULE_IN;
 
@@ -318,7 +318,7 @@ int reach_check_except(const struct rule *rule, struct error *err)
 	return error_set(err, -EINVAL, "it covers all addresses" NEVER);
 }
 
-int reach_check_except_files(const struct rule *rule, struct error *err)
+int satisfiable_except_files(const struct rule *rule, struct error *err)
 {
 	if (!rule->from_files.count || (rule->direction == RULE_IN && rule->from.count) ||
 	    !strings_have_all(&rule->except_files, &rule->from_files))
@@ -339,7 +339,7 @@ static unsigned int families_of_types(const struct rule *rule)
 			   (rule_lists_proto(rule, IPPROTO_ICMPV6) ? IPV6 : 0));
 }
 
-int reach_check_icmp_type(const struct rule *rule, struct error *err)
+int satisfiable_icmp_type(const struct rule *rule, struct error *err)
 {
 	bool is_ipv4;
 
@@ -361,7 +361,7 @@ int reach_check_icmp_type(const struct rule *rule, struct error *err)
 			 is_ipv4 ? "IPv4" : "IPv6");
 }
 
-int reach_check_payload(const struct rule *rule, struct error *err)
+int satisfiable_payload(const struct rule *rule, struct error *err)
 {
 	if (!rule->payload.size)
 		return 0;
@@ -371,7 +371,7 @@ int reach_check_payload(const struct rule *rule, struct error *err)
 	return rule->syn ? error_set(err, -EINVAL, "it is for udp, and syn is for tcp" NEVER) : 0;
 }
 
-int reach_check_fragment(const struct rule *rule, struct error *err)
+int satisfiable_fragment(const struct rule *rule, struct error *err)
 {
 	return rule->fragment == FRAGMENT_ANY ? 0 : check_not_connections(rule, err);
 }
@@ -404,7 +404,7 @@ static unsigned int least_body_bytes(const struct rule *rule)
 	return least;
 }
 
-int reach_check_length(const struct rule *rule, struct error *err)
+int satisfiable_length(const struct rule *rule, struct error *err)
 {
 	unsigned int least = least_body_bytes(rule);
 

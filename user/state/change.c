@@ -6,15 +6,15 @@
 
 static int edit_rules(const struct change *change, struct state *state, struct error *err)
 {
-	CLEANUP(policy_free) struct policy policy = policy_copy(&state->plan->policy);
+	CLEANUP(policy_free) struct policy policy = policy_copy(&state->snapshot->policy);
 	struct edit edit = {change->rule, &change->arguments, change->folder, change->source.items};
-	struct plan *plan;
+	struct snapshot *snapshot;
 	int code = change->kind == CHANGE_ADD	? policy_add(&policy, &edit, err)
 		   : change->kind == CHANGE_SET ? policy_set(&policy, &edit, err)
 						: policy_unset(&policy, &edit, err);
 
-	if (!code && !(code = plan_make(&policy, state->plan, &plan, err)))
-		state_set_plan(state, plan);
+	if (!code && !(code = snapshot_make(&policy, state->snapshot, &snapshot, err)))
+		state_set_snapshot(state, snapshot);
 	return code;
 }
 
@@ -53,29 +53,29 @@ bool change_is_removal(const struct change *change)
 	       kind == CHANGE_RESUME || kind == CHANGE_UNDO;
 }
 
-static int edit_orders(const struct change *change, struct state *state, uint64_t now_ns,
-		       struct error *err)
+static int edit_entries(const struct change *change, struct state *state, uint64_t now_ns,
+			struct error *err)
 {
 	CLEANUP(runtime_entries_free)
-	struct runtime_entries orders = runtime_entries_copy(&state->measures->orders);
+	struct runtime_entries entries = runtime_entries_copy(&state->runtime->entries);
 	enum change_kind kind = change->kind;
 	uint64_t until_ns = change->for_ns ? now_ns + change->for_ns : FOREVER_NS;
 	int code = 0;
 
-	if (change->rule && !policy_need_rule(&state->plan->policy, change->rule, err))
+	if (change->rule && !policy_need_rule(&state->snapshot->policy, change->rule, err))
 		return -EINVAL;
 	if (change_is_removal(change))
 		until_ns = 0;
 	if (kind == CHANGE_BAN || kind == CHANGE_UNBAN)
-		code = set_terms(&orders.bans, &change->prefixes, until_ns, err);
+		code = set_terms(&entries.bans, &change->prefixes, until_ns, err);
 	else if (kind == CHANGE_ALLOW || kind == CHANGE_UNALLOW)
-		code = set_terms(&orders.allows, &change->prefixes, until_ns, err);
+		code = set_terms(&entries.allows, &change->prefixes, until_ns, err);
 	else if (kind == CHANGE_RESUME && !change->rule)
-		orders.pauses.count = 0;
+		entries.pauses.count = 0;
 	else
-		pause_set(&orders, change->rule ? change->rule : "", until_ns);
+		pause_set(&entries, change->rule ? change->rule : "", until_ns);
 	if (!code)
-		state_set_orders(state, &orders);
+		state_set_entries(state, &entries);
 	return code;
 }
 
@@ -86,11 +86,11 @@ int change_apply(const struct change *change, struct state *state, uint64_t now_
 
 	state_prune(state, now_ns);
 	if (change->kind == CHANGE_APPLY)
-		state_set_plan(state, plan_hold(change->plan));
+		state_set_snapshot(state, snapshot_hold(change->snapshot));
 	else if (change->kind < CHANGE_APPLY)
 		code = edit_rules(change, state, err);
 	else
-		code = edit_orders(change, state, now_ns, err);
+		code = edit_entries(change, state, now_ns, err);
 	state_prune(state, now_ns);
 	return code;
 }
@@ -98,7 +98,7 @@ int change_apply(const struct change *change, struct state *state, uint64_t now_
 int change_check(const struct change *change, const struct state *state, uint64_t now_ns,
 		 struct error *err)
 {
-	const timed_prefix_list *allows = &state->measures->orders.allows;
+	const timed_prefix_list *allows = &state->runtime->entries.allows;
 
 	for (size_t i = 0; change->kind == CHANGE_UNALLOW && i < change->prefixes.count; i++) {
 		const struct prefix *prefix = &change->prefixes.items[i];
@@ -110,7 +110,7 @@ int change_check(const struct change *change, const struct state *state, uint64_
 			return error_set(err, -EINVAL, "%s is allowed only as part of %s",
 					 prefix_format(prefix).text,
 					 prefix_format(&entry->prefix).text);
-		if (prefixes_covering(&state->plan->policy.allow, prefix))
+		if (prefixes_covering(&state->snapshot->policy.allow, prefix))
 			return error_set(
 				err, -EINVAL,
 				"%s is allowed by the policy; take it out there, and apply that",

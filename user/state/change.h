@@ -47,9 +47,9 @@ struct change {
 	const char *path;
 	const char *text; /* NULL to read the path */
 	size_t text_bytes;
-	bool is_own_file;  /* the one that the controller was started with */
-	struct plan *plan; /* what the text says; the loader fills in this and `lists` */
-	list_set lists;	   /* loaded */
+	bool is_own_file;	   /* the one that the controller was started with */
+	struct snapshot *snapshot; /* what the text says; the loader fills in this and `lists` */
+	list_set lists;		   /* loaded */
 };
 
 /* -ENOENT, with `err` untouched, if the command is not a change. change_free() follows anyhow. */

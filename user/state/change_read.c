@@ -186,7 +186,7 @@ void change_free(struct change *change)
 	free(change->source.items);
 	free(change->prefixes.items);
 
-	plan_release(&change->plan);
+	snapshot_release(&change->snapshot);
 	lists_free(&change->lists);
 	*change = (struct change){0};
 }

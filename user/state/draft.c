@@ -10,11 +10,11 @@
 struct draft draft_start(struct state *state)
 {
 	return (struct draft){.state = state,
-			      .policy = policy_copy(&state->plan->policy),
-			      .orders = runtime_entries_copy(&state->measures->orders)};
+			      .policy = policy_copy(&state->snapshot->policy),
+			      .entries = runtime_entries_copy(&state->runtime->entries)};
 }
 
-/* An `add` of a rule that is there already. Its overrides are other subjects, and stay. */
+/* An `add` of a rule that is there already. Its overrides are other log keys, and stay. */
 static int replace_keys(struct policy *policy, const struct rule *rule, struct edit edit,
 			struct error *err)
 {
@@ -124,16 +124,16 @@ int draft_apply(struct draft *draft, const struct change *change, uint64_t until
 {
 	if (change_is_removal(change))
 		until_ns = 0;
-	switch (subject_kind(change)) {
-	case SUBJECT_BAN:
-		return put_term(&draft->orders.bans, change->prefixes.items, until_ns, err);
-	case SUBJECT_ALLOW:
-		return put_term(&draft->orders.allows, change->prefixes.items, until_ns, err);
-	case SUBJECT_PAUSE:
+	switch (log_key_kind(change)) {
+	case LOG_KEY_BAN:
+		return put_term(&draft->entries.bans, change->prefixes.items, until_ns, err);
+	case LOG_KEY_ALLOW:
+		return put_term(&draft->entries.allows, change->prefixes.items, until_ns, err);
+	case LOG_KEY_PAUSE:
 		if (until_ns && change->rule &&
 		    !policy_need_rule(&draft->policy, change->rule, err))
 			return -ENOENT;
-		pause_set(&draft->orders, change->rule ? change->rule : "", until_ns);
+		pause_set(&draft->entries, change->rule ? change->rule : "", until_ns);
 		return 0;
 	default:
 		return put_in_policy(draft, change, err);
@@ -143,15 +143,15 @@ int draft_apply(struct draft *draft, const struct change *change, uint64_t until
 int draft_finish(struct draft *draft, uint64_t now_ns, struct error *err)
 {
 	struct state *state = draft->state;
-	struct plan *plan;
+	struct snapshot *snapshot;
 	int code;
 
 	if (draft->policy_changed) {
-		if ((code = plan_make(&draft->policy, state->plan, &plan, err)))
+		if ((code = snapshot_make(&draft->policy, state->snapshot, &snapshot, err)))
 			return code;
-		state_set_plan(state, plan);
+		state_set_snapshot(state, snapshot);
 	}
-	state_set_orders(state, &draft->orders);
+	state_set_entries(state, &draft->entries);
 	state_prune(state, now_ns);
 	return 0;
 }
@@ -159,5 +159,5 @@ int draft_finish(struct draft *draft, uint64_t now_ns, struct error *err)
 void draft_free(struct draft *draft)
 {
 	policy_free(&draft->policy);
-	runtime_entries_free(&draft->orders);
+	runtime_entries_free(&draft->entries);
 }

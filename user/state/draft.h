@@ -1,6 +1,6 @@
 /*
- * A state on its way through many decrees. Each makes its subject what it says, whatever that was,
- * so to remove what is not there is no error. Needs no kernel, file or clock.
+ * A state on its way through many replicated changes. Each makes its log key what it says, whatever
+ * that was, so to remove what is not there is no error. Needs no kernel, file or clock.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 struct draft {
 	struct state *state;
 	struct policy policy;
-	struct runtime_entries orders;
+	struct runtime_entries entries;
 	bool policy_changed;
 };
 

@@ -7,12 +7,12 @@
 
 static const struct list *deny_list(const struct state *state)
 {
-	return lists_find(&state->plan->lists, &state->plan->policy.deny_files);
+	return lists_find(&state->snapshot->lists, &state->snapshot->policy.deny_files);
 }
 
 static const struct list *allow_list(const struct state *state)
 {
-	return lists_find(&state->plan->lists, &state->plan->policy.allow_files);
+	return lists_find(&state->snapshot->lists, &state->snapshot->policy.allow_files);
 }
 
 static bool same_contents(const struct list *a, const struct list *b)
@@ -39,8 +39,8 @@ static bool overlap(const struct prefix *a, const struct prefix *b)
 static bool is_allowed_by_name(const struct guard *guard, const struct state *state,
 			       const struct prefix *prefix)
 {
-	const timed_prefix_list *live = &state->measures->orders.allows;
-	const prefix_list *written = &state->plan->policy.allow;
+	const timed_prefix_list *live = &state->runtime->entries.allows;
+	const prefix_list *written = &state->snapshot->policy.allow;
 
 	for (size_t i = 0; i < written->count; i++)
 		if (overlap(&written->items[i], prefix))
@@ -81,19 +81,22 @@ static const char *newly_in_file(const struct guard *guard, const struct prefix 
 }
 
 /* NULL unless the state's tied list of this index is for the interface. */
-static const struct list *tied_list(const struct state *state, size_t index, const char *interface)
+static const struct list *interface_files(const struct state *state, size_t index,
+					  const char *interface)
 {
-	const struct tied_list *tied = &state->plan->policy.tied_deny_files.items[index];
+	const struct interface_files *scoped =
+		&state->snapshot->policy.interface_deny_files.items[index];
 
-	return strings_have(&tied->interfaces, interface)
-		       ? lists_find(&state->plan->lists, &tied->paths)
+	return strings_have(&scoped->interfaces, interface)
+		       ? lists_find(&state->snapshot->lists, &scoped->paths)
 		       : NULL;
 }
 
-static bool was_tied(const struct guard *guard, const char *interface, const struct list *list)
+static bool was_on_interface(const struct guard *guard, const char *interface,
+			     const struct list *list)
 {
-	for (size_t i = 0; i < guard->before->plan->policy.tied_deny_files.count; i++)
-		if (same_contents(tied_list(guard->before, i, interface), list))
+	for (size_t i = 0; i < guard->before->snapshot->policy.interface_deny_files.count; i++)
+		if (same_contents(interface_files(guard->before, i, interface), list))
 			return true;
 	return false;
 }
@@ -101,21 +104,21 @@ static bool was_tied(const struct guard *guard, const char *interface, const str
 static bool was_covered(const struct guard *guard, const char *interface,
 			const struct prefix *prefix)
 {
-	for (size_t i = 0; i < guard->before->plan->policy.tied_deny_files.count; i++)
-		if (file_covering(guard, tied_list(guard->before, i, interface), prefix))
+	for (size_t i = 0; i < guard->before->snapshot->policy.interface_deny_files.count; i++)
+		if (file_covering(guard, interface_files(guard->before, i, interface), prefix))
 			return true;
 	return file_covering(guard, deny_list(guard->before), prefix);
 }
 
 /* As newly_in_file(), for the files that are tied to one interface. */
-static const char *newly_in_tied_file(const struct guard *guard, const char *interface,
-				      const struct prefix *prefix, bool anew)
+static const char *newly_in_interface_file(const struct guard *guard, const char *interface,
+					   const struct prefix *prefix, bool anew)
 {
-	for (size_t i = 0; i < guard->after->plan->policy.tied_deny_files.count; i++) {
-		const struct list *list = tied_list(guard->after, i, interface);
+	for (size_t i = 0; i < guard->after->snapshot->policy.interface_deny_files.count; i++) {
+		const struct list *list = interface_files(guard->after, i, interface);
 		const char *path;
 
-		if (!list || (!anew && was_tied(guard, interface, list)))
+		if (!list || (!anew && was_on_interface(guard, interface, list)))
 			continue;
 		if ((path = file_covering(guard, list, prefix)))
 			return anew || !was_covered(guard, interface, prefix) ? path : NULL;
@@ -123,7 +126,7 @@ static const char *newly_in_tied_file(const struct guard *guard, const char *int
 	return NULL;
 }
 
-static char *find_tied_cause(const struct guard *guard, const struct prefix *prefix, bool anew)
+static char *find_interface_cause(const struct guard *guard, const struct prefix *prefix, bool anew)
 {
 	for (size_t i = 0; i < guard->links.count; i++) {
 		const struct guard_link *link = &guard->links.items[i];
@@ -131,7 +134,7 @@ static char *find_tied_cause(const struct guard *guard, const struct prefix *pre
 
 		if (prefix == guard->peer && !link->has_peer)
 			continue;
-		if ((path = newly_in_tied_file(guard, link->name, prefix, anew)))
+		if ((path = newly_in_interface_file(guard, link->name, prefix, anew)))
 			return memory_format("on %s, the deny file %s", link->name, path);
 	}
 	return NULL;
@@ -142,19 +145,19 @@ static char *find_cause(const struct guard *guard, const struct prefix *prefix, 
 {
 	const struct state *before = guard->before, *after = guard->after;
 	const struct timed_prefix *old =
-		timed_covering(&before->measures->orders.bans, prefix, guard->now_ns);
+		timed_covering(&before->runtime->entries.bans, prefix, guard->now_ns);
 	const struct timed_prefix *ban =
-		timed_covering(&after->measures->orders.bans, prefix, guard->now_ns);
-	const struct prefix *denied = prefixes_covering(&after->plan->policy.deny, prefix);
+		timed_covering(&after->runtime->entries.bans, prefix, guard->now_ns);
+	const struct prefix *denied = prefixes_covering(&after->snapshot->policy.deny, prefix);
 	const char *path;
 
 	if (ban && (anew || !old || ban->until_ns > old->until_ns))
 		return memory_format("the ban of %s", prefix_format(&ban->prefix).text);
-	if (denied && (anew || !prefixes_covering(&before->plan->policy.deny, prefix)))
+	if (denied && (anew || !prefixes_covering(&before->snapshot->policy.deny, prefix)))
 		return memory_format("denying %s", prefix_format(denied).text);
 	path = newly_in_file(guard, prefix, anew);
 	return path ? memory_format("the deny file %s", path)
-		    : find_tied_cause(guard, prefix, anew);
+		    : find_interface_cause(guard, prefix, anew);
 }
 
 static int check_everyone(const struct guard *guard, enum family family, struct error *err)
@@ -169,7 +172,7 @@ static int check_everyone(const struct guard *guard, enum family family, struct 
 
 static const struct rule *rule_against_session(const struct guard *guard, const struct state *state)
 {
-	const struct policy *policy = &state->plan->policy;
+	const struct policy *policy = &state->snapshot->policy;
 
 	for (size_t i = 0; i < policy->rules.count; i++) {
 		const struct rule *rule = &policy->rules.items[i];
@@ -207,7 +210,7 @@ static int check_subnet(const struct guard *guard, const char *interface,
 	bool anew =
 		loses_allow(guard, subnet) || (!prefixes_covering(&guard->subnets_before, subnet) &&
 					       prefixes_covering(&guard->subnets_after, subnet));
-	const char *path = interface ? newly_in_tied_file(guard, interface, subnet, anew)
+	const char *path = interface ? newly_in_interface_file(guard, interface, subnet, anew)
 				     : newly_in_file(guard, subnet, anew);
 
 	if (path && !is_allowed(guard, guard->after, subnet))

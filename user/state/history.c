@@ -13,7 +13,7 @@ struct history history_copy(const struct history *history)
 {
 	struct history copy = {.deadline_ns = history->deadline_ns,
 			       .undo_deadline_ns = history->undo_deadline_ns,
-			       .ledger = ledger_hold(history->ledger),
+			       .replica = replica_hold(history->replica),
 			       .redis_offset_ms = history->redis_offset_ms};
 
 	for (enum state_id id = 0; id < STATE_COUNT; id++)
@@ -25,7 +25,7 @@ void history_free(struct history *history)
 {
 	for (enum state_id id = 0; id < STATE_COUNT; id++)
 		state_release(&history->states[id]);
-	ledger_release(&history->ledger);
+	replica_release(&history->replica);
 }
 
 bool history_same(const struct history *a, const struct history *b)
@@ -34,12 +34,12 @@ bool history_same(const struct history *a, const struct history *b)
 		if (!state_same(&a->states[id], &b->states[id]))
 			return false;
 	return a->deadline_ns == b->deadline_ns && a->undo_deadline_ns == b->undo_deadline_ns &&
-	       ledger_same(a->ledger, b->ledger);
+	       replica_same(a->replica, b->replica);
 }
 
 bool history_is_pending(const struct history *history)
 {
-	return history->states[STATE_FALLBACK].plan != NULL;
+	return history->states[STATE_FALLBACK].snapshot != NULL;
 }
 
 uint64_t history_redis_ms(const struct history *history, uint64_t now_ns)
@@ -47,22 +47,22 @@ uint64_t history_redis_ms(const struct history *history, uint64_t now_ns)
 	return now_ns / NS_PER_MS + history->redis_offset_ms;
 }
 
-void history_match_ledger(struct history *history)
+void history_match_replica(struct history *history)
 {
-	const struct policy *policy = &history->states[STATE_NOW].plan->policy;
+	const struct policy *policy = &history->states[STATE_NOW].snapshot->policy;
 
-	if (ledger_belongs(history->ledger, policy))
+	if (replica_belongs(history->replica, policy))
 		return;
-	ledger_release(&history->ledger);
+	replica_release(&history->replica);
 	if (policy->redis)
-		history->ledger = ledger_new(policy->redis->prefix);
+		history->replica = replica_new(policy->redis->prefix);
 }
 
 static string_list against_file(const struct state *file, const struct state *state)
 {
-	if (!file->plan || plan_same_policy(file->plan, state->plan))
+	if (!file->snapshot || snapshot_same_policy(file->snapshot, state->snapshot))
 		return (string_list){0};
-	return policy_diff(&file->plan->policy, &state->plan->policy);
+	return policy_diff(&file->snapshot->policy, &state->snapshot->policy);
 }
 
 string_list history_live_changes(const struct history *history)
@@ -88,24 +88,24 @@ static string_list find_undone(const struct history *before, const struct state 
 }
 
 /* Gives `state` the fresh contents of those lists that it shares with `old`. */
-static int refresh_lists(struct state *state, const struct plan *old, const list_set *fresh,
+static int refresh_lists(struct state *state, const struct snapshot *old, const list_set *fresh,
 			 struct error *err)
 {
-	struct policy policy = policy_copy(&state->plan->policy);
-	struct plan *plan;
-	int code = plan_make(&policy, state->plan, &plan, err);
+	struct policy policy = policy_copy(&state->snapshot->policy);
+	struct snapshot *snapshot;
+	int code = snapshot_make(&policy, state->snapshot, &snapshot, err);
 
 	if (code)
 		return code;
 	for (size_t i = 0; i < fresh->count; i++) {
-		const struct list *own = lists_find(&plan->lists, &fresh->items[i].paths);
+		const struct list *own = lists_find(&snapshot->lists, &fresh->items[i].paths);
 		const struct list *shared = lists_find(&old->lists, &fresh->items[i].paths);
 
 		if (own && shared && own->digest == shared->digest)
-			plan_identify_lists(plan,
-					    &(list_set){.items = &fresh->items[i], .count = 1});
+			snapshot_identify_lists(snapshot,
+						&(list_set){.items = &fresh->items[i], .count = 1});
 	}
-	state_set_plan(state, plan);
+	state_set_snapshot(state, snapshot);
 	return 0;
 }
 
@@ -113,20 +113,21 @@ static int refresh_lists(struct state *state, const struct plan *old, const list
 static int reload(struct history *history, const struct history *before,
 		  const struct change *change, uint64_t now_ns, struct error *err)
 {
-	const struct plan *old = before->states[STATE_NOW].plan;
-	const struct plan *file = before->states[STATE_FILE].plan;
-	bool replace = !file || (!plan_same_policy(change->plan, file) &&
-				 !plan_same_policy(change->plan, old));
-	CLEANUP(plan_release) struct plan *plan = NULL;
-	int code = replace ? enact_over_plan(history, change->plan, now_ns, &plan, err) : 0;
+	const struct snapshot *old = before->states[STATE_NOW].snapshot;
+	const struct snapshot *file = before->states[STATE_FILE].snapshot;
+	bool replace = !file || (!snapshot_same_policy(change->snapshot, file) &&
+				 !snapshot_same_policy(change->snapshot, old));
+	CLEANUP(snapshot_release) struct snapshot *snapshot = NULL;
+	int code =
+		replace ? replica_apply_over(history, change->snapshot, now_ns, &snapshot, err) : 0;
 
 	for (enum state_id id = STATE_NOW; !code && id <= STATE_FALLBACK; id++) {
 		struct state *state = &history->states[id];
 
-		if (!state->plan)
+		if (!state->snapshot)
 			continue;
 		if (replace)
-			state_set_plan(state, plan_hold(plan));
+			state_set_snapshot(state, snapshot_hold(snapshot));
 		else
 			code = refresh_lists(state, old, &change->lists, err);
 		state_prune(state, now_ns);
@@ -138,7 +139,7 @@ static int undo(struct history *history, const struct change *change, struct err
 {
 	struct state *states = history->states;
 
-	if (!states[STATE_UNDO].plan)
+	if (!states[STATE_UNDO].snapshot)
 		return error_set(err, -EINVAL, "there is nothing to undo");
 	state_assign(&states[STATE_NOW], &states[STATE_UNDO]);
 	if (!change->confirm_ns) {
@@ -183,14 +184,15 @@ static int edit(struct history *history, const struct change *change, uint64_t n
 		bool *dependent, struct error *err)
 {
 	struct state *states = history->states;
-	CLEANUP(plan_release) struct plan *plan = NULL;
+	CLEANUP(snapshot_release) struct snapshot *snapshot = NULL;
 	struct change laid = *change;
 	struct error ignored;
 	int code;
 
-	if (change->plan && (code = enact_over_plan(history, change->plan, now_ns, &plan, err)))
+	if (change->snapshot &&
+	    (code = replica_apply_over(history, change->snapshot, now_ns, &snapshot, err)))
 		return code;
-	laid.plan = plan;
+	laid.snapshot = snapshot;
 	if ((code = change_check(change, &states[STATE_NOW], now_ns, err)) ||
 	    (code = change_apply(&laid, &states[STATE_NOW], now_ns, err)))
 		return code;
@@ -217,17 +219,17 @@ static void remember(struct history *history, const struct history *before)
 	history->undo_deadline_ns = before->deadline_ns;
 }
 
-static void note_file(struct history *history, struct plan *plan)
+static void note_file(struct history *history, struct snapshot *snapshot)
 {
 	struct state *file = &history->states[STATE_FILE];
 
-	if (!file->plan)
+	if (!file->snapshot)
 		*file = state_empty();
-	if (plan_same_policy(plan, history->states[STATE_NOW].plan))
-		plan = history->states[STATE_NOW].plan;
-	else if (plan_same_policy(plan, file->plan))
+	if (snapshot_same_policy(snapshot, history->states[STATE_NOW].snapshot))
+		snapshot = history->states[STATE_NOW].snapshot;
+	else if (snapshot_same_policy(snapshot, file->snapshot))
 		return;
-	state_set_plan(file, plan_hold(plan));
+	state_set_snapshot(file, snapshot_hold(snapshot));
 }
 
 int history_step(struct history *history, const struct change *change, uint64_t now_ns,
@@ -235,7 +237,7 @@ int history_step(struct history *history, const struct change *change, uint64_t 
 {
 	CLEANUP(history_free) struct history before = history_copy(history);
 	struct state *now = &history->states[STATE_NOW];
-	bool is_first = !before.states[STATE_FILE].plan, dependent = false;
+	bool is_first = !before.states[STATE_FILE].snapshot, dependent = false;
 	int code = 0;
 
 	if (change->kind == CHANGE_CONFIRM)
@@ -251,12 +253,12 @@ int history_step(struct history *history, const struct change *change, uint64_t 
 	if (code)
 		return code;
 	if (change->is_own_file)
-		note_file(history, change->plan);
+		note_file(history, change->snapshot);
 	if (is_first)
 		return 0;
 
 	outcome->changes = state_diff(&before.states[STATE_NOW], now, now_ns);
-	if (change->plan)
+	if (change->snapshot)
 		outcome->undone = find_undone(&before, now);
 	if (outcome->changes.count && change->confirm_ns)
 		await_confirm(history, &before, now_ns + change->confirm_ns);

@@ -22,7 +22,7 @@ struct history {
 	struct state states[STATE_COUNT];
 	uint64_t deadline_ns; /* each of these counts only if its fallback is there */
 	uint64_t undo_deadline_ns;
-	struct ledger *ledger;	  /* NULL while the policy names no Redis */
+	struct replica *replica;  /* NULL while the policy names no Redis */
 	uint64_t redis_offset_ms; /* Redis's clock less the boot clock, as last seen */
 };
 
@@ -38,8 +38,8 @@ bool history_same(const struct history *a, const struct history *b);
 bool history_is_pending(const struct history *history);
 uint64_t history_redis_ms(const struct history *history, uint64_t now_ns);
 
-/* Gives it an empty ledger, or none, if the policy in force has left the ledger's fleet. */
-void history_match_ledger(struct history *history);
+/* Gives it an empty replica, or none, if the policy in force has left the replica's fleet. */
+void history_match_replica(struct history *history);
 
 /* After an error the history is fit only for history_free(), so give it a copy. */
 int history_step(struct history *history, const struct change *change, uint64_t now_ns,

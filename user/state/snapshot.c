@@ -19,10 +19,10 @@ static void put_json(bytes *out, json_t *json, size_t open)
 }
 
 /* Spelling out 10,000 overrides would be most of the time that a change of their rule takes. */
-static void put_overrides(bytes *out, const struct rule *rule, const struct plan *origin)
+static void put_overrides(bytes *out, const struct rule *rule, const struct snapshot *origin)
 {
 	const struct rule *old = origin ? policy_find_rule(&origin->policy, rule->name) : NULL;
-	const struct plan_excerpt *excerpt;
+	const struct snapshot_excerpt *excerpt;
 
 	if (!old || old->overrides.count != rule->overrides.count ||
 	    memcmp(old->overrides.items, rule->overrides.items,
@@ -34,8 +34,8 @@ static void put_overrides(bytes *out, const struct rule *rule, const struct plan
 	bytes_add(out, origin->text + excerpt->start, excerpt->size);
 }
 
-static void put_rule(bytes *out, const struct rule *rule, const struct plan *origin,
-		     struct plan_excerpt *overrides)
+static void put_rule(bytes *out, const struct rule *rule, const struct snapshot *origin,
+		     struct snapshot_excerpt *overrides)
 {
 	struct rule bare = *rule;
 
@@ -51,9 +51,9 @@ static void put_rule(bytes *out, const struct rule *rule, const struct plan *ori
 }
 
 /* As policy_to_json() has it, but with rules and overrides as the last keys. */
-static void write_text(struct plan *plan, const struct plan *origin)
+static void write_text(struct snapshot *snapshot, const struct snapshot *origin)
 {
-	const struct policy *policy = &plan->policy;
+	const struct policy *policy = &snapshot->policy;
 	struct policy bare = *policy;
 	bytes out = {0};
 	json_t *json;
@@ -63,38 +63,39 @@ static void write_text(struct plan *plan, const struct plan *origin)
 	json_object_del(json, "rules");
 	json_object_set_new(json, "rules", json_array());
 	put_json(&out, json, strlen("]}"));
-	plan->overrides = memory_zeroed(policy->rules.count, sizeof(*plan->overrides));
+	snapshot->overrides = memory_zeroed(policy->rules.count, sizeof(*snapshot->overrides));
 	for (size_t i = 0; i < policy->rules.count; i++) {
 		if (i)
 			bytes_format(&out, ",");
-		put_rule(&out, &policy->rules.items[i], origin, &plan->overrides[i]);
+		put_rule(&out, &policy->rules.items[i], origin, &snapshot->overrides[i]);
 	}
 	bytes_format(&out, "]}");
-	plan->text = out.items;
+	snapshot->text = out.items;
 }
 
-int plan_make(struct policy *policy, const struct plan *origin, struct plan **result,
-	      struct error *err)
+int snapshot_make(struct policy *policy, const struct snapshot *origin, struct snapshot **result,
+		  struct error *err)
 {
-	CLEANUP(plan_release) struct plan *plan = memory_zeroed(1, sizeof(*plan));
+	CLEANUP(snapshot_release) struct snapshot *snapshot = memory_zeroed(1, sizeof(*snapshot));
 
-	*plan = (struct plan){.references = 1, .policy = *policy, .lists = lists_of_policy(policy)};
+	*snapshot = (struct snapshot){
+		.references = 1, .policy = *policy, .lists = lists_of_policy(policy)};
 	*policy = (struct policy){0};
-	write_text(plan, origin);
-	if (strlen(plan->text) > POLICY_MAX_BYTES)
+	write_text(snapshot, origin);
+	if (strlen(snapshot->text) > POLICY_MAX_BYTES)
 		return error_set(err, -E2BIG,
 				 "written out in full, the policy is over 16 MiB; move addresses "
 				 "into list files");
 	if (origin)
-		plan_identify_lists(plan, &origin->lists);
-	*result = TAKE(plan);
+		snapshot_identify_lists(snapshot, &origin->lists);
+	*result = TAKE(snapshot);
 	return 0;
 }
 
-void plan_identify_lists(struct plan *plan, const list_set *known)
+void snapshot_identify_lists(struct snapshot *snapshot, const list_set *known)
 {
-	for (size_t i = 0; i < plan->lists.count; i++) {
-		struct list *list = &plan->lists.items[i];
+	for (size_t i = 0; i < snapshot->lists.count; i++) {
+		struct list *list = &snapshot->lists.items[i];
 		const struct list *same = lists_find(known, &list->paths);
 
 		if (same) {
@@ -104,34 +105,34 @@ void plan_identify_lists(struct plan *plan, const list_set *known)
 	}
 }
 
-struct plan *plan_hold(struct plan *plan)
+struct snapshot *snapshot_hold(struct snapshot *snapshot)
 {
-	if (plan)
-		plan->references++;
-	return plan;
+	if (snapshot)
+		snapshot->references++;
+	return snapshot;
 }
 
-void plan_release(struct plan **held)
+void snapshot_release(struct snapshot **held)
 {
-	struct plan *plan = TAKE(*held);
+	struct snapshot *snapshot = TAKE(*held);
 
-	if (!plan || --plan->references)
+	if (!snapshot || --snapshot->references)
 		return;
-	policy_free(&plan->policy);
-	lists_free(&plan->lists);
-	free(plan->text);
-	free(plan->overrides);
-	free(plan);
+	policy_free(&snapshot->policy);
+	lists_free(&snapshot->lists);
+	free(snapshot->text);
+	free(snapshot->overrides);
+	free(snapshot);
 }
 
-bool plan_same_policy(const struct plan *a, const struct plan *b)
+bool snapshot_same_policy(const struct snapshot *a, const struct snapshot *b)
 {
 	return a == b || (a && b && !strcmp(a->text, b->text));
 }
 
-bool plan_same(const struct plan *a, const struct plan *b)
+bool snapshot_same(const struct snapshot *a, const struct snapshot *b)
 {
-	if (!plan_same_policy(a, b))
+	if (!snapshot_same_policy(a, b))
 		return false;
 	for (size_t i = 0; a != b && i < a->lists.count; i++)
 		if (a->lists.items[i].digest != b->lists.items[i].digest ||

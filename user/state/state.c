@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void measures_release(struct measures *measures)
+static void runtime_release(struct runtime *runtime)
 {
-	if (!measures || --measures->references)
+	if (!runtime || --runtime->references)
 		return;
-	runtime_entries_free(&measures->orders);
-	free(measures->text);
-	free(measures);
+	runtime_entries_free(&runtime->entries);
+	free(runtime->text);
+	free(runtime);
 }
 
 static bool timed_same(const timed_prefix_list *a, const timed_prefix_list *b)
@@ -23,7 +23,7 @@ static bool timed_same(const timed_prefix_list *a, const timed_prefix_list *b)
 	return true;
 }
 
-static bool orders_same(const struct runtime_entries *a, const struct runtime_entries *b)
+static bool entries_same(const struct runtime_entries *a, const struct runtime_entries *b)
 {
 	if (a == b)
 		return true;
@@ -37,69 +37,70 @@ static bool orders_same(const struct runtime_entries *a, const struct runtime_en
 	       timed_same(&a->allows, &b->allows);
 }
 
-void state_set_plan(struct state *state, struct plan *plan)
+void state_set_snapshot(struct state *state, struct snapshot *snapshot)
 {
-	if (plan_same(state->plan, plan)) {
-		plan_release(&plan);
+	if (snapshot_same(state->snapshot, snapshot)) {
+		snapshot_release(&snapshot);
 		return;
 	}
-	plan_release(&state->plan);
-	state->plan = plan;
+	snapshot_release(&state->snapshot);
+	state->snapshot = snapshot;
 }
 
-void state_set_orders(struct state *state, struct runtime_entries *orders)
+void state_set_entries(struct state *state, struct runtime_entries *entries)
 {
-	if (state->measures && orders_same(&state->measures->orders, orders)) {
-		runtime_entries_free(orders);
+	if (state->runtime && entries_same(&state->runtime->entries, entries)) {
+		runtime_entries_free(entries);
 		return;
 	}
-	measures_release(state->measures);
-	state->measures = memory_copy(&(struct measures){.references = 1, .orders = *orders}, 1,
-				      sizeof(struct measures));
-	*orders = (struct runtime_entries){0};
+	runtime_release(state->runtime);
+	state->runtime = memory_copy(&(struct runtime){.references = 1, .entries = *entries}, 1,
+				     sizeof(struct runtime));
+	*entries = (struct runtime_entries){0};
 }
 
 struct state state_empty(void)
 {
-	struct state state = {.plan = memory_zeroed(1, sizeof(struct plan))};
+	struct state state = {.snapshot = memory_zeroed(1, sizeof(struct snapshot))};
 
-	*state.plan = (struct plan){.references = 1, .text = memory_format("{\"rules\":[]}")};
-	state_set_orders(&state, &(struct runtime_entries){0});
+	*state.snapshot =
+		(struct snapshot){.references = 1, .text = memory_format("{\"rules\":[]}")};
+	state_set_entries(&state, &(struct runtime_entries){0});
 	return state;
 }
 
 void state_assign(struct state *to, const struct state *from)
 {
-	struct state held = {plan_hold(from->plan), from->measures};
+	struct state held = {snapshot_hold(from->snapshot), from->runtime};
 
-	if (held.measures)
-		held.measures->references++;
+	if (held.runtime)
+		held.runtime->references++;
 	state_release(to);
 	*to = held;
 }
 
 void state_release(struct state *state)
 {
-	plan_release(&state->plan);
-	measures_release(TAKE(state->measures));
+	snapshot_release(&state->snapshot);
+	runtime_release(TAKE(state->runtime));
 }
 
 bool state_same(const struct state *a, const struct state *b)
 {
-	return plan_same(a->plan, b->plan) &&
-	       (!a->plan || orders_same(&a->measures->orders, &b->measures->orders));
+	return snapshot_same(a->snapshot, b->snapshot) &&
+	       (!a->snapshot || entries_same(&a->runtime->entries, &b->runtime->entries));
 }
 
 void state_share(struct state *state, const struct state *other)
 {
 	struct state shared = *state;
 
-	if (!other->plan)
+	if (!other->snapshot)
 		return;
-	if (plan_same(state->plan, other->plan))
-		shared.plan = other->plan;
-	if (orders_same(&state->measures->orders, &other->measures->orders))
-		shared.measures = other->measures;
+	if (snapshot_same(state->snapshot, other->snapshot))
+		shared.snapshot = other->snapshot;
+	if (entries_same(&state->runtime->entries, &other->runtime->entries))
+		shared.runtime = other->runtime;
 	state_assign(state, &shared);
 }
 
@@ -123,22 +124,22 @@ static bool timed_has_ended(const timed_prefix_list *list, uint64_t now_ns)
 
 void state_prune(struct state *state, uint64_t now_ns)
 {
-	const struct runtime_entries *orders = &state->measures->orders;
+	const struct runtime_entries *entries = &state->runtime->entries;
 	CLEANUP(runtime_entries_free) struct runtime_entries kept = {0};
 
-	for (size_t i = 0; i < orders->pauses.count; i++) {
-		const struct pause *pause = &orders->pauses.items[i];
+	for (size_t i = 0; i < entries->pauses.count; i++) {
+		const struct pause *pause = &entries->pauses.items[i];
 
 		if (pause->until_ns > now_ns &&
-		    (!*pause->rule || policy_find_rule(&state->plan->policy, pause->rule)))
+		    (!*pause->rule || policy_find_rule(&state->snapshot->policy, pause->rule)))
 			*vector_add(&kept.pauses) = *pause;
 	}
-	if (kept.pauses.count == orders->pauses.count && !timed_has_ended(&orders->bans, now_ns) &&
-	    !timed_has_ended(&orders->allows, now_ns))
+	if (kept.pauses.count == entries->pauses.count &&
+	    !timed_has_ended(&entries->bans, now_ns) && !timed_has_ended(&entries->allows, now_ns))
 		return;
-	kept.bans = timed_in_force(&orders->bans, now_ns);
-	kept.allows = timed_in_force(&orders->allows, now_ns);
-	state_set_orders(state, &kept);
+	kept.bans = timed_in_force(&entries->bans, now_ns);
+	kept.allows = timed_in_force(&entries->allows, now_ns);
+	state_set_entries(state, &kept);
 }
 
 static int timed_compare(const void *a, const void *b)
@@ -180,20 +181,20 @@ void timed_sort(timed_prefix_list *list)
 		qsort(list->items, list->count, sizeof(*list->items), timed_compare);
 }
 
-struct pause *pause_find(const struct runtime_entries *orders, const char *rule)
+struct pause *pause_find(const struct runtime_entries *entries, const char *rule)
 {
-	for (size_t i = 0; i < orders->pauses.count; i++)
-		if (!strcmp(orders->pauses.items[i].rule, rule))
-			return &orders->pauses.items[i];
+	for (size_t i = 0; i < entries->pauses.count; i++)
+		if (!strcmp(entries->pauses.items[i].rule, rule))
+			return &entries->pauses.items[i];
 	return NULL;
 }
 
-void pause_set(struct runtime_entries *orders, const char *rule, uint64_t until_ns)
+void pause_set(struct runtime_entries *entries, const char *rule, uint64_t until_ns)
 {
-	struct pause *pause = pause_find(orders, rule);
+	struct pause *pause = pause_find(entries, rule);
 
 	if (!pause) {
-		pause = vector_add(&orders->pauses);
+		pause = vector_add(&entries->pauses);
 		snprintf(pause->rule, sizeof(pause->rule), "%s", rule);
 	}
 	pause->until_ns = until_ns;

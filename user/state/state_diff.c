@@ -60,8 +60,8 @@ static void diff_pause(struct diff *diff, const char *rule, uint64_t before_ns, 
 			 before_ns, after_ns);
 }
 
-static void diff_orders(struct diff *diff, const struct runtime_entries *before,
-			const struct runtime_entries *after)
+static void diff_entries(struct diff *diff, const struct runtime_entries *before,
+			 const struct runtime_entries *after)
 {
 	diff_timed(diff, "ban", &before->bans, &after->bans);
 	diff_timed(diff, "allow", &before->allows, &after->allows);
@@ -97,11 +97,11 @@ string_list state_diff(const struct state *before, const struct state *after, ui
 {
 	struct diff diff = {.now_ns = now_ns};
 
-	if (before->plan != after->plan) {
-		diff.lines = policy_diff(&before->plan->policy, &after->plan->policy);
-		diff_lists(&diff, &before->plan->lists, &after->plan->lists);
+	if (before->snapshot != after->snapshot) {
+		diff.lines = policy_diff(&before->snapshot->policy, &after->snapshot->policy);
+		diff_lists(&diff, &before->snapshot->lists, &after->snapshot->lists);
 	}
-	if (before->measures != after->measures)
-		diff_orders(&diff, &before->measures->orders, &after->measures->orders);
+	if (before->runtime != after->runtime)
+		diff_entries(&diff, &before->runtime->entries, &after->runtime->entries);
 	return diff.lines;
 }

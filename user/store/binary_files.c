@@ -34,21 +34,21 @@ static uint64_t take_below(struct reader *reader, uint64_t limit)
 	return number < limit ? number : 0;
 }
 
-static void add_stamp(bytes *out, const struct stamp *stamp)
+static void add_anchor(bytes *out, const struct clock_anchor *anchor)
 {
-	add_text(out, stamp->boot_id);
-	bytes_add_number(out, stamp->boot_ns);
-	bytes_add_number(out, stamp->utc_ns);
+	add_text(out, anchor->boot_id);
+	bytes_add_number(out, anchor->boot_ns);
+	bytes_add_number(out, anchor->utc_ns);
 }
 
-static struct stamp take_stamp(struct reader *reader)
+static struct clock_anchor take_anchor(struct reader *reader)
 {
-	struct stamp stamp;
+	struct clock_anchor anchor;
 
-	take_text(reader, stamp.boot_id, sizeof(stamp.boot_id));
-	stamp.boot_ns = reader_number(reader);
-	stamp.utc_ns = reader_number(reader);
-	return stamp;
+	take_text(reader, anchor.boot_id, sizeof(anchor.boot_id));
+	anchor.boot_ns = reader_number(reader);
+	anchor.utc_ns = reader_number(reader);
+	return anchor;
 }
 
 /* As the distance from the one before, which in a large list takes a byte or two. */
@@ -137,14 +137,14 @@ int store_read_list(const char *folder, struct list *list, struct error *err)
 }
 
 /* No file is needed to say that there are none, so lifting the last ban works on a full disk. */
-int store_write_bans(const char *folder, const earned_ban_list *bans, const struct stamp *now,
-		     struct error *err)
+int store_write_bans(const char *folder, const earned_ban_list *bans,
+		     const struct clock_anchor *now, struct error *err)
 {
 	CLEANUP(bytes_free) bytes out = store_begin();
 
 	if (!bans->count)
 		return store_remove(folder, BANS_NAME, err);
-	add_stamp(&out, now);
+	add_anchor(&out, now);
 	for (size_t i = 0; i < bans->count; i++) {
 		const struct earned_ban *ban = &bans->items[i];
 
@@ -158,17 +158,17 @@ int store_write_bans(const char *folder, const earned_ban_list *bans, const stru
 	return store_write(folder, BANS_NAME, &out, err);
 }
 
-int store_read_bans(const char *folder, const struct stamp *now, earned_ban_list *bans,
+int store_read_bans(const char *folder, const struct clock_anchor *now, earned_ban_list *bans,
 		    struct error *err)
 {
 	CLEANUP(bytes_free) bytes contents = {0};
 	struct reader reader;
-	struct stamp then;
+	struct clock_anchor then;
 	int code = store_read(folder, BANS_NAME, &contents, &reader, err);
 
 	if (code)
 		return code;
-	then = take_stamp(&reader);
+	then = take_anchor(&reader);
 	while (has_more(&reader)) {
 		struct earned_ban ban = {.prefix.family =
 						 (enum family)take_below(&reader, FAMILY_COUNT)};
@@ -178,7 +178,7 @@ int store_read_bans(const char *folder, const struct stamp *now, earned_ban_list
 			(unsigned int)take_below(&reader, family_bits(ban.prefix.family) + 1);
 		take_text(&reader, ban.rule, sizeof(ban.rule));
 		ban.scope = (enum ban_scope)take_below(&reader, BAN_ALL + 1);
-		ban.until_ns = stamp_translate(&then, now, reader_number(&reader));
+		ban.until_ns = anchor_translate(&then, now, reader_number(&reader));
 		if (ban.until_ns > now->boot_ns)
 			*vector_add(bans) = ban;
 	}
@@ -186,11 +186,11 @@ int store_read_bans(const char *folder, const struct stamp *now, earned_ban_list
 }
 
 int store_write_known(const char *folder, const struct known_sources *known,
-		      const struct stamp *now, struct error *err)
+		      const struct clock_anchor *now, struct error *err)
 {
 	CLEANUP(bytes_free) bytes out = store_begin();
 
-	add_stamp(&out, now);
+	add_anchor(&out, now);
 	for (size_t i = 0; i < KNOWN_SECRET_WORDS; i++)
 		bytes_add_number(&out, known->secret[i]);
 	for (size_t i = 0; i < known->sources.count; i++) {
@@ -200,24 +200,24 @@ int store_write_known(const char *folder, const struct known_sources *known,
 	return store_write(folder, KNOWN_NAME, &out, err);
 }
 
-int store_read_known(const char *folder, const struct stamp *now, struct known_sources *known,
-		     struct error *err)
+int store_read_known(const char *folder, const struct clock_anchor *now,
+		     struct known_sources *known, struct error *err)
 {
 	CLEANUP(bytes_free) bytes contents = {0};
 	struct reader reader;
-	struct stamp then;
+	struct clock_anchor then;
 	int code = store_read(folder, KNOWN_NAME, &contents, &reader, err);
 
 	if (code)
 		return code;
-	then = take_stamp(&reader);
+	then = take_anchor(&reader);
 	for (size_t i = 0; i < KNOWN_SECRET_WORDS; i++)
 		known->secret[i] = reader_number(&reader);
 	while (has_more(&reader)) {
 		struct known_source *source = vector_add(&known->sources);
 
 		source->hash = reader_number(&reader);
-		source->age_ns = reader_number(&reader) + stamp_passed_ns(&then, now);
+		source->age_ns = reader_number(&reader) + anchor_passed_ns(&then, now);
 	}
 	return reader.failed ? store_damaged(folder, KNOWN_NAME, err) : 0;
 }

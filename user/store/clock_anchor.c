@@ -5,22 +5,22 @@
 #include "base/clock.h"
 #include "datapath/runtime.h"
 
-struct stamp stamp_now(void)
+struct clock_anchor anchor_now(void)
 {
 	AUTO_FCLOSE FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-	struct stamp stamp = {.boot_ns = boot_ns(), .utc_ns = utc_ns()};
+	struct clock_anchor anchor = {.boot_ns = boot_ns(), .utc_ns = utc_ns()};
 
-	if (file && fgets(stamp.boot_id, sizeof(stamp.boot_id), file))
-		stamp.boot_id[strcspn(stamp.boot_id, "\n")] = '\0';
-	return stamp;
+	if (file && fgets(anchor.boot_id, sizeof(anchor.boot_id), file))
+		anchor.boot_id[strcspn(anchor.boot_id, "\n")] = '\0';
+	return anchor;
 }
 
-static bool is_same_boot(const struct stamp *then, const struct stamp *now)
+static bool is_same_boot(const struct clock_anchor *then, const struct clock_anchor *now)
 {
 	return *now->boot_id && !strcmp(then->boot_id, now->boot_id);
 }
 
-uint64_t stamp_passed_ns(const struct stamp *then, const struct stamp *now)
+uint64_t anchor_passed_ns(const struct clock_anchor *then, const struct clock_anchor *now)
 {
 	if (is_same_boot(then, now))
 		return now->boot_ns - then->boot_ns;
@@ -28,9 +28,10 @@ uint64_t stamp_passed_ns(const struct stamp *then, const struct stamp *now)
 	return now->utc_ns > then->utc_ns ? now->utc_ns - then->utc_ns : 0;
 }
 
-uint64_t stamp_translate(const struct stamp *then, const struct stamp *now, uint64_t time_ns)
+uint64_t anchor_translate(const struct clock_anchor *then, const struct clock_anchor *now,
+			  uint64_t time_ns)
 {
-	uint64_t passed_ns = stamp_passed_ns(then, now);
+	uint64_t passed_ns = anchor_passed_ns(then, now);
 
 	if (time_ns == FOREVER_NS || is_same_boot(then, now))
 		return time_ns;

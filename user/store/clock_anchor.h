@@ -4,16 +4,17 @@
 #include <stdint.h>
 
 /* Both clocks at one moment, and which boot it was in. */
-struct stamp {
+struct clock_anchor {
 	char boot_id[40];
 	uint64_t boot_ns;
 	uint64_t utc_ns;
 };
 
-struct stamp stamp_now(void);
+struct clock_anchor anchor_now(void);
 
 /* UTC counts only if the boots differ. */
-uint64_t stamp_passed_ns(const struct stamp *then, const struct stamp *now);
+uint64_t anchor_passed_ns(const struct clock_anchor *then, const struct clock_anchor *now);
 
 /* A time on the boot clock of `then`, on that of `now`. */
-uint64_t stamp_translate(const struct stamp *then, const struct stamp *now, uint64_t time_ns);
+uint64_t anchor_translate(const struct clock_anchor *then, const struct clock_anchor *now,
+			  uint64_t time_ns);

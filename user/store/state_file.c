@@ -35,22 +35,22 @@ static void put_timed(bytes *out, const timed_prefix_list *list)
 }
 
 /* Neither prefixes nor the names of rules have characters that JSON must escape. */
-static const char *measures_text(struct measures *measures)
+static const char *runtime_text(struct runtime *runtime)
 {
-	const struct runtime_entries *orders = &measures->orders;
+	const struct runtime_entries *entries = &runtime->entries;
 	bytes out = {0};
 
-	if (measures->text)
-		return measures->text;
+	if (runtime->text)
+		return runtime->text;
 	bytes_format(&out, "{\"bans\":{");
-	put_timed(&out, &orders->bans);
+	put_timed(&out, &entries->bans);
 	bytes_format(&out, "},\"allows\":{");
-	put_timed(&out, &orders->allows);
+	put_timed(&out, &entries->allows);
 	bytes_format(&out, "},\"pauses\":{");
-	for (size_t i = 0; i < orders->pauses.count; i++)
-		put_term(&out, i, orders->pauses.items[i].rule, orders->pauses.items[i].until_ns);
+	for (size_t i = 0; i < entries->pauses.count; i++)
+		put_term(&out, i, entries->pauses.items[i].rule, entries->pauses.items[i].until_ns);
 	bytes_format(&out, "}}");
-	return measures->text = out.items;
+	return runtime->text = out.items;
 }
 
 /* Formatting would copy these long texts several times. */
@@ -60,40 +60,40 @@ static void put_member(bytes *out, const char *lead, const char *json)
 	bytes_add(out, json, strlen(json));
 }
 
-static void put_plan(bytes *out, const struct plan *plan)
+static void put_snapshot(bytes *out, const struct snapshot *snapshot)
 {
-	put_member(out, "{\"policy\":", plan->text);
+	put_member(out, "{\"policy\":", snapshot->text);
 	bytes_format(out, ",\"lists\":[");
-	for (size_t i = 0; i < plan->lists.count; i++)
+	for (size_t i = 0; i < snapshot->lists.count; i++)
 		bytes_format(out, "%s{\"digest\":\"%016" PRIx64 "\",\"entries\":%" PRIu64 "}",
-			     i ? "," : "", plan->lists.items[i].digest,
-			     plan->lists.items[i].entries);
+			     i ? "," : "", snapshot->lists.items[i].digest,
+			     snapshot->lists.items[i].entries);
 	bytes_format(out, "]}");
 }
 
 /* A half that an earlier state has too is written as that state's name. */
 static void put_state(bytes *out, const struct state *states, enum state_id id)
 {
-	enum state_id plan = 0, measures = 0;
+	enum state_id snapshot = 0, runtime = 0;
 
-	while (states[plan].plan != states[id].plan)
-		plan++;
-	while (states[measures].measures != states[id].measures)
-		measures++;
+	while (states[snapshot].snapshot != states[id].snapshot)
+		snapshot++;
+	while (states[runtime].runtime != states[id].runtime)
+		runtime++;
 	bytes_format(out, ",\n\"%s\":{\"plan\":", state_names[id]);
-	if (plan == id)
-		put_plan(out, states[id].plan);
+	if (snapshot == id)
+		put_snapshot(out, states[id].snapshot);
 	else
-		bytes_format(out, "\"%s\"", state_names[plan]);
-	if (measures == id)
-		put_member(out, ",\"measures\":", measures_text(states[id].measures));
+		bytes_format(out, "\"%s\"", state_names[snapshot]);
+	if (runtime == id)
+		put_member(out, ",\"measures\":", runtime_text(states[id].runtime));
 	else
-		bytes_format(out, ",\"measures\":\"%s\"", state_names[measures]);
+		bytes_format(out, ",\"measures\":\"%s\"", state_names[runtime]);
 	bytes_format(out, "}");
 }
 
-int store_stage_history(const char *folder, const struct history *history, const struct stamp *now,
-			struct error *err)
+int store_stage_history(const char *folder, const struct history *history,
+			const struct clock_anchor *now, struct error *err)
 {
 	CLEANUP(bytes_free) bytes out = {0};
 	AUTO_FREE char *first = NULL;
@@ -107,11 +107,12 @@ int store_stage_history(const char *folder, const struct history *history, const
 		     now->boot_id, now->boot_ns, now->utc_ns, history->deadline_ns,
 		     history->undo_deadline_ns);
 	for (enum state_id id = 0; id < STATE_COUNT; id++)
-		if (history->states[id].plan)
+		if (history->states[id].snapshot)
 			put_state(&out, history->states, id);
-	if (history->ledger)
+	if (history->replica)
 		bytes_format(&out, ",\n\"redis_ms\":%" PRIu64 ",\"fleet\":%s",
-			     history_redis_ms(history, now->boot_ns), ledger_text(history->ledger));
+			     history_redis_ms(history, now->boot_ns),
+			     replica_text(history->replica));
 	bytes_format(&out, "}\n");
 	first = memory_format(FIRST_LINE, STORE_VERSION,
 			      checksum_of(out.items + start, out.count - start));
@@ -120,17 +121,17 @@ int store_stage_history(const char *folder, const struct history *history, const
 }
 
 struct reading {
-	struct stamp then;
-	const struct stamp *now;
+	struct clock_anchor then;
+	const struct clock_anchor *now;
 	struct history *history;
 	struct error *err;
 };
 
 static uint64_t time_of(const struct reading *reading, const json_t *value)
 {
-	return stamp_translate(&reading->then, reading->now,
-			       json_is_null(value) ? FOREVER_NS
-						   : (uint64_t)json_integer_value(value));
+	return anchor_translate(&reading->then, reading->now,
+				json_is_null(value) ? FOREVER_NS
+						    : (uint64_t)json_integer_value(value));
 }
 
 static int take_timed(const struct reading *reading, json_t *terms, timed_prefix_list *list)
@@ -149,35 +150,36 @@ static int take_timed(const struct reading *reading, json_t *terms, timed_prefix
 	return 0;
 }
 
-static int take_measures(const struct reading *reading, json_t *json, struct state *state)
+static int take_runtime(const struct reading *reading, json_t *json, struct state *state)
 {
-	CLEANUP(runtime_entries_free) struct runtime_entries orders = {0};
+	CLEANUP(runtime_entries_free) struct runtime_entries entries = {0};
 	json_t *bans, *allows, *pauses, *value;
 	const char *name;
 
 	if (json_unpack(json, "{sososo}", "bans", &bans, "allows", &allows, "pauses", &pauses) ||
-	    take_timed(reading, bans, &orders.bans) || take_timed(reading, allows, &orders.allows))
+	    take_timed(reading, bans, &entries.bans) ||
+	    take_timed(reading, allows, &entries.allows))
 		return -EBADMSG;
 	json_object_foreach(pauses, name, value) {
-		struct pause *pause = vector_add(&orders.pauses);
+		struct pause *pause = vector_add(&entries.pauses);
 
 		snprintf(pause->rule, sizeof(pause->rule), "%s", name);
 		pause->until_ns = time_of(reading, value);
 	}
-	state_set_orders(state, &orders);
+	state_set_entries(state, &entries);
 	return 0;
 }
 
-static int take_plan(const struct reading *reading, const json_t *json, struct state *state)
+static int take_snapshot(const struct reading *reading, const json_t *json, struct state *state)
 {
 	AUTO_FREE char *text = json_dumps(json_object_get(json, "policy"), JSON_COMPACT);
 	struct policy policy;
 
 	if (!text || policy_parse(text, strlen(text), "its policy", &policy, reading->err) ||
-	    plan_make(&policy, NULL, &state->plan, reading->err))
+	    snapshot_make(&policy, NULL, &state->snapshot, reading->err))
 		return -EBADMSG;
-	for (size_t i = 0; i < state->plan->lists.count; i++) {
-		struct list *list = &state->plan->lists.items[i];
+	for (size_t i = 0; i < state->snapshot->lists.count; i++) {
+		struct list *list = &state->snapshot->lists.items[i];
 		const char *digest;
 		json_int_t entries;
 
@@ -196,33 +198,34 @@ static const struct state *named_by(const struct reading *reading, const json_t 
 {
 	for (enum state_id other = 0; json_is_string(half) && other < id; other++)
 		if (!strcmp(json_string_value(half), state_names[other]) &&
-		    reading->history->states[other].plan)
+		    reading->history->states[other].snapshot)
 			return &reading->history->states[other];
 	return NULL;
 }
 
 static int take_state(const struct reading *reading, const json_t *json, enum state_id id)
 {
-	json_t *plan = json_object_get(json, "plan"), *measures = json_object_get(json, "measures");
+	json_t *snapshot = json_object_get(json, "plan"),
+	       *runtime = json_object_get(json, "measures");
 	struct state *state = &reading->history->states[id];
-	const struct state *other = named_by(reading, measures, id);
+	const struct state *other = named_by(reading, runtime, id);
 
 	if (other) {
 		state_assign(state, other);
-		plan_release(&state->plan);
-	} else if (take_measures(reading, measures, state)) {
+		snapshot_release(&state->snapshot);
+	} else if (take_runtime(reading, runtime, state)) {
 		return -EBADMSG;
 	}
-	if (!(other = named_by(reading, plan, id)))
-		return take_plan(reading, plan, state);
-	state->plan = plan_hold(other->plan);
+	if (!(other = named_by(reading, snapshot, id)))
+		return take_snapshot(reading, snapshot, state);
+	state->snapshot = snapshot_hold(other->snapshot);
 	return 0;
 }
 
-static int take_ledger(const struct reading *reading, const json_t *json)
+static int take_replica(const struct reading *reading, const json_t *json)
 {
 	uint64_t then_ms = (uint64_t)json_integer_value(json_object_get(json, "redis_ms"));
-	uint64_t passed_ns = stamp_passed_ns(&reading->then, reading->now);
+	uint64_t passed_ns = anchor_passed_ns(&reading->then, reading->now);
 	json_t *fleet = json_object_get(json, "fleet");
 	struct history *history = reading->history;
 
@@ -230,8 +233,8 @@ static int take_ledger(const struct reading *reading, const json_t *json)
 		return 0;
 	history->redis_offset_ms =
 		then_ms + passed_ns / NS_PER_MS - reading->now->boot_ns / NS_PER_MS;
-	history->ledger = ledger_parse(fleet);
-	return history->ledger ? 0 : -EBADMSG;
+	history->replica = replica_parse(fleet);
+	return history->replica ? 0 : -EBADMSG;
 }
 
 static int take_history(struct reading *reading, json_t *json)
@@ -242,7 +245,7 @@ static int take_history(struct reading *reading, json_t *json)
 	if (json_unpack(json, "{sssIsI}", "boot_id", &boot_id, "boot_ns", &then_boot_ns, "utc_ns",
 			&then_utc_ns))
 		return -EBADMSG;
-	reading->then = (struct stamp){"", (uint64_t)then_boot_ns, (uint64_t)then_utc_ns};
+	reading->then = (struct clock_anchor){"", (uint64_t)then_boot_ns, (uint64_t)then_utc_ns};
 	snprintf(reading->then.boot_id, sizeof(reading->then.boot_id), "%s", boot_id);
 	reading->history->deadline_ns = time_of(reading, json_object_get(json, "deadline_ns"));
 	reading->history->undo_deadline_ns =
@@ -254,7 +257,7 @@ static int take_history(struct reading *reading, json_t *json)
 		    take_state(reading, state, id))
 			return -EBADMSG;
 	}
-	return take_ledger(reading, json);
+	return take_replica(reading, json);
 }
 
 static bool checksum_holds(const bytes *contents, const json_t *json)
@@ -267,7 +270,7 @@ static bool checksum_holds(const bytes *contents, const json_t *json)
 		       checksum_of(rest, contents->count - (size_t)(rest - contents->items));
 }
 
-int store_read_history(const char *folder, const struct stamp *now, struct history *history,
+int store_read_history(const char *folder, const struct clock_anchor *now, struct history *history,
 		       struct error *err)
 {
 	AUTO_FREE char *path = memory_format("%s/" STATE_NAME, folder);

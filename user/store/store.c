@@ -110,10 +110,10 @@ char *store_set_aside(const char *folder, const char *name)
 static bool is_needed(const char *name, const struct history *history)
 {
 	for (enum state_id id = 0; id < STATE_FILE; id++) {
-		const struct plan *plan = history->states[id].plan;
+		const struct snapshot *snapshot = history->states[id].snapshot;
 
-		for (size_t i = 0; plan && i < plan->lists.count; i++) {
-			AUTO_FREE char *needed = store_list_name(&plan->lists.items[i]);
+		for (size_t i = 0; snapshot && i < snapshot->lists.count; i++) {
+			AUTO_FREE char *needed = store_list_name(&snapshot->lists.items[i]);
 
 			if (!strcmp(name, needed))
 				return true;

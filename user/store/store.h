@@ -38,22 +38,22 @@ int store_damaged(const char *folder, const char *name, struct error *err);
 int store_check_version(const char *folder, const char *name, uint64_t version, struct error *err);
 
 /* store_state.c */
-int store_stage_history(const char *folder, const struct history *history, const struct stamp *now,
-			struct error *err);
-int store_read_history(const char *folder, const struct stamp *now, struct history *history,
+int store_stage_history(const char *folder, const struct history *history,
+			const struct clock_anchor *now, struct error *err);
+int store_read_history(const char *folder, const struct clock_anchor *now, struct history *history,
 		       struct error *err);
 
 /* store_copies.c. A list is found by its digest, and may be written on any thread. */
 char *store_list_name(const struct list *list);
 int store_write_list(const char *folder, const struct list *list, struct error *err);
 int store_read_list(const char *folder, struct list *list, struct error *err);
-int store_write_bans(const char *folder, const earned_ban_list *bans, const struct stamp *now,
-		     struct error *err);
-int store_read_bans(const char *folder, const struct stamp *now, earned_ban_list *bans,
+int store_write_bans(const char *folder, const earned_ban_list *bans,
+		     const struct clock_anchor *now, struct error *err);
+int store_read_bans(const char *folder, const struct clock_anchor *now, earned_ban_list *bans,
 		    struct error *err);
 int store_write_known(const char *folder, const struct known_sources *known,
-		      const struct stamp *now, struct error *err);
-int store_read_known(const char *folder, const struct stamp *now, struct known_sources *known,
-		     struct error *err);
+		      const struct clock_anchor *now, struct error *err);
+int store_read_known(const char *folder, const struct clock_anchor *now,
+		     struct known_sources *known, struct error *err);
 int store_write_shares(const char *folder, const char *json, struct error *err);
 int store_read_shares(const char *folder, json_t **json, struct error *err);

@@ -40,7 +40,7 @@ class Script:
 class Host:
     """Has one rule. `demand` is in packets a second."""
 
-    KIND, KEYS = None, ["ledger"]
+    KIND, KEYS = None, ["allocations"]
 
     def __init__(self, name, count, period_ms=1000, burst=None, weight=1, demand=0):
         self.name, self.weight, self.demand = name, weight, demand
@@ -128,7 +128,7 @@ class QuotaHost(Host):
         self.heard_ms = None
 
 
-class PortionHost(Host):
+class CountShareHost(Host):
     """Has a sliding log: `ends` has when each packet that passed runs out."""
 
     KIND = "portion"

@@ -128,6 +128,6 @@ def test_host_from_another_fleet_does_not_move_the_time(script):
     assert stranger.answer["time_ms"] == script.now_ms
 
 
-def test_time_is_kept_for_as_long_as_a_ledger(script, redis):
+def test_time_is_kept_for_as_long_as_allocations(script, redis):
     settle(script, [QuotaHost("a", LIMIT, DAY_MS)])
     assert redis.command("PTTL", "members") > DAY_MS

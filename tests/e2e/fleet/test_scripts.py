@@ -7,7 +7,7 @@ import pytest
 
 from lab.redis import RedisError
 
-from .scripted import (LEASE_MS, STEP_MS, WHOLE, Network, PortionHost, QuotaHost, SourcesHost,
+from .scripted import (LEASE_MS, STEP_MS, WHOLE, Network, CountShareHost, QuotaHost, SourcesHost,
                        TotalHost, max_min, settle)
 
 LIMIT = 10_000
@@ -251,8 +251,8 @@ def test_number_of_sources_is_bounded(script, redis):
     assert redis.command("HLEN", "debts") == redis.command("ZCARD", "expiries") == 65536
 
 
-@pytest.mark.parametrize("kind, key", [(TotalHost, "members"), (TotalHost, "ledger"),
-                                       (QuotaHost, "ledger"), (PortionHost, "ledger"),
+@pytest.mark.parametrize("kind, key", [(TotalHost, "members"), (TotalHost, "allocations"),
+                                       (QuotaHost, "allocations"), (CountShareHost, "allocations"),
                                        (SourcesHost, "debts")])
 def test_junk_is_refused_by_name(script, redis, kind, key):
     host = kind("a", LIMIT)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from .scripted import LEASE_MS, STEP_MS, Network, PortionHost, SourcesHost, settle
+from .scripted import LEASE_MS, STEP_MS, Network, CountShareHost, SourcesHost, settle
 
 
 @pytest.mark.parametrize("seed, size, count", [(1, 3, 1), (2, 4, 5), (3, 6, 600), (4, 24, 20)])
@@ -15,7 +15,7 @@ def test_no_period_has_more_than_the_count(script, seed, size, count):
     for _ in range(1000 // size):
         script.now_ms += STEP_MS
         while len(hosts) < size:
-            hosts.append(PortionHost(next(names), count, 2000, weight=chance.randint(1, 3)))
+            hosts.append(CountShareHost(next(names), count, 2000, weight=chance.randint(1, 3)))
         for host in gone:
             host.now_ms = script.now_ms
         for host in chance.sample(hosts, size):
@@ -41,7 +41,7 @@ def test_no_period_has_more_than_the_count(script, seed, size, count):
     (10_000, [10_000, 0], [9950, 50]),
 ], ids=["idle", "one_host", "max_min", "one_place", "a_place_each", "idle_under_contention"])
 def test_portions_are_whole_and_move_within_two_syncs(script, count, wants, portions):
-    hosts = [PortionHost(str(number), count) for number in range(len(wants))]
+    hosts = [CountShareHost(str(number), count) for number in range(len(wants))]
     settle(script, hosts)
     for host, want in zip(hosts, wants):
         host.want = want
@@ -56,7 +56,7 @@ def test_portions_are_whole_and_move_within_two_syncs(script, count, wants, port
 
 @pytest.mark.parametrize("want", [0, 7])
 def test_what_rounding_leaves_is_handed_out_and_stays(script, want):
-    hosts = [PortionHost(name, 7) for name in "abcde"]
+    hosts = [CountShareHost(name, 7) for name in "abcde"]
     for host in hosts:
         host.want = want
     settle(script, hosts)
@@ -66,7 +66,7 @@ def test_what_rounding_leaves_is_handed_out_and_stays(script, want):
 
 
 def test_usage_of_a_dead_host_runs_out_as_it_would_have(script):
-    hosts = dead, heir = [PortionHost(name, 10, 80_000) for name in "ab"]
+    hosts = dead, heir = [CountShareHost(name, 10, 80_000) for name in "ab"]
     settle(script, hosts)
     start_ms, dead.now_ms, heir.want = script.now_ms, script.now_ms, 10
     dead.ends = [start_ms + 15_000] * 2 + [start_ms + 55_000] * 3

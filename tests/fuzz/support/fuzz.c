@@ -13,7 +13,7 @@
 	"{interfaces: eth0, allow: 192.0.2.0/28, redis: {url: 'redis://127.0.0.1'}, rules: ["      \
 	"{name: a, proto: tcp, port: 22, rate: 10/s}, {name: b, rate: 1MB/s, per: total}]}"
 
-const struct stamp fuzz_now = {"boot", 100 * NS_PER_SECOND, 5000 * NS_PER_SECOND};
+const struct clock_anchor fuzz_now = {"boot", 100 * NS_PER_SECOND, 5000 * NS_PER_SECOND};
 
 void fuzz_fail(const char *condition, const char *detail)
 {
@@ -108,15 +108,15 @@ struct history fuzz_history_of(const char *text)
 {
 	struct history history = {.states[STATE_NOW] = state_empty()};
 	struct policy policy;
-	struct plan *plan;
+	struct snapshot *snapshot;
 	struct error err;
 
 	require(!policy_parse(text, strlen(text), "/p", &policy, &err) &&
-			!plan_make(&policy, NULL, &plan, &err),
+			!snapshot_make(&policy, NULL, &snapshot, &err),
 		err.text);
-	state_set_plan(&history.states[STATE_NOW], plan);
+	state_set_snapshot(&history.states[STATE_NOW], snapshot);
 	state_assign(&history.states[STATE_FILE], &history.states[STATE_NOW]);
-	history_match_ledger(&history);
+	history_match_replica(&history);
 	return history;
 }
 
@@ -124,7 +124,7 @@ struct history fuzz_history(void)
 {
 	static struct history first;
 
-	if (!first.states[STATE_NOW].plan)
+	if (!first.states[STATE_NOW].snapshot)
 		first = fuzz_history_of(FIRST_POLICY);
 	return history_copy(&first);
 }
@@ -138,14 +138,14 @@ void fuzz_check_history(const struct history *history)
 			!store_publish(fuzz_folder(), STATE_NAME, &err) &&
 			!store_read_history(fuzz_folder(), &fuzz_now, &read, &err),
 		err.text);
-	require(history_same(history, &read), history->states[STATE_NOW].plan->text);
+	require(history_same(history, &read), history->states[STATE_NOW].snapshot->text);
 }
 
 static void take_over(struct history *history, const struct history *next)
 {
 	history_free(history);
 	*history = history_copy(next);
-	history_match_ledger(history);
+	history_match_replica(history);
 }
 
 void fuzz_step(struct history *history, const struct change *change)
@@ -158,12 +158,12 @@ void fuzz_step(struct history *history, const struct change *change)
 		take_over(history, &next);
 }
 
-void fuzz_enact(struct history *history, const struct standing_item *items, size_t count)
+void fuzz_replica(struct history *history, const struct log_record *items, size_t count)
 {
 	CLEANUP(history_free) struct history next = history_copy(history);
-	CLEANUP(enactment_free) struct enactment enactment = {.items = items, .count = count};
+	CLEANUP(replica_batch_free) struct replica_batch batch = {.items = items, .count = count};
 	struct error err = {""};
 
-	if (!fuzz_check_error(enact(&next, &enactment, fuzz_now.boot_ns, &err), &err))
+	if (!fuzz_check_error(replica_apply(&next, &batch, fuzz_now.boot_ns, &err), &err))
 		take_over(history, &next);
 }

@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 __attribute__((noreturn)) void fuzz_fail(const char *condition, const char *detail);
 
-extern const struct stamp fuzz_now;
+extern const struct clock_anchor fuzz_now;
 
 /* The input's lines, up to its first NUL. */
 string_list fuzz_lines(const uint8_t *data, size_t size);
@@ -36,6 +36,6 @@ struct history fuzz_history(void);
 /* It reads back from the state folder as it is. */
 void fuzz_check_history(const struct history *history);
 
-/* Makes a change, or lays decrees over the history, as the controller does. */
+/* Makes a change, or lays replicated changes over the history, as the controller does. */
 void fuzz_step(struct history *history, const struct change *change);
-void fuzz_enact(struct history *history, const struct standing_item *items, size_t count);
+void fuzz_replica(struct history *history, const struct log_record *items, size_t count);

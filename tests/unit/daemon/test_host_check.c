@@ -1,5 +1,5 @@
 #include "daemon/host_check.h"
-#include "support/check.h"
+#include "unit/support/check.h"
 
 static void only_a_real_time_kernel_without_the_lock_is_refused(void **state)
 {

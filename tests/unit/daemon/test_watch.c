@@ -1,5 +1,5 @@
 /* From samples to rankings and an offer; and the steering of how many samples there are. */
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #include <math.h>
 #include <string.h>
@@ -76,7 +76,7 @@ static void rate_allows_for_lost_samples_and_ends_with_the_window(void **state)
 	traffic_advance(traffic, SECOND_NS, 0.25);
 	during = report_since(traffic, 0);
 	since = report_since(traffic, SECOND_NS);
-	for (uint64_t second = 2; second <= CENSUS_SLOTS; second++)
+	for (uint64_t second = 2; second <= TOP_K_SLOTS; second++)
 		traffic_advance(traffic, second * SECOND_NS, 1);
 	after = report_since(traffic, 0);
 	assert_float_equal(pps_of(json_array_get(json_object_get(during, "sources"), 0)), 1000, 1);

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "../datapath/support/random.h"
+#include "../../bpf/support/random.h"
 #include "algo/token_bucket.h"
 #include "base/clock.h"
 #include "datapath/compile/limit.h"

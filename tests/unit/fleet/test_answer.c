@@ -1,5 +1,5 @@
 /* Replies to a sync as they come from Redis, which is not trusted. */
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* The estimate of a rate from a counter. */
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #include <math.h>
 

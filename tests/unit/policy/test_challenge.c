@@ -3,7 +3,7 @@
 #include <openssl/evp.h>
 
 #include "policy/challenge.h"
-#include "support/check.h"
+#include "unit/support/check.h"
 #include "weir/siphash.h"
 
 #define C "rate: 1/s, action: challenge, "

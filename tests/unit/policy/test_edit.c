@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "policy/edit.h"
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #define A "192.0.2.1"
 #define B "192.0.2.2"

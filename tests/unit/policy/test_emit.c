@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #define CHOICES 5
 

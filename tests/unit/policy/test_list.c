@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "policy/lists/list_file.h"
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #define AUTO_LISTS	CLEANUP(lists_free) list_set
 #define A		"198.51.100.7"

@@ -2,7 +2,7 @@
 
 #include "policy/override.h"
 #include "policy/rule.h"
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #define A "192.0.2.1"
 #define B "192.0.2.2"

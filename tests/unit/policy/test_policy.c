@@ -1,7 +1,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #define CLEAN "interfaces: [eth0]\nrules:\n  - name: a\n    port: [22, 80]\n    rate: 10/s\n"
 

@@ -1,4 +1,4 @@
-#include "support/check.h"
+#include "unit/support/check.h"
 
 static void prefixes_have_one_form(void **state)
 {

@@ -3,7 +3,7 @@
 #include "policy/edit.h"
 #include "policy/redis.h"
 #include "policy/values/redis_url.h"
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #define SECRET "hunter2"
 #define PLAIN  "redis: redis://a\n"

@@ -2,7 +2,7 @@
 
 #include "policy/keys/keys.h"
 #include "policy/rule.h"
-#include "support/check.h"
+#include "unit/support/check.h"
 
 static void every_key_reaches_its_field(void **state)
 {

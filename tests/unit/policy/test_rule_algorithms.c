@@ -1,6 +1,6 @@
 /* The keys of each algorithm and action. */
 #include "policy/rule.h"
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #define A	    "192.0.2.1"
 #define B	    "192.0.2.2"

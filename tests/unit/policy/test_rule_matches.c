@@ -2,7 +2,7 @@
 
 #include "policy/edit.h"
 #include "policy/lists/list.h"
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #define R "rate: 1/s, "
 
@@ -207,7 +207,7 @@ static void files_tied_to_the_same_interfaces_make_one_list(void **state)
 	CLEANUP(lists_free) list_set lists = lists_of_policy(&copy);
 
 	assert_int_equal(copy.deny_files.count, 1);
-	assert_int_equal(copy.tied_deny_files.count, 2);
+	assert_int_equal(copy.interface_deny_files.count, 2);
 	assert_int_equal(lists.count, 2);
 	assert_int_equal(lists.items[1].paths.count, 3);
 	assert_reads_back(&policy);
@@ -218,7 +218,7 @@ static void interfaces_must_be_limited_and_few(void **state)
 	char ties[1024] = "deny-files:",
 	     names[2048] = "rules:\n- name: r\n  rate: 0\n  interface: ";
 
-	for (int i = 0; i <= POLICY_MAX_TIED_LISTS; i++)
+	for (int i = 0; i <= POLICY_MAX_INTERFACE_LISTS; i++)
 		sprintf(ties + strlen(ties), "\n- {file: a, interface: e%d}", i);
 	for (int i = 0; i <= POLICY_MAX_NAMED_INTERFACES; i++)
 		sprintf(names + strlen(names), "e%d,", i);

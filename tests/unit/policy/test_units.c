@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
 #include "policy/values/units.h"
-#include "support/check.h"
+#include "unit/support/check.h"
 
 static void rates_are_exact(void **state)
 {

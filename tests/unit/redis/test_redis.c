@@ -11,7 +11,7 @@
 #include "redis/cluster.h"
 #include "redis/link.h"
 #include "redis/secret.h"
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #define SECRET "hunter2"
 #define HELLO  ":0\r\n", "-ERR no cluster\r\n"

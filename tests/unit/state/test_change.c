@@ -1,5 +1,5 @@
 /* Requests, and what sequences of them make of a history. */
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -43,7 +43,7 @@ static int read_request(const char *members, struct change *change, struct error
 		change->is_own_file = true;
 	}
 	policy = policy_of(change->text);
-	return plan_make(&policy, NULL, &change->plan, err);
+	return snapshot_make(&policy, NULL, &change->snapshot, err);
 }
 
 static const struct list *no_contents(void *context, const struct list *list)
@@ -177,7 +177,7 @@ static void waiting_changes_have_the_earlier_deadline(void **state)
 	assert_int_equal(history.deadline_ns, now_ns + 3 * SECOND_NS);
 }
 
-static void text_of_a_plan_follows_edits_of_rules_with_overrides(void **state)
+static void text_of_a_snapshot_follows_edits_of_rules_with_overrides(void **state)
 {
 	static const char *const requests[] = {
 		APPLY("{interfaces: x, rules: [{name: a, rate: 1/s, overrides: {10.0.0.1: 2/s}}, "
@@ -195,8 +195,8 @@ static void text_of_a_plan_follows_edits_of_rules_with_overrides(void **state)
 		json_auto_t *written = NULL, *wanted = NULL;
 
 		assert_accepted(requests[i], step(&history, requests[i], &err), &err);
-		written = json_loads(history.states[STATE_NOW].plan->text, 0, NULL);
-		wanted = policy_to_json(&history.states[STATE_NOW].plan->policy);
+		written = json_loads(history.states[STATE_NOW].snapshot->text, 0, NULL);
+		wanted = policy_to_json(&history.states[STATE_NOW].snapshot->policy);
 		assert_true(json_equal(written, wanted));
 	}
 }
@@ -246,7 +246,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sequences_end_in_the_right_state),
 		cmocka_unit_test(waiting_changes_have_the_earlier_deadline),
-		cmocka_unit_test(text_of_a_plan_follows_edits_of_rules_with_overrides),
+		cmocka_unit_test(text_of_a_snapshot_follows_edits_of_rules_with_overrides),
 		cmocka_unit_test(bad_requests_name_their_cause),
 	};
 

@@ -1,5 +1,5 @@
 #include "state/ssh_session.h"
-#include "support/check.h"
+#include "unit/support/check.h"
 
 static void only_a_rule_that_admits_nothing_of_the_session_shuts_it_out(void **state)
 {

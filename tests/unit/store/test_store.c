@@ -1,5 +1,5 @@
 /* The state folder: what is written reads back, on any later clock, and damage always shows. */
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -10,7 +10,7 @@
 
 #define AUTO_HISTORY CLEANUP(history_free) struct history
 
-static const struct stamp then = {"one", 100 * SECOND_NS, 5000 * SECOND_NS};
+static const struct clock_anchor then = {"one", 100 * SECOND_NS, 5000 * SECOND_NS};
 
 static int make_folder(void **state)
 {
@@ -45,18 +45,19 @@ static struct history store_example(const char *folder)
 	struct history history = {.deadline_ns = 160 * SECOND_NS,
 				  .undo_deadline_ns = 170 * SECOND_NS};
 	struct state *states = history.states;
-	struct runtime_entries orders = {0};
+	struct runtime_entries entries = {0};
 	struct error err;
 
-	*vector_add(&orders.bans) = (struct timed_prefix){prefix_of("10.0.0.0/8"), 160 * SECOND_NS};
-	*vector_add(&orders.allows) = (struct timed_prefix){prefix_of("2001:db8::1"), FOREVER_NS};
-	*vector_add(&orders.pauses) = (struct pause){"", 200 * SECOND_NS};
-	assert_int_equal(plan_make(&policy, NULL, &states[STATE_NOW].plan, &err), 0);
-	states[STATE_NOW].plan->lists.items[0].digest = 0xfedcba9876543210;
-	state_set_orders(&states[STATE_NOW], &orders);
+	*vector_add(&entries.bans) =
+		(struct timed_prefix){prefix_of("10.0.0.0/8"), 160 * SECOND_NS};
+	*vector_add(&entries.allows) = (struct timed_prefix){prefix_of("2001:db8::1"), FOREVER_NS};
+	*vector_add(&entries.pauses) = (struct pause){"", 200 * SECOND_NS};
+	assert_int_equal(snapshot_make(&policy, NULL, &states[STATE_NOW].snapshot, &err), 0);
+	states[STATE_NOW].snapshot->lists.items[0].digest = 0xfedcba9876543210;
+	state_set_entries(&states[STATE_NOW], &entries);
 	states[STATE_FALLBACK] = state_empty();
 	state_assign(&states[STATE_UNDO], &states[STATE_FALLBACK]);
-	state_set_plan(&states[STATE_UNDO], plan_hold(states[STATE_NOW].plan));
+	state_set_snapshot(&states[STATE_UNDO], snapshot_hold(states[STATE_NOW].snapshot));
 	state_assign(&states[STATE_UNDO_FALLBACK], &states[STATE_FALLBACK]);
 	state_assign(&states[STATE_FILE], &states[STATE_UNDO]);
 	assert_accepted("staging", store_stage_history(folder, &history, &then, &err), &err);
@@ -78,7 +79,7 @@ static void expiries_follow_the_right_clock(void **state)
 {
 	static const struct {
 		const char *name;
-		struct stamp now;
+		struct clock_anchor now;
 		uint64_t until_s;
 	} cases[] = {
 		{"UTC stepped", {"one", 110 * SECOND_NS, 90000 * SECOND_NS}, 160},
@@ -90,15 +91,15 @@ static void expiries_follow_the_right_clock(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		AUTO_HISTORY read = {0};
-		const struct runtime_entries *orders;
+		const struct runtime_entries *entries;
 		struct error err;
 
 		assert_accepted(cases[i].name,
 				store_read_history(*state, &cases[i].now, &read, &err), &err);
-		orders = &read.states[STATE_NOW].measures->orders;
-		assert_int_equal(orders->bans.items[0].until_ns, cases[i].until_s * SECOND_NS);
+		entries = &read.states[STATE_NOW].runtime->entries;
+		assert_int_equal(entries->bans.items[0].until_ns, cases[i].until_s * SECOND_NS);
 		assert_int_equal(read.deadline_ns, cases[i].until_s * SECOND_NS);
-		assert_int_equal(orders->allows.items[0].until_ns, FOREVER_NS);
+		assert_int_equal(entries->allows.items[0].until_ns, FOREVER_NS);
 	}
 }
 
@@ -154,9 +155,9 @@ static void copy_of_a_list_reads_back_until_it_is_unused(void **state)
 	assert_int_equal(store_read_list(*state, copy.items, &err), -ENOENT);
 }
 
-static void what_the_kernel_learnt_ages_across_a_reboot(void **state)
+static void what_the_kernel_checkpoint_ages_across_a_reboot(void **state)
 {
-	const struct stamp now = {"two", 5 * SECOND_NS, 5020 * SECOND_NS};
+	const struct clock_anchor now = {"two", 5 * SECOND_NS, 5020 * SECOND_NS};
 	struct earned_ban earned[] = {
 		{prefix_of("192.0.2.7"), "ended", BAN_RULE, 110 * SECOND_NS},
 		{prefix_of("2001:db8::/64"), "ssh", BAN_ALL, 160 * SECOND_NS},
@@ -204,7 +205,7 @@ int main(void)
 		IN_A_FOLDER(expiries_follow_the_right_clock),
 		IN_A_FOLDER(any_damage_to_the_state_is_refused),
 		IN_A_FOLDER(copy_of_a_list_reads_back_until_it_is_unused),
-		IN_A_FOLDER(what_the_kernel_learnt_ages_across_a_reboot),
+		IN_A_FOLDER(what_the_kernel_checkpoint_ages_across_a_reboot),
 		IN_A_FOLDER(bans_that_cannot_be_removed_are_an_error),
 	};
 

@@ -1,5 +1,5 @@
 /* The limit for each source holds every source, however little memory follows them. */
-#include "support/check.h"
+#include "unit/support/check.h"
 
 #include <sys/param.h>
 

@@ -139,12 +139,12 @@ void assert_same_policy(const struct policy *a, const struct policy *b)
 	assert_same_strings(&a->interfaces, &b->interfaces);
 	assert_same_strings(&a->allow_files, &b->allow_files);
 	assert_same_strings(&a->deny_files, &b->deny_files);
-	assert_int_equal(a->tied_deny_files.count, b->tied_deny_files.count);
-	for (size_t i = 0; i < a->tied_deny_files.count; i++) {
-		assert_same_strings(&a->tied_deny_files.items[i].paths,
-				    &b->tied_deny_files.items[i].paths);
-		assert_same_strings(&a->tied_deny_files.items[i].interfaces,
-				    &b->tied_deny_files.items[i].interfaces);
+	assert_int_equal(a->interface_deny_files.count, b->interface_deny_files.count);
+	for (size_t i = 0; i < a->interface_deny_files.count; i++) {
+		assert_same_strings(&a->interface_deny_files.items[i].paths,
+				    &b->interface_deny_files.items[i].paths);
+		assert_same_strings(&a->interface_deny_files.items[i].interfaces,
+				    &b->interface_deny_files.items[i].interfaces);
 	}
 	assert_int_equal(a->known_for_ns, b->known_for_ns);
 	assert_int_equal(a->mode, b->mode);

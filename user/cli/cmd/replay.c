@@ -38,18 +38,18 @@ static void replay_close(struct replay *replay)
 
 static int replay_open(struct replay *replay, struct error *err)
 {
-	CLEANUP(runtime_entries_free) struct runtime_entries orders = {0};
+	CLEANUP(runtime_entries_free) struct runtime_entries entries = {0};
 	int code = read_policy(replay->call->config, &replay->policy, err);
 
 	if (code < 0)
 		return code;
-	code = read_lists(&replay->policy, &orders.lists, err);
+	code = read_lists(&replay->policy, &entries.lists, err);
 	if (code < 0)
 		return code;
 	code = capture_open(replay->call->arguments[0], &replay->capture, err);
 	if (code < 0)
 		return code;
-	return simulator_open(&replay->policy, &orders, &replay->simulator, err);
+	return simulator_open(&replay->policy, &entries, &replay->simulator, err);
 }
 
 static bool prints_lines(const struct invocation *call)

@@ -44,7 +44,7 @@ int command_run(const struct invocation *call, struct error *err)
 	if (!call->argument_count)
 		first.path = call->config ? call->config : DEFAULT_POLICY;
 	else if ((code = trial_policy(call, &policy, err)) ||
-		 (code = plan_make(&policy, NULL, &first.plan, err)))
+		 (code = snapshot_make(&policy, NULL, &first.snapshot, err)))
 		return code;
 	free(caller_ssh_connection(&first.session));
 	return controller_run(call->instance, &first, err);

@@ -47,7 +47,7 @@ static int read_next(struct reading *reading, struct held_packet *next, struct e
 	return code;
 }
 
-static int find_host(struct reading *reading, bool holding, struct suggestion *suggestion,
+static int find_host(struct reading *reading, bool entry, struct suggestion *suggestion,
 		     struct error *err)
 {
 	AUTO_FREE struct busiest *busiest = memory_zeroed(1, sizeof(*busiest));
@@ -60,7 +60,7 @@ static int find_host(struct reading *reading, bool holding, struct suggestion *s
 		/* The destination first: of two equals, the server is the one that was called. */
 		busiest_add(busiest, &next.headers.destination);
 		busiest_add(busiest, &next.headers.source);
-		if (holding)
+		if (entry)
 			*vector_add(&reading->held) = next;
 	}
 	progress_finish(&reading->progress);

@@ -27,4 +27,4 @@ double real_at(const json_t *object, const char *key);
 
 /* print_fleet.c: the "fleet" of a status, and its "standing". */
 void print_fleet(const json_t *fleet);
-void print_fleet_deadline(const json_t *standing);
+void print_fleet_deadline(const json_t *in_force);

@@ -78,21 +78,21 @@ static void print_members(const json_t *fleet)
 		printf("%s%s\n", text_defuse(line.items), shown < hosts ? " and others" : "");
 }
 
-void print_fleet_deadline(const json_t *standing)
+void print_fleet_deadline(const json_t *in_force)
 {
-	if (json_is_integer(json_object_get(standing, "confirm_in")))
+	if (json_is_integer(json_object_get(in_force, "confirm_in")))
 		printf("what is not confirmed in the fleet goes back in %s; `weir confirm --fleet` "
 		       "keeps it\n",
-		       figure_seconds(number_at(standing, "confirm_in")).text);
+		       figure_seconds(number_at(in_force, "confirm_in")).text);
 }
 
 void print_fleet(const json_t *fleet)
 {
 	const json_t *redis = json_object_get(fleet, "redis");
-	const json_t *standing = json_object_get(fleet, "standing");
+	const json_t *in_force = json_object_get(fleet, "standing");
 	AUTO_FREE char *lead = memory_format("fleet: this host is %s; Redis at %s",
 					     text_at(fleet, "name"), text_at(redis, "server"));
-	uint64_t changes = number_at(standing, "changes");
+	uint64_t changes = number_at(in_force, "changes");
 
 	if (!redis)
 		return;
@@ -106,5 +106,5 @@ void print_fleet(const json_t *fleet)
 	if (changes)
 		printf("%s change%s made with --fleet\n", figure_count(changes).text,
 		       changes == 1 ? "" : "s");
-	print_fleet_deadline(standing);
+	print_fleet_deadline(in_force);
 }

@@ -80,15 +80,15 @@ static void show(const struct session *session)
 }
 
 /* A resize would interrupt the request. */
-static void update(struct top *top, bool measures)
+static void update(struct top *top, bool runtime)
 {
 	sigset_t resize;
 
 	sigemptyset(&resize);
 	sigaddset(&resize, SIGWINCH);
 	sigprocmask(SIG_BLOCK, &resize, NULL);
-	if (!top_refresh(top, measures, &top->trouble))
-		*top->trouble.text = '\0';
+	if (!top_refresh(top, runtime, &top->problem))
+		*top->problem.text = '\0';
 	sigprocmask(SIG_UNBLOCK, &resize, NULL);
 }
 

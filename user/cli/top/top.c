@@ -120,7 +120,7 @@ static json_t *offer_json(const struct top *top)
 	return json_sprintf("weir add %s --instance %s", words, instance);
 }
 
-int top_refresh(struct top *top, bool measures, struct error *err)
+int top_refresh(struct top *top, bool runtime, struct error *err)
 {
 	static const char *const copied[] = {
 		"instance", "interfaces", "degraded",	  "paused",	     "bans",
@@ -140,7 +140,7 @@ int top_refresh(struct top *top, bool measures, struct error *err)
 	top->since_ns = top->since_ns ? top->since_ns : number_at(answer, "now_ns");
 	for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
 		json_object_set(top->snapshot, copied[i], json_object_get(answer, copied[i]));
-	if (measures)
+	if (runtime)
 		measure_rules(top, answer);
 	json_object_set_new(top->snapshot, "offer", offer_json(top));
 	return 0;

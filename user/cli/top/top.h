@@ -1,6 +1,6 @@
 /*
- * `weir top`: top.c measures, top_view.c lays a snapshot out on a canvas, and top_screen.c shows
- * that on a terminal and takes keys.
+ * `weir top`: top.c runtime entries, top_view.c lays a snapshot out on a canvas, and top_screen.c
+ * shows that on a terminal and takes keys.
  */
 #pragma once
 
@@ -33,12 +33,13 @@ struct top {
 	char selected[52]; /* a source, or "" for the first */
 	bool is_live;
 	bool shows_help;
-	struct error trouble; /* why the snapshot is old, or "" */
+	struct error problem; /* why the snapshot is old, or "" */
 	struct error footer;  /* a question or an answer in place of the keys, or "" */
 };
 
-/* Takes a new snapshot. With `measures`, the rules' rates are of the time since the last such. */
-int top_refresh(struct top *top, bool measures, struct error *err);
+/* Takes a new snapshot. With `runtime entries`, the rules' rates are of the time since the last
+ * such. */
+int top_refresh(struct top *top, bool runtime, struct error *err);
 
 /* The rows of "rules" or "sources" that the filter leaves. The caller owns the array. */
 json_t *top_rows(const struct top *top, const char *list);

@@ -118,8 +118,8 @@ static void draw_notice(const struct top *top, struct canvas *canvas)
 	const json_t *fleet = json_object_get(top->snapshot, "fleet"), *pause;
 	size_t i;
 
-	if (*top->trouble.text)
-		canvas_put(canvas, STYLE_WARNING, " waiting: %s ", top->trouble.text);
+	if (*top->problem.text)
+		canvas_put(canvas, STYLE_WARNING, " waiting: %s ", top->problem.text);
 	json_array_foreach(json_object_get(top->snapshot, "paused"), i, pause)
 		canvas_put(canvas, STYLE_WARNING, " paused: %s ",
 			   *text_at(pause, "rule") ? text_at(pause, "rule") : "everything");

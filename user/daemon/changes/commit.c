@@ -13,17 +13,17 @@
 #define RETRY_NS (5 * NS_PER_SECOND)
 
 /* The lists whose contents are at hand while one change is made. */
-struct stock {
+struct list_cache {
 	const char *folder;
 	const list_set *fresh;
 	VECTOR(list_set) fetched; /* one list in each, so that none moves */
 };
 
-static void stock_free(struct stock *stock)
+static void list_cache_free(struct list_cache *list_cache)
 {
-	for (size_t i = 0; i < stock->fetched.count; i++)
-		lists_free(&stock->fetched.items[i]);
-	free(stock->fetched.items);
+	for (size_t i = 0; i < list_cache->fetched.count; i++)
+		lists_free(&list_cache->fetched.items[i]);
+	free(list_cache->fetched.items);
 }
 
 static const struct list *find_loaded(const list_set *lists, uint64_t digest)
@@ -34,81 +34,81 @@ static const struct list *find_loaded(const list_set *lists, uint64_t digest)
 	return NULL;
 }
 
-static struct list *stock_add(struct stock *stock, const struct list *list)
+static struct list *list_cache_add(struct list_cache *list_cache, const struct list *list)
 {
 	list_set copy = lists_copy(&(list_set){.items = (struct list *)list, .count = 1});
 
-	*vector_add(&stock->fetched) = copy;
+	*vector_add(&list_cache->fetched) = copy;
 	return copy.items;
 }
 
-static const struct list *stock_find(void *context, const struct list *list)
+static const struct list *list_cache_find(void *context, const struct list *list)
 {
-	struct stock *stock = context;
-	const struct list *found = find_loaded(stock->fresh, list->digest);
+	struct list_cache *list_cache = context;
+	const struct list *found = find_loaded(list_cache->fresh, list->digest);
 	struct list *copy;
 	struct error err;
 
-	for (size_t i = 0; !found && i < stock->fetched.count; i++)
-		found = find_loaded(&stock->fetched.items[i], list->digest);
-	if (found || !stock->folder || !list->digest)
+	for (size_t i = 0; !found && i < list_cache->fetched.count; i++)
+		found = find_loaded(&list_cache->fetched.items[i], list->digest);
+	if (found || !list_cache->folder || !list->digest)
 		return found;
-	copy = stock_add(stock, list);
-	if (!store_read_list(stock->folder, copy, &err))
+	copy = list_cache_add(list_cache, list);
+	if (!store_read_list(list_cache->folder, copy, &err))
 		return copy;
 	log_line("%s", err.text);
 	return NULL;
 }
 
 /* A list that neither the kernel nor the state folder has can only come from its files. */
-static int gather_lists(struct controller *controller, struct plan *plan, struct stock *stock,
-			struct error *err)
+static int gather_lists(struct controller *controller, struct snapshot *snapshot,
+			struct list_cache *list_cache, struct error *err)
 {
-	for (size_t i = 0; i < plan->lists.count; i++) {
-		const struct list *list = &plan->lists.items[i];
+	for (size_t i = 0; i < snapshot->lists.count; i++) {
+		const struct list *list = &snapshot->lists.items[i];
 		struct list *read;
 		int code;
 
 		if ((list->digest && datapath_has_list(controller->datapath, list->digest)) ||
-		    stock_find(stock, list))
+		    list_cache_find(list_cache, list))
 			continue;
-		read = stock_add(stock, list);
+		read = list_cache_add(list_cache, list);
 		if ((code = list_load(read, NULL, NULL, err)))
 			return code;
-		plan_identify_lists(plan, &(list_set){.items = read, .count = 1});
-		if (stock->folder && store_write_list(stock->folder, read, err))
+		snapshot_identify_lists(snapshot, &(list_set){.items = read, .count = 1});
+		if (list_cache->folder && store_write_list(list_cache->folder, read, err))
 			log_line("%s", err->text);
 	}
 	return 0;
 }
 
-static int enforce(struct controller *controller, const struct state *state, struct stock *stock,
-		   struct error *err)
+static int enforce(struct controller *controller, const struct state *state,
+		   struct list_cache *list_cache, struct error *err)
 {
-	const list_set *lists = &state->plan->lists;
+	const list_set *lists = &state->snapshot->lists;
 	AUTO_FREE struct list *lent = memory_copy(lists->items, lists->count, sizeof(*lent));
-	struct runtime_entries orders = state->measures->orders;
+	struct runtime_entries entries = state->runtime->entries;
 	int code;
 
 	for (size_t i = 0; i < lists->count; i++) {
 		const struct list *loaded = datapath_has_list(controller->datapath, lent[i].digest)
 						    ? NULL
-						    : stock_find(stock, &lent[i]);
+						    : list_cache_find(list_cache, &lent[i]);
 
 		if (loaded) {
 			lent[i] = *loaded;
 			lent[i].paths = lists->items[i].paths;
 		}
 	}
-	orders.lists = (list_set){.items = lent, .count = lists->count};
-	if ((code = datapath_apply(controller->datapath, &state->plan->policy, &orders, err)))
+	entries.lists = (list_set){.items = lent, .count = lists->count};
+	if ((code = datapath_apply(controller->datapath, &state->snapshot->policy, &entries, err)))
 		return code;
-	fleet_follow(controller->fleet, &state->plan->policy);
+	fleet_follow(controller->fleet, &state->snapshot->policy);
 	return 0;
 }
 
 static int check_guards(const struct change *change, const struct state *before,
-			const struct state *after, struct stock *stock, struct error *err)
+			const struct state *after, struct list_cache *list_cache, struct error *err)
 {
 	struct guard guard = {
 		.before = before,
@@ -116,26 +116,27 @@ static int check_guards(const struct change *change, const struct state *before,
 		.now_ns = boot_ns(),
 		.session = &change->session,
 		.peer = change->session.server_port ? &change->session.client : NULL,
-		.contents = stock_find,
-		.context = stock,
+		.contents = list_cache_find,
+		.context = list_cache,
 	};
 	int code;
 
 	if ((change->kind == CHANGE_ADD || change->kind == CHANGE_BAN) &&
-	    !after->plan->policy.interfaces.count)
+	    !after->snapshot->policy.interfaces.count)
 		return error_set(err, -EINVAL,
 				 "the policy names no interfaces, so this would limit nothing; set "
 				 "\"interfaces\" in its file, and run `weir reload`");
 	if (change->force || change->kind == CHANGE_REVERT)
 		return 0;
-	if ((after->plan->policy.deny_files.count || after->plan->policy.tied_deny_files.count) &&
-	    (change->plan || change->kind == CHANGE_UNALLOW || change->kind == CHANGE_UNDO)) {
-		guard.subnets_before = guard_subnets(&before->plan->policy);
-		guard.subnets_after = guard_subnets(&after->plan->policy);
-		guard.links = guard_links(&after->plan->policy, guard.peer);
+	if ((after->snapshot->policy.deny_files.count ||
+	     after->snapshot->policy.interface_deny_files.count) &&
+	    (change->snapshot || change->kind == CHANGE_UNALLOW || change->kind == CHANGE_UNDO)) {
+		guard.subnets_before = guard_subnets(&before->snapshot->policy);
+		guard.subnets_after = guard_subnets(&after->snapshot->policy);
+		guard.links = guard_links(&after->snapshot->policy, guard.peer);
 	}
-	if (guard.peer && after->plan != before->plan)
-		guard.peer_interfaces = guard_interfaces_to(&after->plan->policy, guard.peer);
+	if (guard.peer && after->snapshot != before->snapshot)
+		guard.peer_interfaces = guard_interfaces_to(&after->snapshot->policy, guard.peer);
 	code = guard_check(&guard, err);
 	strings_free(&guard.peer_interfaces);
 	free(guard.subnets_before.items);
@@ -157,13 +158,13 @@ static void adopt(struct controller *controller, struct history *next)
 {
 	if (controller->watch)
 		watch_bans(controller->watch,
-			   &controller->history.states[STATE_NOW].measures->orders.bans,
-			   &next->states[STATE_NOW].measures->orders.bans);
+			   &controller->history.states[STATE_NOW].runtime->entries.bans,
+			   &next->states[STATE_NOW].runtime->entries.bans);
 	history_free(&controller->history);
 	controller->history = *next;
 	*next = (struct history){0};
 	controller->enforcing = controller->untidy = true;
-	courier_follow(controller);
+	replicator_follow(controller);
 	metrics_follow(controller);
 	metrics_expire(controller->metrics);
 	if (history_is_pending(&controller->history))
@@ -173,7 +174,7 @@ static void adopt(struct controller *controller, struct history *next)
 }
 
 /* A refused state may have got the file's name, if it was only the folder that failed to sync. */
-static void store_again(struct controller *controller, const struct stamp *now)
+static void store_again(struct controller *controller, const struct clock_anchor *now)
 {
 	struct error err;
 
@@ -186,28 +187,28 @@ static void store_again(struct controller *controller, const struct stamp *now)
  * The file is written first, since that is what a full disk refuses, and gets its name last, so a
  * restart never finds a state that the kernel refused. With `needed`, the disk has no say.
  */
-static int advance(struct controller *controller, struct history *next, struct stock *stock,
-		   bool needed, struct error *err)
+static int advance(struct controller *controller, struct history *next,
+		   struct list_cache *list_cache, bool needed, struct error *err)
 {
 	const struct state *old = &controller->history.states[STATE_NOW];
 	bool differs = !controller->enforcing || !state_same(old, &next->states[STATE_NOW]);
 	const char *folder = controller->folder;
-	struct stamp now = stamp_now();
+	struct clock_anchor now = anchor_now();
 	struct error disk;
 	int code, unstored;
 
-	history_match_ledger(next);
+	history_match_replica(next);
 	unstored = folder ? store_stage_history(folder, next, &now, &disk) : 0;
 	if (unstored && !needed)
 		return error_set(err, unstored, "%s; nothing was changed", disk.text);
-	if (differs && (code = enforce(controller, &next->states[STATE_NOW], stock, err))) {
+	if (differs && (code = enforce(controller, &next->states[STATE_NOW], list_cache, err))) {
 		if (folder)
 			store_discard(folder, STATE_NAME);
 		return code;
 	}
 	if (folder && !unstored)
 		unstored = store_publish(folder, STATE_NAME, &disk);
-	if (unstored && !needed && !(differs && enforce(controller, old, stock, err))) {
+	if (unstored && !needed && !(differs && enforce(controller, old, list_cache, err))) {
 		store_again(controller, &now);
 		return error_set(err, unstored, "%s; nothing was changed", disk.text);
 	}
@@ -224,10 +225,11 @@ static void lift_bans(struct controller *controller, const struct change *change
 
 	for (size_t i = 0; i < change->prefixes.count; i++) {
 		const struct prefix *prefix = &change->prefixes.items[i];
-		const struct timed_prefix *own = timed_find(&before->measures->orders.bans, prefix);
+		const struct timed_prefix *own = timed_find(&before->runtime->entries.bans, prefix);
 		const struct timed_prefix *wider =
-			timed_covering(&now->measures->orders.bans, prefix, now_ns);
-		const struct prefix *denied = prefixes_covering(&now->plan->policy.deny, prefix);
+			timed_covering(&now->runtime->entries.bans, prefix, now_ns);
+		const struct prefix *denied =
+			prefixes_covering(&now->snapshot->policy.deny, prefix);
 		struct prefix_text name = prefix_format(prefix);
 		size_t lifted = bans_lift(controller->datapath, prefix);
 
@@ -244,7 +246,7 @@ static void lift_bans(struct controller *controller, const struct change *change
 				  name.text, prefix_format(denied).text);
 		explain_denials(controller->datapath, prefix, lines);
 	}
-	learnt_store_bans(controller);
+	checkpoint_store_bans(controller);
 }
 
 void commit_log(const struct change *change, const char *author, const struct outcome *outcome)
@@ -261,8 +263,8 @@ void commit_log(const struct change *change, const char *author, const struct ou
 static int move_metrics(struct controller *controller, const struct state *before,
 			const struct state *after, struct error *err)
 {
-	const struct listen_address *wanted = &after->plan->policy.metrics;
-	int code = listen_equal(&before->plan->policy.metrics, wanted)
+	const struct listen_address *wanted = &after->snapshot->policy.metrics;
+	int code = listen_equal(&before->snapshot->policy.metrics, wanted)
 			   ? 0
 			   : metrics_listen(controller, wanted, err);
 
@@ -274,22 +276,22 @@ int commit_change(struct controller *controller, struct change *change, const ch
 {
 	CLEANUP(history_free) struct history before = history_copy(&controller->history);
 	CLEANUP(history_free) struct history next = history_copy(&before);
-	CLEANUP(stock_free)
-	struct stock stock = {.folder = controller->folder, .fresh = &change->lists};
+	CLEANUP(list_cache_free)
+	struct list_cache list_cache = {.folder = controller->folder, .fresh = &change->lists};
 	const struct state *old = &before.states[STATE_NOW], *now = &next.states[STATE_NOW];
 	bool needed = !controller->enforcing || change->kind == CHANGE_REVERT;
 	int code;
 
 	if ((code = history_step(&next, change, boot_ns(), outcome, err)) ||
-	    (code = gather_lists(controller, now->plan, &stock, err)) ||
-	    (code = check_guards(change, old, now, &stock, err)))
+	    (code = gather_lists(controller, now->snapshot, &list_cache, err)) ||
+	    (code = check_guards(change, old, now, &list_cache, err)))
 		return code;
-	if (!needed && !datapath_prepare(controller->datapath, &now->plan->policy))
+	if (!needed && !datapath_prepare(controller->datapath, &now->snapshot->policy))
 		return -EINPROGRESS;
 	if (!needed)
 		code = move_metrics(controller, old, now, err);
 	if (!code && (needed || !history_same(&before, &next)))
-		code = advance(controller, &next, &stock, needed, err);
+		code = advance(controller, &next, &list_cache, needed, err);
 	if (code) {
 		metrics_follow(controller);
 		return code;
@@ -303,8 +305,8 @@ int commit_change(struct controller *controller, struct change *change, const ch
 int commit_rehearse(struct controller *controller, const struct change *change, struct state *after,
 		    struct error *err)
 {
-	CLEANUP(stock_free)
-	struct stock stock = {.folder = controller->folder, .fresh = &(list_set){0}};
+	CLEANUP(list_cache_free)
+	struct list_cache list_cache = {.folder = controller->folder, .fresh = &(list_set){0}};
 	const struct state *now = &controller->history.states[STATE_NOW];
 	int code;
 
@@ -313,17 +315,18 @@ int commit_rehearse(struct controller *controller, const struct change *change, 
 		return 0;
 	if ((code = change_check(change, now, boot_ns(), err)) ||
 	    (code = change_apply(change, after, boot_ns(), err)) ||
-	    (after->plan != now->plan && (code = classify_check(&after->plan->policy, err))))
+	    (after->snapshot != now->snapshot &&
+	     (code = classify_check(&after->snapshot->policy, err))))
 		return code;
-	return check_guards(change, now, after, &stock, err);
+	return check_guards(change, now, after, &list_cache, err);
 }
 
 /* The fleet has made the change, so a full disk does not stop it here. */
-int commit_decrees(struct controller *controller, struct history *next, bool is_guarded,
-		   struct error *err)
+int commit_replicated(struct controller *controller, struct history *next, bool is_guarded,
+		      struct error *err)
 {
-	CLEANUP(stock_free)
-	struct stock stock = {.folder = controller->folder, .fresh = &(list_set){0}};
+	CLEANUP(list_cache_free)
+	struct list_cache list_cache = {.folder = controller->folder, .fresh = &(list_set){0}};
 	const struct change widest = {.kind = CHANGE_UNALLOW, .force = !is_guarded};
 	const struct state *old = &controller->history.states[STATE_NOW];
 	const struct state *now = &next->states[STATE_NOW];
@@ -331,23 +334,23 @@ int commit_decrees(struct controller *controller, struct history *next, bool is_
 
 	if (history_same(&controller->history, next))
 		return 0;
-	if ((code = gather_lists(controller, now->plan, &stock, err)) ||
-	    (code = check_guards(&widest, old, now, &stock, err)))
+	if ((code = gather_lists(controller, now->snapshot, &list_cache, err)) ||
+	    (code = check_guards(&widest, old, now, &list_cache, err)))
 		return code;
-	return advance(controller, next, &stock, true, err);
+	return advance(controller, next, &list_cache, true, err);
 }
 
 int commit_current(struct controller *controller, struct error *err)
 {
 	CLEANUP(history_free) struct history next = history_copy(&controller->history);
-	CLEANUP(stock_free)
-	struct stock stock = {.folder = controller->folder, .fresh = &(list_set){0}};
+	CLEANUP(list_cache_free)
+	struct list_cache list_cache = {.folder = controller->folder, .fresh = &(list_set){0}};
 	struct state *now = &next.states[STATE_NOW];
 	int code;
 
 	state_prune(now, boot_ns());
-	code = gather_lists(controller, now->plan, &stock, err);
-	return code ? code : advance(controller, &next, &stock, true, err);
+	code = gather_lists(controller, now->snapshot, &list_cache, err);
+	return code ? code : advance(controller, &next, &list_cache, true, err);
 }
 
 void commit_deadline(struct controller *controller)

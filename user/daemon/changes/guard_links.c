@@ -147,13 +147,13 @@ guard_link_list guard_links(const struct policy *policy, const struct prefix *pe
 	struct error ignored;
 	uint32_t peer_index;
 
-	if (!policy->tied_deny_files.count)
+	if (!policy->interface_deny_files.count)
 		return links;
 	peer_index = !netlink_interfaces(&present, &ignored) && peer ? route_to(peer) : 0;
 	if (getifaddrs(&all))
 		all = NULL;
-	for (size_t i = 0; i < policy->tied_deny_files.count; i++) {
-		const string_list *names = &policy->tied_deny_files.items[i].interfaces;
+	for (size_t i = 0; i < policy->interface_deny_files.count; i++) {
+		const string_list *names = &policy->interface_deny_files.items[i].interfaces;
 
 		for (size_t j = 0; j < names->count; j++)
 			if (!links_have(&links, names->items[j]))

@@ -28,18 +28,18 @@ void load_prepare(struct load *load, const char *folder, const struct history *h
 {
 	load->folder = folder ? memory_format("%s", folder) : NULL;
 	if (load->change.kind == CHANGE_RELOAD) {
-		load->file = plan_hold(history->states[STATE_FILE].plan);
-		load->now = plan_hold(history->states[STATE_NOW].plan);
+		load->file = snapshot_hold(history->states[STATE_FILE].snapshot);
+		load->now = snapshot_hold(history->states[STATE_NOW].snapshot);
 	}
 }
 
 static bool is_idle(const struct policy *policy)
 {
 	return !policy->rules.count && !policy->deny.count && !policy->deny_files.count &&
-	       !policy->tied_deny_files.count;
+	       !policy->interface_deny_files.count;
 }
 
-static int read_plan(struct change *change, struct error *err)
+static int read_snapshot(struct change *change, struct error *err)
 {
 	CLEANUP(policy_free) struct policy policy = {0};
 	int code = change->text ? policy_parse(change->text, change->text_bytes, change->path,
@@ -52,19 +52,19 @@ static int read_plan(struct change *change, struct error *err)
 		return error_set(err, -EINVAL,
 				 "%s:1: \"interfaces\" is missing: say where to limit",
 				 text_show(change->path).text);
-	return plan_make(&policy, NULL, &change->plan, err);
+	return snapshot_make(&policy, NULL, &change->snapshot, err);
 }
 
 void load_run(struct load *load, list_progress *progress, void *context)
 {
 	struct change *change = &load->change;
-	const struct plan *wanted;
+	const struct snapshot *wanted;
 
-	if (!change->plan && (load->code = read_plan(change, &load->error)))
+	if (!change->snapshot && (load->code = read_snapshot(change, &load->error)))
 		return;
-	wanted = plan_same_policy(change->plan, load->file) ? load->now : change->plan;
+	wanted = snapshot_same_policy(change->snapshot, load->file) ? load->now : change->snapshot;
 	load->code = lists_load(&wanted->policy, &change->lists, progress, context, &load->error);
-	plan_identify_lists(change->plan, &change->lists);
+	snapshot_identify_lists(change->snapshot, &change->lists);
 	for (size_t i = 0; load->folder && !load->store_code && i < change->lists.count; i++)
 		load->store_code =
 			store_write_list(load->folder, &change->lists.items[i], &load->error);
@@ -73,8 +73,8 @@ void load_run(struct load *load, list_progress *progress, void *context)
 void load_free(struct load *load)
 {
 	change_free(&load->change);
-	plan_release(&load->file);
-	plan_release(&load->now);
+	snapshot_release(&load->file);
+	snapshot_release(&load->now);
 	free(TAKE(load->folder));
 }
 

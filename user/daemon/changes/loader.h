@@ -7,9 +7,9 @@
 
 struct load {
 	struct change change;
-	char *folder;	   /* where copies of the lists go; or NULL */
-	struct plan *file; /* a reload that finds this policy reads the lists of `now` */
-	struct plan *now;
+	char *folder;	       /* where copies of the lists go; or NULL */
+	struct snapshot *file; /* a reload that finds this policy reads the lists of `now` */
+	struct snapshot *now;
 
 	int code;
 	int store_code; /* all was read, but a copy could not be stored */
@@ -19,7 +19,7 @@ struct load {
 /* Call on the loop's thread, just before the load starts. */
 void load_prepare(struct load *load, const char *folder, const struct history *history);
 
-/* Fills in the change's plan and lists. A plan that it has already is kept. */
+/* Fills in the change's snapshot and lists. A snapshot that it has already is kept. */
 void load_run(struct load *load, list_progress *progress, void *context);
 
 void load_free(struct load *load);

@@ -57,7 +57,7 @@ static void client_free(struct client *client)
 	free(client);
 }
 
-static void on_trouble(struct bufferevent *stream, short what, void *data)
+static void on_closed(struct bufferevent *stream, short what, void *data)
 {
 	struct client *client = data;
 
@@ -260,7 +260,7 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
 						 BEV_OPT_CLOSE_ON_FREE),
 	};
 	TAILQ_INSERT_TAIL(&control->clients, client, siblings);
-	bufferevent_setcb(client->stream, on_readable, on_drained, on_trouble, client);
+	bufferevent_setcb(client->stream, on_readable, on_drained, on_closed, client);
 	bufferevent_set_timeouts(client->stream, &patience, &patience);
 	bufferevent_enable(client->stream, EV_READ);
 }

@@ -170,9 +170,9 @@ static int add_rules(const struct datapath *datapath, const struct policy *polic
 int explain_answer(const struct datapath *datapath, const struct state *state,
 		   const json_t *request, json_t **answer, struct error *err)
 {
-	const struct runtime_entries *orders = &state->measures->orders;
-	const struct pause *pause = pause_find(orders, "");
-	const struct policy *policy = &state->plan->policy;
+	const struct runtime_entries *entries = &state->runtime->entries;
+	const struct pause *pause = pause_find(entries, "");
+	const struct policy *policy = &state->snapshot->policy;
 	struct question question = {0};
 	json_auto_t *json = NULL;
 	uint64_t now_ns = boot_ns();
@@ -185,7 +185,7 @@ int explain_answer(const struct datapath *datapath, const struct state *state,
 			 "paused_for",
 			 seconds_or_null(pause ? MAX(pause->until_ns, now_ns) - now_ns : 0),
 			 "lists", lists_json(datapath, policy, &question, &allowed));
-	json_object_update_new(json, report_bans(orders, datapath, &question.remote));
+	json_object_update_new(json, report_bans(entries, datapath, &question.remote));
 	allowed |= json_array_size(json_object_get(json, "allows")) > 0;
 	if ((code = add_rules(datapath, policy, &question, allowed, json, err)))
 		return code;

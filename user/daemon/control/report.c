@@ -114,15 +114,15 @@ static json_t *queues_json(const struct hooks *hooks)
 	return queues;
 }
 
-void report_troubles(const struct datapath *datapath, string_list *lines)
+void report_degraded(const struct datapath *datapath, string_list *lines)
 {
 	const struct hooks *hooks = datapath_hooks(datapath);
 
 	for (size_t i = 0; i < hooks->attached.count; i++)
 		for (enum rule_direction way = RULE_IN; way <= RULE_OUT; way++)
-			if (*hooks->attached.items[i].pacing[way].trouble)
+			if (*hooks->attached.items[i].pacing[way].problem)
 				*vector_add(lines) = memory_format(
-					"%s", hooks->attached.items[i].pacing[way].trouble);
+					"%s", hooks->attached.items[i].pacing[way].problem);
 	for (size_t i = 0; i < hooks->attached.count; i++)
 		if (hooks->attached.items[i].is_refused)
 			*vector_add(lines) = memory_format(
@@ -130,7 +130,7 @@ void report_troubles(const struct datapath *datapath, string_list *lines)
 				hooks->attached.items[i].name, hooks->attached.items[i].note);
 	for (size_t i = 0; i < hooks->doubts.count; i++)
 		*vector_add(lines) = memory_format("%s", hooks->doubts.items[i]);
-	tracker_troubles(datapath, lines);
+	tracker_degraded(datapath, lines);
 }
 
 json_t *report_status(const struct datapath *datapath, const char *instance)
@@ -196,17 +196,17 @@ void report_history(json_t *status, const struct history *history, const struct 
 {
 	CLEANUP(strings_free) string_list live = history_live_changes(history);
 	const struct state *now = &history->states[STATE_NOW];
-	const struct runtime_entries *orders = &now->measures->orders;
+	const struct runtime_entries *entries = &now->runtime->entries;
 	earned_ban_list earned = bans_earned(datapath);
 	json_int_t bans = (json_int_t)earned.count;
 	json_t *paused = json_array();
 	uint64_t now_ns = boot_ns();
 
 	free(earned.items);
-	for (size_t i = 0; i < orders->bans.count; i++)
-		bans += orders->bans.items[i].until_ns > now_ns;
-	for (size_t i = 0; i < orders->pauses.count; i++) {
-		const struct pause *pause = &orders->pauses.items[i];
+	for (size_t i = 0; i < entries->bans.count; i++)
+		bans += entries->bans.items[i].until_ns > now_ns;
+	for (size_t i = 0; i < entries->pauses.count; i++) {
+		const struct pause *pause = &entries->pauses.items[i];
 
 		if (pause->until_ns > now_ns)
 			json_array_append_new(
@@ -214,10 +214,10 @@ void report_history(json_t *status, const struct history *history, const struct 
 						  *pause->rule ? pause->rule : NULL, "expires_in",
 						  report_seconds_left(pause->until_ns, now_ns)));
 	}
-	json_object_update_new(status,
-			       json_pack("{so so so so sI}", "live_changes", report_lines(&live),
-					 "confirm_in", report_deadline(history), "paused", paused,
-					 "lists", report_lists(&now->plan->lists), "bans", bans));
+	json_object_update_new(
+		status, json_pack("{so so so so sI}", "live_changes", report_lines(&live),
+				  "confirm_in", report_deadline(history), "paused", paused, "lists",
+				  report_lists(&now->snapshot->lists), "bans", bans));
 }
 
 /* `ban->rule` is "" for a manual one. */
@@ -234,15 +234,15 @@ static void add_ban(json_t *bans, const struct earned_ban *ban, const struct pre
 						      report_seconds_left(ban->until_ns, now_ns)));
 }
 
-json_t *report_bans(const struct runtime_entries *orders, const struct datapath *datapath,
+json_t *report_bans(const struct runtime_entries *entries, const struct datapath *datapath,
 		    const struct prefix *address)
 {
 	json_t *bans = json_array(), *allows = json_array();
 	earned_ban_list earned = bans_earned(datapath);
 	uint64_t now_ns = boot_ns();
 
-	for (size_t i = 0; i < orders->bans.count; i++) {
-		const struct timed_prefix *ban = &orders->bans.items[i];
+	for (size_t i = 0; i < entries->bans.count; i++) {
+		const struct timed_prefix *ban = &entries->bans.items[i];
 
 		add_ban(bans, &(struct earned_ban){ban->prefix, "", BAN_ALL, ban->until_ns},
 			address, now_ns);
@@ -250,8 +250,8 @@ json_t *report_bans(const struct runtime_entries *orders, const struct datapath 
 	for (size_t i = 0; i < earned.count; i++)
 		add_ban(bans, &earned.items[i], address, now_ns);
 	free(earned.items);
-	for (size_t i = 0; i < orders->allows.count; i++) {
-		const struct timed_prefix *allow = &orders->allows.items[i];
+	for (size_t i = 0; i < entries->allows.count; i++) {
+		const struct timed_prefix *allow = &entries->allows.items[i];
 
 		if (allow->until_ns > now_ns &&
 		    (!address || prefix_contains(&allow->prefix, address)))

@@ -13,14 +13,14 @@ json_t *report_counters(const struct datapath *datapath);
 json_t *report_status(const struct datapath *datapath, const char *instance);
 
 /* Adds a sentence for each thing that is amiss on an interface. */
-void report_troubles(const struct datapath *datapath, string_list *lines);
+void report_degraded(const struct datapath *datapath, string_list *lines);
 
 /* Adds to a status what the controller knows besides. */
 void report_history(json_t *status, const struct history *history, const struct datapath *datapath);
 
 /* {bans: [{prefix, kind, rule, scope, expires_in}], allows: [{prefix, expires_in}]}
  * With an `address`, only those that cover it. */
-json_t *report_bans(const struct runtime_entries *orders, const struct datapath *datapath,
+json_t *report_bans(const struct runtime_entries *entries, const struct datapath *datapath,
 		    const struct prefix *address);
 
 /* A whole number, or null for FOREVER_NS. */

@@ -1,4 +1,4 @@
-/* Puts the fleet's decrees in force on this host. */
+/* Puts the fleet's replicated changes in force on this host. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,55 +11,55 @@
 #include "policy/text.h"
 #include "state/replica/apply.h"
 
-#define MAX_JUNK_SHOWN 16
-#define DAY_MS	       (NS_PER_DAY / NS_PER_MS)
+#define MAX_REFUSED_SHOWN 16
+#define DAY_MS		  (NS_PER_DAY / NS_PER_MS)
 
 /* A reply, sorted out. */
-struct news {
-	const struct standing_reply *reply;
-	standing_list fresh;
-	string_list outdated; /* subjects on which Redis is behind this host */
+struct updates {
+	const struct change_log_reply *reply;
+	log_record_list fresh;
+	string_list outdated; /* log keys on which Redis is behind this host */
 	size_t room, room_in_policy;
 };
 
-static void news_free(struct news *news)
+static void updates_free(struct updates *updates)
 {
-	standing_list_free(&news->fresh);
-	strings_free(&news->outdated);
+	log_records_free(&updates->fresh);
+	strings_free(&updates->outdated);
 }
 
-static void note_missing(struct ledger *ledger, const char *subject, bool missing)
+static void note_missing(struct replica *replica, const char *log_key, bool missing)
 {
-	struct holding *holding = ledger_find(ledger, subject);
+	struct replica_entry *entry = replica_find(replica, log_key);
 
-	if (holding)
-		holding->missing = missing;
+	if (entry)
+		entry->missing = missing;
 }
 
-static void note_news(struct ledger *ledger, const struct news *news)
+static void note_updates(struct replica *replica, const struct updates *updates)
 {
-	const struct standing_reply *reply = news->reply;
+	const struct change_log_reply *reply = updates->reply;
 
-	if (reply->cursor.epoch != ledger->cursor.epoch)
-		for (size_t i = 0; i < ledger->holdings.count; i++)
-			ledger->holdings.items[i].missing = true;
+	if (reply->cursor.epoch != replica->cursor.epoch)
+		for (size_t i = 0; i < replica->entries.count; i++)
+			replica->entries.items[i].missing = true;
 	for (size_t i = 0; i < reply->items.count; i++)
-		note_missing(ledger, reply->items.items[i].subject, false);
-	for (size_t i = 0; i < news->outdated.count; i++)
-		note_missing(ledger, news->outdated.items[i], true);
-	ledger->cursor = reply->cursor;
-	if (reply->verdict == STANDING_DONE)
-		ledger->synced_ms = reply->now_ms;
+		note_missing(replica, reply->items.items[i].log_key, false);
+	for (size_t i = 0; i < updates->outdated.count; i++)
+		note_missing(replica, updates->outdated.items[i], true);
+	replica->cursor = reply->cursor;
+	if (reply->verdict == CHANGE_LOG_DONE)
+		replica->synced_ms = reply->now_ms;
 }
 
-static void tell(struct controller *controller, const struct enactment *enactment,
-		 const struct plan *before)
+static void tell(struct controller *controller, const struct replica_batch *batch,
+		 const struct snapshot *before)
 {
-	const struct plan *now = controller->history.states[STATE_NOW].plan;
+	const struct snapshot *now = controller->history.states[STATE_NOW].snapshot;
 	CLEANUP(strings_free) string_list lines = {0};
 
-	for (size_t i = 0; i < enactment->log.count; i++)
-		log_line("%s", enactment->log.items[i]);
+	for (size_t i = 0; i < batch->log.count; i++)
+		log_line("%s", batch->log.items[i]);
 	if (now != before)
 		lines = policy_diff(&before->policy, &now->policy);
 	for (size_t i = 0; i < lines.count; i++)
@@ -67,36 +67,38 @@ static void tell(struct controller *controller, const struct enactment *enactmen
 }
 
 /* `news` may be NULL. */
-static int take_together(struct controller *controller, struct enactment wanted,
-			 const struct news *news, struct error *err)
+static int take_together(struct controller *controller, struct replica_batch wanted,
+			 const struct updates *updates, struct error *err)
 {
 	CLEANUP(history_free) struct history next = history_copy(&controller->history);
-	CLEANUP(plan_release) struct plan *before = plan_hold(next.states[STATE_NOW].plan);
-	CLEANUP(enactment_free) struct enactment enactment = wanted;
-	int code = enact(&next, &enactment, boot_ns(), err);
+	CLEANUP(snapshot_release)
+	struct snapshot *before = snapshot_hold(next.states[STATE_NOW].snapshot);
+	CLEANUP(replica_batch_free) struct replica_batch batch = wanted;
+	int code = replica_apply(&next, &batch, boot_ns(), err);
 
-	if (!code && news)
-		note_news(ledger_own(&next.ledger), news);
-	if (code || (code = commit_decrees(controller, &next, enactment.is_guarded, err)))
+	if (!code && updates)
+		note_updates(replica_own(&next.replica), updates);
+	if (code || (code = commit_replicated(controller, &next, batch.is_guarded, err)))
 		return code;
-	for (size_t i = 0; i < enactment.unbanned.count; i++)
-		bans_lift(controller->datapath, &enactment.unbanned.items[i]);
-	if (enactment.unbanned.count)
-		learnt_store_bans(controller);
-	tell(controller, &enactment, before);
+	for (size_t i = 0; i < batch.unbanned.count; i++)
+		bans_lift(controller->datapath, &batch.unbanned.items[i]);
+	if (batch.unbanned.count)
+		checkpoint_store_bans(controller);
+	tell(controller, &batch, before);
 	return 0;
 }
 
 /* If a guard or the kernel refuses, it takes ever fewer at a time to find which are at fault. */
-static void take(struct controller *controller, const standing_list *items, const struct news *news)
+static void take(struct controller *controller, const log_record_list *items,
+		 const struct updates *updates)
 {
 	size_t done = 0, size = items->count;
 
 	do {
 		size_t count = size < items->count - done ? size : items->count - done;
-		struct enactment part = {.items = count ? items->items + done : NULL,
-					 .count = count};
-		const struct news *last = done + count == items->count ? news : NULL;
+		struct replica_batch part = {.items = count ? items->items + done : NULL,
+					     .count = count};
+		const struct updates *last = done + count == items->count ? updates : NULL;
 		struct error refusal, err;
 
 		part.refusal =
@@ -112,55 +114,55 @@ static void take(struct controller *controller, const standing_list *items, cons
 	} while (done < items->count);
 }
 
-static int find_room(struct news *news, const char *subject, struct error *err)
+static int find_room(struct updates *updates, const char *log_key, struct error *err)
 {
-	bool in_policy = subject_is_in_policy(subject);
+	bool in_policy = log_key_is_in_policy(log_key);
 
-	if (!news->room || (in_policy && !news->room_in_policy))
+	if (!updates->room || (in_policy && !updates->room_in_policy))
 		return error_set(err, -E2BIG, "there are too many");
-	news->room--;
-	news->room_in_policy -= in_policy;
+	updates->room--;
+	updates->room_in_policy -= in_policy;
 	return 0;
 }
 
 /* Equal versions, which only a Redis that lost data lets by, go by their text on every host. */
-static int sift(const struct ledger *ledger, const struct standing_item *item, struct news *news,
-		struct error *err)
+static int sort_record(const struct replica *replica, const struct log_record *item,
+		       struct updates *updates, struct error *err)
 {
-	const struct holding *held = ledger_find(ledger, item->subject);
-	CLEANUP(decree_free) struct decree decree = {0};
+	const struct replica_entry *held = replica_find(replica, item->log_key);
+	CLEANUP(replicated_free) struct replicated_change replicated = {0};
 	int order = 1;
 
 	if (held && !strcmp(item->text, held->item.text))
 		return 0;
-	if (decree_read(item, news->reply->now_ms, &decree, err))
+	if (replicated_read(item, updates->reply->now_ms, &replicated, err))
 		return -EINVAL;
-	if (!held && decree_kept_until(&decree) <= news->reply->now_ms)
+	if (!held && replicated_kept_until(&replicated) <= updates->reply->now_ms)
 		return 0;
-	if (!held && find_room(news, item->subject, err))
+	if (!held && find_room(updates, item->log_key, err))
 		return -E2BIG;
 	if (held)
-		order = decree.version == held->version	 ? strcmp(item->text, held->item.text)
-			: decree.version > held->version ? 1
-							 : -1;
+		order = replicated.version == held->version  ? strcmp(item->text, held->item.text)
+			: replicated.version > held->version ? 1
+							     : -1;
 	if (order > 0)
-		standing_add(&news->fresh, item->subject, item->text, 0);
+		log_records_add(&updates->fresh, item->log_key, item->text, 0);
 	else
-		lines_add(&news->outdated, "%s", item->subject);
+		lines_add(&updates->outdated, "%s", item->log_key);
 	return 0;
 }
 
-static void note_junk(json_t *junk, const char *subject, const struct error *err)
+static void note_refused(json_t *refused, const char *log_key, const struct error *err)
 {
-	struct shown name = text_quote(subject);
+	struct shown name = text_quote(log_key);
 	AUTO_FREE char *text = NULL;
 
-	json_object_del(junk, name.text);
-	if (!err || json_object_size(junk) >= MAX_JUNK_SHOWN)
+	json_object_del(refused, name.text);
+	if (!err || json_object_size(refused) >= MAX_REFUSED_SHOWN)
 		return;
 	text = memory_format("what Redis has for %s is refused: %s", name.text, err->text);
 	log_line("degraded: %s", text);
-	json_object_set_new(junk, name.text, json_text(text));
+	json_object_set_new(refused, name.text, json_text(text));
 }
 
 /* Twice the limit, since Redis may forget what has ended a little before this host does. */
@@ -170,21 +172,21 @@ static size_t room_left(size_t used, size_t limit)
 }
 
 /* Once a day it is news that there is none, so that a later controller can tell its absence. */
-static bool has_news(const struct ledger *ledger, const struct standing_reply *reply)
+static bool has_updates(const struct replica *replica, const struct change_log_reply *reply)
 {
 	return reply->items.count ||
-	       memcmp(&reply->cursor, &ledger->cursor, sizeof(reply->cursor)) != 0 ||
-	       (ledger->holdings.count && reply->now_ms / DAY_MS != ledger->synced_ms / DAY_MS);
+	       memcmp(&reply->cursor, &replica->cursor, sizeof(reply->cursor)) != 0 ||
+	       (replica->entries.count && reply->now_ms / DAY_MS != replica->synced_ms / DAY_MS);
 }
 
-int intake_start_over(struct controller *controller, struct error *err)
+int receive_start_over(struct controller *controller, struct error *err)
 {
 	CLEANUP(history_free) struct history next = history_copy(&controller->history);
 	int code;
 
-	ledger_release(&next.ledger);
-	history_match_ledger(&next);
-	if (!(code = commit_decrees(controller, &next, false, err)))
+	replica_release(&next.replica);
+	history_match_replica(&next);
+	if (!(code = commit_replicated(controller, &next, false, err)))
 		log_line(
 			"this host has been away from the fleet for over 30 days; changes that the "
 			"fleet has dropped since are now its own, in `weir bans` and `weir "
@@ -192,47 +194,48 @@ int intake_start_over(struct controller *controller, struct error *err)
 	return code;
 }
 
-void intake_reply(struct controller *controller, const struct standing_reply *reply)
+void receive_reply(struct controller *controller, const struct change_log_reply *reply)
 {
-	const struct ledger *ledger = controller->history.ledger;
-	CLEANUP(news_free) struct news news = {.reply = reply};
-	json_t *junk = controller->courier.junk;
+	const struct replica *replica = controller->history.replica;
+	CLEANUP(updates_free) struct updates updates = {.reply = reply};
+	json_t *refused = controller->replicator.refused;
 	struct error err;
 
-	if (!has_news(ledger, reply))
+	if (!has_updates(replica, reply))
 		return;
-	if (reply->cursor.epoch != ledger->cursor.epoch)
-		json_object_clear(junk);
-	news.room = room_left(ledger->holdings.count, STANDING_MAX_SUBJECTS);
-	news.room_in_policy = room_left(ledger_count_in_policy(ledger), LEDGER_MAX_IN_POLICY);
+	if (reply->cursor.epoch != replica->cursor.epoch)
+		json_object_clear(refused);
+	updates.room = room_left(replica->entries.count, CHANGE_LOG_MAX_KEYS);
+	updates.room_in_policy = room_left(replica_count_in_policy(replica), REPLICA_MAX_IN_POLICY);
 	for (size_t i = 0; i < reply->items.count; i++) {
-		const struct standing_item *item = &reply->items.items[i];
+		const struct log_record *item = &reply->items.items[i];
 
-		note_junk(junk, item->subject, sift(ledger, item, &news, &err) ? &err : NULL);
+		note_refused(refused, item->log_key,
+			     sort_record(replica, item, &updates, &err) ? &err : NULL);
 	}
-	take(controller, &news.fresh, &news);
+	take(controller, &updates.fresh, &updates);
 }
 
-void intake_own(struct controller *controller, const standing_list *items)
+void receive_own(struct controller *controller, const log_record_list *items)
 {
 	take(controller, items, NULL);
 }
 
-void intake_due(struct controller *controller)
+void receive_due(struct controller *controller)
 {
 	const struct state *now = &controller->history.states[STATE_NOW];
-	const struct ledger *ledger = controller->history.ledger;
+	const struct replica *replica = controller->history.replica;
 	uint64_t now_ms = history_redis_ms(&controller->history, boot_ns());
-	struct state *tried = &controller->courier.tried;
-	bool again = tried->plan != now->plan || tried->measures != now->measures;
-	CLEANUP(standing_list_free) standing_list due = {0};
+	struct state *tried = &controller->replicator.tried;
+	bool again = tried->snapshot != now->snapshot || tried->runtime != now->runtime;
+	CLEANUP(log_records_free) log_record_list due = {0};
 
-	for (size_t i = 0; i < ledger->holdings.count; i++) {
-		const struct holding *holding = &ledger->holdings.items[i];
+	for (size_t i = 0; i < replica->entries.count; i++) {
+		const struct replica_entry *entry = &replica->entries.items[i];
 
-		if ((holding->deadline_ms && holding->deadline_ms <= now_ms) ||
-		    (holding->failure && (again || holding->item.ends_ms <= now_ms)))
-			standing_add(&due, holding->item.subject, holding->item.text, 0);
+		if ((entry->deadline_ms && entry->deadline_ms <= now_ms) ||
+		    (entry->failure && (again || entry->item.ends_ms <= now_ms)))
+			log_records_add(&due, entry->item.log_key, entry->item.text, 0);
 	}
 	if (due.count)
 		take(controller, &due, NULL);

@@ -1,6 +1,6 @@
 /*
- * It reads four times a second. Once it has caught up it writes: the decrees of a command that
- * waits, or else those that Redis has lost.
+ * It reads four times a second. Once it has caught up it writes: the replicated changes of a
+ * command that waits, or else those that Redis has lost.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -13,12 +13,12 @@
 
 #define POLL_MS		   250
 #define GIVE_UP_MS	   (REDIS_TIMEOUT_MS + 150) /* a connection that is replaced never answers */
-#define MAX_ERRANDS	   256
+#define MAX_PENDING	   256
 #define MAX_ATTEMPTS	   100
 #define MAX_FAILURES_SHOWN 16
 
-struct errand {
-	TAILQ_ENTRY(errand) siblings;
+struct pending_request {
+	TAILQ_ENTRY(pending_request) siblings;
 	struct change change;
 	struct client *client;
 	unsigned int attempts;
@@ -28,20 +28,21 @@ static redis_callback on_reply;
 
 static void wake_in(struct controller *controller, unsigned int wait_ms)
 {
-	controller->courier.due_ns = boot_ns() + wait_ms * NS_PER_MS;
+	controller->replicator.due_ns = boot_ns() + wait_ms * NS_PER_MS;
 	event_base_update_cache_time(controller->base);
-	event_add(controller->courier.timer,
+	event_add(controller->replicator.timer,
 		  &(struct timeval){wait_ms / 1000, (suseconds_t)(wait_ms % 1000) * 1000});
 }
 
-static struct ticket *await(struct controller *controller)
+static struct request_id *await(struct controller *controller)
 {
-	struct courier *courier = &controller->courier;
+	struct replicator *replicator = &controller->replicator;
 
-	courier->awaited = &courier->tickets[courier->requests++ % ARRAY_SIZE(courier->tickets)];
-	courier->awaited->controller = controller;
+	replicator->awaited = &replicator->request_ids[replicator->requests++ %
+						       ARRAY_SIZE(replicator->request_ids)];
+	replicator->awaited->controller = controller;
 	wake_in(controller, GIVE_UP_MS);
-	return courier->awaited;
+	return replicator->awaited;
 }
 
 static uint64_t redis_now_ms(const struct controller *controller)
@@ -52,43 +53,46 @@ static uint64_t redis_now_ms(const struct controller *controller)
 /* With nothing standing, the time may as well go back to Redis's clock. */
 static uint64_t known_ms(const struct controller *controller)
 {
-	return controller->courier.has_time && controller->history.ledger->holdings.count
+	return controller->replicator.has_time && controller->history.replica->entries.count
 		       ? redis_now_ms(controller)
 		       : 0;
 }
 
-static void errand_end(struct courier *courier, struct errand *errand, const struct error *err)
+static void pending_end(struct replicator *replicator, struct pending_request *pending,
+			const struct error *err)
 {
 	if (err)
-		client_fail(errand->client, err);
-	TAILQ_REMOVE(&courier->errands, errand, siblings);
-	change_free(&errand->change);
-	free(errand);
+		client_fail(pending->client, err);
+	TAILQ_REMOVE(&replicator->requests_pending, pending, siblings);
+	change_free(&pending->change);
+	free(pending);
 }
 
-static void fail_errands(struct courier *courier, const char *cause)
+static void fail_pending(struct replicator *replicator, const char *cause)
 {
 	struct error err;
 
-	for (struct errand *errand = TAILQ_FIRST(&courier->errands), *next; errand; errand = next) {
-		next = TAILQ_NEXT(errand, siblings);
+	for (struct pending_request *pending = TAILQ_FIRST(&replicator->requests_pending), *next;
+	     pending; pending = next) {
+		next = TAILQ_NEXT(pending, siblings);
 		error_set(&err, -EIO, "%s; %s", cause,
-			  errand == courier->writer
+			  pending == replicator->writer
 				  ? "Redis may have stored the change, and then every host gets it"
 				  : "nothing was changed");
-		errand_end(courier, errand, &err);
+		pending_end(replicator, pending, &err);
 	}
-	courier->awaited = NULL;
-	courier->writer = NULL;
-	standing_list_free(&courier->writing);
+	replicator->awaited = NULL;
+	replicator->writer = NULL;
+	log_records_free(&replicator->writing);
 }
 
 static void fail(struct controller *controller, const char *cause)
 {
-	struct courier *courier = &controller->courier;
+	struct replicator *replicator = &controller->replicator;
 
-	error_set(&courier->failure, -EIO, "cannot exchange fleet changes with Redis: %s", cause);
-	fail_errands(courier, courier->failure.text);
+	error_set(&replicator->failure, -EIO, "cannot exchange fleet changes with Redis: %s",
+		  cause);
+	fail_pending(replicator, replicator->failure.text);
 	wake_in(controller, POLL_MS);
 }
 
@@ -96,135 +100,137 @@ static void start_read(struct controller *controller)
 {
 	struct redis *redis = fleet_redis(controller->fleet);
 
-	if (!controller->history.ledger) {
-		fail_errands(&controller->courier, "--fleet needs `redis` in the policy");
-		event_del(controller->courier.timer);
+	if (!controller->history.replica) {
+		fail_pending(&controller->replicator, "--fleet needs `redis` in the policy");
+		event_del(controller->replicator.timer);
 		return;
 	}
-	intake_due(controller);
+	receive_due(controller);
 	if (redis)
-		standing_read(redis, controller->history.ledger->cursor, known_ms(controller),
-			      on_reply, await(controller));
+		change_log_read(redis, controller->history.replica->cursor, known_ms(controller),
+				on_reply, await(controller));
 	else
 		fail(controller, "its settings cannot be used; see `weir status`");
 }
 
 static char *describe_author(const struct controller *controller, const struct client *client)
 {
-	CLEANUP(strings_free) string_list troubles = {0};
-	json_auto_t *fleet = fleet_report(controller->fleet, &troubles);
+	CLEANUP(strings_free) string_list degraded = {0};
+	json_auto_t *fleet = fleet_report(controller->fleet, &degraded);
 
 	return memory_format("%s on %s", client_author(client),
 			     json_string_value(json_object_get(fleet, "name")));
 }
 
-static int draw_up(struct controller *controller, const struct errand *errand, standing_list *items,
-		   struct error *err)
+static int make_records(struct controller *controller, const struct pending_request *pending,
+			log_record_list *items, struct error *err)
 {
-	AUTO_FREE char *author = describe_author(controller, errand->client);
+	AUTO_FREE char *author = describe_author(controller, pending->client);
 	CLEANUP(state_release) struct state after = {0};
-	int code = commit_rehearse(controller, &errand->change, &after, err);
+	int code = commit_rehearse(controller, &pending->change, &after, err);
 
 	if (code)
 		return code;
-	return propose(&(struct proposal){&controller->history, &errand->change, &after, author,
+	return propose(&(struct proposal){&controller->history, &pending->change, &after, author,
 					  redis_now_ms(controller)},
 		       items, err);
 }
 
-static void gather_missing(const struct ledger *ledger, uint64_t now_ms, standing_list *items)
+static void gather_missing(const struct replica *replica, uint64_t now_ms, log_record_list *items)
 {
-	for (size_t i = 0; i < ledger->holdings.count && items->count < STANDING_MAX_BATCH; i++) {
-		const struct standing_item *item = &ledger->holdings.items[i].item;
+	for (size_t i = 0; i < replica->entries.count && items->count < CHANGE_LOG_MAX_BATCH; i++) {
+		const struct log_record *item = &replica->entries.items[i].item;
 
-		if (ledger->holdings.items[i].missing && item->ends_ms > now_ms)
-			standing_add(items, item->subject, item->text, item->ends_ms);
+		if (replica->entries.items[i].missing && item->ends_ms > now_ms)
+			log_records_add(items, item->log_key, item->text, item->ends_ms);
 	}
 }
 
 static void start_write(struct controller *controller)
 {
-	struct courier *courier = &controller->courier;
+	struct replicator *replicator = &controller->replicator;
 	struct error err;
 
-	while ((courier->writer = TAILQ_FIRST(&courier->errands)) &&
-	       draw_up(controller, courier->writer, &courier->writing, &err)) {
-		errand_end(courier, courier->writer, &err);
-		standing_list_free(&courier->writing);
+	while ((replicator->writer = TAILQ_FIRST(&replicator->requests_pending)) &&
+	       make_records(controller, replicator->writer, &replicator->writing, &err)) {
+		pending_end(replicator, replicator->writer, &err);
+		log_records_free(&replicator->writing);
 	}
-	if (!courier->writer)
-		gather_missing(controller->history.ledger, redis_now_ms(controller),
-			       &courier->writing);
-	if (courier->writing.count) {
-		standing_write(fleet_redis(controller->fleet), controller->history.ledger->cursor,
-			       redis_now_ms(controller), &courier->writing, on_reply,
-			       await(controller));
+	if (!replicator->writer)
+		gather_missing(controller->history.replica, redis_now_ms(controller),
+			       &replicator->writing);
+	if (replicator->writing.count) {
+		change_log_write(fleet_redis(controller->fleet),
+				 controller->history.replica->cursor, redis_now_ms(controller),
+				 &replicator->writing, on_reply, await(controller));
 		return;
 	}
-	*courier->failure.text = '\0';
+	*replicator->failure.text = '\0';
 	wake_in(controller, POLL_MS);
 }
 
-static json_t *report_standing(const struct controller *controller)
+static json_t *report_replica(const struct controller *controller)
 {
-	const struct ledger *ledger = controller->history.ledger;
-	uint64_t deadline_ms = ledger_deadline(ledger), now_ms = redis_now_ms(controller);
+	const struct replica *replica = controller->history.replica;
+	uint64_t deadline_ms = replica_deadline(replica), now_ms = redis_now_ms(controller);
 	uint64_t left_ms = deadline_ms > now_ms ? deadline_ms - now_ms : 0;
 	json_int_t count = 0;
 
-	for (size_t i = 0; i < ledger->holdings.count; i++)
-		count += ledger->holdings.items[i].item.ends_ms > now_ms;
+	for (size_t i = 0; i < replica->entries.count; i++)
+		count += replica->entries.items[i].item.ends_ms > now_ms;
 	return json_pack("{sI so?}", "changes", count, "confirm_in",
 			 deadline_ms
 				 ? json_integer((json_int_t)seconds_until(left_ms * NS_PER_MS, 0))
 				 : NULL);
 }
 
-static void answer(struct controller *controller, struct errand *errand, const standing_list *items)
+static void answer(struct controller *controller, struct pending_request *pending,
+		   const log_record_list *items)
 {
 	const struct state *now = &controller->history.states[STATE_NOW];
-	CLEANUP(strings_free) string_list lines = {0}, subjects = {0};
+	CLEANUP(strings_free) string_list lines = {0}, log_keys = {0};
 	CLEANUP(state_release) struct state before = {0};
 
 	state_assign(&before, now);
-	intake_own(controller, items);
+	receive_own(controller, items);
 	lines = state_diff(&before, now, boot_ns());
 	for (size_t i = 0; i < items->count; i++) {
-		const char *subject = items->items[i].subject;
-		const struct holding *holding = ledger_find(controller->history.ledger, subject);
+		const char *log_key = items->items[i].log_key;
+		const struct replica_entry *entry =
+			replica_find(controller->history.replica, log_key);
 
-		lines_add(&subjects, "%s", subject);
-		if (holding && holding->failure)
-			lines_add(&lines, "%s is not in force on this host: %s", subject,
-				  holding->failure);
+		lines_add(&log_keys, "%s", log_key);
+		if (entry && entry->failure)
+			lines_add(&lines, "%s is not in force on this host: %s", log_key,
+				  entry->failure);
 	}
-	client_answer(errand->client,
+	client_answer(pending->client,
 		      json_pack("{so so so so}", "changes", report_lines(&lines), "confirm_in",
 				report_deadline(&controller->history), "sent",
-				report_lines(&subjects), "standing", report_standing(controller)));
-	errand_end(&controller->courier, errand, NULL);
+				report_lines(&log_keys), "standing", report_replica(controller)));
+	pending_end(&controller->replicator, pending, NULL);
 }
 
-static void on_written(struct controller *controller, enum standing_verdict verdict)
+static void on_written(struct controller *controller, enum change_log_verdict verdict)
 {
-	struct courier *courier = &controller->courier;
-	CLEANUP(standing_list_free) standing_list items = courier->writing;
-	struct errand *errand = TAKE(courier->writer);
+	struct replicator *replicator = &controller->replicator;
+	CLEANUP(log_records_free) log_record_list items = replicator->writing;
+	struct pending_request *pending = TAKE(replicator->writer);
 	struct error err;
 
-	courier->writing = (standing_list){0};
-	if (verdict == STANDING_FULL)
+	replicator->writing = (log_record_list){0};
+	if (verdict == CHANGE_LOG_FULL)
 		error_set(&err, -E2BIG, "a fleet holds at most %d changes, removals included",
-			  STANDING_MAX_SUBJECTS);
+			  CHANGE_LOG_MAX_KEYS);
 	else
 		error_set(&err, -EBUSY, "Redis is too slow, or other hosts keep getting ahead");
-	if (errand && verdict == STANDING_DONE) {
-		answer(controller, errand, &items);
-	} else if (errand && (verdict == STANDING_FULL || ++errand->attempts == MAX_ATTEMPTS)) {
+	if (pending && verdict == CHANGE_LOG_DONE) {
+		answer(controller, pending, &items);
+	} else if (pending && (verdict == CHANGE_LOG_FULL || ++pending->attempts == MAX_ATTEMPTS)) {
 		error_set(&err, -EBUSY, "%s; nothing was changed", err.text);
-		errand_end(courier, errand, &err);
-	} else if (!errand && verdict == STANDING_FULL) {
-		error_set(&courier->failure, -E2BIG, "cannot put back what Redis has lost: %s",
+		pending_end(replicator, pending, &err);
+	} else if (!pending && verdict == CHANGE_LOG_FULL) {
+		error_set(&replicator->failure, -E2BIG, "cannot put back what Redis has lost: %s",
 			  err.text);
 		wake_in(controller, POLL_MS);
 		return;
@@ -232,20 +238,20 @@ static void on_written(struct controller *controller, enum standing_verdict verd
 	start_read(controller);
 }
 
-static void on_read(struct controller *controller, const struct standing_reply *reply)
+static void on_read(struct controller *controller, const struct change_log_reply *reply)
 {
-	struct standing_cursor was = controller->history.ledger->cursor;
+	struct change_log_cursor was = controller->history.replica->cursor;
 	struct error err;
 
-	if (ledger_is_outdated(controller->history.ledger, reply->now_ms)) {
-		if (intake_start_over(controller, &err))
+	if (replica_is_outdated(controller->history.replica, reply->now_ms)) {
+		if (receive_start_over(controller, &err))
 			fail(controller, err.text);
 		else
 			start_read(controller);
 		return;
 	}
-	intake_reply(controller, reply);
-	if (reply->verdict != STANDING_MORE)
+	receive_reply(controller, reply);
+	if (reply->verdict != CHANGE_LOG_MORE)
 		start_write(controller);
 	else if (reply->cursor.epoch != was.epoch || reply->cursor.position > was.position)
 		start_read(controller);
@@ -255,27 +261,27 @@ static void on_read(struct controller *controller, const struct standing_reply *
 
 static void on_reply(void *context, const redisReply *raw, const char *failure)
 {
-	struct controller *controller = ((struct ticket *)context)->controller;
-	struct courier *courier = &controller->courier;
-	struct standing_reply reply = {0};
+	struct controller *controller = ((struct request_id *)context)->controller;
+	struct replicator *replicator = &controller->replicator;
+	struct change_log_reply reply = {0};
 	struct error err;
 
-	if (context != courier->awaited)
+	if (context != replicator->awaited)
 		return;
-	courier->awaited = NULL;
-	if (!controller->history.ledger) {
+	replicator->awaited = NULL;
+	if (!controller->history.replica) {
 		start_read(controller);
-	} else if (!raw || standing_parse(raw, &reply, &err)) {
+	} else if (!raw || change_log_parse(raw, &reply, &err)) {
 		fail(controller, raw ? err.text : failure);
 	} else {
 		controller->history.redis_offset_ms = reply.now_ms - boot_ns() / NS_PER_MS;
-		courier->has_time = true;
-		if (courier->writing.count)
+		replicator->has_time = true;
+		if (replicator->writing.count)
 			on_written(controller, reply.verdict);
 		else
 			on_read(controller, &reply);
 	}
-	standing_list_free(&reply.items);
+	log_records_free(&reply.items);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *data)
@@ -283,85 +289,85 @@ static void on_timer(evutil_socket_t fd, short what, void *data)
 	struct controller *controller = data;
 
 	(void)fd, (void)what;
-	if (!controller->courier.awaited)
+	if (!controller->replicator.awaited)
 		start_read(controller);
-	else if (boot_ns() > controller->courier.due_ns + POLL_MS * NS_PER_MS)
+	else if (boot_ns() > controller->replicator.due_ns + POLL_MS * NS_PER_MS)
 		wake_in(controller, GIVE_UP_MS); /* the stall was our own */
 	else
 		fail(controller, "it does not answer");
 }
 
-void courier_open(struct controller *controller)
+void replicator_open(struct controller *controller)
 {
-	struct courier *courier = &controller->courier;
+	struct replicator *replicator = &controller->replicator;
 
-	TAILQ_INIT(&courier->errands);
-	courier->junk = json_object();
-	courier->timer = evtimer_new(controller->base, on_timer, controller);
+	TAILQ_INIT(&replicator->requests_pending);
+	replicator->refused = json_object();
+	replicator->timer = evtimer_new(controller->base, on_timer, controller);
 }
 
-void courier_follow(struct controller *controller)
+void replicator_follow(struct controller *controller)
 {
-	if (!evtimer_pending(controller->courier.timer, NULL) && controller->history.ledger)
+	if (!evtimer_pending(controller->replicator.timer, NULL) && controller->history.replica)
 		wake_in(controller, 0);
 }
 
-void courier_close(struct controller *controller)
+void replicator_close(struct controller *controller)
 {
-	struct courier *courier = &controller->courier;
+	struct replicator *replicator = &controller->replicator;
 
-	fail_errands(courier, "the controller is ending");
-	event_free(courier->timer);
-	json_decref(courier->junk);
-	state_release(&courier->tried);
+	fail_pending(replicator, "the controller is ending");
+	event_free(replicator->timer);
+	json_decref(replicator->refused);
+	state_release(&replicator->tried);
 }
 
-void courier_submit(struct controller *controller, struct change *change, struct client *client)
+void replicator_submit(struct controller *controller, struct change *change, struct client *client)
 {
-	struct courier *courier = &controller->courier;
-	struct errand *errand;
+	struct replicator *replicator = &controller->replicator;
+	struct pending_request *pending;
 	struct error err;
 	size_t count = 0;
 
-	TAILQ_FOREACH(errand, &courier->errands, siblings)
+	TAILQ_FOREACH(pending, &replicator->requests_pending, siblings)
 		count++;
-	if (count >= MAX_ERRANDS) {
+	if (count >= MAX_PENDING) {
 		error_set(&err, -EBUSY, "too many fleet changes are waiting; try again");
 		client_fail(client, &err);
 		return;
 	}
-	errand = memory_copy(&(struct errand){.change = *change, .client = client}, 1,
-			     sizeof(*errand));
+	pending = memory_copy(&(struct pending_request){.change = *change, .client = client}, 1,
+			      sizeof(*pending));
 	*change = (struct change){0};
-	TAILQ_INSERT_TAIL(&courier->errands, errand, siblings);
-	if (!courier->awaited)
+	TAILQ_INSERT_TAIL(&replicator->requests_pending, pending, siblings);
+	if (!replicator->awaited)
 		start_read(controller);
 }
 
-void courier_report(const struct controller *controller, json_t *fleet, string_list *troubles)
+void replicator_report(const struct controller *controller, json_t *fleet, string_list *degraded)
 {
-	const struct ledger *ledger = controller->history.ledger;
-	const struct courier *courier = &controller->courier;
+	const struct replica *replica = controller->history.replica;
+	const struct replicator *replicator = &controller->replicator;
 	const struct redis *redis = fleet_redis(controller->fleet);
-	const char *subject;
+	const char *log_key;
 	size_t failures = 0;
 	json_t *reason;
 
-	if (!ledger)
+	if (!replica)
 		return;
-	json_object_set_new(fleet, "standing", report_standing(controller));
+	json_object_set_new(fleet, "standing", report_replica(controller));
 	/* That Redis is down has been said already. */
-	if (*courier->failure.text && redis && redis_health(redis).up)
-		lines_add(troubles, "%s", courier->failure.text);
-	json_object_foreach(courier->junk, subject, reason)
-		lines_add(troubles, "%s", json_string_value(reason));
-	for (size_t i = 0; i < ledger->holdings.count; i++) {
-		const struct holding *holding = &ledger->holdings.items[i];
+	if (*replicator->failure.text && redis && redis_health(redis).up)
+		lines_add(degraded, "%s", replicator->failure.text);
+	json_object_foreach(replicator->refused, log_key, reason)
+		lines_add(degraded, "%s", json_string_value(reason));
+	for (size_t i = 0; i < replica->entries.count; i++) {
+		const struct replica_entry *entry = &replica->entries.items[i];
 
-		if (holding->failure && failures++ < MAX_FAILURES_SHOWN)
-			lines_add(troubles, "the fleet's change of %s is not in force here: %s",
-				  holding->item.subject, holding->failure);
+		if (entry->failure && failures++ < MAX_FAILURES_SHOWN)
+			lines_add(degraded, "the fleet's change of %s is not in force here: %s",
+				  entry->item.log_key, entry->failure);
 	}
 	if (failures > MAX_FAILURES_SHOWN)
-		lines_add(troubles, "nor are %zu more", failures - MAX_FAILURES_SHOWN);
+		lines_add(degraded, "nor are %zu more", failures - MAX_FAILURES_SHOWN);
 }

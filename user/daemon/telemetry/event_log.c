@@ -12,7 +12,7 @@
 #define LONGEST_GAP_NS (60 * NS_PER_SECOND)
 
 /* A rule that has been quiet for a while starts afresh, and another may take its place. */
-static struct sample_pace *pace_of(struct record *record, const char *rule, uint64_t now_ns)
+static struct sample_pace *pace_of(struct event_log *record, const char *rule, uint64_t now_ns)
 {
 	struct sample_pace *pace = NULL;
 
@@ -38,7 +38,7 @@ static char *describe_traffic(const struct packet_event *event)
 				: memory_format("proto %s", proto);
 }
 
-void record_event(struct record *record, const struct packet_event *event)
+void event_log_write(struct event_log *record, const struct packet_event *event)
 {
 	AUTO_FREE char *traffic = describe_traffic(event);
 	uint64_t now_ns = boot_ns(), left_s = seconds_until(event->until_ns, now_ns);
@@ -61,7 +61,7 @@ void record_event(struct record *record, const struct packet_event *event)
 		 prefix_format(&event->remote).text, traffic);
 }
 
-void record_missed_bans(uint64_t missed)
+void event_log_missed_bans(uint64_t missed)
 {
 	if (missed)
 		log_line("%" PRIu64

@@ -11,9 +11,9 @@ struct sample_pace {
 };
 
 /* All zeroes is a new one; free `paces.items`. */
-struct record {
+struct event_log {
 	VECTOR(struct sample_pace) paces;
 };
 
-void record_event(struct record *record, const struct packet_event *event);
-void record_missed_bans(uint64_t missed);
+void event_log_write(struct event_log *record, const struct packet_event *event);
+void event_log_missed_bans(uint64_t missed);

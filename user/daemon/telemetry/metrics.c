@@ -20,7 +20,7 @@
 #include "base/sandbox.h"
 #include "daemon/controller.h"
 
-#define SEATS		     32
+#define MAX_CONNECTIONS	     32
 #define MAX_HEADER_BYTES     8192
 #define MAX_CONNECTION_BYTES (4ul * MAX_HEADER_BYTES)
 #define BACKLOG		     256
@@ -33,7 +33,7 @@ static const struct timeval connection_life = {.tv_sec = 10};
 static const struct timeval breather = {.tv_usec = 20000}; /* after each ACCEPTS_IN_A_ROW */
 #define ACCEPTS_IN_A_ROW 8
 
-struct seat {
+struct connection {
 	struct bufferevent *stream; /* NULL if it is free */
 	struct event *timer;
 	uint64_t number; /* of its connection */
@@ -47,54 +47,55 @@ struct metrics {
 	struct evconnlistener *listener; /* which `http` owns */
 	struct event *wake;
 	uint64_t connections;
-	struct seat seats[SEATS];
+	struct connection slots[MAX_CONNECTIONS];
 	char *page;
 	uint64_t page_until_ns;
 };
 
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *info, void *data)
 {
-	struct seat *seat = data;
+	struct connection *connection = data;
 
 	(void)input;
-	seat->received_bytes += info->n_added;
-	if (seat->received_bytes > MAX_CONNECTION_BYTES)
-		event_active(seat->timer, EV_TIMEOUT, 0);
+	connection->received_bytes += info->n_added;
+	if (connection->received_bytes > MAX_CONNECTION_BYTES)
+		event_active(connection->timer, EV_TIMEOUT, 0);
 }
 
 /* The server drops a connection that times out. If it is done with it, nobody hears this. */
-static void seat_clear(struct seat *seat)
+static void connection_end(struct connection *connection)
 {
-	struct bufferevent *stream = TAKE(seat->stream);
+	struct bufferevent *stream = TAKE(connection->stream);
 
 	if (!stream)
 		return;
-	event_del(seat->timer);
-	evbuffer_remove_cb(bufferevent_get_input(stream), on_input, seat);
+	event_del(connection->timer);
+	evbuffer_remove_cb(bufferevent_get_input(stream), on_input, connection);
 	bufferevent_trigger_event(stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
 	bufferevent_decref(stream);
 }
 
-static void on_seat_timer(evutil_socket_t fd, short what, void *data)
+static void on_connection_timer(evutil_socket_t fd, short what, void *data)
 {
 	(void)fd, (void)what;
-	seat_clear(data);
+	connection_end(data);
 }
 
 /* One that the server is done with, else the oldest. */
-static struct seat *seat_choose(struct metrics *metrics)
+static struct connection *free_slot(struct metrics *metrics)
 {
-	struct seat *oldest = metrics->seats;
+	struct connection *oldest = metrics->slots;
 
-	for (struct seat *seat = metrics->seats; seat < metrics->seats + SEATS; seat++) {
+	for (struct connection *connection = metrics->slots;
+	     connection < metrics->slots + MAX_CONNECTIONS; connection++) {
 		bufferevent_event_cb on_event = NULL;
 
-		if (seat->stream)
-			bufferevent_getcb(seat->stream, NULL, NULL, &on_event, NULL);
+		if (connection->stream)
+			bufferevent_getcb(connection->stream, NULL, NULL, &on_event, NULL);
 		if (!on_event)
-			return seat;
-		if (seat->number < oldest->number)
-			oldest = seat;
+			return connection;
+		if (connection->number < oldest->number)
+			oldest = connection;
 	}
 	return oldest;
 }
@@ -102,20 +103,20 @@ static struct seat *seat_choose(struct metrics *metrics)
 static struct bufferevent *on_connection(struct event_base *base, void *data)
 {
 	struct metrics *metrics = data;
-	struct seat *seat = seat_choose(metrics);
+	struct connection *connection = free_slot(metrics);
 
-	seat_clear(seat);
-	seat->stream = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
-	seat->number = ++metrics->connections;
-	seat->received_bytes = 0;
-	bufferevent_incref(seat->stream);
-	evbuffer_add_cb(bufferevent_get_input(seat->stream), on_input, seat);
-	event_add(seat->timer, &connection_life);
-	if (seat->number % ACCEPTS_IN_A_ROW == 0) {
+	connection_end(connection);
+	connection->stream = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+	connection->number = ++metrics->connections;
+	connection->received_bytes = 0;
+	bufferevent_incref(connection->stream);
+	evbuffer_add_cb(bufferevent_get_input(connection->stream), on_input, connection);
+	event_add(connection->timer, &connection_life);
+	if (connection->number % ACCEPTS_IN_A_ROW == 0) {
 		evconnlistener_disable(metrics->listener);
 		event_add(metrics->wake, &breather);
 	}
-	return seat->stream;
+	return connection->stream;
 }
 
 static void on_wake(evutil_socket_t fd, short what, void *data)
@@ -176,8 +177,9 @@ static struct metrics *serve(struct controller *controller, struct evconnlistene
 	metrics->controller = controller;
 	metrics->listener = listener;
 	metrics->wake = evtimer_new(base, on_wake, metrics);
-	for (size_t i = 0; i < SEATS; i++)
-		metrics->seats[i].timer = evtimer_new(base, on_seat_timer, &metrics->seats[i]);
+	for (size_t i = 0; i < MAX_CONNECTIONS; i++)
+		metrics->slots[i].timer =
+			evtimer_new(base, on_connection_timer, &metrics->slots[i]);
 	metrics->http = evhttp_new(base);
 	evhttp_set_allowed_methods(metrics->http, EVHTTP_REQ_GET);
 	evhttp_set_max_headers_size(metrics->http, MAX_HEADER_BYTES);
@@ -211,7 +213,7 @@ int metrics_listen(struct controller *controller, const struct listen_address *a
 
 void metrics_follow(struct controller *controller)
 {
-	const struct policy *policy = &controller->history.states[STATE_NOW].plan->policy;
+	const struct policy *policy = &controller->history.states[STATE_NOW].snapshot->policy;
 	struct error err;
 
 	controller_trouble(controller, TROUBLE_METRICS,
@@ -228,9 +230,9 @@ void metrics_close(struct metrics *metrics)
 {
 	if (!metrics)
 		return;
-	for (size_t i = 0; i < SEATS; i++) {
-		seat_clear(&metrics->seats[i]);
-		event_free(metrics->seats[i].timer);
+	for (size_t i = 0; i < MAX_CONNECTIONS; i++) {
+		connection_end(&metrics->slots[i]);
+		event_free(metrics->slots[i].timer);
 	}
 	evhttp_free(metrics->http);
 	event_free(metrics->wake);

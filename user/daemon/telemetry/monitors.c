@@ -46,7 +46,7 @@ static void send_event(struct monitor *monitor, const json_t *event)
 }
 
 /* A client has nothing more to say, so whatever happens to its socket is the end. */
-static void on_trouble(struct bufferevent *stream, short what, void *monitor)
+static void on_closed(struct bufferevent *stream, short what, void *monitor)
 {
 	(void)stream, (void)what;
 	monitor_free(monitor);
@@ -54,7 +54,7 @@ static void on_trouble(struct bufferevent *stream, short what, void *monitor)
 
 static void on_readable(struct bufferevent *stream, void *monitor)
 {
-	on_trouble(stream, 0, monitor);
+	on_closed(stream, 0, monitor);
 }
 
 static int check_request(const struct monitors *monitors, json_int_t rate, struct error *err)
@@ -90,7 +90,7 @@ void monitors_add(struct monitors *monitors, struct client *client, const json_t
 				    .allowance = (double)rate,
 				    .frames = frames};
 	LIST_INSERT_HEAD(&monitors->all, monitor, siblings);
-	bufferevent_setcb(monitor->stream, on_readable, NULL, on_trouble, monitor);
+	bufferevent_setcb(monitor->stream, on_readable, NULL, on_closed, monitor);
 	bufferevent_set_timeouts(monitor->stream, NULL, NULL);
 	bufferevent_enable(monitor->stream, EV_READ);
 	send_event(monitor, result);

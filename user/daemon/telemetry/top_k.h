@@ -12,10 +12,10 @@
 
 #include "base/memory.h"
 
-#define CENSUS_WAYS  8
-#define CENSUS_SLOTS 5 /* of time, reused in turn */
+#define TOP_K_WAYS  8
+#define TOP_K_SLOTS 5 /* of time, reused in turn */
 
-struct census_key {
+struct top_k_key {
 	uint64_t value;
 	uint32_t kind;
 };
@@ -27,31 +27,31 @@ struct amount {
 	double samples;
 };
 
-struct census_row {
-	struct census_key key;
+struct top_k_row {
+	struct top_k_key key;
 	struct amount amount;
 	uint64_t note; /* the last that was not 0 */
 };
 
-typedef VECTOR(struct census_row) census_row_list;
+typedef VECTOR(struct top_k_row) top_k_row_list;
 
-struct census {
-	struct census_set *sets;
+struct top_k {
+	struct top_k_set *sets;
 	uint32_t set_count;
 	uint64_t seed;
-	struct amount totals[CENSUS_SLOTS];
+	struct amount totals[TOP_K_SLOTS];
 };
 
-struct census census_make(uint32_t places, uint64_t seed);
-void census_free(struct census *census);
+struct top_k top_k_make(uint32_t places, uint64_t seed);
+void top_k_free(struct top_k *top_k);
 
-void census_add(struct census *census, unsigned int slot, struct census_key key,
-		const struct amount *amount, uint64_t note);
+void top_k_add(struct top_k *top_k, unsigned int slot, struct top_k_key key,
+	       const struct amount *amount, uint64_t note);
 
 /* Empties a slot for its next turn, and lets the scores decay. */
-void census_turn(struct census *census, unsigned int slot);
+void top_k_turn(struct top_k *top_k, unsigned int slot);
 
 /* The keys that stand out in the `slots` whose bits are set, in no order. Free `items`. */
-census_row_list census_rows(const struct census *census, unsigned int slots);
+top_k_row_list top_k_rows(const struct top_k *top_k, unsigned int slots);
 
 void amount_add(struct amount *sum, const struct amount *part);

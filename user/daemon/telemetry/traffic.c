@@ -27,7 +27,7 @@ struct traffic *traffic_open(uint64_t now_ns, uint64_t seed)
 	struct traffic *traffic = memory_zeroed(1, sizeof(*traffic));
 
 	for (enum ranking ranking = 0; ranking < RANK_COUNT; ranking++)
-		traffic->censuses[ranking] = census_make(rankings[ranking].places, seed);
+		traffic->top[ranking] = top_k_make(rankings[ranking].places, seed);
 	traffic->now_ns = traffic->slots[0].start_ns = now_ns;
 	return traffic;
 }
@@ -35,7 +35,7 @@ struct traffic *traffic_open(uint64_t now_ns, uint64_t seed)
 void traffic_close(struct traffic *traffic)
 {
 	for (enum ranking ranking = 0; traffic && ranking < RANK_COUNT; ranking++)
-		census_free(&traffic->censuses[ranking]);
+		top_k_free(&traffic->top[ranking]);
 	free(traffic);
 }
 
@@ -43,17 +43,17 @@ void traffic_close(struct traffic *traffic)
  * The kind of a source is its family. Behind NAT64 or on the link each address is a source, whose
  * kind is the first 32 bits; the next 32 are zero there.
  */
-static struct census_key key_of_source(const struct tuple *tuple)
+static struct top_k_key key_of_source(const struct tuple *tuple)
 {
 	const struct address *source = &tuple->source;
 
 	if (address_grouping(tuple->family, source) == GROUPING_SHARED_IPV6 && source->high &&
 	    !(uint32_t)source->high)
-		return (struct census_key){source->low, (uint32_t)(source->high >> 32)};
-	return (struct census_key){source->high, tuple->family};
+		return (struct top_k_key){source->low, (uint32_t)(source->high >> 32)};
+	return (struct top_k_key){source->high, tuple->family};
 }
 
-static struct prefix source_of_key(struct census_key key)
+static struct prefix source_of_key(struct top_k_key key)
 {
 	if (key.kind >= FAMILY_COUNT)
 		return (struct prefix){{(uint64_t)key.kind << 32, key.value}, FAMILY_IPV6, 128};
@@ -69,7 +69,7 @@ void traffic_add(struct traffic *traffic, const struct sample_record *sample)
 	struct amount amount = {packets, limited ? packets : 0,
 				(double)sample->weight * sample->bytes, 1};
 	uint64_t cause = limited ? (uint64_t)sample->other << 32 | sample->event.rule : 0;
-	const struct census_key keys[RANK_COUNT] = {
+	const struct top_k_key keys[RANK_COUNT] = {
 		[RANK_SOURCES] = key_of_source(tuple),
 		[RANK_PROTOCOLS] = {!!(sample->event.packet_flags & PACKET_SYN), tuple->proto},
 		[RANK_PORTS] = {tuple->port, tuple->proto},
@@ -83,18 +83,18 @@ void traffic_add(struct traffic *traffic, const struct sample_record *sample)
 	for (enum ranking ranking = 0; sample_is_ip(sample) && ranking < RANK_COUNT; ranking++)
 		if (sample->event.packet_flags & PACKET_HAS_PORTS ||
 		    (ranking != RANK_PORTS && ranking != RANK_SOURCE_PORTS))
-			census_add(&traffic->censuses[ranking], traffic->slot, keys[ranking],
-				   &amount, cause);
+			top_k_add(&traffic->top[ranking], traffic->slot, keys[ranking], &amount,
+				  cause);
 }
 
 void traffic_turn(struct traffic *traffic)
 {
-	unsigned int slot = traffic->slot = (traffic->slot + 1) % CENSUS_SLOTS;
+	unsigned int slot = traffic->slot = (traffic->slot + 1) % TOP_K_SLOTS;
 
 	memset(&traffic->slots[slot], 0, sizeof(traffic->slots[slot]));
 	traffic->slots[slot].start_ns = traffic->now_ns;
 	for (enum ranking ranking = 0; ranking < RANK_COUNT; ranking++)
-		census_turn(&traffic->censuses[ranking], slot);
+		top_k_turn(&traffic->top[ranking], slot);
 }
 
 void traffic_advance(struct traffic *traffic, uint64_t now_ns, double kept)
@@ -139,7 +139,7 @@ static double measure_of(const struct amount *amount, const char *sort)
 
 static int heaviest_first(const void *a, const void *b, void *sort)
 {
-	const struct census_row *left = a, *right = b;
+	const struct top_k_row *left = a, *right = b;
 	double lead = measure_of(&left->amount, sort) - measure_of(&right->amount, sort);
 
 	if (!lead)
@@ -149,7 +149,7 @@ static int heaviest_first(const void *a, const void *b, void *sort)
 	return (left->key.value > right->key.value) - (left->key.value < right->key.value);
 }
 
-static json_t *key_json(enum ranking ranking, const struct census_row *row,
+static json_t *key_json(enum ranking ranking, const struct top_k_row *row,
 			const struct traffic_query *query)
 {
 	const char *name = rankings[ranking].key;
@@ -173,7 +173,7 @@ static json_t *key_json(enum ranking ranking, const struct census_row *row,
 static json_t *ranking_json(const struct traffic *traffic, enum ranking ranking,
 			    const struct traffic_query *query, const struct span *span)
 {
-	census_row_list rows = census_rows(&traffic->censuses[ranking], span->slots);
+	top_k_row_list rows = top_k_rows(&traffic->top[ranking], span->slots);
 	const char *sort = ranking == RANK_SOURCES ? query->sort : "pps";
 	json_t *array = json_array();
 
@@ -194,7 +194,7 @@ json_t *traffic_report(const struct traffic *traffic, const struct traffic_query
 	struct span span = {0};
 	json_t *report;
 
-	for (unsigned int slot = 0; slot < CENSUS_SLOTS; slot++) {
+	for (unsigned int slot = 0; slot < TOP_K_SLOTS; slot++) {
 		if (traffic->slots[slot].start_ns < query->since_ns)
 			continue;
 		span.slots |= 1u << slot;

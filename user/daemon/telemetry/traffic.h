@@ -17,12 +17,12 @@ enum ranking {
 };
 
 struct traffic {
-	struct census censuses[RANK_COUNT];
+	struct top_k top[RANK_COUNT];
 	struct {
 		uint64_t start_ns;
 		double seconds; /* for which samples were not lost */
 		struct amount all;
-	} slots[CENSUS_SLOTS];
+	} slots[TOP_K_SLOTS];
 	unsigned int slot;
 	uint64_t now_ns;
 };

@@ -19,7 +19,7 @@ struct watch {
 	struct datapath *datapath;
 	struct event *readable;
 	struct event *poll;
-	struct record record;
+	struct event_log record;
 	struct monitors monitors;
 	struct traffic *traffic; /* NULL while no `top` is open */
 	uint64_t top_until_ns;
@@ -36,7 +36,7 @@ static void on_event(void *context, const struct packet_event *event)
 {
 	struct watch *watch = context;
 
-	record_event(&watch->record, event);
+	event_log_write(&watch->record, event);
 	if (event->kind == EVENT_BANNED)
 		monitors_ban(&watch->monitors, &event->remote, event->rule, event->until_ns);
 }
@@ -58,7 +58,7 @@ static void read_events(struct watch *watch)
 {
 	uint64_t missed = events_read(watch->datapath, on_event, on_sample, watch);
 
-	record_missed_bans(missed);
+	event_log_missed_bans(missed);
 	monitors_missed_bans(&watch->monitors, missed);
 }
 

@@ -9,7 +9,7 @@
 struct pacing {
 	bool wanted;	     /* or was, so that there may be a queue to remove */
 	bool has_own_filter; /* with this controller's program */
-	char trouble[256];   /* why packets are not held back, or "" */
+	char problem[256];   /* why packets are not held back, or "" */
 	uint64_t retry_ns;
 };
 

@@ -254,15 +254,15 @@ static void classify_interfaces(struct classifier *classifier)
 			named->class = class_of(classifier, &set);
 		}
 	}
-	for (size_t i = 0; i < policy->tied_deny_files.count; i++) {
-		const string_list *names = &policy->tied_deny_files.items[i].interfaces;
+	for (size_t i = 0; i < policy->interface_deny_files.count; i++) {
+		const string_list *names = &policy->interface_deny_files.items[i].interfaces;
 
 		if (replay)
-			config->named_interfaces[0].tied_lists |= (uint16_t)(1u << i);
+			config->named_interfaces[0].interface_lists |= (uint16_t)(1u << i);
 		for (size_t j = 0; !replay && j < names->count &&
 				   (named = named_interface(classifier, names->items[j]));
 		     j++)
-			named->tied_lists |= (uint16_t)(1u << i);
+			named->interface_lists |= (uint16_t)(1u << i);
 	}
 }
 

@@ -169,8 +169,8 @@ uint64_t features_of(const struct policy *policy, const struct config *previous,
 			    when(policy->allow.count || policy->deny.count, FEATURE_LISTS) |
 			    when(policy->allow_files.count, FEATURE_FILES) |
 			    when(policy->deny_files.count, FEATURE_FILES | FEATURE_REPLIES) |
-			    when(policy->tied_deny_files.count,
-				 FEATURE_TIED_FILES | FEATURE_INTERFACES | FEATURE_REPLIES) |
+			    when(policy->interface_deny_files.count,
+				 FEATURE_INTERFACE_FILES | FEATURE_INTERFACES | FEATURE_REPLIES) |
 			    when(policy->redis, FEATURE_FLEET);
 
 	for (size_t i = 0; i < policy->rules.count; i++)

@@ -68,9 +68,9 @@ int compile_runtime(struct compilation *work, struct error *err)
 	code = compile_files(work, &policy->allow_files, &config->files[FILES_ALLOW], err);
 	if (!code)
 		code = compile_files(work, &policy->deny_files, &config->files[FILES_DENY], err);
-	for (size_t i = 0; i < policy->tied_deny_files.count && !code; i++)
-		code = compile_files(work, &policy->tied_deny_files.items[i].paths,
-				     &config->files[FILES_TIED + i], err);
+	for (size_t i = 0; i < policy->interface_deny_files.count && !code; i++)
+		code = compile_files(work, &policy->interface_deny_files.items[i].paths,
+				     &config->files[FILES_OF_INTERFACES + i], err);
 	for (size_t i = 0; i < policy->rules.count && !code; i++) {
 		const struct rule *rule = &policy->rules.items[i];
 		struct file_list *files = &config->files[config->labels[i].index];

@@ -46,12 +46,12 @@ file_hit_list explain_files(const struct datapath *datapath, const struct questi
 		*vector_add(&hits) = (struct file_hit){false, path, NULL};
 	if ((path = file_having(datapath, FILES_DENY, &policy->deny_files, remote)))
 		*vector_add(&hits) = (struct file_hit){true, path, NULL};
-	for (size_t i = 0; i < policy->tied_deny_files.count; i++) {
-		const struct tied_list *tied = &policy->tied_deny_files.items[i];
+	for (size_t i = 0; i < policy->interface_deny_files.count; i++) {
+		const struct interface_files *scoped = &policy->interface_deny_files.items[i];
 
-		if (!names_exclude(&tied->interfaces, question->interface) &&
-		    (path = file_having(datapath, FILES_TIED + i, &tied->paths, remote)))
-			*vector_add(&hits) = (struct file_hit){true, path, &tied->interfaces};
+		if (!names_exclude(&scoped->interfaces, question->interface) &&
+		    (path = file_having(datapath, FILES_OF_INTERFACES + i, &scoped->paths, remote)))
+			*vector_add(&hits) = (struct file_hit){true, path, &scoped->interfaces};
 	}
 	return hits;
 }

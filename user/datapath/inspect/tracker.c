@@ -8,7 +8,7 @@
 #define SAMPLE_SETS TABLE_SETS_FOR(KNOWN_KEYS_EACH *POLICY_DEFAULT_FLOWS)
 
 /* For so long after its cause a trouble is shown. */
-#define TROUBLE_NS (300 * NS_PER_SECOND)
+#define DEGRADED_FOR_NS (300 * NS_PER_SECOND)
 
 static uint64_t count_live(const struct config *config, const struct table_set *sets, size_t count,
 			   uint64_t now_ns)
@@ -49,7 +49,7 @@ struct tracker_usage tracker_usage(const struct datapath *datapath, enum tracker
 
 static bool is_recent(const struct datapath *datapath, uint64_t then_ns)
 {
-	return then_ns && then_ns + TROUBLE_NS > datapath_now_ns(datapath);
+	return then_ns && then_ns + DEGRADED_FOR_NS > datapath_now_ns(datapath);
 }
 
 /* Below its capacity, the table of clients loses one only by rare chance. That is no trouble. */
@@ -65,7 +65,7 @@ static bool lacks_room(const struct datapath *datapath, enum tracker_table table
 	return usage.used > usage.capacity;
 }
 
-void tracker_troubles(const struct datapath *datapath, string_list *lines)
+void tracker_degraded(const struct datapath *datapath, string_list *lines)
 {
 	static const char *const victims[] = {
 		[TRACKER_FLOWS] = "open flows", [TRACKER_KNOWN] = "known clients"};

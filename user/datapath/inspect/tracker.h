@@ -12,4 +12,4 @@ struct tracker_usage {
 struct tracker_usage tracker_usage(const struct datapath *datapath, enum tracker_table table);
 
 /* Adds the reasons to be degraded. */
-void tracker_troubles(const struct datapath *datapath, string_list *lines);
+void tracker_degraded(const struct datapath *datapath, string_list *lines);

@@ -207,7 +207,7 @@ int pacing_add(struct hooks *hooks, const interface_list *interfaces,
 			pacing->retry_ns = 0;
 			code = serve(&round, attachment, way, err);
 			/* What was amiss already must not block every other change. */
-			if (code && !strcmp(pacing->trouble, err->text))
+			if (code && !strcmp(pacing->problem, err->text))
 				code = 0;
 		}
 	}
@@ -223,12 +223,12 @@ static void follow(const struct round *round, struct attachment *attachment,
 	if (boot_ns() < pacing->retry_ns)
 		return;
 	if (!serve(round, attachment, direction, &err)) {
-		*pacing->trouble = '\0';
+		*pacing->problem = '\0';
 		return;
 	}
-	if (strcmp(pacing->trouble, err.text) != 0)
+	if (strcmp(pacing->problem, err.text) != 0)
 		log_line("degraded: %s", err.text);
-	snprintf(pacing->trouble, sizeof(pacing->trouble), "%.*s", (int)sizeof(pacing->trouble) - 1,
+	snprintf(pacing->problem, sizeof(pacing->problem), "%.*s", (int)sizeof(pacing->problem) - 1,
 		 err.text);
 	pacing->retry_ns = boot_ns() + RETRY_NS;
 }

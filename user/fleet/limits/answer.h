@@ -21,14 +21,14 @@ struct rule_answer {
 	struct terms terms;	 /* the strictest in the fleet; it does not say in what unit */
 	const char *dissenter;	 /* a host whose rule differs, or NULL */
 	const char *dissent;	 /* its limit, for people */
-	uint64_t epoch;		 /* changes when Redis loses the rule's ledger */
+	uint64_t epoch;		 /* changes when Redis loses the rule's allocation table */
 	bool is_short;		 /* more is due to this host than it could be given */
 	uint64_t share;		 /* in parts of the whole */
 	uint64_t credit;	 /* burst that comes with a larger share, likewise */
 	uint64_t window;	 /* of a quota */
 	uint64_t left_us;	 /* of that window */
 	uint64_t shift_ms;	 /* by how much its windows have been stretched in all */
-	uint64_t allowance;	 /* all that this host may use in it, or its portion */
+	uint64_t allowance;	 /* all that this host may use in it, or its count share */
 	uint64_t next_allowance; /* and in the next */
 	uint64_t drawn;		 /* by all hosts */
 	const json_t *debts; /* for each key asked about, a number or an array of pairs; or NULL */

@@ -8,8 +8,8 @@
 #include "fleet/limits/lease.h"
 
 enum {
-	MEMO_CLAIM = MEMO_OWN,
-	MEMO_STORED, /* the allowance from before a reboot, until Redis answers; or 0 */
+	CHECKPOINT_CLAIM = CHECKPOINT_OWN,
+	CHECKPOINT_STORED, /* the allowance from before a reboot, until Redis answers; or 0 */
 };
 
 /* A host asks for this part of a period's demand more than it needs, and for a second's at most. */
@@ -24,16 +24,16 @@ enum {
 /* So long it keeps a place for the sender's next try, as TCP's are 1, 2, 4 and 8 s apart. */
 #define AWAITED_NS (10 * NS_PER_SECOND)
 
-static void portion_start(struct lease *lease, const json_t *memory)
+static void count_share_start(struct lease *lease, const json_t *memory)
 {
 	json_int_t stored = json_integer_value(json_object_get(memory, "allowance"));
 
-	lease->share.checkpoint[MEMO_CLAIM] = claim_draw();
-	lease->share.checkpoint[MEMO_STORED] = (uint64_t)MAX(stored, 0);
+	lease->share.checkpoint[CHECKPOINT_CLAIM] = claim_draw();
+	lease->share.checkpoint[CHECKPOINT_STORED] = (uint64_t)MAX(stored, 0);
 }
 
 /* Most packets that pass a rule of connections open none, so those are told by the count. */
-static uint64_t portion_count(struct lease *lease, const struct share_reading *before)
+static uint64_t count_share_count(struct lease *lease, const struct share_reading *before)
 {
 	const struct share_reading *now = &lease->reading;
 	int64_t admitted = (int64_t)(now->used - before->used);
@@ -53,7 +53,7 @@ static uint64_t portion_count(struct lease *lease, const struct share_reading *b
 	return lease->admitted + now->refused;
 }
 
-static void portion_tend(struct lease *lease, struct round *round __attribute__((unused)))
+static void count_share_tend(struct lease *lease, struct round *round __attribute__((unused)))
 {
 	struct share *share = &lease->share;
 
@@ -62,12 +62,13 @@ static void portion_tend(struct lease *lease, struct round *round __attribute__(
 	share->allowance = MIN(share->allowance, share->rate.count);
 }
 
-static void portion_plan_roll(const struct lease *lease, const struct round *round,
-			      struct share *share)
+static void count_share_plan_roll(const struct lease *lease, const struct round *round,
+				  struct share *share)
 {
 	uint64_t even = howmany(share->rate.count, lease_even_parts(lease, round));
 
-	share->next_allowance = MIN(share->checkpoint[MEMO_STORED] ?: even, share->rate.count);
+	share->next_allowance =
+		MIN(share->checkpoint[CHECKPOINT_STORED] ?: even, share->rate.count);
 	share->rolls_ns = share->allowance ? 0 : share->ends_ns;
 }
 
@@ -86,7 +87,7 @@ static double wanted(const struct lease *lease, uint64_t now_ns)
 	return ceil(want);
 }
 
-static json_t *portion_ask(struct lease *lease, struct round *round)
+static json_t *count_share_ask(struct lease *lease, struct round *round)
 {
 	static const char *const suffixes[] = {
 		[ALGORITHM_SLIDING_WINDOW] = ":slots",
@@ -100,32 +101,34 @@ static json_t *portion_ask(struct lease *lease, struct round *round)
 		json_array_append_new(fading, json_integer((json_int_t)lease->reading.fading[i]));
 	return json_pack("{si so sI sI sf sf so}", "key",
 			 lease_add_key(lease, "portion", suffixes[lease->algorithm], round), "id",
-			 json_sprintf("%016" PRIx64, share->checkpoint[MEMO_CLAIM]), "allowance",
-			 (json_int_t)share->allowance, "used", (json_int_t)lease->reading.used,
-			 "want", wanted(lease, round->now_ns), "step_ms",
-			 (double)share->rate.period_ns / SHARE_FADING_STEPS / NS_PER_MS, "fading",
-			 fading);
+			 json_sprintf("%016" PRIx64, share->checkpoint[CHECKPOINT_CLAIM]),
+			 "allowance", (json_int_t)share->allowance, "used",
+			 (json_int_t)lease->reading.used, "want", wanted(lease, round->now_ns),
+			 "step_ms", (double)share->rate.period_ns / SHARE_FADING_STEPS / NS_PER_MS,
+			 "fading", fading);
 }
 
-static void portion_take(struct lease *lease, const struct rule_answer *answer, struct round *round)
+static void count_share_take(struct lease *lease, const struct rule_answer *answer,
+			     struct round *round)
 {
 	/* Nobody else can have it until Redis hears that it is given up. */
 	if (answer->allowance < lease->share.allowance)
 		round_hurry(round, 0);
 	lease->share.allowance = MIN(answer->allowance, lease->share.rate.count);
-	lease->share.checkpoint[MEMO_STORED] = 0;
+	lease->share.checkpoint[CHECKPOINT_STORED] = 0;
 	lease->is_granted |= !answer->is_short;
 }
 
-static json_t *portion_remember(const struct lease *lease)
+static json_t *count_share_remember(const struct lease *lease)
 {
-	const uint64_t *memo = lease->share.checkpoint;
-	uint64_t allowance = memo[MEMO_EPOCH] ? lease->share.allowance : memo[MEMO_STORED];
+	const uint64_t *checkpoint = lease->share.checkpoint;
+	uint64_t allowance = checkpoint[CHECKPOINT_EPOCH] ? lease->share.allowance
+							  : checkpoint[CHECKPOINT_STORED];
 
 	return allowance ? json_pack("{sI}", "allowance", (json_int_t)allowance) : NULL;
 }
 
-static json_t *portion_describe(const struct lease *lease)
+static json_t *count_share_describe(const struct lease *lease)
 {
 	const struct share *share = &lease->share;
 	double part = (double)share->allowance / (double)MAX(share->rate.count, 1);
@@ -140,14 +143,14 @@ static json_t *portion_describe(const struct lease *lease)
 	return report;
 }
 
-const struct lease_kind portion_kind = {
+const struct lease_kind count_share_kind = {
 	.name = "portion",
-	.start = portion_start,
-	.count = portion_count,
-	.tend = portion_tend,
-	.ask = portion_ask,
-	.take = portion_take,
-	.plan_roll = portion_plan_roll,
-	.remember = portion_remember,
-	.describe = portion_describe,
+	.start = count_share_start,
+	.count = count_share_count,
+	.tend = count_share_tend,
+	.ask = count_share_ask,
+	.take = count_share_take,
+	.plan_roll = count_share_plan_roll,
+	.remember = count_share_remember,
+	.describe = count_share_describe,
 };

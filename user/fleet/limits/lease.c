@@ -40,7 +40,7 @@ bool lease_slides(const struct lease *lease)
 
 uint64_t lease_even_parts(const struct lease *lease, const struct round *round)
 {
-	return MAX(round->expected_hosts, lease->share.checkpoint[MEMO_HOSTS]);
+	return MAX(round->expected_hosts, lease->share.checkpoint[CHECKPOINT_HOSTS]);
 }
 
 uint64_t claim_draw(void)
@@ -71,9 +71,12 @@ int lease_add_key(const struct lease *lease, const char *what, const char *suffi
 static const struct lease_kind *kind_of(const struct rule *rule)
 {
 	static const struct lease_kind *const of_totals[] = {
-		[ALGORITHM_TOKEN_BUCKET] = &total_kind,	 [ALGORITHM_LEAKY_BUCKET] = &total_kind,
-		[ALGORITHM_FIXED_WINDOW] = &quota_kind,	 [ALGORITHM_SLIDING_WINDOW] = &portion_kind,
-		[ALGORITHM_SLIDING_LOG] = &portion_kind, [ALGORITHM_CONNECTIONS] = &portion_kind,
+		[ALGORITHM_TOKEN_BUCKET] = &total_kind,
+		[ALGORITHM_LEAKY_BUCKET] = &total_kind,
+		[ALGORITHM_FIXED_WINDOW] = &quota_kind,
+		[ALGORITHM_SLIDING_WINDOW] = &count_share_kind,
+		[ALGORITHM_SLIDING_LOG] = &count_share_kind,
+		[ALGORITHM_CONNECTIONS] = &count_share_kind,
 	};
 
 	return rule->per ? &sources_kind : of_totals[rule->algorithm];
@@ -138,7 +141,7 @@ static void impose(struct lease *lease, struct terms terms)
 	/* A key's log has room only for the rule's own count. */
 	if (lease->kind == &sources_kind && lease->algorithm == ALGORITHM_SLIDING_LOG)
 		share->burst = share->rate.count = MIN(share->burst, lease->own.burst);
-	share->checkpoint[MEMO_IS_IMPOSED] = slower || share->burst < lease->own.burst;
+	share->checkpoint[CHECKPOINT_IS_IMPOSED] = slower || share->burst < lease->own.burst;
 }
 
 static bool read_kernel(const char *name, const struct round *round, struct share_reading *reading)
@@ -166,13 +169,13 @@ void lease_open(struct lease *lease, const struct rule *rule, const json_t *memo
 	if (read_kernel(rule->name, round, &lease->reading)) {
 		*share = lease->reading.share;
 		share->credit = 0;
-		impose(lease, share->checkpoint[MEMO_IS_IMPOSED]
+		impose(lease, share->checkpoint[CHECKPOINT_IS_IMPOSED]
 				      ? (struct terms){share->rate, share->burst}
 				      : lease->own);
 		return;
 	}
 	impose(lease, lease->own);
-	share->checkpoint[MEMO_EXPIRES_NS] = round->now_ns + FIRST_ANSWER_NS;
+	share->checkpoint[CHECKPOINT_EXPIRES_NS] = round->now_ns + FIRST_ANSWER_NS;
 	if (!json_equal(json_object_get(memory, "class"), json_object_get(lease->terms, "class")))
 		memory = NULL;
 	if (lease->kind->start)
@@ -198,7 +201,7 @@ bool lease_fits(const struct lease *lease, const struct rule *rule, const struct
 void lease_tend(struct lease *lease, struct round *round)
 {
 	const struct share_reading before = lease->reading;
-	uint64_t *memo = lease->share.checkpoint;
+	uint64_t *checkpoint = lease->share.checkpoint;
 
 	share_read(round->datapath, lease->name, &lease->reading);
 	round->now_ns = boot_ns();
@@ -206,8 +209,9 @@ void lease_tend(struct lease *lease, struct round *round)
 		       lease->kind->count ? lease->kind->count(lease, &before)
 					  : lease->reading.demand,
 		       lease_packet(lease), round->now_ns);
-	if (round->is_cut_off && !memo[MEMO_EPOCH])
-		memo[MEMO_EXPIRES_NS] = MIN(memo[MEMO_EXPIRES_NS], round->now_ns);
+	if (round->is_cut_off && !checkpoint[CHECKPOINT_EPOCH])
+		checkpoint[CHECKPOINT_EXPIRES_NS] =
+			MIN(checkpoint[CHECKPOINT_EXPIRES_NS], round->now_ns);
 	if (lease->kind->tend)
 		lease->kind->tend(lease, round);
 }
@@ -216,10 +220,10 @@ json_t *lease_ask(struct lease *lease, struct round *round)
 {
 	json_t *report = lease->kind->ask(lease, round);
 
-	json_object_update_new(report, json_pack("{ss ss sI sf}", "name", lease->name, "kind",
-						 lease->kind->name, "epoch",
-						 (json_int_t)lease->share.checkpoint[MEMO_EPOCH],
-						 "packet", lease_packet(lease)));
+	json_object_update_new(
+		report, json_pack("{ss ss sI sf}", "name", lease->name, "kind", lease->kind->name,
+				  "epoch", (json_int_t)lease->share.checkpoint[CHECKPOINT_EPOCH],
+				  "packet", lease_packet(lease)));
 	return report;
 }
 
@@ -263,9 +267,9 @@ void lease_take(struct lease *lease, const struct rule_answer *answer, uint64_t 
 {
 	impose(lease, answer->terms);
 	note_dispute(lease, answer);
-	lease->share.checkpoint[MEMO_EXPIRES_NS] = expires_ns;
-	lease->share.checkpoint[MEMO_HOSTS] = round->hosts;
-	lease->share.checkpoint[MEMO_EPOCH] = MAX(answer->epoch, 1);
+	lease->share.checkpoint[CHECKPOINT_EXPIRES_NS] = expires_ns;
+	lease->share.checkpoint[CHECKPOINT_HOSTS] = round->hosts;
+	lease->share.checkpoint[CHECKPOINT_EPOCH] = MAX(answer->epoch, 1);
 	lease->kind->take(lease, answer, round);
 	if (answer->is_short)
 		round_hurry(round, round->interval_ns / 2);
@@ -278,7 +282,7 @@ struct share lease_share(struct lease *lease, const struct round *round)
 	lease->share.credit = 0;
 	share.rule = lease->name;
 	share.end = outage_ends[lease->on_outage];
-	share.ends_ns = share.checkpoint[MEMO_EXPIRES_NS];
+	share.ends_ns = share.checkpoint[CHECKPOINT_EXPIRES_NS];
 	share.rolls_ns = 0;
 	if (lease->kind->plan_roll)
 		lease->kind->plan_roll(lease, round, &share);
@@ -299,7 +303,7 @@ json_t *lease_describe(const struct lease *lease, bool is_cut_off)
 	const char *state = lease->is_granted ? "leased" : "starting";
 	json_t *report;
 
-	if (is_cut_off || boot_ns() >= lease->share.checkpoint[MEMO_EXPIRES_NS])
+	if (is_cut_off || boot_ns() >= lease->share.checkpoint[CHECKPOINT_EXPIRES_NS])
 		state = "outage";
 	report = json_pack("{ss ss ss sf ss?}", "name", lease->name, "state", state, "unit",
 			   unit_name(lease), "demand", demand_rate(&lease->demand), "disagreement",

@@ -9,12 +9,12 @@
 #define KEY_VERSION "v1:"
 
 /* The words of share.checkpoint, which a controller that takes over finds in the kernel. */
-enum memo {
-	MEMO_EXPIRES_NS,
-	MEMO_IS_IMPOSED, /* the limit in force is another host's */
-	MEMO_EPOCH,	 /* of the rule's ledger in Redis; 0 until that has answered */
-	MEMO_HOSTS,	 /* at the last sync */
-	MEMO_OWN,	 /* from here on they are the kind's */
+enum checkpoint {
+	CHECKPOINT_EXPIRES_NS,
+	CHECKPOINT_IS_IMPOSED, /* the limit in force is another host's */
+	CHECKPOINT_EPOCH, /* of the rule's allocation table in Redis; 0 until that has answered */
+	CHECKPOINT_HOSTS, /* at the last sync */
+	CHECKPOINT_OWN,	  /* from here on they are the kind's */
 };
 
 struct watched_key {
@@ -47,7 +47,7 @@ struct lease {
 	uint64_t saved_ns;
 	uint64_t demand_at_saving;
 
-	/* For a portion. */
+	/* For a count share. */
 	uint64_t admitted; /* only grows */
 	uint64_t refused_ns;
 	uint64_t awaited; /* the size of the last packets, if they were refused */
@@ -97,7 +97,7 @@ struct lease_kind {
 	json_t *(*describe)(const struct lease *lease);
 };
 
-extern const struct lease_kind total_kind, portion_kind, quota_kind, sources_kind;
+extern const struct lease_kind total_kind, count_share_kind, quota_kind, sources_kind;
 
 /* Goes on from what the kernel has for the rule; if that is nothing, from `memory`. */
 void lease_open(struct lease *lease, const struct rule *rule, const json_t *memory,

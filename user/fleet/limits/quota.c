@@ -6,16 +6,16 @@
 #include "fleet/limits/lease.h"
 
 enum {
-	MEMO_CLAIM = MEMO_OWN, /* names the usage that the kernel has counted from 0 */
-	MEMO_PERIOD_NS,
-	MEMO_WINDOW_ENDS_NS, /* 0 until Redis has said */
-	MEMO_CARRIED,	     /* used in this window under earlier claims */
-	MEMO_CARRIED_EPOCH,  /* of the ledger that has those */
-	MEMO_SHIFT_MS,	     /* as Redis last said, in case it forgets */
-	MEMO_COUNT,
+	CHECKPOINT_CLAIM = CHECKPOINT_OWN, /* names the usage that the kernel has counted from 0 */
+	CHECKPOINT_PERIOD_NS,
+	CHECKPOINT_WINDOW_ENDS_NS, /* 0 until Redis has said */
+	CHECKPOINT_CARRIED,	   /* used in this window under earlier claims */
+	CHECKPOINT_CARRIED_EPOCH,  /* of the allocation table that has those */
+	CHECKPOINT_SHIFT_MS,	   /* as Redis last said, in case it forgets */
+	CHECKPOINT_COUNT,
 };
 
-_Static_assert(MEMO_COUNT <= SHARE_CHECKPOINT_WORDS, "a quota's memo fits");
+_Static_assert(CHECKPOINT_COUNT <= SHARE_CHECKPOINT_WORDS, "a quota's memo fits");
 
 /* A window's end is not put off once it is this near, or the kernel might turn it twice. */
 #define TURNING_NS (100 * NS_PER_MS)
@@ -27,7 +27,7 @@ static void enter_window(struct share *share, uint64_t window)
 	share->allowance = window == share->window + 1 ? share->next_allowance : 0;
 	share->next_allowance = 0;
 	share->window = window;
-	share->checkpoint[MEMO_CARRIED] = 0;
+	share->checkpoint[CHECKPOINT_CARRIED] = 0;
 }
 
 static uint64_t used(const struct lease *lease)
@@ -37,14 +37,14 @@ static uint64_t used(const struct lease *lease)
 	return reading->share.window + reading->rolled == lease->share.window ? reading->used : 0;
 }
 
-/* Windows of another length have other numbers, and another ledger. */
+/* Windows of another length have other numbers, and another allocation table. */
 static void begin_claim(struct share *share)
 {
-	uint64_t *memo = share->checkpoint;
+	uint64_t *checkpoint = share->checkpoint;
 
-	memo[MEMO_CLAIM] = claim_draw();
-	memo[MEMO_PERIOD_NS] = share->rate.period_ns;
-	memo[MEMO_WINDOW_ENDS_NS] = memo[MEMO_SHIFT_MS] = 0;
+	checkpoint[CHECKPOINT_CLAIM] = claim_draw();
+	checkpoint[CHECKPOINT_PERIOD_NS] = share->rate.period_ns;
+	checkpoint[CHECKPOINT_WINDOW_ENDS_NS] = checkpoint[CHECKPOINT_SHIFT_MS] = 0;
 	share->next_allowance = 0;
 	enter_window(share, 0);
 }
@@ -64,17 +64,17 @@ static void quota_start(struct lease *lease, const json_t *memory)
 	if (recall(memory, "period_ns", RATE_MAX_PERIOD_NS) != share->rate.period_ns)
 		return;
 	share->window = recall(memory, "window", 1ull << 53);
-	share->checkpoint[MEMO_CARRIED] = recall(memory, "used", RATE_MAX_BYTES);
-	share->checkpoint[MEMO_CARRIED_EPOCH] = recall(memory, "epoch", 1ull << 53);
+	share->checkpoint[CHECKPOINT_CARRIED] = recall(memory, "used", RATE_MAX_BYTES);
+	share->checkpoint[CHECKPOINT_CARRIED_EPOCH] = recall(memory, "epoch", 1ull << 53);
 }
 
 static void quota_tend(struct lease *lease, struct round *round)
 {
 	struct share *share = &lease->share;
-	uint64_t *ends_ns = &share->checkpoint[MEMO_WINDOW_ENDS_NS],
+	uint64_t *ends_ns = &share->checkpoint[CHECKPOINT_WINDOW_ENDS_NS],
 		 period_ns = share->rate.period_ns;
 
-	if (share->checkpoint[MEMO_PERIOD_NS] != period_ns)
+	if (share->checkpoint[CHECKPOINT_PERIOD_NS] != period_ns)
 		begin_claim(share);
 	if (*ends_ns && round->now_ns >= *ends_ns) {
 		uint64_t turns = (round->now_ns - *ends_ns) / period_ns + 1;
@@ -94,20 +94,20 @@ static json_t *quota_ask(struct lease *lease, struct round *round)
 
 	return json_pack("{si so ss sI sI sI sI sI sI sI sf}", "key",
 			 lease_add_key(lease, "quota", suffix, round), "id",
-			 json_sprintf("%016" PRIx64, share->checkpoint[MEMO_CLAIM]), "period_ns",
-			 suffix + 1, "window", (json_int_t)share->window, "allowance",
+			 json_sprintf("%016" PRIx64, share->checkpoint[CHECKPOINT_CLAIM]),
+			 "period_ns", suffix + 1, "window", (json_int_t)share->window, "allowance",
 			 (json_int_t)share->allowance, "next_allowance",
 			 (json_int_t)share->next_allowance, "used", (json_int_t)used(lease),
-			 "carried", (json_int_t)share->checkpoint[MEMO_CARRIED], "carried_epoch",
-			 (json_int_t)share->checkpoint[MEMO_CARRIED_EPOCH], "shift_ms",
-			 (json_int_t)share->checkpoint[MEMO_SHIFT_MS], "demand",
+			 "carried", (json_int_t)share->checkpoint[CHECKPOINT_CARRIED],
+			 "carried_epoch", (json_int_t)share->checkpoint[CHECKPOINT_CARRIED_EPOCH],
+			 "shift_ms", (json_int_t)share->checkpoint[CHECKPOINT_SHIFT_MS], "demand",
 			 demand_rate(&lease->demand));
 }
 
 /* Redis read its clock at some time between the request and the reply. */
 static void time_window(struct share *share, uint64_t left_ns, const struct round *round)
 {
-	uint64_t *ends_ns = &share->checkpoint[MEMO_WINDOW_ENDS_NS];
+	uint64_t *ends_ns = &share->checkpoint[CHECKPOINT_WINDOW_ENDS_NS];
 
 	if (!*ends_ns || *ends_ns > round->now_ns + TURNING_NS)
 		*ends_ns = MIN(MAX(*ends_ns, round->sent_ns + left_ns), round->now_ns + left_ns);
@@ -117,21 +117,21 @@ static void quota_take(struct lease *lease, const struct rule_answer *answer, st
 {
 	struct share *share = &lease->share, before = *share;
 
-	if (share->checkpoint[MEMO_PERIOD_NS] != share->rate.period_ns) {
+	if (share->checkpoint[CHECKPOINT_PERIOD_NS] != share->rate.period_ns) {
 		begin_claim(share);
 		round_hurry(round, MIN_DELAY_NS);
 		return;
 	}
 	lease->is_granted |= !answer->is_short;
 	lease->drawn = answer->drawn;
-	share->checkpoint[MEMO_SHIFT_MS] = answer->shift_ms;
-	if (share->window == answer->window + 1 && share->checkpoint[MEMO_WINDOW_ENDS_NS]) {
+	share->checkpoint[CHECKPOINT_SHIFT_MS] = answer->shift_ms;
+	if (share->window == answer->window + 1 && share->checkpoint[CHECKPOINT_WINDOW_ENDS_NS]) {
 		share->allowance = answer->next_allowance;
 		return;
 	}
 	if (share->window != answer->window) {
 		enter_window(share, answer->window);
-		share->checkpoint[MEMO_WINDOW_ENDS_NS] = 0;
+		share->checkpoint[CHECKPOINT_WINDOW_ENDS_NS] = 0;
 	}
 	time_window(share, answer->left_us * 1000, round);
 	share->allowance = answer->allowance;
@@ -143,26 +143,27 @@ static void quota_take(struct lease *lease, const struct rule_answer *answer, st
 static void quota_plan_roll(const struct lease *lease,
 			    const struct round *round __attribute__((unused)), struct share *share)
 {
-	share->rolls_ns = lease->share.checkpoint[MEMO_WINDOW_ENDS_NS];
+	share->rolls_ns = lease->share.checkpoint[CHECKPOINT_WINDOW_ENDS_NS];
 }
 
 static json_t *quota_remember(const struct lease *lease)
 {
-	const uint64_t *memo = lease->share.checkpoint;
-	uint64_t total = memo[MEMO_CARRIED] + used(lease);
+	const uint64_t *checkpoint = lease->share.checkpoint;
+	uint64_t total = checkpoint[CHECKPOINT_CARRIED] + used(lease);
 
 	if (!total)
 		return NULL;
-	return json_pack("{sI sI sI sI}", "period_ns", (json_int_t)memo[MEMO_PERIOD_NS], "window",
-			 (json_int_t)lease->share.window, "used", (json_int_t)total, "epoch",
-			 (json_int_t)(memo[MEMO_EPOCH] ?: memo[MEMO_CARRIED_EPOCH]));
+	return json_pack(
+		"{sI sI sI sI}", "period_ns", (json_int_t)checkpoint[CHECKPOINT_PERIOD_NS],
+		"window", (json_int_t)lease->share.window, "used", (json_int_t)total, "epoch",
+		(json_int_t)(checkpoint[CHECKPOINT_EPOCH] ?: checkpoint[CHECKPOINT_CARRIED_EPOCH]));
 }
 
 static json_t *quota_describe(const struct lease *lease)
 {
 	const struct share *share = &lease->share;
-	uint64_t spent = used(lease) + share->checkpoint[MEMO_CARRIED];
-	uint64_t allowance = share->allowance + share->checkpoint[MEMO_CARRIED];
+	uint64_t spent = used(lease) + share->checkpoint[CHECKPOINT_CARRIED];
+	uint64_t allowance = share->allowance + share->checkpoint[CHECKPOINT_CARRIED];
 	double part = (double)allowance / (double)MAX(share->rate.count, 1);
 
 	return json_pack("{sf sf sI sI sI sI}", "share", MIN(part, 1), "rate",

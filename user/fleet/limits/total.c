@@ -6,7 +6,7 @@
 #include "fleet/limits/lease.h"
 
 enum {
-	MEMO_STORED_PARTS = MEMO_OWN, /* the share from before a reboot, or 0 */
+	CHECKPOINT_STORED_PARTS = CHECKPOINT_OWN, /* the share from before a reboot, or 0 */
 };
 
 /* Asked for on top of the demand: always, and as the bucket empties. */
@@ -89,7 +89,7 @@ static void save_overflow(struct lease *lease, uint64_t now_ns)
 
 static void total_start(struct lease *lease, const json_t *memory)
 {
-	lease->share.checkpoint[MEMO_STORED_PARTS] =
+	lease->share.checkpoint[CHECKPOINT_STORED_PARTS] =
 		(uint64_t)parts_of(json_number_value(json_object_get(memory, "share")));
 }
 
@@ -107,7 +107,7 @@ static void total_tend(struct lease *lease, struct round *round)
 static void total_plan_roll(const struct lease *lease, const struct round *round,
 			    struct share *share)
 {
-	uint64_t parts = share->checkpoint[MEMO_STORED_PARTS]
+	uint64_t parts = share->checkpoint[CHECKPOINT_STORED_PARTS]
 				 ?: SHARE_WHOLE / lease_even_parts(lease, round);
 
 	share->next_part = (double)parts / SHARE_WHOLE;
@@ -154,10 +154,10 @@ static void total_take(struct lease *lease, const struct rule_answer *answer, st
 
 static json_t *total_remember(const struct lease *lease)
 {
-	const uint64_t *memo = lease->share.checkpoint;
-	double part = memo[MEMO_EPOCH] && lease->share.rate_part > 0
+	const uint64_t *checkpoint = lease->share.checkpoint;
+	double part = checkpoint[CHECKPOINT_EPOCH] && lease->share.rate_part > 0
 			      ? lease->share.rate_part
-			      : (double)memo[MEMO_STORED_PARTS] / SHARE_WHOLE;
+			      : (double)checkpoint[CHECKPOINT_STORED_PARTS] / SHARE_WHOLE;
 
 	return part > 0 ? json_pack("{sf}", "share", part) : NULL;
 }

@@ -1,6 +1,6 @@
--- A ledger is a hash with one claim for each host, and a pool that sums them up. A sync reads only
+-- An allocation table is a hash with one claim for each host, and a pool that sums them up. A sync reads only
 -- the pool and its own claim; all claims are surveyed once an interval, or each time if few.
-local ledger = {}
+local allocations = {}
 
 local LEASE_MS = 3000
 local IDLE_KEY_MS = 60000
@@ -78,46 +78,46 @@ local function blank(fields)
 	return record
 end
 
--- The fields of a ledger's pool and claims, beside those that all have.
-function ledger.layout(pool, claim)
+-- The fields of an allocation table's pool and claims, beside those that all have.
+function allocations.layout(pool, claim)
 	return {
 		pool = {'epoch', 'frozen_until', 'surveyed', 'claims', unpack(pool)},
 		claim = {'expires', 'sequence', unpack(claim)},
 	}
 end
 
--- The book has `pool`, and `claim` as it was left, which is blank for a newcomer.
-function ledger.read(key, layout, id)
+-- The entry has `pool`, and `claim` as it was left, which is blank for a newcomer.
+function allocations.read(key, layout, id)
 	local stored = call('HMGET', key, POOL, id)
-	local book = {key = key, layout = layout, id = id, is_new = not stored[1]}
-	book.pool = stored[1] and decode(key, layout.pool, stored[1]) or blank(layout.pool)
-	book.claim = stored[2] and decode(key, layout.claim, stored[2]) or blank(layout.claim)
-	book.is_newcomer = not stored[2]
-	return book
+	local entry = {key = key, layout = layout, id = id, is_new = not stored[1]}
+	entry.pool = stored[1] and decode(key, layout.pool, stored[1]) or blank(layout.pool)
+	entry.claim = stored[2] and decode(key, layout.claim, stored[2]) or blank(layout.claim)
+	entry.is_newcomer = not stored[2]
+	return entry
 end
 
 -- Lets the host's request in, unless it is out of order.
-function ledger.enter(book, round)
-	if book.is_new then
-		book.pool.epoch = math.floor(round.now)
+function allocations.enter(entry, round)
+	if entry.is_new then
+		entry.pool.epoch = math.floor(round.now)
 	end
 	-- A clock that was lost, and began again earlier, must not make a freeze last until it is back.
-	book.pool.frozen_until = math.min(book.pool.frozen_until, round.now + LEASE_MS)
-	if book.is_newcomer then
-		book.pool.claims = book.pool.claims + 1
-	elseif book.claim.expires > round.now and book.claim.sequence >= round.sequence then
+	entry.pool.frozen_until = math.min(entry.pool.frozen_until, round.now + LEASE_MS)
+	if entry.is_newcomer then
+		entry.pool.claims = entry.pool.claims + 1
+	elseif entry.claim.expires > round.now and entry.claim.sequence >= round.sequence then
 		error('WEIR a request came twice, or after a later one', 0)
 	end
-	return book
+	return entry
 end
 
-function ledger.open(key, layout, id, round)
-	return ledger.enter(ledger.read(key, layout, id), round)
+function allocations.open(key, layout, id, round)
+	return allocations.enter(allocations.read(key, layout, id), round)
 end
 
 -- A host that knew another epoch shows that data was lost. All get a lease's time to report.
-function ledger.notice_loss(book, epoch)
-	local pool = book.pool
+function allocations.notice_loss(entry, epoch)
+	local pool = entry.pool
 	local lost = epoch ~= 0 and epoch ~= pool.epoch
 	if lost then
 		pool.frozen_until = math.max(pool.frozen_until, pool.epoch + LEASE_MS)
@@ -126,19 +126,19 @@ function ledger.notice_loss(book, epoch)
 end
 
 -- All claims that have not expired, with `own` for this host's; nil if no survey is due.
-function ledger.survey(book, own, round)
-	local pool = book.pool
+function allocations.survey(entry, own, round)
+	local pool = entry.pool
 	if pool.claims > FEW_CLAIMS and math.abs(round.now - pool.surveyed) < round.interval then
 		return nil
 	end
-	local stored, claims = call('HGETALL', book.key), {own}
+	local stored, claims = call('HGETALL', entry.key), {own}
 	for i = 1, #stored, 2 do
-		if stored[i] ~= POOL and stored[i] ~= book.id then
-			local claim = decode(book.key, book.layout.claim, stored[i + 1])
+		if stored[i] ~= POOL and stored[i] ~= entry.id then
+			local claim = decode(entry.key, entry.layout.claim, stored[i + 1])
 			if claim.expires > round.now then
 				claims[#claims + 1] = claim
 			else
-				call('HDEL', book.key, stored[i])
+				call('HDEL', entry.key, stored[i])
 			end
 		end
 	end
@@ -146,21 +146,21 @@ function ledger.survey(book, own, round)
 	return claims
 end
 
-function ledger.keep(key, life_ms)
+function allocations.keep(key, life_ms)
 	call('PEXPIRE', key, string.format('%d', life_ms + IDLE_KEY_MS))
 end
 
 -- Stores the pool, and the claim for `life_ms`. With no claim, the host's is removed.
-function ledger.close(book, claim, life_ms, round)
-	local key, layout = book.key, book.layout
+function allocations.close(entry, claim, life_ms, round)
+	local key, layout = entry.key, entry.layout
 	if claim then
 		claim.expires, claim.sequence = round.now + life_ms, round.sequence
-		call('HSET', key, POOL, encode(layout.pool, book.pool), book.id,
+		call('HSET', key, POOL, encode(layout.pool, entry.pool), entry.id,
 			encode(layout.claim, claim))
 	else
-		call('HSET', key, POOL, encode(layout.pool, book.pool))
-		call('HDEL', key, book.id)
+		call('HSET', key, POOL, encode(layout.pool, entry.pool))
+		call('HDEL', key, entry.id)
 	end
-	ledger.keep(key, life_ms)
+	allocations.keep(key, life_ms)
 	round.longest_life_ms = math.max(round.longest_life_ms, life_ms)
 end

@@ -5,7 +5,7 @@
 -- So a unit goes to another host only once it is free again. The pool has the sum `held`, and
 -- `owed`: what hosts lack of their fair parts, rounded down. The units that rounding leaves go to
 -- whoever asks while they are not owed.
-local portions = {}
+local count_shares = {}
 
 -- What idle hosts keep between them under contention, rounded down.
 local IDLE_PORTION = 1 / 100
@@ -22,7 +22,7 @@ local function fair_portion(pool, claim, count)
 end
 
 -- A host with no lease holds what is left of its usage: `fading` has that for each `step` of time.
-function portions.survey(pool, claims, count, now)
+function count_shares.survey(pool, claims, count, now)
 	local live, lingering = {}, 0
 	for _, claim in ipairs(claims) do
 		if claim.leased > now then
@@ -41,8 +41,8 @@ function portions.survey(pool, claims, count, now)
 	end
 end
 
--- Books what a host has in force and has used. Returns its new claim.
-function portions.report(pool, old, report, count)
+-- Reserves what a host has in force and has used. Returns its new claim.
+function count_shares.report(pool, old, report, count)
 	local claim = {
 		step = report.step_ms, fading = report.fading, weight = report.weight,
 		want = math.min(math.max(report.want, report.used), count),
@@ -54,7 +54,7 @@ function portions.report(pool, old, report, count)
 end
 
 -- Sets claim.granted. Returns whether more is due to the host, and may be free soon.
-function portions.grant(pool, claim, in_force, count, frozen)
+function count_shares.grant(pool, claim, in_force, count, frozen)
 	local least, most = fair_portion(pool, claim, count)
 	local owed = math.max(least - claim.held, 0)
 	local room = math.max(count - (pool.held - claim.held), 0)

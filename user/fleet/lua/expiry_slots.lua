@@ -1,12 +1,12 @@
--- A key of a sliding window or log has `count` seats, and each unit that it uses takes one for a
--- period. If none is free it books the next that will be, which is how an overdraft is carried.
--- record.ends has when seats come free, soonest first, and record.amounts how many.
-local seats = {}
+-- A key of a sliding window or log has `count` slots, and each unit that it uses takes one for a
+-- period. If none is free it reserves the next that will be, which is how an overdraft is carried.
+-- record.ends has when slots come free, soonest first, and record.amounts how many.
+local expiry_slots = {}
 
 local MAX_STEPS = 10
 
--- Books key.used, as of the time `since`.
-function seats.take(record, key, since, round)
+-- Reserves key.used, as of the time `since`.
+function expiry_slots.take(record, key, since, round)
 	local ends, amounts, taken, first = {}, {}, 0, 1
 	local latest = since + (round.hosts + 1) * key.period_ms
 	local function add(at, amount)
@@ -48,7 +48,7 @@ function seats.take(record, key, since, round)
 end
 
 -- Pairs of an amount, and the ms for which at least that much is taken; or 0.
-function seats.tell(record, round)
+function expiry_slots.tell(record, round)
 	local ends, steps, taken, first = record.ends, {}, 0, #record.ends + 1
 	while first > 1 and ends[first - 1] > round.now do
 		first = first - 1

@@ -1,7 +1,7 @@
 -- Who is in the fleet, on what terms each has its fleet rules, and the fleet's time.
 local members = {}
 
-local MEMBERS = ledger.layout({'roster', 'variants', 'namesake', 'origin', 'time', 'read'},
+local MEMBERS = allocations.layout({'roster', 'variants', 'namesake', 'origin', 'time', 'read'},
 	{'joined', 'weight', 'name', 'terms'})
 local MAX_LISTED = 64
 
@@ -49,8 +49,8 @@ local function overlap(a, b)
 	return math.min(a.expires, b.expires) - LEASE_MS > math.max(a.joined, b.joined)
 end
 
-local function survey(book, claims)
-	local pool, roster, named = book.pool, {}, {}
+local function survey(entry, claims)
+	local pool, roster, named = entry.pool, {}, {}
 	pool.namesake = ''
 	for i, claim in ipairs(claims) do
 		if named[claim.name] and overlap(claim, named[claim.name]) then
@@ -63,7 +63,7 @@ local function survey(book, claims)
 	end
 	local ok, disputed = pcall(disputes, claims)
 	if not ok then
-		refuse(book.key, 'holds junk')
+		refuse(entry.key, 'holds junk')
 	end
 	pool.roster, pool.variants = cjson.encode(roster), cjson.encode(disputed)
 end
@@ -75,31 +75,31 @@ end
 
 -- Renews this host's membership, and completes `round` with what holds for the whole fleet.
 function members.sync(key, request, terms, round)
-	local book = ledger.read(key, MEMBERS, request.id)
-	local pool = book.pool
+	local entry = allocations.read(key, MEMBERS, request.id)
+	local pool = entry.pool
 	round.offset = steady.advance(pool, round.utc, request.clock)
 	round.now = pool.time
-	ledger.enter(book, round)
+	allocations.enter(entry, round)
 	local claim = {
 		expires = round.now + LEASE_MS,
-		joined = book.claim.joined > 0 and book.claim.joined or round.now,
+		joined = entry.claim.joined > 0 and entry.claim.joined or round.now,
 		weight = request.weight,
 		name = request.name,
 		terms = terms,
 	}
-	if book.is_new then
+	if entry.is_new then
 		pool.frozen_until = round.now + NEW_FLEET_MS
 	end
 	round.interval = interval_ms(pool.claims)
-	local claims = ledger.survey(book, claim, round)
+	local claims = allocations.survey(entry, claim, round)
 	if claims then
-		survey(book, claims)
+		survey(entry, claims)
 	end
 	local ok, variants = pcall(cjson.decode, pool.variants)
 	if not ok or type(variants) ~= 'table' then
 		refuse(key, 'holds junk')
 	end
-	ledger.close(book, not request.leaving and claim, LEASE_MS, round)
+	allocations.close(entry, not request.leaving and claim, LEASE_MS, round)
 	round.hosts, round.frozen, round.variants = pool.claims, round.now < pool.frozen_until, variants
 	return pool
 end

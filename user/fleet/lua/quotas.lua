@@ -40,7 +40,7 @@ function quotas.survey(pool, claims)
 	end
 end
 
--- Books what a host has used and may still spend. Returns its new claim.
+-- Reserves what a host has used and may still spend. Returns its new claim.
 function quotas.report(pool, old, report)
 	local claim = {
 		window = report.window,

@@ -60,7 +60,7 @@ function shares.refill(pool, bursts)
 	pool.spare = math.min(pool.spare + unheld(pool) * bursts, unheld(pool))
 end
 
--- Books what a host has in force, and the burst that it gave up. Returns its new claim.
+-- Reserves what a host has in force, and the burst that it gave up. Returns its new claim.
 function shares.report(pool, old, report)
 	pool.held = math.max(pool.held - old.held, 0) + report.held
 	pool.spare = pool.spare + report.released

@@ -85,15 +85,15 @@ local function used_since(key, report, round)
 end
 
 function meters.log(record, key, report, round)
-	seats.take(record, key, used_since(key, report, round), round)
-	return seats.tell(record, round)
+	expiry_slots.take(record, key, used_since(key, report, round), round)
+	return expiry_slots.tell(record, round)
 end
 
 function meters.slots(record, key, report, round)
 	local slot_ms = key.period_ms / report.slots
 	local slot = math.floor((used_since(key, report, round) - round.offset) / slot_ms)
-	seats.take(record, key, slot * slot_ms + round.offset, round)
-	return seats.tell(record, round)
+	expiry_slots.take(record, key, slot * slot_ms + round.offset, round)
+	return expiry_slots.tell(record, round)
 end
 
 local function forget(debts, expiries, names)

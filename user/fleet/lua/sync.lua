@@ -1,20 +1,20 @@
--- One host's sync. KEYS[1] is the members' ledger, and each rule names its own keys by index.
+-- One host's sync. KEYS[1] is the members' allocation table, and each rule names its own keys by index.
 -- ARGV has the request and the host's terms, both in JSON. So are the two strings of the reply:
 -- the answer, and the list of members.
-local TOTAL = ledger.layout({'held', 'level', 'surplus', 'spare', 'refilled'},
+local TOTAL = allocations.layout({'held', 'level', 'surplus', 'spare', 'refilled'},
 	{'want', 'weight', 'granted', 'held'})
-local PORTION = ledger.layout({'held', 'owed', 'level', 'surplus', 'hosts', 'seen'},
+local PORTION = allocations.layout({'held', 'owed', 'level', 'surplus', 'hosts', 'seen'},
 	{'seen', 'leased', 'step', 'fading', 'want', 'weight', 'granted', 'held'})
-local QUOTA = ledger.layout({'window', 'drawn', 'ahead', 'used', 'pull', 'shift'},
+local QUOTA = allocations.layout({'window', 'drawn', 'ahead', 'used', 'pull', 'shift'},
 	{'seen', 'window', 'drawn', 'ahead', 'used', 'pull'})
 
 local kinds = {}
 
 -- If Redis itself was away, the others have kept their shares too, and say so once they have
 -- connected again.
-local function notice_absence(book, idle_ms, held, round)
-	if not book.is_new and idle_ms > LEASE_MS and held > 0 then
-		book.pool.frozen_until = round.now + LEASE_MS
+local function notice_absence(entry, idle_ms, held, round)
+	if not entry.is_new and idle_ms > LEASE_MS and held > 0 then
+		entry.pool.frozen_until = round.now + LEASE_MS
 	end
 end
 
@@ -23,56 +23,56 @@ local function is_frozen(pool, round)
 end
 
 function kinds.total(report, terms, round)
-	local book = ledger.open(KEYS[report.key], TOTAL, round.id, round)
-	local pool, per_ms = book.pool, terms.count / terms.period_ns * 1e6
+	local entry = allocations.open(KEYS[report.key], TOTAL, round.id, round)
+	local pool, per_ms = entry.pool, terms.count / terms.period_ns * 1e6
 	local idle_ms = math.max(round.now - pool.refilled, 0)
-	if book.is_new then
+	if entry.is_new then
 		pool.spare = shares.WHOLE
 	end
-	notice_absence(book, idle_ms, report.held, round)
+	notice_absence(entry, idle_ms, report.held, round)
 	shares.refill(pool, idle_ms * per_ms / math.max(terms.burst, 1))
 	pool.refilled = round.now
-	if ledger.notice_loss(book, report.epoch) then
+	if allocations.notice_loss(entry, report.epoch) then
 		pool.spare = 0
 	end
 	report.weight = round.weight
 	report.want = per_ms > 0 and report.demand / 1000 / per_ms * shares.WHOLE or 0
 	report.held = round.leaving and 0 or report.held
-	local claim = shares.report(pool, book.claim, report)
-	local claims = ledger.survey(book, claim, round)
+	local claim = shares.report(pool, entry.claim, report)
+	local claims = allocations.survey(entry, claim, round)
 	if claims then
 		shares.survey(pool, claims)
 	end
 	local credit, short = shares.grant(pool, claim, is_frozen(pool, round))
-	ledger.close(book, not round.leaving and claim, LEASE_MS, round)
+	allocations.close(entry, not round.leaving and claim, LEASE_MS, round)
 	return {epoch = pool.epoch, share = claim.granted, credit = credit, short = short}
 end
 
 -- A claim outlives its lease by a period, for the sake of what its host has used.
 function kinds.portion(report, terms, round)
-	local book = ledger.open(KEYS[report.key], PORTION, report.id, round)
-	local pool, life_ms = book.pool, LEASE_MS + report.step_ms * #report.fading
-	notice_absence(book, round.now - pool.seen, report.allowance + report.used, round)
-	ledger.notice_loss(book, report.epoch)
-	if round.leaving or (book.claim.seen > 0 and book.claim.leased <= round.now) then
+	local entry = allocations.open(KEYS[report.key], PORTION, report.id, round)
+	local pool, life_ms = entry.pool, LEASE_MS + report.step_ms * #report.fading
+	notice_absence(entry, round.now - pool.seen, report.allowance + report.used, round)
+	allocations.notice_loss(entry, report.epoch)
+	if round.leaving or (entry.claim.seen > 0 and entry.claim.leased <= round.now) then
 		-- The pool's sums do not have this claim as it stands.
 		pool.surveyed = 0
 	end
 	report.weight = round.weight
-	local claim = portions.report(pool, book.claim, report, terms.count)
+	local claim = count_shares.report(pool, entry.claim, report, terms.count)
 	pool.seen, claim.seen = round.now, round.now
 	claim.leased = round.now + (round.leaving and 0 or LEASE_MS)
-	local claims = ledger.survey(book, claim, round)
+	local claims = allocations.survey(entry, claim, round)
 	if claims then
-		portions.survey(pool, claims, terms.count, round.now)
+		count_shares.survey(pool, claims, terms.count, round.now)
 	end
 	local short = not round.leaving and
-		portions.grant(pool, claim, report.allowance, terms.count, is_frozen(pool, round))
-	ledger.close(book, (not round.leaving or report.used > 0) and claim, life_ms, round)
+		count_shares.grant(pool, claim, report.allowance, terms.count, is_frozen(pool, round))
+	allocations.close(entry, (not round.leaving or report.used > 0) and claim, life_ms, round)
 	return {epoch = pool.epoch, allowance = math.min(claim.granted, terms.count), short = short}
 end
 
--- The first window that may grow. Hosts hold blocks of two, which a new ledger knows nothing of.
+-- The first window that may grow. Hosts hold blocks of two, which a new allocation table knows nothing of.
 local function first_thawed(pool, period_ms, round)
 	if round.frozen or round.now < pool.frozen_until then
 		return math.floor((math.min(pool.epoch, round.now) - pool.shift) / period_ms) + 2
@@ -80,29 +80,29 @@ local function first_thawed(pool, period_ms, round)
 	return 0
 end
 
-local function survey_quota(book, claim, round)
-	local claims = ledger.survey(book, claim, round)
+local function survey_quota(entry, claim, round)
+	local claims = allocations.survey(entry, claim, round)
 	if claims then
 		for _, each in ipairs(claims) do
 			each.silent = round.now - each.seen > LEASE_MS
 		end
-		quotas.survey(book.pool, claims)
+		quotas.survey(entry.pool, claims)
 	end
 end
 
 function kinds.quota(report, terms, round)
-	local book = ledger.open(KEYS[report.key], QUOTA, report.id, round)
-	local pool, period_ms = book.pool, report.period_ns / 1e6
-	if book.is_new and report.epoch ~= 0 then
-		-- This host knows how the ledger that was lost counted its windows.
+	local entry = allocations.open(KEYS[report.key], QUOTA, report.id, round)
+	local pool, period_ms = entry.pool, report.period_ns / 1e6
+	if entry.is_new and report.epoch ~= 0 then
+		-- This host knows how the allocation table that was lost counted its windows.
 		pool.window, pool.shift = report.window, report.shift_ms
-	elseif book.is_new then
+	elseif entry.is_new then
 		pool.shift = math.floor(round.offset % period_ms)
 	end
 	local window, left_ms = steady.window(pool, period_ms, round)
 	quotas.roll(pool, window)
 	if report.window + 1 >= window then
-		ledger.notice_loss(book, report.epoch)
+		allocations.notice_loss(entry, report.epoch)
 	end
 	-- What the host used before it restarted is in another claim, unless that was lost.
 	if report.carried_epoch == pool.epoch or report.window ~= window then
@@ -113,9 +113,9 @@ function kinds.quota(report, terms, round)
 	end
 	report.weight = round.weight
 	report.demand = math.min(report.demand, terms.count * 1000 / round.interval)
-	local claim = quotas.report(pool, book.claim, report)
+	local claim = quotas.report(pool, entry.claim, report)
 	claim.seen = round.now
-	survey_quota(book, claim, round)
+	survey_quota(entry, claim, round)
 	local allowance, next_allowance = 0, 0
 	if not round.leaving and terms.period_ns == report.period_ns then
 		allowance, next_allowance = quotas.grant(pool, claim, {
@@ -126,7 +126,7 @@ function kinds.quota(report, terms, round)
 		})
 	end
 	-- The claim has a block of the next window too, which may be stretched.
-	ledger.close(book, claim, left_ms + 2 * period_ms, round)
+	allocations.close(entry, claim, left_ms + 2 * period_ms, round)
 	return {
 		epoch = pool.epoch, window = window, shift_ms = pool.shift,
 		left_us = math.floor(left_ms * 1000),
@@ -156,9 +156,9 @@ local function answer(utc_ms)
 		rule.dissent = dissent and {host = dissent.host, text = dissent.text}
 		rules[i] = rule
 	end
-	-- The ledgers' times mean nothing without the fleet's clock.
+	-- The allocation tables' times mean nothing without the fleet's clock.
 	if round.longest_life_ms > LEASE_MS then
-		ledger.keep(KEYS[1], round.longest_life_ms)
+		allocations.keep(KEYS[1], round.longest_life_ms)
 	end
 	return {
 		cjson.encode({

@@ -10,25 +10,25 @@
 #define KEY_STEM      "standing:1:" /* with the format's version */
 #define REPLY_NUMBERS 4
 
-LUA_SCRIPT(standing_script, LUA_FILE("change_log.lua"));
+LUA_SCRIPT(change_log_script, LUA_FILE("change_log.lua"));
 
 static char *key_names[] = {KEY_STEM "head", KEY_STEM "texts", KEY_STEM "order", KEY_STEM "ends"};
 static const string_list keys = {.items = key_names, .count = ARRAY_SIZE(key_names)};
 
-void standing_add(standing_list *list, const char *subject, const char *text, uint64_t ends_ms)
+void log_records_add(log_record_list *list, const char *log_key, const char *text, uint64_t ends_ms)
 {
-	*vector_add(list) = (struct standing_item){memory_format("%s", subject),
-						   memory_format("%s", text), ends_ms};
+	*vector_add(list) = (struct log_record){memory_format("%s", log_key),
+						memory_format("%s", text), ends_ms};
 }
 
-void standing_list_free(standing_list *list)
+void log_records_free(log_record_list *list)
 {
 	for (size_t i = 0; i < list->count; i++) {
-		free(list->items[i].subject);
+		free(list->items[i].log_key);
 		free(list->items[i].text);
 	}
 	free(list->items);
-	*list = (standing_list){0};
+	*list = (log_record_list){0};
 }
 
 static void add_number(string_list *arguments, uint64_t number)
@@ -36,7 +36,7 @@ static void add_number(string_list *arguments, uint64_t number)
 	*vector_add(arguments) = memory_format("%" PRIu64, number);
 }
 
-static string_list arguments_of(struct standing_cursor cursor, uint64_t known_ms)
+static string_list arguments_of(struct change_log_cursor cursor, uint64_t known_ms)
 {
 	string_list arguments = {0};
 
@@ -46,42 +46,42 @@ static string_list arguments_of(struct standing_cursor cursor, uint64_t known_ms
 	return arguments;
 }
 
-void standing_read(struct redis *redis, struct standing_cursor cursor, uint64_t known_ms,
-		   redis_callback *callback, void *context)
+void change_log_read(struct redis *redis, struct change_log_cursor cursor, uint64_t known_ms,
+		     redis_callback *callback, void *context)
 {
 	CLEANUP(strings_free) string_list arguments = arguments_of(cursor, known_ms);
 
-	redis_run(redis, &standing_script, &keys, &arguments, callback, context);
+	redis_run(redis, &change_log_script, &keys, &arguments, callback, context);
 }
 
-void standing_write(struct redis *redis, struct standing_cursor cursor, uint64_t now_ms,
-		    const standing_list *items, redis_callback *callback, void *context)
+void change_log_write(struct redis *redis, struct change_log_cursor cursor, uint64_t now_ms,
+		      const log_record_list *items, redis_callback *callback, void *context)
 {
 	CLEANUP(strings_free) string_list arguments = arguments_of(cursor, now_ms);
 
 	/* A stalled Redis must not wake and carry out what the operator was told had failed. */
 	add_number(&arguments, now_ms + REDIS_TIMEOUT_MS);
 	for (size_t i = 0; i < items->count; i++) {
-		*vector_add(&arguments) = memory_format("%s", items->items[i].subject);
+		*vector_add(&arguments) = memory_format("%s", items->items[i].log_key);
 		*vector_add(&arguments) = memory_format("%s", items->items[i].text);
 		add_number(&arguments, items->items[i].ends_ms);
 	}
-	redis_run(redis, &standing_script, &keys, &arguments, callback, context);
+	redis_run(redis, &change_log_script, &keys, &arguments, callback, context);
 }
 
 static bool is_well_formed(const redisReply *raw)
 {
 	if (raw->type != REDIS_REPLY_ARRAY || raw->elements < REPLY_NUMBERS || raw->elements % 2 ||
-	    raw->elements > REPLY_NUMBERS + 2 * STANDING_MAX_BATCH)
+	    raw->elements > REPLY_NUMBERS + 2 * CHANGE_LOG_MAX_BATCH)
 		return false;
 	for (size_t i = 0; i < raw->elements; i++) {
 		const redisReply *part = raw->element[i];
 
 		if (part->type != (i < REPLY_NUMBERS ? REDIS_REPLY_INTEGER : REDIS_REPLY_STRING) ||
-		    (i < REPLY_NUMBERS && (uint64_t)part->integer >= STANDING_FOREVER_MS))
+		    (i < REPLY_NUMBERS && (uint64_t)part->integer >= CHANGE_LOG_FOREVER_MS))
 			return false;
 	}
-	return raw->element[0]->integer <= STANDING_LATE;
+	return raw->element[0]->integer <= CHANGE_LOG_LATE;
 }
 
 /* Text with a NUL in it must not pass for its first part. */
@@ -90,17 +90,17 @@ static const char *text_of(const redisReply *part)
 	return strlen(part->str) == part->len ? part->str : "";
 }
 
-int standing_parse(const redisReply *raw, struct standing_reply *reply, struct error *err)
+int change_log_parse(const redisReply *raw, struct change_log_reply *reply, struct error *err)
 {
-	*reply = (struct standing_reply){0};
+	*reply = (struct change_log_reply){0};
 	if (!is_well_formed(raw))
 		return error_set(err, -EBADMSG, "Redis gave a reply that makes no sense");
-	reply->verdict = (enum standing_verdict)raw->element[0]->integer;
+	reply->verdict = (enum change_log_verdict)raw->element[0]->integer;
 	reply->now_ms = (uint64_t)raw->element[1]->integer;
 	reply->cursor.epoch = (uint64_t)raw->element[2]->integer;
 	reply->cursor.position = (uint64_t)raw->element[3]->integer;
 	for (size_t i = REPLY_NUMBERS; i < raw->elements; i += 2)
-		standing_add(&reply->items, text_of(raw->element[i]), text_of(raw->element[i + 1]),
-			     0);
+		log_records_add(&reply->items, text_of(raw->element[i]),
+				text_of(raw->element[i + 1]), 0);
 	return 0;
 }

@@ -27,8 +27,8 @@ list_set lists_of_policy(const struct policy *policy)
 	list_set lists = {0};
 
 	add_lists(&lists, &policy_keys, policy);
-	for (size_t i = 0; i < policy->tied_deny_files.count; i++)
-		add_list(&lists, &policy->tied_deny_files.items[i].paths);
+	for (size_t i = 0; i < policy->interface_deny_files.count; i++)
+		add_list(&lists, &policy->interface_deny_files.items[i].paths);
 	for (size_t i = 0; i < policy->rules.count; i++)
 		add_lists(&lists, &rule_keys, &policy->rules.items[i]);
 	return lists;

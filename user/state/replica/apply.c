@@ -6,9 +6,9 @@
 #include "base/clock.h"
 #include "state/draft.h"
 
-struct enacting {
-	struct enactment *enactment;
-	struct ledger *ledger;
+struct applying {
+	struct replica_batch *batch;
+	struct replica *replica;
 	const struct policy *file;
 	struct draft drafts[STATE_FILE]; /* with no state where the history has none */
 	uint64_t now_ns;
@@ -16,12 +16,12 @@ struct enacting {
 };
 
 struct arrival {
-	const struct standing_item *item;
-	struct decree decree;
+	const struct log_record *item;
+	struct replicated_change replicated;
 };
 
 /* Only the state in force can refuse; the others take what they can. */
-static int apply(struct enacting *in, const struct change *change, uint64_t made_ms,
+static int apply(struct applying *in, const struct change *change, uint64_t made_ms,
 		 struct error *err)
 {
 	uint64_t passed_ms = in->now_ms > made_ms ? in->now_ms - made_ms : 0;
@@ -40,7 +40,7 @@ static int apply(struct enacting *in, const struct change *change, uint64_t made
 }
 
 /* Takes the request, which this host has captured. */
-static int apply_captured(struct enacting *in, json_t *request, uint64_t made_ms, struct error *err)
+static int apply_captured(struct applying *in, json_t *request, uint64_t made_ms, struct error *err)
 {
 	CLEANUP(change_free) struct change change = {0};
 	int code = change_read(request, &change, err);
@@ -49,14 +49,14 @@ static int apply_captured(struct enacting *in, json_t *request, uint64_t made_ms
 	return code ? code : apply(in, &change, made_ms, err);
 }
 
-static int return_to_file(struct enacting *in, const struct change *change, struct error *err)
+static int return_to_file(struct applying *in, const struct change *change, struct error *err)
 {
 	return apply_captured(
-		in, subject_capture(change, in->file, &(struct runtime_entries){0}, 0), 0, err);
+		in, log_key_capture(change, in->file, &(struct runtime_entries){0}, 0), 0, err);
 }
 
 /* Each `set` repeats the keys of the one before, unless an `undo` came between that we missed. */
-static bool follows_missed_undo(const struct change *change, const struct decree *held)
+static bool follows_missed_undo(const struct change *change, const struct replicated_change *held)
 {
 	if (!held->json || change->kind != CHANGE_SET || change->source.count ||
 	    held->change.kind == CHANGE_UNDO)
@@ -68,11 +68,12 @@ static bool follows_missed_undo(const struct change *change, const struct decree
 	return held->change.kind != CHANGE_SET;
 }
 
-static int apply_decree(struct enacting *in, const char *subject, const struct decree *decree,
-			struct error *err)
+static int apply_replicated(struct applying *in, const char *log_key,
+			    const struct replicated_change *replicated, struct error *err)
 {
-	CLEANUP(decree_free) struct decree held = ledger_decree(in->ledger, subject, in->now_ms);
-	const struct change *change = &decree->change;
+	CLEANUP(replicated_free)
+	struct replicated_change held = replica_in_force(in->replica, log_key, in->now_ms);
+	const struct change *change = &replicated->change;
 	int code;
 
 	if (change->kind == CHANGE_UNDO)
@@ -80,169 +81,173 @@ static int apply_decree(struct enacting *in, const char *subject, const struct d
 	if (follows_missed_undo(change, &held) && (code = return_to_file(in, change, err)))
 		return code;
 	if (change->kind == CHANGE_UNBAN)
-		*vector_add(&in->enactment->unbanned) = change->prefixes.items[0];
-	return apply(in, change, decree->made_ms, err);
+		*vector_add(&in->batch->unbanned) = change->prefixes.items[0];
+	return apply(in, change, replicated->made_ms, err);
 }
 
-static void note_way_back(struct enacting *in, struct holding *holding, const struct change *change)
+static void note_way_back(struct applying *in, struct replica_entry *entry,
+			  const struct change *change)
 {
 	const struct draft *now = &in->drafts[STATE_NOW];
-	json_auto_t *request = subject_capture(change, &now->policy, &now->orders, in->now_ns);
+	json_auto_t *request = log_key_capture(change, &now->policy, &now->entries, in->now_ns);
 
-	holding->back = json_dumps(request, JSON_COMPACT);
-	holding->back_made_ms = in->now_ms;
+	entry->back = json_dumps(request, JSON_COMPACT);
+	entry->back_made_ms = in->now_ms;
 }
 
-static int carry_out(struct enacting *in, struct holding *holding, const struct decree *decree,
-		     struct error *err)
+static int carry_out(struct applying *in, struct replica_entry *entry,
+		     const struct replicated_change *replicated, struct error *err)
 {
-	CLEANUP(decree_free) struct decree standing = decree_in_force(decree, in->now_ms);
-	const char *subject = holding->item.subject;
-	bool waits = decree->deadline_ms > in->now_ms;
+	CLEANUP(replicated_free)
+	struct replicated_change in_force = replicated_in_force(replicated, in->now_ms);
+	const char *log_key = entry->item.log_key;
+	bool waits = replicated->deadline_ms > in->now_ms;
 	int code;
 
-	if (waits && !holding->back)
-		note_way_back(in, holding, &decree->change);
-	if (!waits && decree->deadline_ms && holding->back) {
-		if ((code = apply_captured(in, json_loads(holding->back, 0, NULL),
-					   holding->back_made_ms, err)))
+	if (waits && !entry->back)
+		note_way_back(in, entry, &replicated->change);
+	if (!waits && replicated->deadline_ms && entry->back) {
+		if ((code = apply_captured(in, json_loads(entry->back, 0, NULL),
+					   entry->back_made_ms, err)))
 			return code;
-		lines_add(&in->enactment->log, "revert for the fleet, as it was not confirmed: %s",
-			  subject);
+		lines_add(&in->batch->log, "revert for the fleet, as it was not confirmed: %s",
+			  log_key);
 	}
 	if (!waits)
-		free(TAKE(holding->back));
-	if (!standing.json)
+		free(TAKE(entry->back));
+	if (!in_force.json)
 		return 0;
-	if ((code = apply_decree(in, subject, &standing, err)))
+	if ((code = apply_replicated(in, log_key, &in_force, err)))
 		return code;
-	in->enactment->is_guarded |= !standing.change.force;
-	*vector_add(&in->enactment->log) = decree_describe(&standing);
+	in->batch->is_guarded |= !in_force.change.force;
+	*vector_add(&in->batch->log) = replicated_describe(&in_force);
 	return 0;
 }
 
-static void take_one(struct enacting *in, const struct arrival *arrival)
+static void take_one(struct applying *in, const struct arrival *arrival)
 {
-	struct holding *holding = ledger_place(in->ledger, arrival->item->subject);
-	const struct decree *decree = &arrival->decree;
-	const char *failure = in->enactment->refusal;
-	bool is_new = strcmp(holding->item.text, arrival->item->text) != 0;
+	struct replica_entry *entry = replica_insert(in->replica, arrival->item->log_key);
+	const struct replicated_change *replicated = &arrival->replicated;
+	const char *failure = in->batch->refusal;
+	bool is_new = strcmp(entry->item.text, arrival->item->text) != 0;
 	struct error err;
 
-	if (!failure && carry_out(in, holding, decree, &err))
+	if (!failure && carry_out(in, entry, replicated, &err))
 		failure = err.text;
-	if (failure && (is_new || !holding->failure || strcmp(holding->failure, failure) != 0)) {
-		AUTO_FREE char *line = decree_describe(decree);
+	if (failure && (is_new || !entry->failure || strcmp(entry->failure, failure) != 0)) {
+		AUTO_FREE char *line = replicated_describe(replicated);
 
-		lines_add(&in->enactment->log, "degraded: cannot apply %s: %s", line, failure);
+		lines_add(&in->batch->log, "degraded: cannot apply %s: %s", line, failure);
 	}
-	free(holding->failure);
-	holding->failure = failure ? memory_format("%s", failure) : NULL;
-	free(holding->item.text);
-	holding->item.text = memory_format("%s", arrival->item->text);
-	holding->item.ends_ms = decree_kept_until(decree);
-	holding->version = decree->version;
-	holding->deadline_ms = decree->deadline_ms > in->now_ms ? decree->deadline_ms : 0;
+	free(entry->failure);
+	entry->failure = failure ? memory_format("%s", failure) : NULL;
+	free(entry->item.text);
+	entry->item.text = memory_format("%s", arrival->item->text);
+	entry->item.ends_ms = replicated_kept_until(replicated);
+	entry->version = replicated->version;
+	entry->deadline_ms = replicated->deadline_ms > in->now_ms ? replicated->deadline_ms : 0;
 }
 
 /* Rules come before the overrides and pauses that need them. */
 static int compare_arrivals(const void *a, const void *b)
 {
-	const struct decree *first = &((const struct arrival *)a)->decree;
-	const struct decree *second = &((const struct arrival *)b)->decree;
-	int order = (int)subject_kind(&first->change) - (int)subject_kind(&second->change);
+	const struct replicated_change *first = &((const struct arrival *)a)->replicated;
+	const struct replicated_change *second = &((const struct arrival *)b)->replicated;
+	int order = (int)log_key_kind(&first->change) - (int)log_key_kind(&second->change);
 
 	return order ? order
 		     : (first->version > second->version) - (first->version < second->version);
 }
 
-static void take_all(struct enacting *in)
+static void take_all(struct applying *in)
 {
-	const struct enactment *enactment = in->enactment;
-	AUTO_FREE struct arrival *arrivals = memory_zeroed(enactment->count, sizeof(*arrivals));
+	const struct replica_batch *batch = in->batch;
+	AUTO_FREE struct arrival *arrivals = memory_zeroed(batch->count, sizeof(*arrivals));
 	struct error ignored;
 	size_t count = 0;
 
-	for (size_t i = 0; i < enactment->count; i++) {
-		arrivals[count].item = &enactment->items[i];
-		if (decree_read(arrivals[count].item, STANDING_FOREVER_MS, &arrivals[count].decree,
-				&ignored))
-			decree_free(&arrivals[count].decree);
+	for (size_t i = 0; i < batch->count; i++) {
+		arrivals[count].item = &batch->items[i];
+		if (replicated_read(arrivals[count].item, CHANGE_LOG_FOREVER_MS,
+				    &arrivals[count].replicated, &ignored))
+			replicated_free(&arrivals[count].replicated);
 		else
 			count++;
 	}
 	qsort(arrivals, count, sizeof(*arrivals), compare_arrivals);
 	for (size_t i = 0; i < count; i++) {
 		take_one(in, &arrivals[i]);
-		decree_free(&arrivals[i].decree);
+		replicated_free(&arrivals[i].replicated);
 	}
 }
 
-int enact(struct history *history, struct enactment *enactment, uint64_t now_ns, struct error *err)
+int replica_apply(struct history *history, struct replica_batch *batch, uint64_t now_ns,
+		  struct error *err)
 {
 	struct state *states = history->states;
-	struct enacting in = {.enactment = enactment,
-			      .ledger = ledger_own(&history->ledger),
-			      .file = &states[STATE_FILE].plan->policy,
+	struct applying in = {.batch = batch,
+			      .replica = replica_own(&history->replica),
+			      .file = &states[STATE_FILE].snapshot->policy,
 			      .now_ns = now_ns,
 			      .now_ms = history_redis_ms(history, now_ns)};
 	int code = 0;
 
-	for (enum state_id id = 0; enactment->count && id < STATE_FILE; id++)
-		if (states[id].plan)
+	for (enum state_id id = 0; batch->count && id < STATE_FILE; id++)
+		if (states[id].snapshot)
 			in.drafts[id] = draft_start(&states[id]);
 	take_all(&in);
-	ledger_forget_ended(in.ledger, in.now_ms);
+	replica_forget_ended(in.replica, in.now_ms);
 	for (enum state_id id = 0; id < STATE_FILE; id++) {
 		if (!code && in.drafts[id].state)
 			code = draft_finish(&in.drafts[id], now_ns, err);
 		draft_free(&in.drafts[id]);
-		for (enum state_id other = 0; states[id].plan && other < id; other++)
+		for (enum state_id other = 0; states[id].snapshot && other < id; other++)
 			state_share(&states[id], &states[other]);
 	}
 	return code;
 }
 
-/* What has failed before stays out, lest the kernel refuse the whole plan; it is tried later. */
-int enact_over_plan(struct history *history, struct plan *plan, uint64_t now_ns,
-		    struct plan **result, struct error *err)
+/* What has failed before stays out, lest the kernel refuse the whole snapshot; it is tried later.
+ */
+int replica_apply_over(struct history *history, struct snapshot *snapshot, uint64_t now_ns,
+		       struct snapshot **result, struct error *err)
 {
 	CLEANUP(history_free) struct history bare = {.redis_offset_ms = history->redis_offset_ms};
-	CLEANUP(enactment_free) struct enactment enactment = {0};
-	CLEANUP(standing_list_free) standing_list items = {0};
+	CLEANUP(replica_batch_free) struct replica_batch batch = {0};
+	CLEANUP(log_records_free) log_record_list items = {0};
 	struct state *state = &bare.states[STATE_NOW];
 	int code;
 
-	if (!ledger_belongs(history->ledger, &plan->policy) ||
-	    !ledger_count_in_policy(history->ledger)) {
-		*result = plan_hold(plan);
+	if (!replica_belongs(history->replica, &snapshot->policy) ||
+	    !replica_count_in_policy(history->replica)) {
+		*result = snapshot_hold(snapshot);
 		return 0;
 	}
-	bare.ledger = ledger_hold(history->ledger);
-	ledger_forget_ended(ledger_own(&bare.ledger), history_redis_ms(history, now_ns));
-	for (size_t i = 0; i < bare.ledger->holdings.count; i++) {
-		struct holding *holding = &bare.ledger->holdings.items[i];
+	bare.replica = replica_hold(history->replica);
+	replica_forget_ended(replica_own(&bare.replica), history_redis_ms(history, now_ns));
+	for (size_t i = 0; i < bare.replica->entries.count; i++) {
+		struct replica_entry *entry = &bare.replica->entries.items[i];
 
-		if (!subject_is_in_policy(holding->item.subject))
+		if (!log_key_is_in_policy(entry->item.log_key))
 			continue;
-		free(TAKE(holding->back));
-		if (!holding->failure)
-			standing_add(&items, holding->item.subject, holding->item.text, 0);
+		free(TAKE(entry->back));
+		if (!entry->failure)
+			log_records_add(&items, entry->item.log_key, entry->item.text, 0);
 	}
 	*state = state_empty();
-	state_set_plan(state, plan_hold(plan));
+	state_set_snapshot(state, snapshot_hold(snapshot));
 	state_assign(&bare.states[STATE_FILE], state);
-	enactment = (struct enactment){.items = items.items, .count = items.count};
-	if ((code = enact(&bare, &enactment, now_ns, err)))
+	batch = (struct replica_batch){.items = items.items, .count = items.count};
+	if ((code = replica_apply(&bare, &batch, now_ns, err)))
 		return code;
-	ledger_release(&history->ledger);
-	history->ledger = TAKE(bare.ledger);
-	*result = plan_hold(state->plan);
+	replica_release(&history->replica);
+	history->replica = TAKE(bare.replica);
+	*result = snapshot_hold(state->snapshot);
 	return 0;
 }
 
-void enactment_free(struct enactment *enactment)
+void replica_batch_free(struct replica_batch *batch)
 {
-	strings_free(&enactment->log);
-	free(enactment->unbanned.items);
+	strings_free(&batch->log);
+	free(batch->unbanned.items);
 }

@@ -1,4 +1,4 @@
-/* The subjects of decrees: their names, and what a state has for each. */
+/* The log keys of replicated changes: their names, and what a state has for each. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,34 +10,34 @@
 
 #define RULE_LEAD "rule "
 
-enum subject_kind subject_kind(const struct change *change)
+enum log_key_kind log_key_kind(const struct change *change)
 {
 	switch (change->kind) {
 	case CHANGE_BAN:
 	case CHANGE_UNBAN:
-		return SUBJECT_BAN;
+		return LOG_KEY_BAN;
 	case CHANGE_ALLOW:
 	case CHANGE_UNALLOW:
-		return SUBJECT_ALLOW;
+		return LOG_KEY_ALLOW;
 	case CHANGE_PAUSE:
 	case CHANGE_RESUME:
-		return SUBJECT_PAUSE;
+		return LOG_KEY_PAUSE;
 	default:
-		return change->source.count ? SUBJECT_OVERRIDE : SUBJECT_RULE;
+		return change->source.count ? LOG_KEY_OVERRIDE : LOG_KEY_RULE;
 	}
 }
 
-char *subject_name(const struct change *change)
+char *log_key_of(const struct change *change)
 {
-	switch (subject_kind(change)) {
-	case SUBJECT_RULE:
+	switch (log_key_kind(change)) {
+	case LOG_KEY_RULE:
 		return memory_format(RULE_LEAD "%s", change->rule);
-	case SUBJECT_OVERRIDE:
+	case LOG_KEY_OVERRIDE:
 		return memory_format(RULE_LEAD "%s for %s", change->rule,
 				     prefix_format(change->source.items).text);
-	case SUBJECT_BAN:
+	case LOG_KEY_BAN:
 		return memory_format("ban %s", prefix_format(change->prefixes.items).text);
-	case SUBJECT_ALLOW:
+	case LOG_KEY_ALLOW:
 		return memory_format("allow %s", prefix_format(change->prefixes.items).text);
 	default:
 		return change->rule ? memory_format("pause of rule %s", change->rule)
@@ -45,12 +45,12 @@ char *subject_name(const struct change *change)
 	}
 }
 
-bool subject_is_in_policy(const char *subject)
+bool log_key_is_in_policy(const char *log_key)
 {
-	return !strncmp(subject, RULE_LEAD, strlen(RULE_LEAD));
+	return !strncmp(log_key, RULE_LEAD, strlen(RULE_LEAD));
 }
 
-json_t *subject_request(const struct change *change, const char *command)
+json_t *log_key_request(const struct change *change, const char *command)
 {
 	json_t *request =
 		json_pack("{ss ss* sb}", "command", command, "rule", change->rule, "fleet", true);
@@ -67,7 +67,7 @@ json_t *subject_request(const struct change *change, const char *command)
 /* Takes `keys`, which are as a policy file has them. */
 static json_t *capture_keys(const struct change *change, const char *command, json_t *keys)
 {
-	json_t *request = subject_request(change, command), *arguments = json_array(), *value;
+	json_t *request = log_key_request(change, command), *arguments = json_array(), *value;
 	const char *name;
 
 	if (json_is_string(keys))
@@ -86,7 +86,7 @@ static json_t *capture_keys(const struct change *change, const char *command, js
 static json_t *capture_term(const struct change *change, const char *begin, const char *end,
 			    uint64_t until_ns, uint64_t now_ns)
 {
-	json_t *request = subject_request(change, until_ns > now_ns ? begin : end);
+	json_t *request = log_key_request(change, until_ns > now_ns ? begin : end);
 
 	if (until_ns > now_ns && until_ns != FOREVER_NS)
 		json_object_set_new(
@@ -103,29 +103,30 @@ static uint64_t term_of(const timed_prefix_list *list, const struct change *chan
 	return entry ? entry->until_ns : 0;
 }
 
-json_t *subject_capture(const struct change *change, const struct policy *policy,
-			const struct runtime_entries *orders, uint64_t now_ns)
+json_t *log_key_capture(const struct change *change, const struct policy *policy,
+			const struct runtime_entries *entries, uint64_t now_ns)
 {
 	const struct rule *rule = change->rule ? policy_find_rule(policy, change->rule) : NULL;
 	const struct override *override;
 	const struct pause *pause;
 
-	switch (subject_kind(change)) {
-	case SUBJECT_RULE:
+	switch (log_key_kind(change)) {
+	case LOG_KEY_RULE:
 		return rule ? capture_keys(change, "add",
 					   keys_to_json(&rule_keys, rule, KEYS_GIVEN))
-			    : subject_request(change, "unset");
-	case SUBJECT_OVERRIDE:
+			    : log_key_request(change, "unset");
+	case LOG_KEY_OVERRIDE:
 		override = rule ? override_find(rule, change->source.items) : NULL;
 		return override ? capture_keys(change, "set", override_to_json(override))
-				: subject_request(change, "unset");
-	case SUBJECT_BAN:
-		return capture_term(change, "ban", "unban", term_of(&orders->bans, change), now_ns);
-	case SUBJECT_ALLOW:
-		return capture_term(change, "allow", "unallow", term_of(&orders->allows, change),
+				: log_key_request(change, "unset");
+	case LOG_KEY_BAN:
+		return capture_term(change, "ban", "unban", term_of(&entries->bans, change),
+				    now_ns);
+	case LOG_KEY_ALLOW:
+		return capture_term(change, "allow", "unallow", term_of(&entries->allows, change),
 				    now_ns);
 	default:
-		pause = pause_find(orders, change->rule ? change->rule : "");
+		pause = pause_find(entries, change->rule ? change->rule : "");
 		return capture_term(change, "pause", "resume", pause ? pause->until_ns : 0, now_ns);
 	}
 }

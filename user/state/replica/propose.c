@@ -10,52 +10,53 @@
 #include "policy/override.h"
 #include "policy/text.h"
 
-static void put_time(json_t *decree, const char *name, uint64_t time_ms)
+static void put_time(json_t *replicated, const char *name, uint64_t time_ms)
 {
-	json_object_set_new(decree, name, json_integer((json_int_t)time_ms));
+	json_object_set_new(replicated, name, json_integer((json_int_t)time_ms));
 }
 
-/* Signs a decree, and checks it as every other host will. */
-static int issue(const struct proposal *in, const char *subject, json_t *json, standing_list *items,
-		 struct error *err)
+/* Signs a replicated change, and checks it as every other host will. */
+static int issue(const struct proposal *in, const char *log_key, json_t *json,
+		 log_record_list *items, struct error *err)
 {
-	const struct holding *held = ledger_find(in->history->ledger, subject);
-	CLEANUP(decree_free) struct decree decree = {0};
+	const struct replica_entry *held = replica_find(in->history->replica, log_key);
+	CLEANUP(replicated_free) struct replicated_change replicated = {0};
 	AUTO_FREE char *text = NULL;
 
 	put_time(json, "version", MAX(in->now_ms, held ? held->version + 1 : 0));
 	json_object_set_new(json, "by", json_text(in->author));
 	text = json_dumps(json, JSON_COMPACT);
-	if (items->count == STANDING_MAX_BATCH)
+	if (items->count == CHANGE_LOG_MAX_BATCH)
 		return error_set(err, -E2BIG, "one command changes at most %d things in a fleet",
-				 STANDING_MAX_BATCH);
-	if (decree_read(&(struct standing_item){(char *)subject, text, 0}, in->now_ms, &decree,
-			err))
-		return error_wrap(err, -EINVAL, "%s", text_show(subject).text);
-	standing_add(items, subject, text, decree_kept_until(&decree));
+				 CHANGE_LOG_MAX_BATCH);
+	if (replicated_read(&(struct log_record){(char *)log_key, text, 0}, in->now_ms, &replicated,
+			    err))
+		return error_wrap(err, -EINVAL, "%s", text_show(log_key).text);
+	log_records_add(items, log_key, text, replicated_kept_until(&replicated));
 	return 0;
 }
 
 /* A timed one outlasts what it replaces, for the sake of hosts that are away. */
 static uint64_t end_of(const struct proposal *in, const struct change *change,
-		       const struct decree *held)
+		       const struct replicated_change *held)
 {
-	uint64_t removal_ms = in->now_ms + DECREE_REMOVAL_MS;
+	uint64_t removal_ms = in->now_ms + TOMBSTONE_MS;
 
 	if (change_is_removal(change))
 		return removal_ms;
 	if (!change->for_ns)
-		return STANDING_FOREVER_MS;
+		return CHANGE_LOG_FOREVER_MS;
 	return MAX(in->now_ms + change->for_ns / NS_PER_MS + 1, MIN(held->ends_ms, removal_ms));
 }
 
-/* The keys of earlier decrees go along. Those that the rule has dropped since are reset. */
+/* The keys of earlier replicated changes go along. Those that the rule has dropped since are reset.
+ */
 static void merge_keys(const struct proposal *in, const struct change *change,
-		       const struct decree *held, json_t *request)
+		       const struct replicated_change *held, json_t *request)
 {
-	const struct rule *rule = policy_find_rule(&in->after->plan->policy, change->rule);
+	const struct rule *rule = policy_find_rule(&in->after->snapshot->policy, change->rule);
 	const struct rule *was =
-		policy_find_rule(&in->history->states[STATE_NOW].plan->policy, change->rule);
+		policy_find_rule(&in->history->states[STATE_NOW].snapshot->policy, change->rule);
 	json_t *arguments = json_object_get(request, "arguments");
 
 	if (held->json && held->change.kind == CHANGE_ADD)
@@ -74,14 +75,14 @@ static void merge_keys(const struct proposal *in, const struct change *change,
 }
 
 static json_t *request_for(const struct proposal *in, const struct change *change,
-			   const struct decree *held)
+			   const struct replicated_change *held)
 {
 	json_t *request;
 
 	if (change->kind == CHANGE_SET && change->source.count)
-		return subject_capture(change, &in->after->plan->policy,
+		return log_key_capture(change, &in->after->snapshot->policy,
 				       &(struct runtime_entries){0}, 0);
-	request = subject_request(change, change_name(change));
+	request = log_key_request(change, change_name(change));
 	/* A rule can shut out only the caller, which no other host guards. */
 	if (change->force && change->kind > CHANGE_UNSET)
 		json_object_set_new(request, "force", json_true());
@@ -95,13 +96,14 @@ static json_t *request_for(const struct proposal *in, const struct change *chang
 	return request;
 }
 
-/* `change` is about one subject. */
-static int propose_one(const struct proposal *in, const struct change *change, standing_list *items,
-		       struct error *err)
+/* `change` is about one log key. */
+static int propose_one(const struct proposal *in, const struct change *change,
+		       log_record_list *items, struct error *err)
 {
-	const struct ledger *ledger = in->history->ledger;
-	AUTO_FREE char *subject = subject_name(change);
-	CLEANUP(decree_free) struct decree held = ledger_decree(ledger, subject, in->now_ms);
+	const struct replica *replica = in->history->replica;
+	AUTO_FREE char *log_key = log_key_of(change);
+	CLEANUP(replicated_free)
+	struct replicated_change held = replica_in_force(replica, log_key, in->now_ms);
 	uint64_t deadline_ms = in->now_ms + in->change->confirm_ns / NS_PER_MS;
 	json_auto_t *json = json_object();
 
@@ -109,12 +111,12 @@ static int propose_one(const struct proposal *in, const struct change *change, s
 		return error_set(err, -EBUSY,
 				 "a change of %s waits for `weir confirm --fleet` or `weir undo "
 				 "--fleet`; settle it first, or add --confirm",
-				 subject);
-	if (subject_is_in_policy(subject) && !ledger_find(ledger, subject) &&
-	    ledger_count_in_policy(ledger) >= LEDGER_MAX_IN_POLICY)
+				 log_key);
+	if (log_key_is_in_policy(log_key) && !replica_find(replica, log_key) &&
+	    replica_count_in_policy(replica) >= REPLICA_MAX_IN_POLICY)
 		return error_set(err, -E2BIG,
 				 "a fleet holds changes of at most %d rules and overrides",
-				 LEDGER_MAX_IN_POLICY);
+				 REPLICA_MAX_IN_POLICY);
 	put_time(json, "made", in->now_ms);
 	put_time(json, "ends", end_of(in, change, &held));
 	json_object_set_new(json, "change", request_for(in, change, &held));
@@ -128,29 +130,29 @@ static int propose_one(const struct proposal *in, const struct change *change, s
 		if (before)
 			json_object_set(json, "before", before);
 	}
-	return issue(in, subject, json, items, err);
+	return issue(in, log_key, json, items, err);
 }
 
 /* `confirm` keeps all that waits, and `undo` brings its deadline forward. */
-static int settle_waiting(const struct proposal *in, standing_list *items, struct error *err)
+static int settle_unconfirmed(const struct proposal *in, log_record_list *items, struct error *err)
 {
-	const struct ledger *ledger = in->history->ledger;
+	const struct replica *replica = in->history->replica;
 
-	for (size_t i = 0; i < ledger->holdings.count; i++) {
-		const struct holding *holding = &ledger->holdings.items[i];
+	for (size_t i = 0; i < replica->entries.count; i++) {
+		const struct replica_entry *entry = &replica->entries.items[i];
 		json_auto_t *json = NULL;
 		int code;
 
-		if (holding->deadline_ms <= in->now_ms)
+		if (entry->deadline_ms <= in->now_ms)
 			continue;
-		json = json_loads(holding->item.text, 0, NULL);
+		json = json_loads(entry->item.text, 0, NULL);
 		if (in->change->kind == CHANGE_CONFIRM) {
 			json_object_del(json, "deadline");
 			json_object_del(json, "before");
 		} else {
 			put_time(json, "deadline", 1);
 		}
-		if ((code = issue(in, holding->item.subject, json, items, err)))
+		if ((code = issue(in, entry->item.log_key, json, items, err)))
 			return code;
 	}
 	if (items->count)
@@ -161,32 +163,32 @@ static int settle_waiting(const struct proposal *in, standing_list *items, struc
 				 : "");
 }
 
-/* Whether `unset RULE`, `undo RULE` or a bare `resume` takes this decree with it. */
-static bool is_swept_along(const struct change *change, const struct change *held)
+/* Whether `unset RULE`, `undo RULE` or a bare `resume` takes this replicated change with it. */
+static bool is_removed_with(const struct change *change, const struct change *held)
 {
-	enum subject_kind kind = subject_kind(held);
+	enum log_key_kind kind = log_key_kind(held);
 
 	if (change->kind == CHANGE_RESUME)
 		return held->kind == CHANGE_PAUSE && held->rule;
 	if (!held->rule || strcmp(held->rule, change->rule) != 0 || held->kind == CHANGE_UNDO)
 		return false;
 	if (change->kind == CHANGE_UNDO)
-		return kind != SUBJECT_PAUSE;
-	return kind != SUBJECT_RULE && !change_is_removal(held);
+		return kind != LOG_KEY_PAUSE;
+	return kind != LOG_KEY_RULE && !change_is_removal(held);
 }
 
-static int sweep_along(const struct proposal *in, standing_list *items, struct error *err)
+static int remove_dependents(const struct proposal *in, log_record_list *items, struct error *err)
 {
-	const struct ledger *ledger = in->history->ledger;
+	const struct replica *replica = in->history->replica;
 	int code = 0;
 
-	for (size_t i = 0; !code && i < ledger->holdings.count; i++) {
-		CLEANUP(decree_free)
-		struct decree held =
-			ledger_decree(ledger, ledger->holdings.items[i].item.subject, in->now_ms);
+	for (size_t i = 0; !code && i < replica->entries.count; i++) {
+		CLEANUP(replicated_free)
+		struct replicated_change held = replica_in_force(
+			replica, replica->entries.items[i].item.log_key, in->now_ms);
 		struct change removal = {.rule = held.change.rule, .source = held.change.source};
 
-		if (!held.json || !is_swept_along(in->change, &held.change))
+		if (!held.json || !is_removed_with(in->change, &held.change))
 			continue;
 		removal.kind = held.change.kind == CHANGE_PAUSE ? CHANGE_RESUME : in->change->kind;
 		code = propose_one(in, &removal, items, err);
@@ -196,12 +198,13 @@ static int sweep_along(const struct proposal *in, standing_list *items, struct e
 
 /* An override that leaves a group hands the group's limit to another, which all hosts must learn.
  */
-static int propose_heirs(const struct proposal *in, standing_list *items, struct error *err)
+static int propose_group_members(const struct proposal *in, log_record_list *items,
+				 struct error *err)
 {
 	const struct change *change = in->change;
-	const struct rule *rule = policy_find_rule(&in->after->plan->policy, change->rule);
+	const struct rule *rule = policy_find_rule(&in->after->snapshot->policy, change->rule);
 	const struct rule *was =
-		policy_find_rule(&in->history->states[STATE_NOW].plan->policy, change->rule);
+		policy_find_rule(&in->history->states[STATE_NOW].snapshot->policy, change->rule);
 	int code = 0;
 
 	for (size_t i = 0; !code && i < rule->overrides.count; i++) {
@@ -218,16 +221,16 @@ static int propose_heirs(const struct proposal *in, standing_list *items, struct
 	return code;
 }
 
-int propose(const struct proposal *in, standing_list *items, struct error *err)
+int propose(const struct proposal *in, log_record_list *items, struct error *err)
 {
 	const struct change *change = in->change;
 	struct change one = *change;
 	int code = 0;
 
 	if (change->kind >= CHANGE_UNDO && !change->rule)
-		return settle_waiting(in, items, err);
+		return settle_unconfirmed(in, items, err);
 	if (change->kind == CHANGE_UNDO) {
-		if ((code = sweep_along(in, items, err)) || items->count)
+		if ((code = remove_dependents(in, items, err)) || items->count)
 			return code;
 		return error_set(err, -ENOENT, "the fleet has no change of a rule named %s",
 				 text_quote(change->rule).text);
@@ -239,8 +242,8 @@ int propose(const struct proposal *in, standing_list *items, struct error *err)
 	if (change->prefixes.count || (code = propose_one(in, change, items, err)))
 		return code;
 	if (change->source.count)
-		return propose_heirs(in, items, err);
+		return propose_group_members(in, items, err);
 	if (change->kind == CHANGE_UNSET || (change->kind == CHANGE_RESUME && !change->rule))
-		return sweep_along(in, items, err);
+		return remove_dependents(in, items, err);
 	return 0;
 }

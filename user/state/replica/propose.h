@@ -1,10 +1,10 @@
-/* Turns a command with --fleet into decrees. Needs no kernel, file or clock. */
+/* Turns a command with --fleet into replicated changes. Needs no kernel, file or clock. */
 #pragma once
 
 #include "state/history.h"
 
 struct proposal {
-	const struct history *history; /* its ledger has just caught up with Redis */
+	const struct history *history; /* its replica has just caught up with Redis */
 	const struct change *change;
 	const struct state *after; /* what the change would make of this host */
 	const char *author;
@@ -12,4 +12,4 @@ struct proposal {
 };
 
 /* The caller frees the items anyhow. */
-int propose(const struct proposal *in, standing_list *items, struct error *err);
+int propose(const struct proposal *in, log_record_list *items, struct error *err);

@@ -11,140 +11,140 @@ static char *copy_of(const char *text)
 	return text ? memory_format("%s", text) : NULL;
 }
 
-static void holding_unshare(struct holding *holding)
+static void entry_unshare(struct replica_entry *entry)
 {
-	holding->item.subject = copy_of(holding->item.subject);
-	holding->item.text = copy_of(holding->item.text);
-	holding->back = copy_of(holding->back);
-	holding->failure = copy_of(holding->failure);
+	entry->item.log_key = copy_of(entry->item.log_key);
+	entry->item.text = copy_of(entry->item.text);
+	entry->back = copy_of(entry->back);
+	entry->failure = copy_of(entry->failure);
 }
 
-static void holding_free(struct holding *holding)
+static void entry_free(struct replica_entry *entry)
 {
-	free(holding->item.subject);
-	free(holding->item.text);
-	free(holding->back);
-	free(holding->failure);
+	free(entry->item.log_key);
+	free(entry->item.text);
+	free(entry->back);
+	free(entry->failure);
 }
 
-struct ledger *ledger_new(const char *prefix)
+struct replica *replica_new(const char *prefix)
 {
-	return memory_copy(&(struct ledger){.references = 1, .prefix = copy_of(prefix)}, 1,
-			   sizeof(struct ledger));
+	return memory_copy(&(struct replica){.references = 1, .prefix = copy_of(prefix)}, 1,
+			   sizeof(struct replica));
 }
 
-struct ledger *ledger_hold(struct ledger *ledger)
+struct replica *replica_hold(struct replica *replica)
 {
-	if (ledger)
-		ledger->references++;
-	return ledger;
+	if (replica)
+		replica->references++;
+	return replica;
 }
 
-void ledger_release(struct ledger **held)
+void replica_release(struct replica **held)
 {
-	struct ledger *ledger = TAKE(*held);
+	struct replica *replica = TAKE(*held);
 
-	if (!ledger || --ledger->references)
+	if (!replica || --replica->references)
 		return;
-	for (size_t i = 0; i < ledger->holdings.count; i++)
-		holding_free(&ledger->holdings.items[i]);
-	free(ledger->holdings.items);
-	free(ledger->prefix);
-	free(ledger->text);
-	free(ledger);
+	for (size_t i = 0; i < replica->entries.count; i++)
+		entry_free(&replica->entries.items[i]);
+	free(replica->entries.items);
+	free(replica->prefix);
+	free(replica->text);
+	free(replica);
 }
 
-bool ledger_same(struct ledger *a, struct ledger *b)
+bool replica_same(struct replica *a, struct replica *b)
 {
-	return a == b || (a && b && !strcmp(ledger_text(a), ledger_text(b)));
+	return a == b || (a && b && !strcmp(replica_text(a), replica_text(b)));
 }
 
-bool ledger_belongs(const struct ledger *ledger, const struct policy *policy)
+bool replica_belongs(const struct replica *replica, const struct policy *policy)
 {
-	return ledger && policy->redis && !strcmp(ledger->prefix, policy->redis->prefix);
+	return replica && policy->redis && !strcmp(replica->prefix, policy->redis->prefix);
 }
 
-struct ledger *ledger_own(struct ledger **held)
+struct replica *replica_own(struct replica **held)
 {
-	struct ledger *shared = *held, *own;
+	struct replica *shared = *held, *own;
 
 	if (shared->references == 1) {
 		free(TAKE(shared->text));
 		return shared;
 	}
-	own = ledger_new(shared->prefix);
+	own = replica_new(shared->prefix);
 	own->cursor = shared->cursor;
 	own->synced_ms = shared->synced_ms;
-	own->holdings = shared->holdings;
-	vector_unshare(&own->holdings);
-	for (size_t i = 0; i < own->holdings.count; i++)
-		holding_unshare(&own->holdings.items[i]);
+	own->entries = shared->entries;
+	vector_unshare(&own->entries);
+	for (size_t i = 0; i < own->entries.count; i++)
+		entry_unshare(&own->entries.items[i]);
 	shared->references--;
 	return *held = own;
 }
 
-static int compare_subject(const void *subject, const void *holding)
+static int compare_log_key(const void *log_key, const void *entry)
 {
-	return strcmp(subject, ((const struct holding *)holding)->item.subject);
+	return strcmp(log_key, ((const struct replica_entry *)entry)->item.log_key);
 }
 
-struct holding *ledger_find(const struct ledger *ledger, const char *subject)
+struct replica_entry *replica_find(const struct replica *replica, const char *log_key)
 {
-	return ledger->holdings.count
-		       ? bsearch(subject, ledger->holdings.items, ledger->holdings.count,
-				 sizeof(struct holding), compare_subject)
+	return replica->entries.count
+		       ? bsearch(log_key, replica->entries.items, replica->entries.count,
+				 sizeof(struct replica_entry), compare_log_key)
 		       : NULL;
 }
 
-struct holding *ledger_place(struct ledger *ledger, const char *subject)
+struct replica_entry *replica_insert(struct replica *replica, const char *log_key)
 {
-	struct holding *place = ledger_find(ledger, subject);
+	struct replica_entry *place = replica_find(replica, log_key);
 
 	if (place)
 		return place;
-	place = vector_add(&ledger->holdings);
-	for (; place > ledger->holdings.items && compare_subject(subject, place - 1) < 0; place--)
+	place = vector_add(&replica->entries);
+	for (; place > replica->entries.items && compare_log_key(log_key, place - 1) < 0; place--)
 		*place = place[-1];
-	*place = (struct holding){.item = {copy_of(subject), copy_of(""), 0}};
+	*place = (struct replica_entry){.item = {copy_of(log_key), copy_of(""), 0}};
 	return place;
 }
 
-void ledger_forget_ended(struct ledger *ledger, uint64_t now_ms)
+void replica_forget_ended(struct replica *replica, uint64_t now_ms)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < ledger->holdings.count; i++) {
-		struct holding *holding = &ledger->holdings.items[i];
+	for (size_t i = 0; i < replica->entries.count; i++) {
+		struct replica_entry *entry = &replica->entries.items[i];
 
-		if (holding->item.ends_ms > now_ms || holding->deadline_ms)
-			ledger->holdings.items[kept++] = *holding;
+		if (entry->item.ends_ms > now_ms || entry->deadline_ms)
+			replica->entries.items[kept++] = *entry;
 		else
-			holding_free(holding);
+			entry_free(entry);
 	}
-	ledger->holdings.count = kept;
+	replica->entries.count = kept;
 }
 
-bool ledger_is_outdated(const struct ledger *ledger, uint64_t now_ms)
+bool replica_is_outdated(const struct replica *replica, uint64_t now_ms)
 {
-	return ledger->holdings.count && ledger->synced_ms &&
-	       now_ms >= ledger->synced_ms + DECREE_REMOVAL_MS;
+	return replica->entries.count && replica->synced_ms &&
+	       now_ms >= replica->synced_ms + TOMBSTONE_MS;
 }
 
-size_t ledger_count_in_policy(const struct ledger *ledger)
+size_t replica_count_in_policy(const struct replica *replica)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < ledger->holdings.count; i++)
-		count += subject_is_in_policy(ledger->holdings.items[i].item.subject);
+	for (size_t i = 0; i < replica->entries.count; i++)
+		count += log_key_is_in_policy(replica->entries.items[i].item.log_key);
 	return count;
 }
 
-uint64_t ledger_deadline(const struct ledger *ledger)
+uint64_t replica_deadline(const struct replica *replica)
 {
 	uint64_t first_ms = 0;
 
-	for (size_t i = 0; i < ledger->holdings.count; i++) {
-		uint64_t deadline_ms = ledger->holdings.items[i].deadline_ms;
+	for (size_t i = 0; i < replica->entries.count; i++) {
+		uint64_t deadline_ms = replica->entries.items[i].deadline_ms;
 
 		if (deadline_ms && (!first_ms || deadline_ms < first_ms))
 			first_ms = deadline_ms;
@@ -152,56 +152,56 @@ uint64_t ledger_deadline(const struct ledger *ledger)
 	return first_ms;
 }
 
-struct decree ledger_decree(const struct ledger *ledger, const char *subject, uint64_t now_ms)
+struct replicated_change replica_in_force(const struct replica *replica, const char *log_key,
+					  uint64_t now_ms)
 {
-	const struct holding *holding = ledger_find(ledger, subject);
-	CLEANUP(decree_free) struct decree decree = {0};
+	const struct replica_entry *entry = replica_find(replica, log_key);
+	CLEANUP(replicated_free) struct replicated_change replicated = {0};
 	struct error ignored;
 
-	if (!holding || decree_read(&holding->item, holding->version, &decree, &ignored))
-		return (struct decree){0};
-	return decree_in_force(&decree, now_ms);
+	if (!entry || replicated_read(&entry->item, entry->version, &replicated, &ignored))
+		return (struct replicated_change){0};
+	return replicated_in_force(&replicated, now_ms);
 }
 
-const char *ledger_text(struct ledger *ledger)
+const char *replica_text(struct replica *replica)
 {
 	json_auto_t *json = NULL;
 	json_t *rows;
 
-	if (ledger->text)
-		return ledger->text;
+	if (replica->text)
+		return replica->text;
 	rows = json_array();
-	for (size_t i = 0; i < ledger->holdings.count; i++) {
-		const struct holding *holding = &ledger->holdings.items[i];
+	for (size_t i = 0; i < replica->entries.count; i++) {
+		const struct replica_entry *entry = &replica->entries.items[i];
 
 		json_array_append_new(
-			rows,
-			json_pack("[ss III s?I o? b]", holding->item.subject, holding->item.text,
-				  (json_int_t)holding->item.ends_ms, (json_int_t)holding->version,
-				  (json_int_t)holding->deadline_ms, holding->back,
-				  (json_int_t)holding->back_made_ms,
-				  holding->failure ? json_text(holding->failure) : NULL,
-				  holding->missing));
+			rows, json_pack("[ss III s?I o? b]", entry->item.log_key, entry->item.text,
+					(json_int_t)entry->item.ends_ms, (json_int_t)entry->version,
+					(json_int_t)entry->deadline_ms, entry->back,
+					(json_int_t)entry->back_made_ms,
+					entry->failure ? json_text(entry->failure) : NULL,
+					entry->missing));
 	}
-	json = json_pack("{ss sI sI sI so}", "prefix", ledger->prefix, "epoch",
-			 (json_int_t)ledger->cursor.epoch, "position",
-			 (json_int_t)ledger->cursor.position, "synced_ms",
-			 (json_int_t)ledger->synced_ms, "decrees", rows);
-	return ledger->text = json_dumps(json, JSON_COMPACT);
+	json = json_pack("{ss sI sI sI so}", "prefix", replica->prefix, "epoch",
+			 (json_int_t)replica->cursor.epoch, "position",
+			 (json_int_t)replica->cursor.position, "synced_ms",
+			 (json_int_t)replica->synced_ms, "decrees", rows);
+	return replica->text = json_dumps(json, JSON_COMPACT);
 }
 
-static bool parse_holding(json_t *row, struct ledger *ledger)
+static bool parse_entry(json_t *row, struct replica *replica)
 {
 	json_int_t ends, version, deadline, back_made;
 	json_t *back, *failure;
-	char *subject, *text;
+	char *log_key, *text;
 	int missing;
 
-	if (json_unpack(row, "[ss III oI o b]", &subject, &text, &ends, &version, &deadline, &back,
+	if (json_unpack(row, "[ss III oI o b]", &log_key, &text, &ends, &version, &deadline, &back,
 			&back_made, &failure, &missing))
 		return false;
-	*vector_add(&ledger->holdings) = (struct holding){
-		.item = {copy_of(subject), copy_of(text), (uint64_t)ends},
+	*vector_add(&replica->entries) = (struct replica_entry){
+		.item = {copy_of(log_key), copy_of(text), (uint64_t)ends},
 		.version = (uint64_t)version,
 		.deadline_ms = (uint64_t)deadline,
 		.back = copy_of(json_string_value(back)),
@@ -212,9 +212,9 @@ static bool parse_holding(json_t *row, struct ledger *ledger)
 	return true;
 }
 
-struct ledger *ledger_parse(json_t *json)
+struct replica *replica_parse(json_t *json)
 {
-	CLEANUP(ledger_release) struct ledger *ledger = NULL;
+	CLEANUP(replica_release) struct replica *replica = NULL;
 	json_int_t epoch, position, synced = 0;
 	const char *prefix;
 	json_t *rows;
@@ -222,11 +222,11 @@ struct ledger *ledger_parse(json_t *json)
 	if (json_unpack(json, "{ss sI sI s?I so}", "prefix", &prefix, "epoch", &epoch, "position",
 			&position, "synced_ms", &synced, "decrees", &rows))
 		return NULL;
-	ledger = ledger_new(prefix);
-	ledger->cursor = (struct standing_cursor){(uint64_t)epoch, (uint64_t)position};
-	ledger->synced_ms = (uint64_t)synced;
+	replica = replica_new(prefix);
+	replica->cursor = (struct change_log_cursor){(uint64_t)epoch, (uint64_t)position};
+	replica->synced_ms = (uint64_t)synced;
 	for (size_t i = 0; i < json_array_size(rows); i++)
-		if (!parse_holding(json_array_get(rows, i), ledger))
+		if (!parse_entry(json_array_get(rows, i), replica))
 			return NULL;
-	return TAKE(ledger);
+	return TAKE(replica);
 }

@@ -1,16 +1,16 @@
 /*
- * This host's copy of the fleet's decrees, and what has become of each here. It is stored with the
- * state, so a decree takes effect once. Needs no kernel, file or clock.
+ * This host's copy of the fleet's replicated changes, and what has become of each here. It is
+ * stored with the state, so a replicated change takes effect once. Needs no kernel, file or clock.
  */
 #pragma once
 
 #include "state/replica/replicated.h"
 
-/* Of subjects that are rules or overrides. Each costs a pass over its rule. */
-#define LEDGER_MAX_IN_POLICY 1000
+/* Of log keys that are rules or overrides. Each costs a pass over its rule. */
+#define REPLICA_MAX_IN_POLICY 1000
 
-struct holding {
-	struct standing_item item;
+struct replica_entry {
+	struct log_record item;
 	uint64_t version;
 	uint64_t deadline_ms; /* 0 unless it still has to go back */
 	char *back;	      /* then: the request that restores what this host had, as JSON */
@@ -19,45 +19,46 @@ struct holding {
 	bool missing;  /* from Redis, for all that this host has seen */
 };
 
-/* Histories share one, so change only what ledger_own() gave. */
-struct ledger {
+/* Histories share one, so change only what replica_own() gave. */
+struct replica {
 	unsigned int references;
 	char *prefix; /* of the fleet's keys */
-	struct standing_cursor cursor;
+	struct change_log_cursor cursor;
 	uint64_t synced_ms; /* when it last had all that Redis has, to within a day; or 0 */
-	VECTOR(struct holding) holdings; /* in the order of their subjects */
-	char *text;			 /* as it is stored; NULL until then */
+	VECTOR(struct replica_entry) entries; /* in the order of their log keys */
+	char *text;			      /* as it is stored; NULL until then */
 };
 
-struct ledger *ledger_new(const char *prefix);
+struct replica *replica_new(const char *prefix);
 
 /* These take NULL too. */
-struct ledger *ledger_hold(struct ledger *ledger);
-void ledger_release(struct ledger **held);
-bool ledger_same(struct ledger *a, struct ledger *b);
-bool ledger_belongs(const struct ledger *ledger, const struct policy *policy);
+struct replica *replica_hold(struct replica *replica);
+void replica_release(struct replica **held);
+bool replica_same(struct replica *a, struct replica *b);
+bool replica_belongs(const struct replica *replica, const struct policy *policy);
 
 /* Replaces a shared one by a copy, and returns it. */
-struct ledger *ledger_own(struct ledger **held);
+struct replica *replica_own(struct replica **held);
 
-struct holding *ledger_find(const struct ledger *ledger, const char *subject);
+struct replica_entry *replica_find(const struct replica *replica, const char *log_key);
 
-/* Finds or makes it. Other holdings may move. */
-struct holding *ledger_place(struct ledger *ledger, const char *subject);
+/* Finds or makes it. Other entries may move. */
+struct replica_entry *replica_insert(struct replica *replica, const char *log_key);
 
-void ledger_forget_ended(struct ledger *ledger, uint64_t now_ms);
+void replica_forget_ended(struct replica *replica, uint64_t now_ms);
 
 /* Whether removals that it has not seen may have come to Redis, and been forgotten there. */
-bool ledger_is_outdated(const struct ledger *ledger, uint64_t now_ms);
+bool replica_is_outdated(const struct replica *replica, uint64_t now_ms);
 
-size_t ledger_count_in_policy(const struct ledger *ledger);
+size_t replica_count_in_policy(const struct replica *replica);
 
 /* The earliest, or 0. */
-uint64_t ledger_deadline(const struct ledger *ledger);
+uint64_t replica_deadline(const struct replica *replica);
 
-/* What stands on a subject at that time, or none. */
-struct decree ledger_decree(const struct ledger *ledger, const char *subject, uint64_t now_ms);
+/* What stands on a log key at that time, or none. */
+struct replicated_change replica_in_force(const struct replica *replica, const char *log_key,
+					  uint64_t now_ms);
 
-/* JSON, which the ledger owns; and the way back, which gives NULL for anything else. */
-const char *ledger_text(struct ledger *ledger);
-struct ledger *ledger_parse(json_t *json);
+/* JSON, which the replica owns; and the way back, which gives NULL for anything else. */
+const char *replica_text(struct replica *replica);
+struct replica *replica_parse(json_t *json);

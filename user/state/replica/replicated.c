@@ -13,7 +13,7 @@
 #define AUTHOR_MAX_BYTES 400
 #define CLOCK_SLACK_MS	 (86400 * 1000ull) /* a version from the far future could never be beaten */
 
-/* Files are a host's own, and overrides are subjects of their own. */
+/* Files are a host's own, and overrides are log keys of their own. */
 static int check_argument(const char *argument, struct error *err)
 {
 	const struct key *key = argument_key(argument);
@@ -52,109 +52,112 @@ static int check_change(const struct change *change, struct error *err)
 	return 0;
 }
 
-static int unpack(json_t *json, struct decree *decree, struct error *err)
+static int unpack(json_t *json, struct replicated_change *replicated, struct error *err)
 {
 	json_int_t version, made, ends, deadline = 0;
 	json_t *request, *before;
 	json_error_t fault;
 	int code;
 
-	*decree = (struct decree){.json = json_incref(json)};
+	*replicated = (struct replicated_change){.json = json_incref(json)};
 	if (json_unpack_ex(json, &fault, JSON_STRICT, "{sI sI sI ss so s?I s?o}", "version",
-			   &version, "made", &made, "ends", &ends, "by", &decree->author, "change",
-			   &request, "deadline", &deadline, "before", &before))
+			   &version, "made", &made, "ends", &ends, "by", &replicated->author,
+			   "change", &request, "deadline", &deadline, "before", &before))
 		return error_set(err, -EINVAL, "%s", text_show(fault.text).text);
-	decree->version = (uint64_t)version;
-	decree->made_ms = (uint64_t)made;
-	decree->ends_ms = (uint64_t)ends;
-	decree->deadline_ms = (uint64_t)deadline;
-	if (strlen(decree->author) > AUTHOR_MAX_BYTES || !text_is_visible(decree->author))
+	replicated->version = (uint64_t)version;
+	replicated->made_ms = (uint64_t)made;
+	replicated->ends_ms = (uint64_t)ends;
+	replicated->deadline_ms = (uint64_t)deadline;
+	if (strlen(replicated->author) > AUTHOR_MAX_BYTES || !text_is_visible(replicated->author))
 		return error_set(err, -EINVAL, "its author is no name");
-	if ((code = change_read(request, &decree->change, err)) == -ENOENT)
+	if ((code = change_read(request, &replicated->change, err)) == -ENOENT)
 		return error_set(err, -EINVAL, "it has no known command");
-	return code ? code : check_change(&decree->change, err);
+	return code ? code : check_change(&replicated->change, err);
 }
 
-static int read_one(json_t *json, const char *subject, uint64_t now_ms, struct decree *decree,
-		    struct error *err)
+static int read_one(json_t *json, const char *log_key, uint64_t now_ms,
+		    struct replicated_change *replicated, struct error *err)
 {
 	AUTO_FREE char *own = NULL;
 
-	if (unpack(json, decree, err))
+	if (unpack(json, replicated, err))
 		return -EINVAL;
-	if (decree->version > now_ms + CLOCK_SLACK_MS || decree->made_ms > decree->version ||
-	    decree->ends_ms > STANDING_FOREVER_MS ||
-	    decree->deadline_ms > decree->version + CHANGE_MAX_NS / NS_PER_MS)
+	if (replicated->version > now_ms + CLOCK_SLACK_MS ||
+	    replicated->made_ms > replicated->version ||
+	    replicated->ends_ms > CHANGE_LOG_FOREVER_MS ||
+	    replicated->deadline_ms > replicated->version + CHANGE_MAX_NS / NS_PER_MS)
 		return error_set(err, -EINVAL, "its times are impossible");
-	own = subject_name(&decree->change);
-	return strcmp(own, subject) ? error_set(err, -EINVAL, "it is about %s", own) : 0;
+	own = log_key_of(&replicated->change);
+	return strcmp(own, log_key) ? error_set(err, -EINVAL, "it is about %s", own) : 0;
 }
 
-int decree_read(const struct standing_item *item, uint64_t now_ms, struct decree *decree,
-		struct error *err)
+int replicated_read(const struct log_record *item, uint64_t now_ms,
+		    struct replicated_change *replicated, struct error *err)
 {
-	CLEANUP(decree_free) struct decree earlier = {0};
+	CLEANUP(replicated_free) struct replicated_change earlier = {0};
 	json_auto_t *json = NULL;
 	json_t *before;
 
-	*decree = (struct decree){0};
-	if (strlen(item->text) > STANDING_MAX_TEXT_BYTES)
-		return error_set(err, -E2BIG, "it is over %d bytes", STANDING_MAX_TEXT_BYTES);
+	*replicated = (struct replicated_change){0};
+	if (strlen(item->text) > CHANGE_LOG_MAX_TEXT_BYTES)
+		return error_set(err, -E2BIG, "it is over %d bytes", CHANGE_LOG_MAX_TEXT_BYTES);
 	if (!(json = json_loads(item->text, JSON_REJECT_DUPLICATES, NULL)))
 		return error_set(err, -EINVAL, "it is not JSON of up to %d bytes",
-				 STANDING_MAX_TEXT_BYTES);
-	if (read_one(json, item->subject, now_ms, decree, err))
+				 CHANGE_LOG_MAX_TEXT_BYTES);
+	if (read_one(json, item->log_key, now_ms, replicated, err))
 		return -EINVAL;
 	if (!(before = json_object_get(json, "before")))
 		return 0;
-	if (read_one(before, item->subject, now_ms, &earlier, err))
+	if (read_one(before, item->log_key, now_ms, &earlier, err))
 		return -EINVAL;
-	if (!decree->deadline_ms || earlier.deadline_ms || json_object_get(before, "before"))
+	if (!replicated->deadline_ms || earlier.deadline_ms || json_object_get(before, "before"))
 		return error_set(err, -EINVAL, "it has no single state to go back to");
 	return 0;
 }
 
-struct decree decree_in_force(const struct decree *decree, uint64_t now_ms)
+struct replicated_change replicated_in_force(const struct replicated_change *replicated,
+					     uint64_t now_ms)
 {
-	bool is_over = decree->deadline_ms && decree->deadline_ms <= now_ms;
-	json_t *json = is_over ? json_object_get(decree->json, "before") : decree->json;
-	struct decree result = {0};
+	bool is_over = replicated->deadline_ms && replicated->deadline_ms <= now_ms;
+	json_t *json = is_over ? json_object_get(replicated->json, "before") : replicated->json;
+	struct replicated_change result = {0};
 	struct error ignored;
 
 	if (json && unpack(json, &result, &ignored))
-		decree_free(&result);
+		replicated_free(&result);
 	return result;
 }
 
 /* Hosts go back by themselves, so one that waits need not outlast its deadline for their sake. */
-uint64_t decree_kept_until(const struct decree *decree)
+uint64_t replicated_kept_until(const struct replicated_change *replicated)
 {
-	CLEANUP(decree_free) struct decree last = decree_in_force(decree, STANDING_FOREVER_MS);
-	uint64_t least_ms = decree->deadline_ms ? decree->deadline_ms + CLOCK_SLACK_MS : 0;
+	CLEANUP(replicated_free)
+	struct replicated_change last = replicated_in_force(replicated, CHANGE_LOG_FOREVER_MS);
+	uint64_t least_ms = replicated->deadline_ms ? replicated->deadline_ms + CLOCK_SLACK_MS : 0;
 
 	return last.ends_ms > least_ms ? last.ends_ms : least_ms;
 }
 
-char *decree_describe(const struct decree *decree)
+char *replicated_describe(const struct replicated_change *replicated)
 {
-	const struct change *change = &decree->change;
-	AUTO_FREE char *subject = subject_name(change);
+	const struct change *change = &replicated->change;
+	AUTO_FREE char *log_key = log_key_of(change);
 	bytes out = {0};
 
-	bytes_format(&out, "%s by %s, for the fleet: %s", change_name(change), decree->author,
-		     subject);
+	bytes_format(&out, "%s by %s, for the fleet: %s", change_name(change), replicated->author,
+		     log_key);
 	for (size_t i = 0; i < change->arguments.count; i++)
 		bytes_format(&out, "%s %s", i ? "" : ":", change->arguments.items[i]);
 	if (change->for_ns)
 		bytes_format(&out, ", for %s", duration_format(change->for_ns).text);
-	if (decree->deadline_ms)
+	if (replicated->deadline_ms)
 		bytes_format(&out, ", to be confirmed");
 	return out.items;
 }
 
-void decree_free(struct decree *decree)
+void replicated_free(struct replicated_change *replicated)
 {
-	json_decref(decree->json);
-	change_free(&decree->change);
-	*decree = (struct decree){0};
+	json_decref(replicated->json);
+	change_free(&replicated->change);
+	*replicated = (struct replicated_change){0};
 }
