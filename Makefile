@@ -100,7 +100,7 @@ $(BUILD)/tests/tools/%: $(BUILD)/tests/tools/%.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -pthread
 
 $(BUILD)/tests/fuzz/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(call objects_of,tests/fuzz/support/*.c) \
-		$(BUILD)/user/cli/cmd/capture.o $(LIBRARY)
+		$(LIBRARY)
 	$(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(USER_LIBS)
 
 fuzzers: $(FUZZERS)

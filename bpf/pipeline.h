@@ -94,8 +94,7 @@ INLINE enum verdict pipeline_inbound(struct frame frame, struct cpu_state *cpu,
 			      VERDICT_DROP);
 	if (HAS(FEATURES_OF_EXEMPTIONS))
 		tracker_receive(frame, cpu, config);
-	if (unlikely(listing == LISTING_IN_DENY_FILE) &&
-	    !(cpu->packet.exemptions & EXEMPTION_REPLY))
+	if (unlikely(listing == LISTING_IN_DENY_FILE) && !(cpu->packet.exemptions & EXEMPT_REPLIES))
 		return bypass(frame, cpu, config, OTHER_DENIED, VERDICT_DROP);
 
 	if (unlikely(listing == LISTING_ALLOWED))

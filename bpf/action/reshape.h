@@ -23,7 +23,7 @@ INLINE bool resize(struct __sk_buff *skb, const struct packet *pkt, __u32 ip_byt
 {
 	__u32 length = pkt->network_offset + ip_bytes, tags[MAX_VLAN_TAGS - 1] = {0}, cut = 0;
 
-#pragma unroll
+	UNROLLED
 	for (int i = 0; i < MAX_VLAN_TAGS - 1; i++) {
 		if (!skb->vlan_present || !is_vlan((__be16)skb->protocol))
 			break;
@@ -37,7 +37,7 @@ INLINE bool resize(struct __sk_buff *skb, const struct packet *pkt, __u32 ip_byt
 	if (bpf_skb_change_tail(skb, length + cut, 0) ||
 	    (cut && bpf_skb_adjust_room(skb, -(__s32)cut, BPF_ADJ_ROOM_MAC, 0)))
 		return false;
-#pragma unroll
+	UNROLLED
 	for (int i = MAX_VLAN_TAGS - 2; i >= 0; i--)
 		if (tags[i] && bpf_skb_vlan_push(skb, (__be16)(tags[i] >> 16), (__u16)tags[i]))
 			return false;

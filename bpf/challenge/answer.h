@@ -157,7 +157,7 @@ INLINE bool answer_turn_ethernet(struct frame frame)
 
 	if ((__u8 *)(words + ETH_ALEN) > frame_end(frame))
 		return false;
-#pragma unroll
+	UNROLLED
 	for (int i = 0; i < ETH_ALEN / 2; i++) {
 		__u16 destination = words[i];
 

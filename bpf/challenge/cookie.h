@@ -47,7 +47,7 @@ INLINE __u32 cookie_options(const struct syn_options *options)
 		options->mss < global.challenge.most_mss ? options->mss : global.challenge.most_mss;
 	__u64 index = 0;
 
-#pragma unroll
+	UNROLLED
 	for (__u32 i = 1; i < COOKIE_MSS_COUNT; i++)
 		index -= sign_mask((__u64)cookie_mss(i) - mss - 1);
 	return (__u32)index |

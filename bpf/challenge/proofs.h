@@ -16,7 +16,7 @@ GLOBAL int proof_count(struct cpu_state *cpu, const struct config *config)
 	/* A new client over TCP, where UDP has just been sent there, has followed a truncation. */
 	service = service_of(cpu, config, true);
 	if (service && service->challenged_ns + 3 * NS_PER_SECOND > cpu->clock.now_ns &&
-	    service->challenged_ns && !(pkt->exemptions & EXEMPTION_KNOWN))
+	    service->challenged_ns && !(pkt->exemptions & EXEMPT_KNOWN))
 		counters_at(cpu, service->counters)->proven++;
 	service = pkt->handshake == HANDSHAKE_COOKIE ? service_of(cpu, config, false) : NULL;
 	if (!service)

@@ -74,7 +74,7 @@ INLINE bool syn_ack_write(struct frame frame, struct cpu_state *cpu,
 	words[2] = bpf_htonl(pkt->sequence + 1);
 	words[3] = bpf_htonl((__u32)count << 28 | (TCP_SYN | TCP_ACK) << 16 | service->window);
 	words[4] = 0;
-#pragma unroll
+	UNROLLED
 	for (int i = 0; i < 8; i++)
 		sum += words[i];
 	return answer_write(frame, cpu, (__u32)count * 4, sum, TCP_CHECKSUM_OFFSET);

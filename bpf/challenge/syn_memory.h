@@ -67,7 +67,7 @@ GLOBAL int syn_recall(const struct cpu_state *cpu, const struct config *config)
 	place = syn_place(cpu, config);
 	if (!place.line)
 		return SYN_NEW;
-#pragma unroll
+	UNROLLED
 	for (int i = 0; i < SYNS_A_LINE; i++) {
 		__u32 entry = READ_ONCE(place.line->syns[i]);
 

@@ -42,14 +42,14 @@ GLOBAL int error_exemptions(struct cpu_state *cpu, const struct config *config)
 	entry = flow_find_out_of_line(cpu, config, KEY_KIND_FLOW, &cpu->quoted, OUTBOUND);
 	if (flow_fits_side(entry, &cpu->packet))
 		exemptions =
-			cpu->quoted.proto == IPPROTO_TCP ? tcp_exemptions(entry) : EXEMPTION_REPLY;
+			cpu->quoted.proto == IPPROTO_TCP ? tcp_exemptions(entry) : EXEMPT_REPLIES;
 	if (HAS(FEATURE_ONGOING)) {
 		entry = flow_find_out_of_line(cpu, config, KEY_KIND_STREAM, &cpu->quoted, OUTBOUND);
 		if (flow_state(entry) == FLOW_STREAM_ONGOING && flow_fits_side(entry, &cpu->packet))
-			exemptions |= EXEMPTION_ONGOING;
+			exemptions |= EXEMPT_ONGOING;
 	}
 	if (HAS(FEATURE_KNOWN) && is_known(cpu, config, &cpu->quoted.destination))
-		exemptions |= EXEMPTION_KNOWN;
+		exemptions |= EXEMPT_KNOWN;
 	if (!exemptions || cpu->packet.is_for_tc)
 		return exemptions;
 	return control_limits_admit(cpu, config, CONTROL_ICMP_ERROR, INBOUND,
@@ -64,7 +64,7 @@ INLINE __u8 icmp_receive(struct frame frame, struct cpu_state *cpu, const struct
 	if (!is_icmp_error(&cpu->packet.tuple))
 		return HAS(FEATURE_REPLIES) && is_echo_reply(&cpu->packet.tuple) &&
 				       echo_is_reply(cpu, config)
-			       ? EXEMPTION_REPLY
+			       ? EXEMPT_REPLIES
 			       : 0;
 	cpu->packet.is_uncacheable = true;
 	return parse_quoted(frame, cpu) ? (__u8)error_exemptions(cpu, config) : 0;

@@ -26,7 +26,7 @@ INLINE __u32 socket_tuple(struct bpf_sock_tuple *lookup, enum family family,
 		lookup->ipv4.dport = bpf_htons(local_port);
 		return sizeof(lookup->ipv4);
 	}
-#pragma unroll
+	UNROLLED
 	for (int i = 0; i < 2; i++) {
 		*words++ = bpf_htonl((__u32)(addresses[i]->high >> 32));
 		*words++ = bpf_htonl((__u32)addresses[i]->high);

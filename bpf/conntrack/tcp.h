@@ -25,8 +25,8 @@ INLINE __u32 payload_bytes(const struct packet *pkt)
 INLINE __u8 tcp_exemptions(__u64 entry)
 {
 	if (flow_state(entry) == FLOW_SYN_SENT)
-		return EXEMPTION_REPLY;
-	return EXEMPTION_ESTABLISHED | (entry & FLOW_OURS ? EXEMPTION_REPLY : 0);
+		return EXEMPT_REPLIES;
+	return EXEMPT_ESTABLISHED | (entry & FLOW_OURS ? EXEMPT_REPLIES : 0);
 }
 
 /* The entry of our SYN-ACK before this sequence number, or 0. */
@@ -97,7 +97,7 @@ GLOBAL int tcp_receive_slowly(struct cpu_state *cpu, const struct config *config
 	flags = segment_flags(&cpu->packet);
 	if (!entry) {
 		cpu->packet.handshake = (__u8)handshake_check(cpu, config);
-		return cpu->packet.handshake ? EXEMPTION_ESTABLISHED : 0;
+		return cpu->packet.handshake ? EXEMPT_ESTABLISHED : 0;
 	}
 	if (!flow_fits_side(entry, &cpu->packet))
 		return 0;
@@ -112,7 +112,7 @@ GLOBAL int tcp_receive_slowly(struct cpu_state *cpu, const struct config *config
 		flow_enter(cpu, config, FLOW_RESET, entry, RESET_CREDIT);
 	else if (state == FLOW_RELAYED && !(flags & TCP_SYN))
 		flow_enter(cpu, config, FLOW_OPEN, entry, 0);
-	return flags & TCP_SYN ? tcp_exemptions(entry) & EXEMPTION_REPLY : tcp_exemptions(entry);
+	return flags & TCP_SYN ? tcp_exemptions(entry) & EXEMPT_REPLIES : tcp_exemptions(entry);
 }
 
 /* The exemptions of an inbound packet that has ports, and is no SYN. */

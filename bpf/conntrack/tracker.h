@@ -35,23 +35,23 @@ INLINE void tracker_receive(struct frame frame, struct cpu_state *cpu, const str
 			pkt->exemptions = tcp_receive(cpu, config);
 		}
 	} else if (ports_may_reply(&pkt->tuple) && udp_is_reply(frame, cpu, config)) {
-		pkt->exemptions = EXEMPTION_REPLY;
+		pkt->exemptions = EXEMPT_REPLIES;
 	}
 	FORGET_ADDRESSES(cpu, config);
 	pkt = &cpu->packet;
 	if (HAS(FEATURE_ONGOING) && may_be_stream(pkt) && stream_receive(cpu, config))
-		pkt->exemptions |= EXEMPTION_ONGOING;
+		pkt->exemptions |= EXEMPT_ONGOING;
 	/* `known` spares a connection's packets anyway, except in a rule that counts handshakes. */
 	if (HAS(FEATURE_KNOWN) &&
-	    (!(READ_ONCE(pkt->exemptions) & EXEMPTION_ESTABLISHED) || pkt->handshake) &&
+	    (!(READ_ONCE(pkt->exemptions) & EXEMPT_ESTABLISHED) || pkt->handshake) &&
 	    is_known(cpu, config, &pkt->tuple.source))
-		pkt->exemptions |= EXEMPTION_KNOWN;
+		pkt->exemptions |= EXEMPT_KNOWN;
 }
 
 /* Whether the TCP packet that tracker_receive() has just seen is of an open connection. */
 INLINE bool tracker_saw_open(const struct cpu_state *cpu)
 {
-	return cpu->packet.exemptions & EXEMPTION_ESTABLISHED &&
+	return cpu->packet.exemptions & EXEMPT_ESTABLISHED &&
 	       flow_state(cpu->flow.entry) == FLOW_OPEN;
 }
 
@@ -64,7 +64,7 @@ INLINE void tracker_admit(struct frame frame, struct cpu_state *cpu, const struc
 		handshake_admit(cpu, config);
 	else if (HAS(FEATURE_REPLIES) && pkt->tuple.proto == IPPROTO_UDP &&
 		 unlikely(flow_may_ask(config, pkt->tuple.port, pkt->tuple.source_port)) &&
-		 !(pkt->exemptions & EXEMPTION_REPLY) && !(pkt->flags & PACKET_LATER_FRAGMENT))
+		 !(pkt->exemptions & EXEMPT_REPLIES) && !(pkt->flags & PACKET_LATER_FRAGMENT))
 		unsolicited_record(frame, cpu, config);
 }
 

@@ -18,7 +18,7 @@ INLINE void account_charge(struct cpu_state *cpu, const struct config *config,
 		counters_at(cpu, rule->counters)->proven++;
 	if (ALGORITHM_IS(CONNECTIONS, rule))
 		connlimit_open(cpu, config, rule, check);
-	if (ALGORITHM_IS(LEAKY_BUCKET, rule) && rule->excess != EXCESS_COUNT &&
+	if (ALGORITHM_IS(LEAKY_BUCKET, rule) && rule->action != ACTION_COUNT &&
 	    !rule_is_paused(cpu, rule))
 		effects_add_delay(&cpu->effects, check->delay_ns);
 }
@@ -35,9 +35,9 @@ GLOBAL int account_excess(struct cpu_state *cpu, const struct rule_config *rule)
 	if (!cpu || !rule)
 		return 0;
 	account_limited(cpu, rule);
-	if (HAS(FEATURE_MARK) && rule->excess == EXCESS_MARK && !rule_is_paused(cpu, rule))
+	if (HAS(FEATURE_MARK) && rule->action == ACTION_MARK && !rule_is_paused(cpu, rule))
 		effects_add_mark(&cpu->effects, rule);
-	if (HAS(FEATURE_CHALLENGE) && rule->excess == EXCESS_CHALLENGE &&
+	if (HAS(FEATURE_CHALLENGE) && rule->action == ACTION_CHALLENGE &&
 	    !rule_is_paused(cpu, rule)) {
 		cpu->effects.is_challenged = true;
 		cpu->effects.challenger = rule->counters;
@@ -139,7 +139,7 @@ INLINE enum verdict rules_apply(struct frame frame, struct cpu_state *cpu,
 	check = check_at(cpu, READ_ONCE(cpu->evaluation.at));
 	rule = check_rule(config, check);
 	/* A banned client that believes itself connected would go on sending, and renew its ban. */
-	if (HAS(FEATURE_REJECT) && rule->excess == EXCESS_REJECT &&
+	if (HAS(FEATURE_REJECT) && rule->action == ACTION_REJECT &&
 	    (check->state == CHECK_REFUSED || cpu->packet.handshake) && rejection_has_room(cpu)) {
 		if (asks_only)
 			return VERDICT_UNDECIDED;

@@ -63,7 +63,7 @@ INLINE enum check_state check_start(struct cpu_state *cpu, const struct config *
 
 INLINE bool rule_drops(const struct cpu_state *cpu, const struct rule_config *rule)
 {
-	return rule->excess < EXCESS_COUNT && !rule_is_paused(cpu, rule);
+	return rule->action < ACTION_COUNT && !rule_is_paused(cpu, rule);
 }
 
 /* A retransmitted SYN has a second allowance, in a key of its own, of a rule that is challenging.
@@ -73,7 +73,7 @@ INLINE bool uses_second_allowance(const struct cpu_state *cpu, const struct rule
 	__u64 last_ns;
 
 	if (!HAS(FEATURE_CHALLENGE) || likely(cpu->packet.syn_history != SYN_RETRANSMITTED) ||
-	    rule->excess != EXCESS_CHALLENGE)
+	    rule->action != ACTION_CHALLENGE)
 		return false;
 	last_ns = global.challenging_ns[bounded(rule->counters, COUNTER_IDS)];
 	return last_ns && last_ns + SYN_MEMORY_NS > cpu->clock.now_ns;

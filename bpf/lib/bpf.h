@@ -13,7 +13,7 @@
  * at run time: the loader finds the marker, which no real code could be since r10 is read-only, and
  * removes it together with the side that is not taken. See user/datapath/programs/specialise.h.
  */
-#ifndef HAS /* tests/fuzz has its own */
+#ifdef __bpf__ /* user space has its own */
 #define HAS(features) ((features)&BUILT_FEATURES && LOADED_WITH(features))
 #endif
 
@@ -57,6 +57,15 @@ enum verdict {
 
 #define NS_PER_SECOND 1000000000ull
 
+/* user/datapath/offline.c and a fuzzer compile these headers too. */
+#ifdef __bpf__
+#define MAP_SECTION SEC(".maps")
+#define BSS
+#else
+#define MAP_SECTION __attribute__((weak))
+#define BSS	    __attribute__((weak))
+#endif
+
 /* The controller makes all maps, and user/datapath/maps/maps.c says what the inner ones are. */
 #define ARRAY_OF_MAPS(entries)                                                                     \
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                                  \
@@ -69,30 +78,30 @@ struct {
 	__uint(key_size, sizeof(__u32));
 	__uint(value_size, sizeof(struct cpu_state));
 	__uint(max_entries, 1);
-} weir_cpus SEC(".maps");
+} weir_cpus MAP_SECTION;
 
 /* The whole of .bss, which the controller replaces with its own map. */
-struct global_state global;
+struct global_state global BSS;
 
 struct {
 	ARRAY_OF_MAPS(RANGE_MAP_IDS);
-} weir_ranges SEC(".maps");
+} weir_ranges MAP_SECTION;
 
 /* One for each enum size_class. */
 struct {
 	ARRAY_OF_MAPS(TABLE_IDS);
-} weir_keys SEC(".maps"), weir_flows SEC(".maps"), weir_known SEC(".maps"), weir_small SEC(".maps"),
-	weir_other SEC(".maps"), weir_extensions SEC(".maps");
+} weir_keys MAP_SECTION, weir_flows MAP_SECTION, weir_known MAP_SECTION, weir_small MAP_SECTION,
+	weir_other MAP_SECTION, weir_extensions MAP_SECTION;
 
 /* Each holds a hash map while some rule needs it; see weir/ban.h and weir/fleet.h. */
 struct {
 	ARRAY_OF_MAPS(1);
-} weir_bans SEC(".maps"), weir_heavy SEC(".maps");
+} weir_bans MAP_SECTION, weir_heavy MAP_SECTION;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, EVENT_RING_BYTES);
-} weir_events SEC(".maps");
+} weir_events MAP_SECTION;
 
 INLINE void *array_at(void *map, __u32 index)
 {

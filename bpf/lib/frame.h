@@ -25,7 +25,7 @@ struct frame {
  * A context field must be loaded through the bare context pointer, which clang does not know.
 
  */
-#ifndef CONTEXT_POINTER /* tests/fuzz has its own */
+#ifdef __bpf__ /* user space has its own */
 #define CONTEXT_POINTER(context, type, field)                                                      \
 	({                                                                                         \
 		__u8 *pointer;                                                                     \
@@ -84,7 +84,8 @@ INLINE const void *frame_peek(struct frame frame, struct cpu_state *cpu, __u32 o
 {
 	__u8 *at = frame_start(frame) + (offset & MAX_OFFSET);
 	opaque(at);
-	__builtin_assume(at != NULL);
+	if (!at)
+		__builtin_unreachable();
 	if (likely(at + size <= frame_end(frame)))
 		return at;
 	if (frame.is_plain)

@@ -41,12 +41,6 @@
 #define TCP_RST 0x04
 #define TCP_ACK 0x10
 
-enum parsed {
-	PARSED_IP,
-	PARSED_NOT_IP,
-	PARSED_MALFORMED,
-};
-
 /* The start of TCP, UDP and the like. */
 struct ports_header {
 	__be16 source_port;
@@ -77,17 +71,6 @@ struct extension_header {
 	__be16 fragment_offset;
 	__be32 fragment_id;
 };
-
-INLINE bool proto_has_ports(__u8 proto)
-{
-	return proto == IPPROTO_TCP || proto == IPPROTO_UDP || proto == IPPROTO_SCTP ||
-	       proto == IPPROTO_DCCP || proto == IPPROTO_UDPLITE;
-}
-
-INLINE bool is_icmp(const struct tuple *tuple)
-{
-	return tuple->proto == (tuple->family == FAMILY_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6);
-}
 
 INLINE bool is_fragment(const struct packet *pkt)
 {

@@ -12,9 +12,11 @@
  * is GLOBAL. The verifier makes a GLOBAL function test its pointer arguments for NULL.
  */
 #ifdef __bpf__
-#define GLOBAL __attribute__((noinline))
+#define GLOBAL	 __attribute__((noinline))
+#define UNROLLED _Pragma("unroll")
 #else
 #define GLOBAL static inline
+#define UNROLLED
 #endif
 
 #define READ_ONCE(place)	 (*(const volatile __typeof__(place) *)&(place))

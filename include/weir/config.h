@@ -9,44 +9,14 @@
 #include "weir/features.h"
 #include "weir/fleet.h"
 #include "weir/limit.h"
-
 #include "weir/range_tree.h"
+#include "weir/rule.h"
 #include "weir/table.h"
 
 /* Raise this with any change to a struct or map of include/weir. */
 #define LAYOUT_VERSION 4
 
 #define MAX_RULES 256
-
-enum direction {
-	INBOUND,
-	OUTBOUND,
-	DIRECTION_COUNT,
-};
-
-enum key_part {
-	KEY_SOURCE = 1 << 0,
-	KEY_DESTINATION = 1 << 1,
-	KEY_PORT = 1 << 2,
-	KEY_SOURCE_PORT = 1 << 3,
-	KEY_INTERFACE = 1 << 4,
-};
-
-enum exemption {
-	EXEMPTION_REPLY = 1 << 0,
-	EXEMPTION_ESTABLISHED = 1 << 1,
-	EXEMPTION_KNOWN = 1 << 2,
-	EXEMPTION_ONGOING = 1 << 3,
-};
-
-/* From EXCESS_COUNT on, the packet goes on to the other rules. */
-enum excess {
-	EXCESS_DROP,
-	EXCESS_REJECT,
-	EXCESS_COUNT,
-	EXCESS_MARK,
-	EXCESS_CHALLENGE,
-};
 
 /* Bits of a value in config.lists. */
 enum listed {
@@ -101,9 +71,9 @@ struct ban_config {
 
 /* What a fleet rule does from `ends_ns` on. */
 enum expiry {
-	EXPIRY_NONE,
-	EXPIRY_OPEN,
-	EXPIRY_CLOSED,
+	EXPIRY_NONE = OUTAGE_SHARE,
+	EXPIRY_OPEN = OUTAGE_OPEN,
+	EXPIRY_CLOSED = OUTAGE_CLOSED,
 	EXPIRY_ROLL, /* never stored: `rolls_ns` has come, and `ends_ns` has not */
 };
 
@@ -139,7 +109,7 @@ struct rule_config {
 	__u8 basis;	 /* bits of enum charge_basis */
 	__u8 cost_shift; /* a packet or byte is 2^this tokens */
 	__u8 exemptions;
-	__u8 excess;
+	__u8 action;
 	__u8 flags;
 	__u8 algorithm;
 	__u8 direction;
@@ -177,7 +147,7 @@ INLINE bool rule_is_bucket(const struct rule_config *rule)
 /* Overrides go by the key's first address or, if it has none, by the remote one. */
 INLINE bool overrides_go_by_source(const struct rule_config *rule)
 {
-	return rule->key_parts & (KEY_SOURCE | KEY_DESTINATION) ? rule->key_parts & KEY_SOURCE
+	return rule->key_parts & (PER_SOURCE | PER_DESTINATION) ? rule->key_parts & PER_SOURCE
 								: rule->direction == INBOUND;
 }
 

@@ -10,15 +10,13 @@ enum key_kind {
 	KEY_KIND_STREAM,
 };
 
-#define KEY_ADDRESSES (KEY_SOURCE | KEY_DESTINATION)
-
 /* Packets without ports are one key. ICMP has something else in their place. */
 INLINE __u32 key_ports(const struct tuple *tuple, __u32 parts)
 {
 	if (tuple->proto == PROTO_ICMP || tuple->proto == PROTO_ICMPV6)
 		return 0;
-	return (parts & KEY_SOURCE_PORT ? (__u32)tuple->source_port << 16 : 0) |
-	       (parts & KEY_PORT ? tuple->port : 0);
+	return (parts & PER_SOURCE_PORT ? (__u32)tuple->source_port << 16 : 0) |
+	       (parts & PER_PORT ? tuple->port : 0);
 }
 
 /* The bits of an address that count in a rule's key. */
@@ -53,15 +51,15 @@ INLINE __u64 rule_key(const struct config *config, const struct rule_config *rul
 		parts &= parts - 1;
 		sum = seed[SEED_NUMBER] * OVERRIDE_ID(override);
 	}
-	if (likely(parts & KEY_SOURCE))
+	if (likely(parts & PER_SOURCE))
 		sum += key_of_address(config, SEED_FIRST_ADDRESS, family,
 				      key_address(rule, family, &tuple->source));
-	if (likely(parts == KEY_SOURCE))
+	if (likely(parts == PER_SOURCE))
 		return hash_finish(sum);
-	if (parts & KEY_DESTINATION)
+	if (parts & PER_DESTINATION)
 		sum += key_of_address(config, SEED_SECOND_ADDRESS, family,
 				      key_address(rule, family, &tuple->destination));
-	if (parts & KEY_INTERFACE)
+	if (parts & PER_INTERFACE)
 		sum += seed[SEED_INTERFACE] * tuple->interface_group;
 	return hash_finish(sum + seed[SEED_KIND] + seed[SEED_PORTS] * key_ports(tuple, parts));
 }
@@ -77,12 +75,12 @@ INLINE struct tuple key_parts_of(const struct rule_config *rule, const struct tu
 		parts &= parts - 1;
 	kept.source_port = (__u16)(key_ports(tuple, parts) >> 16);
 	kept.port = (__u16)key_ports(tuple, parts);
-	kept.interface_group = parts & KEY_INTERFACE ? tuple->interface_group : 0;
-	if (parts & KEY_ADDRESSES)
+	kept.interface_group = parts & PER_INTERFACE ? tuple->interface_group : 0;
+	if (parts & PER_ADDRESSES)
 		kept.family = tuple->family;
-	if (parts & KEY_SOURCE)
+	if (parts & PER_SOURCE)
 		kept.source = key_address(rule, tuple->family, &tuple->source);
-	if (parts & KEY_DESTINATION)
+	if (parts & PER_DESTINATION)
 		kept.destination = key_address(rule, tuple->family, &tuple->destination);
 	return kept;
 }

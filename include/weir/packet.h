@@ -5,15 +5,22 @@
 
 #define PORT_COUNT 65536
 
-#define PROTO_ICMP   1
-#define PROTO_IGMP   2
-#define PROTO_TCP    6
-#define PROTO_UDP    17
-#define PROTO_ESP    50
-#define PROTO_AH     51
-#define PROTO_ICMPV6 58
-#define PROTO_OSPF   89
-#define PROTO_VRRP   112
+/* Linux's ephemeral ports start here. Other systems, which may be behind this host, start higher.
+ */
+#define FIRST_CLIENT_PORT 32768
+
+#define PROTO_ICMP    1
+#define PROTO_IGMP    2
+#define PROTO_TCP     6
+#define PROTO_UDP     17
+#define PROTO_DCCP    33
+#define PROTO_ESP     50
+#define PROTO_AH      51
+#define PROTO_ICMPV6  58
+#define PROTO_OSPF    89
+#define PROTO_VRRP    112
+#define PROTO_SCTP    132
+#define PROTO_UDPLITE 136
 
 #define ICMPV6_FIRST_INFORMATIONAL 128
 
@@ -26,6 +33,18 @@ INLINE bool starts_ipv4(__u8 first)
 {
 	return first >= 0x45 && first <= 0x4f;
 }
+
+INLINE bool proto_has_ports(unsigned int proto)
+{
+	return proto == PROTO_TCP || proto == PROTO_UDP || proto == PROTO_SCTP ||
+	       proto == PROTO_DCCP || proto == PROTO_UDPLITE;
+}
+
+enum parsed {
+	PARSED_IP,
+	PARSED_NOT_IP,
+	PARSED_MALFORMED, /* dropped under any policy */
+};
 
 enum packet_flag {
 	PACKET_HAS_PORTS = 1 << 0,
@@ -47,6 +66,11 @@ struct tuple {
 	__u32 interface_group; /* these two as in struct interface_info */
 	__u32 interface_name;
 };
+
+INLINE bool is_icmp(const struct tuple *tuple)
+{
+	return tuple->proto == (tuple->family == FAMILY_IPV4 ? PROTO_ICMP : PROTO_ICMPV6);
+}
 
 /*
  * Bits of an index into packet.charges. Later fragments that come before their first one have no

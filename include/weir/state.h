@@ -304,3 +304,9 @@ INLINE void reply_port_add(struct global_state *state, const struct config *conf
 			 : state->opened_ports,
 		 port);
 }
+
+/* Pinned maps outlive a program, so a change of these sizes must come with a new LAYOUT_VERSION. */
+_Static_assert(LAYOUT_VERSION == 4 && sizeof(struct global_state) == 6513216 &&
+		       sizeof(struct cpu_state) == 65600 &&
+		       sizeof(struct ban) + sizeof(struct ban_key) + sizeof(struct heavy_id) == 88,
+	       "a pinned struct has changed: raise LAYOUT_VERSION, and put the new sizes here");

@@ -182,7 +182,7 @@ static void untracked_packets_are_charged_at_their_own_size(void **state)
 {
 	struct simulator *simulator = open_with("rate: 1KB/day, burst: 2000B", 1024);
 	uint8_t data[1414] = {0};
-	struct simulated_frame large = {data, sizeof(data), sizeof(data), START_NS, RULE_IN};
+	struct simulated_frame large = {data, sizeof(data), sizeof(data), START_NS, INBOUND};
 	struct error err;
 	bool passed;
 

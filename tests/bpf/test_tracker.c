@@ -56,9 +56,9 @@ static struct world world_open(const char *text)
 }
 
 /* A UDP header is read from the same bytes as a TCP one. */
-static bool passes(const struct world *world, enum rule_direction direction, struct message message)
+static bool passes(const struct world *world, enum direction direction, struct message message)
 {
-	bool out = direction == RULE_OUT, passed;
+	bool out = direction == OUTBOUND, passed;
 	struct __attribute__((packed)) {
 		struct ether_header ethernet;
 		struct iphdr ip;
@@ -90,8 +90,8 @@ static bool passes(const struct world *world, enum rule_direction direction, str
 
 static void accept_client(const struct world *world, uint32_t peer, uint16_t port)
 {
-	passes(world, RULE_OUT, (struct message){peer, port, 443, TH_SYN | TH_ACK});
-	passes(world, RULE_IN, (struct message){peer, port, 443, TH_ACK});
+	passes(world, OUTBOUND, (struct message){peer, port, 443, TH_SYN | TH_ACK});
+	passes(world, INBOUND, (struct message){peer, port, 443, TH_ACK});
 }
 
 static uint32_t count_established(const struct world *world, uint32_t clients)
@@ -99,7 +99,7 @@ static uint32_t count_established(const struct world *world, uint32_t clients)
 	uint32_t count = 0;
 
 	for (uint32_t i = 0; i < clients; i++)
-		count += passes(world, RULE_IN, (struct message){CLIENTS + i, 4000, 443, TH_PUSH});
+		count += passes(world, INBOUND, (struct message){CLIENTS + i, 4000, 443, TH_PUSH});
 	return count;
 }
 
@@ -108,7 +108,7 @@ static uint32_t count_known(const struct world *world, uint32_t clients)
 	uint32_t count = 0;
 
 	for (uint32_t i = 0; i < clients; i++)
-		count += passes(world, RULE_IN, (struct message){CLIENTS + i, 4001, 444, TH_SYN});
+		count += passes(world, INBOUND, (struct message){CLIENTS + i, 4001, 444, TH_SYN});
 	return count;
 }
 
@@ -130,7 +130,7 @@ static void defaults_hold_what_they_promise_in_32_mb(void **state)
 	for (uint32_t i = 0; i < 500000; i++, world.now_ns += 100000) {
 		accept_client(&world, CLIENTS + i, 4000);
 		if (i >= 100000)
-			passes(&world, RULE_OUT,
+			passes(&world, OUTBOUND,
 			       (struct message){CLIENTS + i, 4000, 443, TH_FIN | TH_ACK});
 	}
 	known = count_known(&world, 500000);
@@ -153,8 +153,8 @@ static void query(const struct world *world, uint32_t n)
 {
 	struct message message = {OTHERS + n % 5000, 53, (uint16_t)(32768 + n % 28000)};
 
-	passes(world, RULE_OUT, message);
-	passes(world, RULE_IN, message);
+	passes(world, OUTBOUND, message);
+	passes(world, INBOUND, message);
 }
 
 static void short_connection(const struct world *world, uint32_t n)
@@ -163,7 +163,7 @@ static void short_connection(const struct world *world, uint32_t n)
 				  TH_FIN | TH_ACK};
 
 	accept_client(world, message.peer, message.peer_port);
-	passes(world, RULE_OUT, message);
+	passes(world, OUTBOUND, message);
 }
 
 static void reset_connection(const struct world *world, uint32_t n)
@@ -171,14 +171,14 @@ static void reset_connection(const struct world *world, uint32_t n)
 	struct message message = {OTHERS + n % 500, (uint16_t)(1024 + n / 500), 443, TH_RST};
 
 	accept_client(world, message.peer, message.peer_port);
-	passes(world, RULE_IN, message);
+	passes(world, INBOUND, message);
 }
 
 static void answered_forgery(const struct world *world, uint32_t n)
 {
 	static const uint8_t answers[] = {TH_SYN | TH_ACK, TH_ACK, 0};
 
-	passes(world, RULE_OUT, (struct message){OTHERS + n, 4000, 443, answers[n % 3]});
+	passes(world, OUTBOUND, (struct message){OTHERS + n, 4000, 443, answers[n % 3]});
 }
 
 /* The table has a tenth of its default size, so that each load goes through it more than once. */
@@ -214,7 +214,7 @@ static void too_many_clients_are_a_trouble_for_a_while(void **state)
 
 	for (uint32_t i = 0; i < 40000; i++, world.now_ns += NS_PER_MS) {
 		accept_client(&world, CLIENTS + i, 4000);
-		passes(&world, RULE_OUT, (struct message){CLIENTS + i, 4000, 443, TH_RST});
+		passes(&world, OUTBOUND, (struct message){CLIENTS + i, 4000, 443, TH_RST});
 	}
 	assert_true(is_degraded(&world));
 	assert_int_equal(

@@ -1,8 +1,8 @@
 /* A capture file, read as `weir suggest` reads it. */
 #include "support/fuzz.h"
 
-#include "cli/cmd/capture.h"
-#include "suggest/headers.h"
+#include "capture/capture.h"
+#include "datapath/offline.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -17,12 +17,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	while (fuzz_check_error(capture_read(capture, &packet, &err), &err) > 0) {
 		/* Of the exact size, so that a read past the end shows. */
 		AUTO_FREE uint8_t *frame = memory_copy(packet.frame, packet.captured, 1);
-		struct headers headers = headers_parse(frame, packet.captured, packet.length);
+		struct parsed_frame headers =
+			offline_parse(frame, packet.captured, packet.length, 1500);
 
 		require(packet.time_ns >= last_ns && packet.length >= packet.captured, path);
 		last_ns = packet.time_ns;
-		headers_count_segments(&headers, 1500);
-		require(headers.packet.segments && headers.packet.bytes <= packet.length, path);
+		require(headers.packet.segments, path);
+		if (headers.kind == PARSED_IP && packet.number % 2)
+			offline_send(&headers.packet, packet.time_ns);
+		else if (headers.kind == PARSED_IP)
+			offline_receive(&headers.packet, packet.time_ns);
 	}
 	return 0;
 }

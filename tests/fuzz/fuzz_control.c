@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/controller.h"
+#include "daemon/control/requests.h"
 #include "daemon/instance.h"
 
 #define PINS		"/run/pins"
@@ -25,7 +25,10 @@
 	"{name: a, proto: tcp, port: 22, rate: 10/s, max-sources: 1000},"                          \
 	"{name: b, rate: 1MB/s, per: total, direction: out}]}"
 
-static struct controller controller = {.instance = "fuzz"};
+static struct committer committer = {.health = &(struct health){0}};
+static struct status_sources status = {.instance = "fuzz", .committer = &committer};
+static struct requests requests = {.status = &status, .committer = &committer};
+static struct control *control;
 static struct history history;
 
 /* As the loader does, but the list files that the text names are not opened. */
@@ -57,7 +60,7 @@ static void on_request(void *context, struct client *client, const json_t *reque
 /* The socket and the pins are in mounts of this process's own, and end with it. */
 static void start_controller(void)
 {
-	const struct state *now = &controller.history.states[STATE_NOW];
+	const struct state *now = &committer.history.states[STATE_NOW];
 	struct error err;
 
 	require(!unshare(CLONE_NEWNS | CLONE_NEWNET) &&
@@ -66,18 +69,18 @@ static void start_controller(void)
 			!mount("none", PINS, "bpf", 0, NULL),
 		strerror(errno));
 	signal(SIGPIPE, SIG_IGN);
-	controller.base = event_base_new();
-	controller.history = fuzz_history_of(POLICY);
-	require(instance_lock(controller.instance, &err) >= 0 &&
-			!datapath_open(PINS, &controller.datapath, &err) &&
-			!datapath_apply(controller.datapath, &now->snapshot->policy,
+	requests.base = event_base_new();
+	committer.history = fuzz_history_of(POLICY);
+	require(instance_lock(status.instance, &err) >= 0 &&
+			!datapath_open(PINS, &committer.datapath, &err) &&
+			!datapath_apply(committer.datapath, &now->snapshot->policy,
 					&now->runtime->entries, &err) &&
-			!control_open(controller.base, controller.instance, on_request, &controller,
-				      &controller.control, &err),
+			!control_open(requests.base, status.instance, on_request, &requests,
+				      &control, &err),
 		err.text);
-	controller.fleet =
-		fleet_open(controller.base, controller.datapath, controller.instance, NULL);
-	controller.watch = watch_open(controller.base, controller.datapath);
+	committer.fleet = fleet_open(requests.base, committer.datapath, status.instance, NULL);
+	status.replicator = replicator_open(requests.base, &committer);
+	requests.watch = watch_open(requests.base, committer.datapath);
 }
 
 static void check_answer(const bytes *received)
@@ -98,31 +101,31 @@ static void check_answer(const bytes *received)
 static void converse(const uint8_t *data, size_t size, size_t cut)
 {
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
-	struct sockaddr_un address = instance_socket(controller.instance);
+	struct sockaddr_un address = instance_socket(status.instance);
 	CLEANUP(bytes_free) bytes received = {0};
 	char part[4096];
 	ssize_t count;
 
 	require(!connect(fd, (struct sockaddr *)&address, sizeof(address)), strerror(errno));
 	send(fd, data, cut, 0);
-	event_base_loop(controller.base, EVLOOP_NONBLOCK);
+	event_base_loop(requests.base, EVLOOP_NONBLOCK);
 	send(fd, data + cut, size - cut, 0);
 	shutdown(fd, SHUT_WR);
 	do {
-		event_base_loop(controller.base, EVLOOP_NONBLOCK);
+		event_base_loop(requests.base, EVLOOP_NONBLOCK);
 		if ((count = recv(fd, part, sizeof(part), 0)) > 0)
 			bytes_add(&received, part, (size_t)count);
-	} while (count > 0 || (count < 0 && errno == EAGAIN && !controller.detach_at_exit));
+	} while (count > 0 || (count < 0 && errno == EAGAIN && !requests.wants_detach));
 	if (received.count)
 		check_answer(&received);
 	/* `detach` is answered by the end of the socket. */
-	if (controller.detach_at_exit) {
+	if (requests.wants_detach) {
 		struct error err;
 
-		controller.detach_at_exit = false;
-		control_close(controller.control);
-		require(!control_open(controller.base, controller.instance, on_request, &controller,
-				      &controller.control, &err),
+		requests.wants_detach = false;
+		control_close(control);
+		require(!control_open(requests.base, status.instance, on_request, &requests,
+				      &control, &err),
 			err.text);
 	}
 }
@@ -133,7 +136,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	CLEANUP(bytes_free) bytes input = {0};
 	size_t at = 0;
 
-	if (!controller.base)
+	if (!requests.base)
 		start_controller();
 	history_free(&history);
 	history = fuzz_history();

@@ -1,6 +1,6 @@
 /*
  * A frame, after three bytes that say how it arrives. The kernel's parser must read it as the model
- * does, and so must that of `weir suggest`.
+ * does.
  */
 #include "support/fuzz.h"
 
@@ -8,7 +8,6 @@
 #include <netinet/in.h>
 #include <sys/param.h>
 
-#include "suggest/headers.h"
 #include "support/arrival.h"
 
 #define LEAD_BYTES 3
@@ -45,18 +44,18 @@ static void compare_headers(const struct packet *got, const struct packet *model
 		agree(payload_offset);
 	if (model->tuple.proto == IPPROTO_TCP)
 		agree(tuple.tcp_flags), agree(sequence), agree(acknowledged);
-	if (tuple_is_icmp(&model->tuple))
+	if (is_icmp(&model->tuple))
 		agree(tuple.icmp_type), agree(payload_offset);
 }
 
-static void check_kernel(const struct arrival *arrival, enum reading reading,
+static void check_kernel(const struct arrival *arrival, enum parsed reading,
 			 const struct packet *model)
 {
 	struct packet packet, *got = &packet;
 
 	require(kernel_parse(arrival, got) == reading, "the parsers differ");
 	agree(bytes), agree(segments);
-	if (reading != READ_IP)
+	if (reading != PARSED_IP)
 		return;
 	compare_headers(got, model);
 	agree(hop_limit);
@@ -69,20 +68,14 @@ static void check_kernel(const struct arrival *arrival, enum reading reading,
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct arrival arrival;
-	struct headers headers;
+
 	struct packet model;
-	enum reading reading;
+	enum parsed reading;
 
 	if (size < LEAD_BYTES)
 		return 0;
 	arrival = arrival_of(data, size);
 	reading = model_parse(&arrival, &model);
 	check_kernel(&arrival, reading, &model);
-	if (arrival.at_tc)
-		return 0;
-	headers = headers_parse(arrival.data, arrival.length, arrival.length);
-	require((headers.kind == FRAME_IP) == (reading == READ_IP), "the parsers differ");
-	if (reading == READ_IP)
-		compare_headers(&headers.packet, &model);
 	return 0;
 }

@@ -35,7 +35,7 @@ static int read_state(struct error *err)
 	if (history_is_pending(&history))
 		fuzz_step(&history, &(struct change){.kind = CHANGE_REVERT});
 	fuzz_step(&history, &(struct change){.kind = CHANGE_UNDO});
-	return store_stage_history(fuzz_folder(), &history, &fuzz_now, err);
+	return store_write_history(fuzz_folder(), &history, &fuzz_now, err);
 }
 
 static int read_list(struct error *err)
@@ -43,15 +43,15 @@ static int read_list(struct error *err)
 	CLEANUP(list_unload)
 	struct list list = {.paths = {.items = (char *[]){"/a", "/b"}, .count = 2}, .digest = 1};
 	int code = store_read_list(fuzz_folder(), &list, err);
-	struct range_map book = {0};
+	struct range_map range_map = {0};
 
 	for (enum family family = 0; !code && family < FAMILY_COUNT; family++) {
 		const char *path;
 
-		tree_build(&book, family, &list.steps[family]);
+		tree_build(&range_map, family, &list.steps[family]);
 		list_covers(&list, &(struct prefix){.family = family, .length = 8}, &path);
 	}
-	free(book.pages.items);
+	free(range_map.pages.items);
 	return code;
 }
 

@@ -56,13 +56,19 @@ const struct algorithm_ops *rule_ops(const struct rule *rule);
 unsigned int algorithm_cost_shift(const struct rule *rule);
 uint32_t algorithm_extension_words(const struct rule *rule);
 
-/* For `start`. With a rate of 0 the token clock stands still. */
+/* The same for an algorithm that has no extension. */
+static inline unsigned int unit_shift(enum rate_unit unit)
+{
+	return unit == UNIT_BYTES ? BYTE_SHIFT : PACKET_SHIFT;
+}
+
+/* token_clock.c, for `start`. With a rate of 0 the token clock stands still. */
 void clock_run_evenly(struct limit *limit, uint64_t tokens, uint64_t period_ns);
 void clock_run_in_jumps(struct limit *limit, uint64_t tokens, uint64_t window_ns,
 			struct moment now);
 uint64_t allowance_tokens(const struct allowance *allowance);
 
-/* For `check_rate`. */
+/* rate_checks.c, for `check_rate`. */
 int check_rate_is_whole(const struct rule *rule, const struct rate *rate, struct error *err);
 int check_rate_over_span(const struct rate *rate, const char *key, uint64_t span_ns,
 			 struct error *err);

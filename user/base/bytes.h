@@ -28,6 +28,11 @@ struct reader {
 	bool failed;
 };
 
+static inline bool reader_has_more(const struct reader *reader)
+{
+	return !reader->failed && reader->at < reader->end;
+}
+
 void reader_take(struct reader *reader, void *data, size_t size);
 uint64_t reader_number(struct reader *reader);
 

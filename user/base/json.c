@@ -15,3 +15,20 @@ json_t *json_text(const char *text)
 			*at = '?';
 	return json_string(copy);
 }
+
+const char *text_at(const json_t *object, const char *key)
+{
+	const char *text = json_string_value(json_object_get(object, key));
+
+	return text ? text : "";
+}
+
+uint64_t number_at(const json_t *object, const char *key)
+{
+	return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+double real_at(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}

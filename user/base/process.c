@@ -1,6 +1,7 @@
 #include "base/process.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,16 +9,37 @@
 
 #include "base/bytes.h"
 
+bool proc_field(const char *path, const char *name, char *value, size_t size)
+{
+	AUTO_FCLOSE FILE *file = fopen(path, "re");
+	char line[PATH_MAX];
+
+	while (file && fgets(line, sizeof(line), file)) {
+		const char *rest = line + strlen(name);
+
+		if (strncmp(line, name, strlen(name)) != 0)
+			continue;
+		rest += strspn(rest, " \t");
+		snprintf(value, size, "%.*s", (int)strcspn(rest, "\n"), rest);
+		return true;
+	}
+	return false;
+}
+
 pid_t process_parent(pid_t pid)
 {
 	AUTO_FREE char *path = memory_format("/proc/%d/status", pid);
-	AUTO_FCLOSE FILE *file = fopen(path, "re");
-	char line[256];
+	char value[16];
 
-	while (file && fgets(line, sizeof(line), file))
-		if (!strncmp(line, "PPid:", 5))
-			return (pid_t)strtol(line + 5, NULL, 10);
-	return 0;
+	return proc_field(path, "PPid:", value, sizeof(value)) ? (pid_t)strtol(value, NULL, 10) : 0;
+}
+
+bool process_is_stopped(pid_t pid)
+{
+	AUTO_FREE char *path = memory_format("/proc/%d/status", pid);
+	char value[16];
+
+	return proc_field(path, "State:", value, sizeof(value)) && *value == 'T';
 }
 
 static void read_entry(bytes *out, pid_t pid, const char *name)

@@ -1,7 +1,14 @@
 /* Facts about processes, from /proc; and the signals that end this one. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
+
+/* Finds the first line of a file of /proc or /sys that starts with `name`, and copies the rest. */
+bool proc_field(const char *path, const char *name, char *value, size_t size);
+
+/* As by SIGSTOP. */
+bool process_is_stopped(pid_t pid);
 
 /* 0 if it has none, or has gone. */
 pid_t process_parent(pid_t pid);

@@ -4,11 +4,24 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/process.h"
 #include "base/progress.h"
 #include "daemon/control/control.h"
 #include "daemon/instance.h"
 
 #define PATIENCE_S 120
+
+/* A request that is sent now would be carried out whenever it runs again. */
+static int check_running(int fd, struct error *err)
+{
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) || !process_is_stopped(peer.pid))
+		return 0;
+	return error_set(err, ERROR_SILENT,
+			 "the controller is stopped; `kill -CONT %d` lets it go on", peer.pid);
+}
 
 static int connect_to(const struct invocation *call, struct error *err)
 {
@@ -20,7 +33,7 @@ static int connect_to(const struct invocation *call, struct error *err)
 	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
 	if (!connect(fd, (struct sockaddr *)&address, sizeof(address)))
-		return take_descriptor(&fd);
+		return check_running(fd, err) ?: take_descriptor(&fd);
 	if (errno == ENOENT || errno == ECONNREFUSED)
 		return error_set(err, ERROR_NO_CONTROLLER,
 				 "no controller is running for the instance \"%s\"; start one with "
@@ -53,7 +66,7 @@ static int read_answer(FILE *stream, json_t **result, struct error *err)
 			return error_set(err, -EINVAL, "%s", text);
 	}
 	if (ferror(stream) && errno == EAGAIN)
-		return error_set(err, -ETIMEDOUT, "the controller does not answer");
+		return error_set(err, ERROR_SILENT, "the controller does not answer");
 	return error_set(
 		err, ERROR_NO_ANSWER,
 		"the controller ended before it answered; `weir status` shows what is in force");

@@ -11,6 +11,9 @@
 /* No controller is listening. */
 #define ERROR_NO_CONTROLLER (-ECONNREFUSED)
 
+/* It is there, but stopped or stuck. */
+#define ERROR_SILENT (-ETIMEDOUT)
+
 /* The connection closed with no answer. */
 #define ERROR_NO_ANSWER (-ECONNRESET)
 

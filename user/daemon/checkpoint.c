@@ -1,4 +1,5 @@
-/* Stores what weir has learnt by itself: earned bans, known sources and fleet shares. */
+#include "daemon/checkpoint.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,8 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/controller.h"
-#include "store/store.h"
+#include "store/checkpoints.h"
 
 /* Reading bans out takes time for each, so many are stored less often: 65,536 every half minute. */
 #define REST_NS_PER_BAN	   (NS_PER_MS / 2)
@@ -15,66 +15,71 @@
 #define KNOWN_PERIOD_NS	   (60 * NS_PER_SECOND)
 #define SHARES_PERIOD_NS   (10 * NS_PER_SECOND)
 
-void checkpoint_open_fleet(struct controller *controller)
+json_t *checkpoint_read_shares(const struct checkpoint *checkpoint)
 {
-	json_auto_t *memory = NULL;
+	json_t *memory = NULL;
 	struct error err;
-	int code = controller->folder ? store_read_shares(controller->folder, &memory, &err) : 0;
+	int code = checkpoint->folder ? store_read_shares(checkpoint->folder, &memory, &err) : 0;
 
 	if (code && code != -ENOENT)
 		log_line("%s; the fleet shares in it are lost", err.text);
-	controller->fleet =
-		fleet_open(controller->base, controller->datapath, controller->instance, memory);
+	return memory;
 }
 
-void checkpoint_restore_known(struct controller *controller)
+static void restore_known(struct checkpoint *checkpoint)
 {
 	struct clock_anchor now = anchor_now();
 	struct known_sources known = {0};
 	struct error err;
-	int code = controller->folder ? store_read_known(controller->folder, &now, &known, &err)
+	int code = checkpoint->folder ? store_read_known(checkpoint->folder, &now, &known, &err)
 				      : -ENOENT;
 
 	if (!code)
-		known_import(controller->datapath, &known);
+		known_import(checkpoint->datapath, &known);
 	else if (code != -ENOENT)
 		log_line("%s; sources must become known again", err.text);
 	free(known.sources.items);
-	controller->checkpoint.known_due_ns = now.boot_ns + KNOWN_PERIOD_NS;
+	checkpoint->known_due_ns = now.boot_ns + KNOWN_PERIOD_NS;
 }
 
-void checkpoint_restore_bans(struct controller *controller)
+static void restore_bans(struct checkpoint *checkpoint)
 {
 	struct clock_anchor now = anchor_now();
 	earned_ban_list bans = {0};
 	struct error err;
-	int code = controller->folder ? store_read_bans(controller->folder, &now, &bans, &err)
+	int code = checkpoint->folder ? store_read_bans(checkpoint->folder, &now, &bans, &err)
 				      : -ENOENT;
 
 	if (!code)
-		bans_restore(controller->datapath, &bans);
+		bans_restore(checkpoint->datapath, &bans);
 	else if (code != -ENOENT)
 		log_line("%s; the automatic bans in it are lost", err.text);
 	free(bans.items);
 }
 
-void checkpoint_store_bans(struct controller *controller)
+void checkpoint_restore(struct checkpoint *checkpoint)
 {
-	uint64_t version = bans_version(controller->datapath);
+	restore_known(checkpoint);
+	restore_bans(checkpoint);
+}
+
+void checkpoint_store_bans(struct checkpoint *checkpoint)
+{
+	uint64_t version = bans_version(checkpoint->datapath);
 	earned_ban_list bans;
 	struct clock_anchor now;
 	struct error err;
 	int code;
 
-	if (!controller->folder || version == controller->checkpoint.bans_version)
+	if (!checkpoint->folder || version == checkpoint->bans_version)
 		return;
 	now = anchor_now();
-	bans = bans_earned(controller->datapath);
-	code = store_write_bans(controller->folder, &bans, &now, &err);
-	controller_trouble(controller, TROUBLE_BANS, code ? err.text : NULL);
+	bans = bans_earned(checkpoint->datapath);
+	code = store_write_bans(checkpoint->folder, &bans, &now, &err);
+	health_set(checkpoint->health, PROBLEM_BANS, code ? err.text : NULL);
 	if (!code)
-		controller->checkpoint.bans_version = version;
-	controller->checkpoint.bans_due_ns = now.boot_ns + bans.count * REST_NS_PER_BAN;
+		checkpoint->bans_version = version;
+	checkpoint->bans_due_ns = now.boot_ns + bans.count * REST_NS_PER_BAN;
 	free(bans.items);
 }
 
@@ -92,7 +97,7 @@ static uint64_t known_checksum(const struct known_sources *known, uint64_t now_n
 	return sum;
 }
 
-static void store_known(struct controller *controller)
+static void store_known(struct checkpoint *checkpoint)
 {
 	struct clock_anchor now = anchor_now();
 	struct known_sources known = {0};
@@ -100,52 +105,50 @@ static void store_known(struct controller *controller)
 	struct error err;
 	int code = 0;
 
-	if (known_export(controller->datapath, &known)) {
+	if (known_export(checkpoint->datapath, &known)) {
 		checksum = known_checksum(&known, now.boot_ns);
-		if (checksum != controller->checkpoint.known_checksum &&
-		    !(code = store_write_known(controller->folder, &known, &now, &err)))
-			controller->checkpoint.known_checksum = checksum;
+		if (checksum != checkpoint->known_checksum &&
+		    !(code = store_write_known(checkpoint->folder, &known, &now, &err)))
+			checkpoint->known_checksum = checksum;
 	}
-	controller_trouble(controller, TROUBLE_KNOWN, code ? err.text : NULL);
-	controller->checkpoint.known_due_ns =
+	health_set(checkpoint->health, PROBLEM_KNOWN, code ? err.text : NULL);
+	checkpoint->known_due_ns =
 		now.boot_ns + MAX(KNOWN_PERIOD_NS, known.sources.count * REST_NS_PER_CLIENT);
 	free(known.sources.items);
 }
 
-static void store_shares(struct controller *controller)
+static void store_shares(struct checkpoint *checkpoint, const struct fleet *fleet)
 {
-	json_auto_t *memory = fleet_remember(controller->fleet);
+	json_auto_t *memory = fleet_remember(fleet);
 	AUTO_FREE char *text = json_dumps(memory, JSON_COMPACT | JSON_SORT_KEYS);
 	uint64_t checksum = text ? checksum_of(text, strlen(text)) : 0;
 	struct error err;
 	int code;
 
-	if (!text || checksum == controller->checkpoint.shares_checksum)
+	if (!text || checksum == checkpoint->shares_checksum)
 		return;
-	controller->checkpoint.shares_due_ns = boot_ns() + SHARES_PERIOD_NS;
-	code = store_write_shares(controller->folder, text, &err);
-	controller_trouble(controller, TROUBLE_SHARES, code ? err.text : NULL);
+	checkpoint->shares_due_ns = boot_ns() + SHARES_PERIOD_NS;
+	code = store_write_shares(checkpoint->folder, text, &err);
+	health_set(checkpoint->health, PROBLEM_SHARES, code ? err.text : NULL);
 	if (!code)
-		controller->checkpoint.shares_checksum = checksum;
+		checkpoint->shares_checksum = checksum;
 }
 
-void checkpoint_outdate(struct controller *controller)
+void checkpoint_outdate(struct checkpoint *checkpoint)
 {
-	struct checkpoint *checkpoint = &controller->checkpoint;
 
 	checkpoint->bans_version = UINT64_MAX;
 	checkpoint->known_checksum = checkpoint->known_due_ns = checkpoint->bans_due_ns = 0;
 }
 
-void checkpoint_store(struct controller *controller, bool only_if_due)
+void checkpoint_store(struct checkpoint *checkpoint, const struct fleet *fleet, bool only_if_due)
 {
 	uint64_t now_ns = only_if_due ? boot_ns() : FOREVER_NS;
 
-	if (now_ns >= controller->checkpoint.bans_due_ns)
-		checkpoint_store_bans(controller);
-	if (controller->folder && now_ns >= controller->checkpoint.known_due_ns)
-		store_known(controller);
-	if (controller->folder && controller->history.states[STATE_NOW].snapshot->policy.redis &&
-	    now_ns >= controller->checkpoint.shares_due_ns)
-		store_shares(controller);
+	if (now_ns >= checkpoint->bans_due_ns)
+		checkpoint_store_bans(checkpoint);
+	if (checkpoint->folder && now_ns >= checkpoint->known_due_ns)
+		store_known(checkpoint);
+	if (checkpoint->folder && fleet && now_ns >= checkpoint->shares_due_ns)
+		store_shares(checkpoint, fleet);
 }

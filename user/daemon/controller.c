@@ -4,129 +4,139 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/control/report.h"
+#include "daemon/control/requests.h"
 #include "daemon/host_check.h"
 #include "daemon/instance.h"
+#include "daemon/start.h"
 #include "datapath/attach/netlink.h"
-#include "store/store.h"
 
 #define PRUNE_PERIOD_NS	  (10 * NS_PER_SECOND)
 #define CLOCK_STEP_NS	  (2 * NS_PER_SECOND)
 #define LARGE_BLOCK_BYTES (256 << 10)
+#define LAST_LOG_WAIT_MS  1000
 
-static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR2};
+static const struct timeval tick_period = {.tv_sec = 1};
+static const struct timeval kernel_check_period = {.tv_usec = 500000};
 
-void controller_stop(struct controller *controller, bool detach)
-{
-	controller->detach_at_exit = detach;
-	event_base_loopbreak(controller->base);
-}
+struct controller {
+	struct event_base *base;
+	VECTOR(struct event *) events;
+	struct event *log_has_room;
 
-void controller_trouble(struct controller *controller, enum problem problem, const char *text)
-{
-	char **held = &controller->degraded[problem];
+	struct health health;
+	struct checkpoint checkpoint;
+	struct committer committer;
+	struct status_sources status;
+	struct requests requests; /* has the queue, the replicator and the watch */
+	struct control *control;
+	struct service service;
 
-	if (text && (!*held || strcmp(*held, text) != 0))
-		log_line("degraded: %s", text);
-	free(*held);
-	*held = text ? memory_format("%s", text) : NULL;
-}
-
-json_t *controller_health(const struct controller *controller, string_list *degraded)
-{
-	json_t *fleet;
-
-	for (enum problem problem = 0; problem < TROUBLE_COUNT; problem++)
-		if (controller->degraded[problem])
-			lines_add(degraded, "%s", controller->degraded[problem]);
-	report_degraded(controller->datapath, degraded);
-	fleet = fleet_report(controller->fleet, degraded);
-	replicator_report(controller, fleet, degraded);
-	return fleet;
-}
-
-/* The loader may be writing copies, and an unstored state may have fewer than the disk's. */
-void controller_tidy(struct controller *controller)
-{
-	if (controller->loader || !TAILQ_EMPTY(&controller->ready))
-		return;
-	if (controller->folder && !controller->degraded[TROUBLE_DISK])
-		store_tidy(controller->folder, &controller->history);
-	malloc_trim(0);
-	controller->untidy = false;
-}
+	uint64_t stored_offset_ns; /* UTC less the boot clock, in the stored state */
+	uint64_t prune_due_ns;
+	uint64_t tidied_at; /* the count of requests, when memory was last given back */
+	bool detach_at_exit;
+};
 
 static void on_signal(evutil_socket_t number, short what, void *data)
 {
 	struct controller *controller = data;
 
 	(void)what;
-	if (number == SIGHUP && controller->path)
-		queue_submit(controller, &(struct change){.kind = CHANGE_RELOAD}, NULL);
-	else
-		controller_stop(controller, number != SIGUSR2);
+	if (number == SIGHUP && controller->status.path) {
+		queue_submit(controller->requests.queue, &(struct change){.kind = CHANGE_RELOAD},
+			     NULL);
+		return;
+	}
+	controller->requests.wants_detach = number != SIGUSR2;
+	event_base_loopbreak(controller->base);
 }
 
-/* Whether runtime entries have ended, or the disk lacks the state. */
+static void on_commit(void *context, const struct state *before)
+{
+	struct controller *controller = context;
+	struct requests *requests = &controller->requests;
+
+	if (requests->watch)
+		watch_bans(requests->watch, &before->runtime->entries.bans,
+			   &state_in_force(&controller->committer)->runtime->entries.bans);
+	queue_wake(requests->queue);
+	replicator_wake(requests->replicator);
+	requests->count++;
+}
+
+static void store_again(struct controller *controller)
+{
+	struct error err;
+
+	if (commit_current(&controller->committer, &err))
+		log_line("%s", err.text);
+}
+
+/* Whether bans, allows or pauses have ended, or the disk lacks the state. */
 static bool is_stale(const struct controller *controller)
 {
-	const struct state *now = &controller->history.states[STATE_NOW];
+	const struct state *now = state_in_force(&controller->committer);
 	CLEANUP(state_release) struct state pruned = {0};
 
 	state_assign(&pruned, now);
 	state_prune(&pruned, boot_ns());
-	return !state_same(now, &pruned) || controller->degraded[TROUBLE_DISK];
+	return !state_same(now, &pruned) || controller->health.problems[PROBLEM_DISK];
 }
 
 /* After a reboot only UTC tells how old the files are, so a step has them all written again. */
-static void follow_clock(struct controller *controller)
+static void keep_stored(struct controller *controller, bool only_if_due)
 {
+	const struct committer *committer = &controller->committer;
 	uint64_t offset_ns = utc_ns() - boot_ns();
-	struct error err;
 
-	if (offset_ns - controller->stored_offset_ns + CLOCK_STEP_NS <= 2 * CLOCK_STEP_NS)
-		return;
-	controller->stored_offset_ns = offset_ns;
-	checkpoint_outdate(controller);
-	if (commit_current(controller, &err))
-		log_line("%s", err.text);
+	if (offset_ns - controller->stored_offset_ns + CLOCK_STEP_NS > 2 * CLOCK_STEP_NS) {
+		controller->stored_offset_ns = offset_ns;
+		checkpoint_outdate(&controller->checkpoint);
+		store_again(controller);
+	} else if (only_if_due ? boot_ns() >= controller->prune_due_ns
+			       : !!controller->health.problems[PROBLEM_DISK]) {
+		controller->prune_due_ns = boot_ns() + PRUNE_PERIOD_NS;
+		if (is_stale(controller))
+			store_again(controller);
+	}
+	checkpoint_store(&controller->checkpoint,
+			 state_in_force(committer)->snapshot->policy.redis ? committer->fleet
+									   : NULL,
+			 only_if_due);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *data)
 {
 	struct controller *controller = data;
+	struct requests *requests = &controller->requests;
+	AUTO_FREE char *summary = NULL;
 	struct error err;
 
 	(void)fd, (void)what;
-	if (datapath_maintain(controller->datapath, &err))
+	if (datapath_maintain(controller->committer.datapath, &err))
 		log_line("%s", err.text);
-	/* The loop's timers stand still while the machine sleeps. */
-	if (!controller->degraded[TROUBLE_REVERT])
-		commit_deadline(controller);
-	follow_clock(controller);
-	checkpoint_store(controller, true);
-	metrics_follow(controller);
-	if (boot_ns() >= controller->prune_due_ns) {
-		controller->prune_due_ns = boot_ns() + PRUNE_PERIOD_NS;
-		if (is_stale(controller) && commit_current(controller, &err))
-			log_line("%s", err.text);
-	}
-	if (controller->untidy)
-		controller_tidy(controller);
-	service_tick(controller);
+	/* The loop's timers stand still while the machine sleeps, and deadlines do not. */
+	queue_wake(requests->queue);
+	keep_stored(controller, true);
+	commit_follow_metrics(&controller->committer);
+	if (controller->tidied_at != requests->count && queue_tidy(requests->queue))
+		controller->tidied_at = requests->count;
+	if (controller->service.is_watched)
+		service_tick(&controller->service, summary = status_summary(&controller->status));
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *data)
+static void on_kernel_check(evutil_socket_t fd, short what, void *data)
 {
+	const struct controller *controller = data;
+
 	(void)fd, (void)what;
-	commit_deadline(data);
+	status_check_kernel(&controller->status);
 }
 
 /* The messages only say that it is time to look; lost ones, which are ENOBUFS, say that too. */
@@ -138,7 +148,7 @@ static void on_interfaces(evutil_socket_t fd, short what, void *data)
 	(void)what;
 	while (recv(fd, &byte, 1, 0) >= 0 || errno == ENOBUFS)
 		;
-	datapath_follow_interfaces(controller->datapath);
+	datapath_follow_interfaces(controller->committer.datapath);
 }
 
 static void on_prepared(evutil_socket_t fd, short what, void *data)
@@ -146,77 +156,141 @@ static void on_prepared(evutil_socket_t fd, short what, void *data)
 	struct controller *controller = data;
 
 	(void)fd, (void)what;
-	datapath_finish_preparing(controller->datapath);
-	queue_resume(controller);
+	datapath_finish_preparing(controller->committer.datapath);
+	queue_wake(controller->requests.queue);
+	replicator_wake(controller->requests.replicator);
 }
 
-static int start(struct controller *controller, struct load *load, struct error *err)
+static void on_log_blocked(void *context)
 {
-	int code = host_check(err);
-	size_t rules;
+	const struct controller *controller = context;
 
-	if (!code)
-		code = start_enforcing(controller, load, err);
-	load_free(load);
-	if (!code)
-		code = control_open(controller->base, controller->instance, requests_handle,
-				    controller, &controller->control, err);
-	if (code)
-		return code;
-	controller_tidy(controller);
-	rules = datapath_rule_count(controller->datapath);
-	if (controller->history.states[STATE_NOW].snapshot->policy.interfaces.count)
-		log_line("%senforcing %zu rule%s", controller->detach_at_exit ? "" : "took over; ",
-			 rules, rules == 1 ? "" : "s");
+	event_add(controller->log_has_room, NULL);
+}
+
+static void on_log_has_room(evutil_socket_t fd, short what, void *data)
+{
+	(void)fd, (void)what;
+	if (!log_flush(0))
+		on_log_blocked(data);
+}
+
+static json_t *status_for_metrics(void *sources)
+{
+	return status_json(sources);
+}
+
+static void listen_for(struct controller *controller, int fd, short what,
+		       event_callback_fn callback, const struct timeval *period)
+{
+	struct event *event =
+		event_new(controller->base, fd, (short)(what | EV_PERSIST), callback, controller);
+
+	event_add(*vector_add(&controller->events) = event, period);
+}
+
+static void open_subsystems(struct controller *controller, const char *instance, const char *path,
+			    const char *folder)
+{
+	static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR2};
+	struct event_base *base = controller->base = event_base_new();
+	struct committer *committer = &controller->committer;
+
+	controller->checkpoint =
+		(struct checkpoint){.folder = folder, .health = &controller->health};
+	*committer = (struct committer){
+		.folder = folder,
+		.metrics = metrics_open(base, status_for_metrics, &controller->status),
+		.checkpoint = &controller->checkpoint,
+		.health = &controller->health,
+		.on_commit = on_commit,
+		.context = controller,
+	};
+	controller->requests = (struct requests){
+		.base = base,
+		.status = &controller->status,
+		.committer = committer,
+		.queue = queue_open(base, committer, path),
+		.replicator = replicator_open(base, committer),
+	};
+	controller->status =
+		(struct status_sources){instance, path, committer, controller->requests.replicator};
+	controller->stored_offset_ns = utc_ns() - boot_ns();
+	controller->log_has_room =
+		event_new(base, STDERR_FILENO, EV_WRITE, on_log_has_room, controller);
+	log_never_block(on_log_blocked, controller);
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+		listen_for(controller, signals[i], EV_SIGNAL, on_signal, NULL);
+}
+
+static void announce(struct controller *controller, bool took_over)
+{
+	const struct policy *policy = &state_in_force(&controller->committer)->snapshot->policy;
+	AUTO_FREE char *summary = status_summary(&controller->status);
+
+	if (policy->interfaces.count)
+		log_line("%senforcing %zu rule%s", took_over ? "took over; " : "",
+			 policy->rules.count, policy->rules.count == 1 ? "" : "s");
 	else
 		log_line("nothing to limit: the policy names no interfaces");
-	service_ready(controller);
+	service_ready(&controller->service, summary);
+}
+
+static int serve(struct controller *controller, struct start *start, int interfaces_fd,
+		 struct error *err)
+{
+	struct requests *requests = &controller->requests;
+	int code = host_check(err) ?: start_enforcing(start, err);
+	struct datapath *datapath = controller->committer.datapath;
+
+	load_free(start->load);
+	/* A start that fails leaves the kernel as it found it. */
+	controller->detach_at_exit = start->pins && !start->took_over;
+	if (code || (code = control_open(controller->base, start->instance, requests_handle,
+					 requests, &controller->control, err)))
+		return code;
+	queue_tidy(requests->queue);
+	announce(controller, start->took_over);
+	listen_for(controller, interfaces_fd, EV_READ, on_interfaces, NULL);
+	listen_for(controller, datapath_prepared_fd(datapath), EV_READ, on_prepared, NULL);
+	listen_for(controller, -1, 0, on_tick, &tick_period);
+	listen_for(controller, -1, 0, on_kernel_check, &kernel_check_period);
+	requests->watch = watch_open(controller->base, datapath);
+
+	event_base_dispatch(controller->base);
+
+	watch_close(TAKE(requests->watch));
+	keep_stored(controller, false);
+	controller->detach_at_exit = requests->wants_detach;
 	return 0;
 }
 
-static int serve(struct controller *controller, struct load *load, struct error *err)
+/* Leaving the fleet runs the loop once more, so nothing else may be left on it but the socket. */
+static void close_subsystems(struct controller *controller)
 {
-	AUTO_CLOSE int watch = netlink_watch();
-	struct event *events[ARRAY_SIZE(signals) + 4];
-	struct event_base *base = controller->base;
-	size_t count = 0;
-	int code;
+	struct requests *requests = &controller->requests;
 
-	if (watch < 0)
-		return error_system(err, watch, "cannot watch the interfaces");
-	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
-		event_add(events[count++] = evsignal_new(base, signals[i], on_signal, controller),
-			  NULL);
-	event_add(events[count++] =
-			  event_new(base, watch, EV_READ | EV_PERSIST, on_interfaces, controller),
-		  NULL);
-	event_add(events[count++] = event_new(base, -1, EV_PERSIST, on_tick, controller),
-		  &(struct timeval){.tv_sec = 1});
-	events[count++] = controller->deadline = evtimer_new(base, on_deadline, controller);
-	replicator_open(controller);
+	requests->is_closed = true;
+	queue_close(requests->queue);
+	while (controller->events.count)
+		event_free(controller->events.items[--controller->events.count]);
+	metrics_close(controller->committer.metrics);
+	replicator_stop(requests->replicator);
+	fleet_close(controller->committer.fleet, controller->detach_at_exit);
+	replicator_free(requests->replicator);
+}
 
-	if (!(code = start(controller, load, err))) {
-		event_add(events[count++] =
-				  event_new(base, datapath_prepared_fd(controller->datapath),
-					    EV_READ | EV_PERSIST, on_prepared, controller),
-			  NULL);
-		controller->watch = watch_open(base, controller->datapath);
-		event_base_dispatch(base);
-		queue_close(controller);
-		watch_close(TAKE(controller->watch));
-		follow_clock(controller);
-		checkpoint_store(controller, false);
-	}
-	while (count)
-		event_free(events[--count]);
-	metrics_close(TAKE(controller->metrics));
-	replicator_close(controller);
-	fleet_close(TAKE(controller->fleet), controller->detach_at_exit);
-	if (controller->detach_at_exit)
-		datapath_remove(controller->pins);
-	if (!code)
-		log_line(controller->detach_at_exit ? "detached" : "leaving the limits in force");
-	return code;
+static void controller_free(struct controller *controller)
+{
+	control_close(controller->control);
+	log_flush(LAST_LOG_WAIT_MS);
+	log_never_block(NULL, NULL);
+	event_free(controller->log_has_room);
+	event_base_free(controller->base);
+	history_free(&controller->committer.history);
+	health_free(&controller->health);
+	free(controller->events.items);
+	free(controller->service.status);
 }
 
 /* Each table is a descriptor, and a large policy has more than the usual soft limit. */
@@ -235,44 +309,42 @@ static void return_memory_eagerly(void)
 	mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
 }
 
-static void controller_free(struct controller *controller)
-{
-	for (enum problem problem = 0; problem < TROUBLE_COUNT; problem++)
-		free(controller->degraded[problem]);
-	history_free(&controller->history);
-	free(controller->service.status);
-	free(controller->folder);
-	free(controller->pins);
-}
-
 int controller_run(const char *instance, struct change *first, struct error *err)
 {
-	CLEANUP(controller_free)
-	struct controller controller = {
-		.instance = instance,
-		.path = first->path,
-		.folder = first->path ? instance_state_folder(instance) : NULL,
-		.stored_offset_ns = utc_ns() - boot_ns(),
-	};
+	AUTO_FREE char *folder = first->path ? instance_state_folder(instance) : NULL;
 	CLEANUP(load_free) struct load load = {.change = *first};
 	AUTO_CLOSE int lock = instance_lock(instance, err);
+	AUTO_CLOSE int interfaces_fd = netlink_watch();
+	struct controller controller = {0};
+	struct start start;
 	int code;
 
 	*first = (struct change){0};
 	if (lock < 0)
 		return lock;
+	if (interfaces_fd < 0)
+		return error_system(err, interfaces_fd, "cannot watch the interfaces");
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	allow_many_descriptors();
 	return_memory_eagerly();
-	TAILQ_INIT(&controller.jobs);
-	TAILQ_INIT(&controller.ready);
-	controller.base = event_base_new();
-	code = serve(&controller, &load, err);
-	datapath_close(controller.datapath);
+	open_subsystems(&controller, instance, load.change.path, folder);
+	start = (struct start){.instance = instance,
+			       .base = controller.base,
+			       .committer = &controller.committer,
+			       .service = &controller.service,
+			       .load = &load};
+	code = serve(&controller, &start, interfaces_fd, err);
+	close_subsystems(&controller);
+	if (controller.detach_at_exit)
+		datapath_remove(start.pins);
+	if (!code)
+		log_line(controller.detach_at_exit ? "detached" : "leaving the limits in force");
+	free(start.pins);
+	datapath_close(controller.committer.datapath);
+	/* `weir detach` goes on when the socket closes, and must find the lock free by then. */
 	instance_tidy(instance);
 	cleanup_descriptor(&lock);
-	control_close(controller.control);
-	event_base_free(controller.base);
+	controller_free(&controller);
 	return code;
 }

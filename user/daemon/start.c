@@ -1,4 +1,5 @@
-/* What a new controller makes of the stored state, the policy file and what the kernel has. */
+#include "daemon/start.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -7,58 +8,61 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/progress.h"
-#include "daemon/controller.h"
-#include "datapath/maps/pins.h"
-#include "store/store.h"
 
-static bool is_attached(const struct controller *controller)
+#include "datapath/maps/pins.h"
+#include "store/list_copies.h"
+#include "store/state_file.h"
+
+static bool is_attached(const char *instance)
 {
 	AUTO_FREE char *pins = NULL;
 	struct error ignored;
 
-	return !pins_locate(controller->instance, false, &pins, &ignored) &&
-	       datapath_is_attached(pins);
+	return !pins_locate(instance, false, &pins, &ignored) && datapath_is_attached(pins);
 }
 
 /* Returns 0 or -ENOENT unless there is a state that cannot be used. */
-static int recall(struct controller *controller, struct error *err)
+static int recall(struct committer *committer, struct error *err)
 {
 	struct clock_anchor now = anchor_now();
-	int code = controller->folder
-			   ? store_read_history(controller->folder, &now, &controller->history, err)
+	int code = committer->folder
+			   ? store_read_history(committer->folder, &now, &committer->history, err)
 			   : -ENOENT;
 
 	if (code)
-		controller->history.states[STATE_NOW] = state_empty();
+		committer->history.states[STATE_NOW] = state_empty();
 	return code;
 }
 
-static int open_datapath(struct controller *controller, struct error *err)
+static int open_datapath(struct start *start, struct error *err)
 {
-	int code = pins_locate(controller->instance, true, &controller->pins, err);
+	struct committer *committer = start->committer;
+	json_auto_t *shares = NULL;
+	int code = pins_locate(start->instance, true, &start->pins, err);
 
 	if (code)
 		return code;
-	controller->detach_at_exit = !datapath_is_attached(controller->pins);
-	if ((code = datapath_open(controller->pins, &controller->datapath, err)))
+	start->took_over = datapath_is_attached(start->pins);
+	if ((code = datapath_open(start->pins, &committer->datapath, err)))
 		return code;
-	checkpoint_restore_known(controller);
-	checkpoint_restore_bans(controller);
-	checkpoint_open_fleet(controller);
+	committer->checkpoint->datapath = committer->datapath;
+	checkpoint_restore(committer->checkpoint);
+	shares = checkpoint_read_shares(committer->checkpoint);
+	committer->fleet = fleet_open(start->base, committer->datapath, start->instance, shares);
 	return 0;
 }
 
-static void set_aside(struct controller *controller, const struct error *cause)
+static void set_aside(struct committer *committer, const struct error *cause)
 {
-	AUTO_FREE char *aside = store_set_aside(controller->folder, STATE_NAME);
+	AUTO_FREE char *aside = store_set_aside(committer->folder);
 	AUTO_FREE char *text = memory_format(
 		"%s. It is kept as %s; the live changes and bans in it are not in force",
 		cause->text, aside);
 
-	controller_trouble(controller, TROUBLE_LOST, text);
+	health_set(committer->health, PROBLEM_LOST, text);
 }
 
-static int enforce_file(struct controller *controller, struct load *load, struct error *err)
+static int enforce_file(struct committer *committer, struct load *load, struct error *err)
 {
 	AUTO_FREE char *user = process_describe_user(getpid(), getuid());
 	AUTO_FREE char *author = memory_format("`weir run` of %s", user);
@@ -69,25 +73,25 @@ static int enforce_file(struct controller *controller, struct load *load, struct
 		*err = load->error;
 		return code;
 	}
-	code = commit_change(controller, &load->change, author, &outcome, err);
+	code = commit_change(committer, &load->change, author, &outcome, err);
 	if (!code && load->store_code) {
 		error_wrap(&load->error, 0, "a list has no last good copy");
-		controller_trouble(controller, TROUBLE_FILE, load->error.text);
+		health_set(committer->health, PROBLEM_FILE, load->error.text);
 	}
 	return code;
 }
 
 /* `err` says why the file is not enforced. */
-static int enforce_last_good(struct controller *controller, struct error *err)
+static int enforce_last_good(struct committer *committer, struct error *err)
 {
 	struct error cause;
-	int code = commit_current(controller, &cause);
+	int code = commit_current(committer, &cause);
 
 	if (code)
 		return error_set(err, code, "%s; and the last good policy fails too: %s", err->text,
 				 cause.text);
 	error_wrap(err, 0, "enforcing the last good policy");
-	controller_trouble(controller, TROUBLE_FILE, err->text);
+	health_set(committer->health, PROBLEM_FILE, err->text);
 	return 0;
 }
 
@@ -104,20 +108,20 @@ static void on_progress(void *context, uint64_t entries, double fraction)
 	service_starting(watchers->service);
 }
 
-static void load_file(struct controller *controller, struct load *load)
+static void load_file(struct start *start, struct load *load)
 {
 	CLEANUP(progress_finish) struct progress progress = progress_start("list entries");
 
-	load_prepare(load, controller->folder, &controller->history);
-	load_run(load, on_progress, &(struct watchers){&progress, &controller->service});
+	load_prepare(load, start->committer->folder, &start->committer->history);
+	load_run(load, on_progress, &(struct watchers){&progress, start->service});
 }
 
 /* The time may have run out while there was no controller. Such a change never comes back. */
-static void revert_if_overdue(struct controller *controller)
+static void revert_if_overdue(struct committer *committer)
 {
 	CLEANUP(outcome_free) struct outcome outcome = {0};
 	struct change change = {.kind = CHANGE_REVERT};
-	struct history *history = &controller->history;
+	struct history *history = &committer->history;
 	uint64_t now_ns = boot_ns();
 	struct error ignored;
 
@@ -127,33 +131,35 @@ static void revert_if_overdue(struct controller *controller)
 	commit_log(&change, NULL, &outcome);
 }
 
-int start_enforcing(struct controller *controller, struct load *load, struct error *err)
+int start_enforcing(struct start *start, struct error *err)
 {
+	struct committer *committer = start->committer;
+	struct load *load = start->load;
 	struct error unread;
-	int recalled = recall(controller, &unread), code;
+	int recalled = recall(committer, &unread), code;
 	bool is_lost = recalled && recalled != -ENOENT;
 
-	if (is_lost && !load->change.force && is_attached(controller))
+	if (is_lost && !load->change.force && is_attached(start->instance))
 		return error_set(
 			err, recalled,
 			"%s. The kernel goes on enforcing what it has; `weir run --force` sets "
 			"the state aside, and starts from the policy file alone",
 			unread.text);
-	revert_if_overdue(controller);
-	load_file(controller, load);
+	revert_if_overdue(committer);
+	load_file(start, load);
 	if (load->code && recalled) {
 		if (is_lost)
 			log_line("%s", unread.text);
 		*err = load->error;
 		return load->code;
 	}
-	if ((code = open_datapath(controller, err)))
+	if ((code = open_datapath(start, err)))
 		return code;
 	if (is_lost)
-		set_aside(controller, &unread);
-	if ((code = enforce_file(controller, load, err)) && !recalled)
-		code = enforce_last_good(controller, err);
-	if (code && recalled == -ENOENT)
-		controller_tidy(controller);
+		set_aside(committer, &unread);
+	if ((code = enforce_file(committer, load, err)) && !recalled)
+		code = enforce_last_good(committer, err);
+	if (code && recalled == -ENOENT && committer->folder)
+		store_tidy(committer->folder, &committer->history);
 	return code;
 }

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/controller.h"
+#include "base/memory.h"
 
 #define START_EXTENSION_US (90 * 1000 * 1000)
 #define PINGS_PER_TIMEOUT  8
@@ -29,46 +29,30 @@ void service_starting(struct service *service)
 		sd_notifyf(0, "STATUS=reading lists\nEXTEND_TIMEOUT_USEC=%d", START_EXTENSION_US);
 }
 
-static char *describe(const struct controller *controller)
-{
-	CLEANUP(strings_free) string_list amiss = {0};
-	size_t rules = datapath_rule_count(controller->datapath);
-
-	json_decref(controller_health(controller, &amiss));
-	if (amiss.count)
-		return memory_format("degraded: %s", amiss.items[0]);
-	if (!controller->history.states[STATE_NOW].snapshot->policy.interfaces.count)
-		return memory_format("nothing to limit");
-	return memory_format("enforcing %zu rule%s", rules, rules == 1 ? "" : "s");
-}
-
 /* A newline in a file's name would start another assignment. */
-static void send_status(struct controller *controller)
+static void send_status(struct service *service, const char *text)
 {
-	char **sent = &controller->service.status;
-	AUTO_FREE char *status = text_defuse(describe(controller));
+	AUTO_FREE char *status = text_defuse(memory_format("%s", text));
 
-	if (*sent && !strcmp(*sent, status))
+	if (service->status && !strcmp(service->status, status))
 		return;
 	sd_notifyf(0, "STATUS=%.1024s", status);
-	free(*sent);
-	*sent = TAKE(status);
+	free(service->status);
+	service->status = TAKE(status);
 }
 
-void service_ready(struct controller *controller)
+void service_ready(struct service *service, const char *status)
 {
-	send_status(controller);
-	controller->service.is_watched = sd_notify(0, "READY=1") > 0;
+	send_status(service, status);
+	service->is_watched = sd_notify(0, "READY=1") > 0;
 }
 
-void service_tick(struct controller *controller)
+void service_tick(struct service *service, const char *status)
 {
 	uint64_t timeout_us;
 
-	if (!controller->service.is_watched)
-		return;
 	if (sd_watchdog_enabled(0, &timeout_us) > 0 &&
-	    ping_is_due(&controller->service, timeout_us * 1000 / PINGS_PER_TIMEOUT))
+	    ping_is_due(service, timeout_us * 1000 / PINGS_PER_TIMEOUT))
 		sd_notify(0, "WATCHDOG=1");
-	send_status(controller);
+	send_status(service, status);
 }

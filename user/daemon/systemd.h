@@ -4,8 +4,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct controller;
-
 struct service {
 	bool is_watched;
 	char *status; /* as it was last sent; the controller frees it */
@@ -16,7 +14,8 @@ struct service {
 void service_starting(struct service *service);
 
 /* Says that the limits are in force. */
-void service_ready(struct controller *controller);
+void service_ready(struct service *service, const char *status);
 
-/* Feeds the watchdog, and sends the status if it has changed. Call it each second. */
-void service_tick(struct controller *controller);
+/* Feeds the watchdog, and sends the status if it has changed. Call it each second, if `is_watched`.
+ */
+void service_tick(struct service *service, const char *status);

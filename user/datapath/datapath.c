@@ -95,18 +95,6 @@ void datapath_remove(const char *pins)
 	pins_remove(pins);
 }
 
-uint64_t datapath_now_ns(const struct datapath *datapath)
-{
-	return datapath->replay ? datapath->maps.global->replay_ns : boot_ns();
-}
-
-struct moment datapath_moment(const struct datapath *datapath)
-{
-	uint64_t now_ns = datapath_now_ns(datapath);
-
-	return (struct moment){now_ns, datapath->replay ? now_ns : utc_ns()};
-}
-
 /* The maintenance program comes with the others, so that a change of rate loads none. */
 static unsigned int programs_wanted(const struct datapath *datapath, const struct policy *policy,
 				    uint64_t features)
@@ -316,11 +304,21 @@ struct config *datapath_idle_config(const struct datapath *datapath)
 	return &global->configs[(global->generation + 1) % 2];
 }
 
-void datapath_switch(struct datapath *datapath)
+int datapath_switch(struct datapath *datapath, struct error *err)
 {
+	struct global_state *global = datapath->maps.global;
+	struct config *old = datapath->config;
+	int code;
 	datapath->config = datapath_idle_config(datapath);
-	__atomic_add_fetch(&datapath->maps.global->generation, 1, __ATOMIC_SEQ_CST);
-	maps_wait_for_packets(&datapath->maps, &datapath->config->fragments);
+	__atomic_add_fetch(&global->generation, 1, __ATOMIC_SEQ_CST);
+	code = maps_wait_for_packets(&datapath->maps, &datapath->config->fragments, err);
+	/* Packets may still be reading the old one, so it must not become the one that is
+	 * rewritten. */
+	if (code && old) {
+		datapath->config = old;
+		__atomic_add_fetch(&global->generation, 1, __ATOMIC_SEQ_CST);
+	}
+	return code;
 }
 
 /*
@@ -342,7 +340,9 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	int code;
 
 	if ((code = tables_install(maps, &work->tables, err)) ||
-	    (code = range_map_install(maps, &work->range_map, err)) ||
+	    (code = range_maps_install(maps, &work->range_map, 1, err)) ||
+	    (code = range_maps_install(maps, work->own_range_maps.items, work->own_range_maps.count,
+				       err)) ||
 	    (code = install_hashes(maps, work->config, err)) ||
 	    (work->config->features & FEATURE_CHALLENGE &&
 	     (code = cookies_maintain(datapath, err))))
@@ -350,8 +350,8 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	if (adopted || features & ~datapath->programs.features) {
 		if ((code = use_features(datapath, work->policy, features, err)))
 			return code;
-		if (old)
-			maps_wait_for_packets(maps, &old->fragments);
+		if (old && (code = maps_wait_for_packets(maps, &old->fragments, err)))
+			return code;
 	}
 	if ((code = inherit_flows(datapath, work, err)) ||
 	    (search && (code = import_flows(datapath, work, err))))
@@ -366,7 +366,8 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 		return code;
 
 	compile_limits(work, datapath_moment(datapath));
-	datapath_switch(datapath);
+	if ((code = datapath_switch(datapath, err)))
+		return code;
 	bans_install_restored(datapath);
 
 	if (!old && datapath->hooks &&
@@ -382,23 +383,35 @@ static int put_in_force(struct datapath *datapath, struct compilation *work, str
 	return code;
 }
 
+static position_list positions_of(struct datapath *datapath, const struct override_plan *plan)
+{
+	position_list positions = {0};
+
+	if (plan->kept) {
+		const struct rule *old = policy_find_rule(&datapath->policy, plan->rule->name);
+
+		positions = datapath->override_positions[old - datapath->policy.rules.items];
+		vector_unshare(&positions);
+	}
+	for (uint32_t id = 0; id < plan->count; id++)
+		*vector_add(&positions) =
+			plan->by_id[id]
+				? (uint32_t)(plan->by_id[id] - plan->rule->overrides.items) + 1
+				: 0;
+	return positions;
+}
+
 static void remember(struct datapath *datapath, const struct compilation *work)
 {
 	struct policy new_policy = policy_copy(work->policy);
 	struct runtime_entries new_runtime = runtime_entries_copy(work->runtime);
+	position_list positions[MAX_RULES] = {0};
 
-	for (size_t i = 0; i < MAX_RULES; i++) {
-		const struct override_plan *plan = &work->overrides[i];
-
-		datapath->override_positions[i].count = 0;
-		for (uint32_t id = 0; id < plan->count; id++)
-			*vector_add(&datapath->override_positions[i]) =
-				plan->by_id[id] ? (uint32_t)(plan->by_id[id] -
-							     plan->rule->overrides.items) +
-							  1
-						: 0;
-	}
-
+	for (size_t i = 0; i < work->policy->rules.count; i++)
+		positions[i] = positions_of(datapath, &work->overrides[i]);
+	for (size_t i = 0; i < MAX_RULES; i++)
+		free(datapath->override_positions[i].items);
+	memcpy(datapath->override_positions, positions, sizeof(positions));
 	policy_free(&datapath->policy);
 	runtime_entries_free(&datapath->runtime);
 	datapath->policy = new_policy;
@@ -415,6 +428,8 @@ int datapath_apply(struct datapath *datapath, const struct policy *policy,
 		.runtime = runtime,
 		.now_ns = datapath_now_ns(datapath),
 		.previous = datapath->config,
+		.previous_policy = &datapath->policy,
+		.realigns = policy == &datapath->policy,
 		.maps = &datapath->maps,
 		.config = datapath_idle_config(datapath),
 		.replay = datapath->replay,
@@ -453,6 +468,14 @@ void datapath_follow_interfaces(struct datapath *datapath)
 	struct attach_spec spec = spec_in_force(datapath);
 
 	hooks_follow(datapath->hooks, &spec);
+}
+
+int datapath_mend(struct datapath *datapath, struct error *err)
+{
+	struct attach_spec spec = spec_in_force(datapath);
+	int code = maps_pin_all(&datapath->maps, err);
+
+	return code ? code : hooks_mend(datapath->hooks, datapath->pins, &spec, err);
 }
 
 int datapath_maintain(struct datapath *datapath, struct error *err)

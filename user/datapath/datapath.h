@@ -53,7 +53,10 @@ bool datapath_is_attached(const char *pins);
 /* Takes all that is pinned in the folder out of the kernel, whichever release put it there. */
 void datapath_remove(const char *pins);
 
-/* Call every second or so: it sweeps, mends hooks, and follows a wall clock that has stepped. */
+/* Puts back the pins and hooks that somebody has removed. It is cheap while none has gone. */
+int datapath_mend(struct datapath *datapath, struct error *err);
+
+/* Call every second or so: it sweeps, moves to XDP, and follows a wall clock that has stepped. */
 int datapath_maintain(struct datapath *datapath, struct error *err);
 
 /* The rules in force, in the policy's order. The datapath owns the strings. */

@@ -11,6 +11,9 @@
 
 typedef VECTOR(struct job_flow) flow_list;
 
+/* For each override id: 1 + where that override is in its rule, or 0. */
+typedef VECTOR(uint32_t) position_list;
+
 struct datapath {
 	struct maps maps;
 	struct programs programs;
@@ -19,8 +22,7 @@ struct datapath {
 	struct config *config;	/* in force; NULL before the first policy */
 	struct policy policy;
 	struct runtime_entries runtime;
-	VECTOR(uint32_t)
-	override_positions[MAX_RULES]; /* for each rule of the policy, by id: 1 + where it is */
+	position_list override_positions[MAX_RULES]; /* for each rule of the policy */
 	bool applied; /* by this process; until then the hooks run programs that it does not hold */
 	char *pins;
 	bool replay;
@@ -41,14 +43,24 @@ struct datapath {
 };
 
 /* The time that the packet path sees. */
-uint64_t datapath_now_ns(const struct datapath *datapath);
-struct moment datapath_moment(const struct datapath *datapath);
+static inline uint64_t datapath_now_ns(const struct datapath *datapath)
+{
+	return datapath->replay ? datapath->maps.global->replay_ns : boot_ns();
+}
+
+static inline struct moment datapath_moment(const struct datapath *datapath)
+{
+	uint64_t now_ns = datapath_now_ns(datapath);
+
+	return (struct moment){now_ns, datapath->replay ? now_ns : utc_ns()};
+}
 
 /* The one that is not in force. */
 struct config *datapath_idle_config(const struct datapath *datapath);
 
-/* Puts the idle configuration in force. On return no packet is still reading the other. */
-void datapath_switch(struct datapath *datapath);
+/* Puts the idle configuration in force. On return no packet is still reading the other. After an
+ * error the old one is in force. */
+int datapath_switch(struct datapath *datapath, struct error *err);
 
 /* The position in the policy of the rule in force that has this identity, or -1. */
 int datapath_rule_position(const struct datapath *datapath, uint32_t identity);

@@ -100,7 +100,7 @@ int simulator_judge(struct simulator *simulator, const struct simulated_frame *f
 		    struct error *err)
 {
 	struct datapath *datapath = simulator->datapath;
-	bool inbound = frame->direction == RULE_IN;
+	bool inbound = frame->direction == INBOUND;
 	size_t size = MAX(MIN(frame->length, LONGEST_RUN), SHORTEST_RUN);
 	size_t known = MIN(MIN(frame->captured, frame->length), size);
 	int code;

@@ -10,7 +10,7 @@ struct simulated_frame {
 	size_t captured;  /* bytes at `data`; the rest reads as zeroes */
 	size_t length;	  /* on the wire */
 	uint64_t utc_ns;  /* never less than that of the frame before */
-	enum rule_direction direction;
+	enum direction direction;
 };
 
 /* Needs privilege to load BPF. The hash seed is fixed, so equal input gives equal verdicts. */

@@ -5,9 +5,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/timer.h"
 #include "fleet/lua/embed.h"
 #include "fleet/private.h"
-#include "redis/timer.h"
 
 #define LEAVING_NS (500 * NS_PER_MS)
 
@@ -30,6 +30,7 @@ struct round round_begin(const struct fleet *fleet)
 		.delay_ns = fleet->interval_ns,
 		.interval_ns = fleet->interval_ns,
 		.expected_hosts = fleet->settings ? fleet->settings->expected_hosts : 1,
+		.hosts = fleet->hosts,
 		.is_cut_off = fleet->failure.text[0],
 	};
 

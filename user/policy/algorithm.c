@@ -95,3 +95,13 @@ int algorithm_check_memory(const struct rule *rule, struct error *err)
 		(double)(key_bytes * rule->max_sources) / (1 << 30), RULE_MAX_TABLE_BYTES >> 30,
 		RULE_MAX_TABLE_BYTES / key_bytes, is_log ? "sliding-window" : "fewer slots");
 }
+
+int rate_check_burst(const struct rate *rate, enum rate_unit burst_unit, struct error *err)
+{
+	if (burst_unit == rate->unit)
+		return 0;
+	return error_set(err, -EINVAL, "the rate is in %s",
+			 rate->unit == UNIT_BYTES
+				 ? "bytes, so the burst needs a unit of bytes, such as 64KB"
+				 : "packets, so the burst must be a number of packets, not bytes");
+}

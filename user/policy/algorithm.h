@@ -17,3 +17,6 @@ int algorithm_check_scope(const struct rule *rule, struct error *err);
 
 /* The rule's overrides must be settled. */
 int algorithm_check_memory(const struct rule *rule, struct error *err);
+
+/* Whether a burst is in the unit of a rate, which is the rule's own or an override's. */
+int rate_check_burst(const struct rate *rate, enum rate_unit burst_unit, struct error *err);

@@ -18,7 +18,7 @@ static const char *traffic_flaw(const struct rule *rule)
 {
 	bool takes_tcp = rule_takes_proto(rule, IPPROTO_TCP);
 
-	if (rule->direction != RULE_IN)
+	if (rule->direction != INBOUND)
 		return "only inbound packets can be challenged";
 	if (rule->handshake)
 		return "a client that has completed a handshake has nothing left to prove; use "

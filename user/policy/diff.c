@@ -211,6 +211,8 @@ static void diff_overrides(struct diff *diff, const struct rule *before, const s
 {
 	size_t shown = 0, more[CHANGED + 1] = {0};
 
+	if (before->overrides.digest == after->overrides.digest)
+		return;
 	for (size_t i = 0; i < before->overrides.count; i++) {
 		const struct override *old = &before->overrides.items[i];
 		const struct override *new = override_find(after, &old->prefix);

@@ -20,7 +20,7 @@ struct editing {
 
 static struct editing editing_start(const struct edit *edit)
 {
-	struct editing in = {.edit = edit, .document.folder = edit->folder};
+	struct editing in = {.edit = edit, .document.folder = edit->folder, .fault = NO_FAULT};
 
 	in.mapping = document_add(&in.document, NODE_MAPPING, "");
 	return in;
@@ -218,6 +218,7 @@ int policy_set(struct policy *policy, const struct edit *edit, struct error *err
 	if (!count_arguments(edit))
 		return error_set(err, -EINVAL, "say what to set, such as rate=1000/s");
 	in.rule = rule_copy(rule);
+	overrides_own(&in.rule.overrides);
 	if (edit->source ? set_override(&in) : read_arguments(&in, in.mapping))
 		return refuse(&in, err);
 	return finish(&in, policy, rule, err);
@@ -260,6 +261,7 @@ int policy_unset(struct policy *policy, const struct edit *edit, struct error *e
 		return 0;
 	}
 	in.rule = rule_copy(rule);
+	overrides_own(&in.rule.overrides);
 	override = override_find(&in.rule, edit->source);
 	if (!override)
 		return refuse_missing(rule, edit->source, err);

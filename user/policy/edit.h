@@ -8,6 +8,12 @@
 
 #include "policy/policy.h"
 
+enum edit_kind {
+	EDIT_ADD,
+	EDIT_SET,
+	EDIT_UNSET,
+};
+
 struct edit {
 	const char *rule;
 	const string_list *arguments;

@@ -83,3 +83,9 @@ bool rule_needs_first_fragment(const struct rule *rule)
 	return rule->ports.count || rule->source_ports.count || rule->tcp_flags ||
 	       rule->icmp_types.count || rule->per & (PER_PORT | PER_SOURCE_PORT);
 }
+
+bool rule_needs_skb(const struct rule *rule)
+{
+	return rule->action == ACTION_REJECT || rule->action == ACTION_MARK ||
+	       (rule->algorithm == ALGORITHM_LEAKY_BUCKET && rule->action != ACTION_COUNT);
+}

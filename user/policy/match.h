@@ -4,15 +4,9 @@
 #include <netinet/in.h>
 
 #include "policy/policy.h"
+#include "weir/packet.h"
 
 #define PROTO_COUNT 256
-
-/* As in bpf/lib/parser.h. */
-static inline bool proto_has_ports(unsigned int proto)
-{
-	return proto == IPPROTO_TCP || proto == IPPROTO_UDP || proto == IPPROTO_SCTP ||
-	       proto == IPPROTO_DCCP || proto == IPPROTO_UDPLITE;
-}
 
 bool ranges_have(const range_list *ranges, unsigned int value);
 
@@ -32,3 +26,6 @@ bool rule_takes_tcp_flags(const struct rule *rule, unsigned int flags);
 
 /* Whether a later fragment needs the header of its first to be matched, or given its key. */
 bool rule_needs_first_fragment(const struct rule *rule);
+
+/* Whether what it does to a packet needs an skb, and so must be done at tc. */
+bool rule_needs_skb(const struct rule *rule);

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "policy/algorithm.h"
-#include "policy/rule.h"
 #include "policy/values/units.h"
 
 #define RATE  OVERRIDE_AMOUNT
@@ -13,7 +13,7 @@
 #define BURST OVERRIDE_BIT(OVERRIDE_BURST)
 
 /* Overrides that have one limit: a group, or one that is in none. */
-struct sharers {
+struct override_group {
 	struct override **members;
 	size_t count;
 };
@@ -26,6 +26,57 @@ struct override *override_find(const struct rule *rule, const struct prefix *pre
 		return NULL;
 	return bsearch(&wanted, rule->overrides.items, rule->overrides.count, sizeof(wanted),
 		       override_compare);
+}
+
+static struct override_list copy_of(const struct override_list *overrides)
+{
+	struct override_list copy = {.items = overrides->items, .count = overrides->count};
+
+	vector_unshare(&copy);
+	return copy;
+}
+
+struct override_list overrides_share(const struct override_list *overrides)
+{
+	if (!overrides->references)
+		return copy_of(overrides);
+	++*overrides->references;
+	return *overrides;
+}
+
+void overrides_own(struct override_list *overrides)
+{
+	struct override_list shared = *overrides;
+
+	if (!shared.references)
+		return;
+	*overrides = copy_of(&shared);
+	overrides_release(&shared);
+}
+
+static uint64_t digest_of(const struct override_list *overrides)
+{
+	uint64_t digest = 0;
+
+	for (size_t i = 0; i < overrides->count; i++) {
+		const struct override *item = &overrides->items[i];
+		const uint64_t words[] = {
+			digest,
+			item->prefix.address.high,
+			item->prefix.address.low,
+			item->prefix.length << 8 | item->prefix.family,
+			item->given << 8 | item->unlimited << 2 | item->rate.in_bits << 1 |
+				item->rate.unit,
+			item->rate.count,
+			item->rate.period_ns,
+			item->rate.stretch,
+			item->burst,
+			checksum_of(item->group, strlen(item->group)),
+		};
+
+		digest = checksum_of(words, sizeof(words)) | 1;
+	}
+	return digest;
 }
 
 /* Says which override the error is about. */
@@ -91,7 +142,7 @@ static bool agree(const struct override *a, const struct override *b, uint64_t k
 }
 
 /* Finds a member that gives `key`, if there is one, and checks that the others agree with it. */
-static int find_giver(struct sharers group, uint64_t key, const struct override **giver,
+static int find_giver(struct override_group group, uint64_t key, const struct override **giver,
 		      struct fault *fault)
 {
 	*giver = NULL;
@@ -132,7 +183,7 @@ static int check_burst(const struct rule *rule, const struct rate *rate, struct 
 	return rate_check_burst(rate, override->burst_unit, err);
 }
 
-static int settle_group(const struct rule *rule, struct sharers group, struct fault *fault)
+static int settle_group(const struct rule *rule, struct override_group group, struct fault *fault)
 {
 	const struct override *giver;
 	struct rate rate;
@@ -171,20 +222,27 @@ static int compare_groups(const void *first, const void *second)
 
 static int settle_groups(const struct rule *rule, struct fault *fault)
 {
-	AUTO_FREE struct override **limited =
+	AUTO_FREE struct override **grouped =
 		memory_zeroed(rule->overrides.count, sizeof(struct override *));
 	size_t count = 0;
 
-	for (size_t i = 0; i < rule->overrides.count; i++)
-		if (!rule->overrides.items[i].unlimited)
-			limited[count++] = &rule->overrides.items[i];
-	qsort(limited, count, sizeof(struct override *), compare_groups);
-	for (size_t start = 0, end = 1; start < count; start = end++) {
-		const char *group = limited[start]->group;
+	for (size_t i = 0; i < rule->overrides.count; i++) {
+		struct override *override = &rule->overrides.items[i];
 
-		while (*group && end < count && !strcmp(limited[end]->group, group))
+		if (*override->group)
+			grouped[count++] = override;
+		else if (!override->unlimited &&
+			 settle_group(rule, (struct override_group){&override, 1}, fault))
+			return -EINVAL;
+	}
+	qsort(grouped, count, sizeof(struct override *), compare_groups);
+	for (size_t start = 0, end = 1; start < count; start = end++) {
+		const char *group = grouped[start]->group;
+
+		while (end < count && !strcmp(grouped[end]->group, group))
 			end++;
-		if (settle_group(rule, (struct sharers){limited + start, end - start}, fault))
+		if (settle_group(rule, (struct override_group){grouped + start, end - start},
+				 fault))
 			return -EINVAL;
 	}
 	return 0;
@@ -195,6 +253,7 @@ int overrides_settle(struct rule *rule, struct fault *fault)
 	const struct key *key = keys_find(&rule_keys, "overrides");
 	const struct override *model = NULL;
 
+	overrides_own(&rule->overrides);
 	for (size_t i = 0; i < rule->overrides.count; i++)
 		if (check_rate(rule, &rule->overrides.items[i], &model, &fault->error))
 			return blame(&rule->overrides.items[i], fault);
@@ -204,5 +263,7 @@ int overrides_settle(struct rule *rule, struct fault *fault)
 		rule->overrides.items[i].line = 0;
 	if (!rule->overrides.count)
 		keys_forget(&rule_keys, rule, key);
+	rule->overrides.references = memory_copy(&(unsigned int){1}, 1, sizeof(unsigned int));
+	rule->overrides.digest = digest_of(&rule->overrides);
 	return 0;
 }

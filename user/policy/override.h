@@ -33,3 +33,10 @@ int override_compare(const void *a, const void *b);
 
 /* NULL if the rule has none for exactly this prefix. */
 struct override *override_find(const struct rule *rule, const struct prefix *prefix);
+
+/* Another reference to the same overrides. overrides_release() ends either. */
+struct override_list overrides_share(const struct override_list *overrides);
+void overrides_release(struct override_list *overrides);
+
+/* Makes them the caller's alone, until the next overrides_settle(). */
+void overrides_own(struct override_list *overrides);

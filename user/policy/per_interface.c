@@ -8,10 +8,10 @@
 #include "policy/rule.h"
 #include "policy/values/values.h"
 
-#define FIELD(member) offsetof(struct written_tie, member)
+#define FIELD(member) offsetof(struct interface_item, member)
 #define BOND_NAMES    "bond*"
 
-struct written_tie {
+struct interface_item {
 	uint64_t given;
 	string_list file;
 	struct interface_files list;
@@ -23,12 +23,12 @@ static const struct key keys[] = {
 	{.name = "interface", .type = &value_interface_names, .offset = FIELD(list.interfaces)},
 };
 
-static const struct key_table tie_keys = {keys, ARRAY_SIZE(keys), FIELD(given),
-					  "in an item of deny-files"};
+static const struct key_table item_keys = {keys, ARRAY_SIZE(keys), FIELD(given),
+					   "in an item of deny-files"};
 
-static void written_tie_free(struct written_tie *tie)
+static void interface_item_free(struct interface_item *item)
 {
-	keys_clear(&tie_keys, tie);
+	keys_clear(&item_keys, item);
 }
 
 static struct interface_files *find_interface_list(const struct policy *policy,
@@ -53,31 +53,31 @@ static int add_paths(struct interface_files *list, const string_list *paths, str
 }
 
 /* Items for the same interfaces make one list. */
-static int parse_tie(void *owner, const struct node *mapping, struct fault *fault)
+static int parse_interface_item(void *owner, const struct node *mapping, struct fault *fault)
 {
-	CLEANUP(written_tie_free) struct written_tie tie = {0};
+	CLEANUP(interface_item_free) struct interface_item item = {0};
 	struct policy *policy = owner;
 	struct key_lines lines;
 	struct interface_files *list;
 
-	if (keys_read(&tie_keys, &tie, mapping, &lines, fault))
+	if (keys_read(&item_keys, &item, mapping, &lines, fault))
 		return -EINVAL;
-	if (!tie.list.interfaces.count || (!tie.file.count && !tie.list.paths.count))
+	if (!item.list.interfaces.count || (!item.file.count && !item.list.paths.count))
 		return fault_set(
 			fault, mapping->line,
 			"an item is a path, or has both keys of {file: PATH, interface: NAME}");
-	list = find_interface_list(policy, &tie.list.interfaces);
+	list = find_interface_list(policy, &item.list.interfaces);
 	if (!list && policy->interface_deny_files.count == POLICY_MAX_INTERFACE_LISTS)
 		return fault_set(fault, mapping->line,
 				 "files are tied to more than the limit of %d sets of interfaces",
 				 POLICY_MAX_INTERFACE_LISTS);
 	if (!list) {
 		list = vector_add(&policy->interface_deny_files);
-		*list = (struct interface_files){.interfaces = strings_copy(&tie.list.interfaces)};
+		*list = (struct interface_files){.interfaces = strings_copy(&item.list.interfaces)};
 	}
 	fault->line = mapping->line;
-	return add_paths(list, &tie.file, &fault->error)
-		       ?: add_paths(list, &tie.list.paths, &fault->error);
+	return add_paths(list, &item.file, &fault->error)
+		       ?: add_paths(list, &item.list.paths, &fault->error);
 }
 
 static int parse_path(const struct key *key, void *owner, const char *text, struct error *err)
@@ -91,10 +91,10 @@ static json_t *format_deny_files(const struct key *key, const void *owner)
 	json_t *items = value_paths.format(key, owner);
 
 	for (size_t i = 0; i < policy->interface_deny_files.count; i++) {
-		struct written_tie tie = {.list = policy->interface_deny_files.items[i]};
+		struct interface_item item = {.list = policy->interface_deny_files.items[i]};
 
 		items = items ? items : json_array();
-		json_array_append_new(items, keys_to_json(&tie_keys, &tie, KEYS_DEFAULTED));
+		json_array_append_new(items, keys_to_json(&item_keys, &item, KEYS_DEFAULTED));
 	}
 	return items;
 }
@@ -117,7 +117,7 @@ static void clear_deny_files(const struct key *key, void *owner)
 
 const struct value_type value_deny_files = {
 	.parse = parse_path,
-	.parse_mapping = parse_tie,
+	.parse_mapping = parse_interface_item,
 	.format = format_deny_files,
 	.clear = clear_deny_files,
 	.is_path = true,

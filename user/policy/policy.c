@@ -48,7 +48,7 @@ int policy_parse(const char *text, size_t size, const char *path, struct policy 
 {
 	AUTO_FREE char *copy = memory_format("%s", path);
 	CLEANUP(document_free) struct document document = {.folder = dirname(copy)};
-	struct fault fault = {0};
+	struct fault fault = NO_FAULT;
 	const struct node *root;
 
 	*policy = (struct policy){0};
@@ -95,7 +95,7 @@ int policy_from_arguments(const char *interface, char *const *arguments, size_t 
 	CLEANUP(document_free) struct document document = {0};
 	struct node *top = document_add(&document, NODE_MAPPING, "");
 	struct node *rule = document_add(&document, NODE_MAPPING, "");
-	struct fault fault = {0};
+	struct fault fault = NO_FAULT;
 
 	*policy = (struct policy){0};
 	if (interface)
@@ -132,12 +132,4 @@ void policy_free(struct policy *policy)
 {
 	keys_clear(&policy_keys, policy);
 	*policy = (struct policy){0};
-}
-
-struct rule *policy_find_rule(const struct policy *policy, const char *name)
-{
-	for (size_t i = 0; i < policy->rules.count; i++)
-		if (!strcmp(policy->rules.items[i].name, name))
-			return &policy->rules.items[i];
-	return NULL;
 }

@@ -17,6 +17,7 @@
 #include "policy/prefix.h"
 #include "policy/string_list.h"
 #include "weir/algorithm.h"
+#include "weir/rule.h"
 
 #define POLICY_MAX_BYTES      (16u << 20)
 #define POLICY_MAX_DEPTH      32
@@ -45,47 +46,9 @@ enum attach_mode {
 	MODE_TC,
 };
 
-enum rule_direction {
-	RULE_IN,
-	RULE_OUT,
-};
-
-/* Bits of rule.per. With none of them, the rule counts the total. */
-enum rule_per {
-	PER_SOURCE = 1 << 0,
-	PER_DESTINATION = 1 << 1,
-	PER_PORT = 1 << 2,
-	PER_SOURCE_PORT = 1 << 3,
-	PER_INTERFACE = 1 << 4,
-};
-
-#define PER_ADDRESSES (PER_SOURCE | PER_DESTINATION)
-
-/* Bits of rule.exempt. */
-enum rule_exempt {
-	EXEMPT_REPLIES = 1 << 0,
-	EXEMPT_ESTABLISHED = 1 << 1,
-	EXEMPT_KNOWN = 1 << 2,
-	EXEMPT_ONGOING = 1 << 3,
-};
-
-enum rule_action {
-	ACTION_DROP,
-	ACTION_COUNT,
-	ACTION_REJECT,
-	ACTION_MARK,
-	ACTION_CHALLENGE,
-};
-
 enum rule_scope {
 	SCOPE_HOST,
 	SCOPE_FLEET,
-};
-
-enum on_outage {
-	OUTAGE_SHARE,
-	OUTAGE_OPEN,
-	OUTAGE_CLOSED,
 };
 
 enum ban_scope {
@@ -167,12 +130,24 @@ struct override {
 	uint64_t just_given;
 };
 
+/*
+ * A rule's overrides, in the order of prefix_compare(), and none twice. Copies of a rule share
+ * them, so call overrides_own() before changing any.
+ */
+struct override_list {
+	struct override *items;
+	size_t count;
+	size_t room;
+	unsigned int *references; /* NULL while they are being changed */
+	uint64_t digest;	  /* equal digests mean equal overrides; 0 for none */
+};
+
 /* An empty list matches anything. */
 struct rule {
 	char name[RULE_NAME_MAX + 1];
 	uint64_t given; /* a bit for each key that the operator wrote; the others follow defaults */
 
-	enum rule_direction direction;
+	enum direction direction;
 	range_list protos; /* "icmp" is both 1 and 58 */
 	range_list except_protos;
 	port_list ports;
@@ -209,12 +184,12 @@ struct rule {
 	uint64_t warm_up_ns; /* 0 for none */
 	uint64_t max_delay_ns;
 	uint64_t idle_timeout_ns;
-	enum rule_action action;
+	enum action action;
 	uint32_t mark; /* only bits of the mask */
 	uint32_t mark_mask;
 	enum rule_scope scope;
 	enum on_outage on_outage;
-	VECTOR(struct override) overrides; /* in the order of prefix_compare(), none twice */
+	struct override_list overrides;
 
 	struct rate ban_after; /* whole packets; a count of 0 for no bans */
 	uint64_t ban_for_ns;

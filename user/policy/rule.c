@@ -1,6 +1,7 @@
 #include "policy/rule.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "policy/algorithm.h"
 #include "policy/challenge.h"
@@ -8,16 +9,6 @@
 #include "policy/override.h"
 #include "policy/satisfiability.h"
 #include "policy/values/values.h"
-
-int rate_check_burst(const struct rate *rate, enum rate_unit burst_unit, struct error *err)
-{
-	if (burst_unit == rate->unit)
-		return 0;
-	return error_set(err, -EINVAL, "the rate is in %s",
-			 rate->unit == UNIT_BYTES
-				 ? "bytes, so the burst needs a unit of bytes, such as 64KB"
-				 : "packets, so the burst must be a number of packets, not bytes");
-}
 
 static int check_burst(const struct rule *rule, struct error *err)
 {
@@ -30,7 +21,7 @@ static int check_exempt(const struct rule *rule, struct error *err)
 		return error_set(err, -EINVAL,
 				 "every handshake is established as it completes, so the rule "
 				 "would limit nothing; known spares returning clients");
-	if (rule->direction == RULE_IN || !rule->exempt)
+	if (rule->direction == INBOUND || !rule->exempt)
 		return 0;
 	return error_set(err, -EINVAL,
 			 "only inbound packets can be exempt, and this rule has direction: out");
@@ -115,6 +106,15 @@ int rule_read(struct rule *rule, const struct node *mapping, struct fault *fault
 	return error_wrap(&fault->error, -EINVAL, "rule \"%s\"", rule->name);
 }
 
+int rule_attach_overrides(struct rule *rule, struct override_list *overrides, struct fault *fault)
+{
+	overrides_release(&rule->overrides);
+	rule->overrides = *overrides;
+	*overrides = (struct override_list){0};
+	rule->given |= keys_bit(&rule_keys, keys_find(&rule_keys, "overrides"));
+	return rule_read(rule, &(struct node){.kind = NODE_MAPPING}, fault);
+}
+
 struct rule rule_copy(const struct rule *rule)
 {
 	struct rule copy = *rule;
@@ -131,7 +131,7 @@ struct rule rule_copy(const struct rule *rule)
 	vector_unshare(&copy.except);
 	vector_unshare(&copy.icmp_types);
 	vector_unshare(&copy.lengths);
-	vector_unshare(&copy.overrides);
+	copy.overrides = overrides_share(&rule->overrides);
 	copy.except_files = strings_copy(&rule->except_files);
 	copy.from_files = strings_copy(&rule->from_files);
 	copy.interfaces = strings_copy(&rule->interfaces);
@@ -157,4 +157,12 @@ void rule_free(struct rule *rule)
 json_t *rule_to_json(const struct rule *rule)
 {
 	return keys_to_json(&rule_keys, rule, KEYS_GIVEN | KEYS_DEFAULTED);
+}
+
+struct rule *policy_find_rule(const struct policy *policy, const char *name)
+{
+	for (size_t i = 0; i < policy->rules.count; i++)
+		if (!strcmp(policy->rules.items[i].name, name))
+			return &policy->rules.items[i];
+	return NULL;
 }

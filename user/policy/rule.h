@@ -13,11 +13,11 @@
  */
 int rule_read(struct rule *rule, const struct node *mapping, struct fault *fault);
 
+/* Takes overrides that were stored apart from their rule, and checks the whole again. */
+int rule_attach_overrides(struct rule *rule, struct override_list *overrides, struct fault *fault);
+
 /* Appends a rule. After an error the last one is fit only for rule_free(). */
 int policy_read_rule(struct policy *policy, const struct node *mapping, struct fault *fault);
-
-/* Takes the rule's own rate or an override's. */
-int rate_check_burst(const struct rate *rate, enum rate_unit burst_unit, struct error *err);
 
 /* "1000/s, burst 100". The caller frees it. */
 char *rule_describe_rate(const struct rule *rule, const struct rate *rate, uint64_t burst);

@@ -31,7 +31,7 @@ static bool is_udp(unsigned int proto)
 	return proto == IPPROTO_UDP;
 }
 
-static bool is_icmp(unsigned int proto)
+static bool is_icmp_proto(unsigned int proto)
 {
 	return proto == IPPROTO_ICMP || proto == IPPROTO_ICMPV6;
 }
@@ -195,7 +195,7 @@ int satisfiable_handshake(const struct rule *rule, struct error *err)
 
 	if (!rule->handshake)
 		return 0;
-	if (rule->direction != RULE_IN)
+	if (rule->direction != INBOUND)
 		return error_set(err, -EINVAL,
 				 "it is for clients' connections, and this rule has direction: "
 				 "out; count this host's own by syn: true");
@@ -231,7 +231,7 @@ static unsigned int families_of(const prefix_list *list)
 /* Empty for any, since files may come to hold any address. */
 static prefix_list sources_of(const struct rule *rule)
 {
-	return rule->direction == RULE_IN && rule->from_files.count ? (prefix_list){0} : rule->from;
+	return rule->direction == INBOUND && rule->from_files.count ? (prefix_list){0} : rule->from;
 }
 
 static unsigned int families_in_common(const struct rule *rule)
@@ -286,7 +286,7 @@ static bool covers(const prefix_list *sorted, size_t *at, const struct prefix *p
 static unsigned int families_left(const struct rule *rule)
 {
 	struct prefix all[] = {{.family = FAMILY_IPV4}, {.family = FAMILY_IPV6}};
-	prefix_list given = rule->direction == RULE_IN ? sources_of(rule) : rule->to;
+	prefix_list given = rule->direction == INBOUND ? sources_of(rule) : rule->to;
 	prefix_list remotes =
 		sorted_copy(given.count ? given : (prefix_list){.items = all, .count = 2});
 	prefix_list except = sorted_copy(rule->except);
@@ -308,7 +308,7 @@ static unsigned int families_left(const struct rule *rule)
 
 int satisfiable_except(const struct rule *rule, struct error *err)
 {
-	bool inbound = rule->direction == RULE_IN;
+	bool inbound = rule->direction == INBOUND;
 
 	if (!rule->except.count || families_left(rule))
 		return 0;
@@ -320,7 +320,7 @@ int satisfiable_except(const struct rule *rule, struct error *err)
 
 int satisfiable_except_files(const struct rule *rule, struct error *err)
 {
-	if (!rule->from_files.count || (rule->direction == RULE_IN && rule->from.count) ||
+	if (!rule->from_files.count || (rule->direction == INBOUND && rule->from.count) ||
 	    !strings_have_all(&rule->except_files, &rule->from_files))
 		return 0;
 	return error_set(err, -EINVAL, "it has every file of from-files" NEVER);
@@ -346,7 +346,7 @@ int satisfiable_icmp_type(const struct rule *rule, struct error *err)
 	if (!rule->icmp_types.count)
 		return 0;
 	if (check_not_connections(rule, err) ||
-	    check_protos(rule, is_icmp, "has no ICMP types", err))
+	    check_protos(rule, is_icmp_proto, "has no ICMP types", err))
 		return -EINVAL;
 	if (rule->ports.count || rule->source_ports.count)
 		return error_set(err, -EINVAL, "ICMP has no ports" NEVER);
@@ -382,7 +382,7 @@ static unsigned int header_bytes(unsigned int proto)
 		return 20;
 	if (proto == IPPROTO_SCTP || proto == IPPROTO_DCCP)
 		return 12;
-	return proto_has_ports(proto) || is_icmp(proto) ? 8 : 0;
+	return proto_has_ports(proto) || is_icmp_proto(proto) ? 8 : 0;
 }
 
 /* The least that follows the IP header. A first fragment may end before the payload's pattern. */

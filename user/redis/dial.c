@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/sandbox.h"
+#include "base/timer.h"
 #include "redis/flow.h"
-#include "redis/timer.h"
 
 #define LOOKUP_TIMEOUT_MS    8000
 #define CONNECT_TIMEOUT_MS   1500 /* lets the kernel repeat a lost SYN once */

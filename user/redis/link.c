@@ -6,9 +6,9 @@
 
 #include <event2/buffer.h>
 
+#include "base/timer.h"
 #include "policy/text.h"
 #include "redis/secret.h"
-#include "redis/timer.h"
 
 /* Waiting is counted in ticks, so that a stall of our own is not blamed on the server. */
 #define TICK_MS 50

@@ -5,8 +5,8 @@
 #include <event2/dns.h>
 
 #include "base/memory.h"
+#include "base/timer.h"
 #include "redis/flow.h"
-#include "redis/timer.h"
 
 /* evdns goes on using its base in callbacks that it has queued before ours. */
 #define LINGER_MS 10

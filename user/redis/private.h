@@ -1,4 +1,4 @@
-/* What redis.c, which keeps a master, shares with redis_script.c, which runs requests on it. */
+/* What redis.c, which keeps a master, shares with script.c, which runs requests on it. */
 #pragma once
 
 #include <sys/queue.h>
@@ -12,7 +12,18 @@ enum redis_state {
 	REDIS_DOWN,
 };
 
+/* What the requests need of the code that finds and keeps the master. */
+struct master_ops {
+	struct redis_link *(*connect)(struct redis *redis, const struct redis_address *address,
+				      redis_link_broken *broken);
+	/* Acts on a reply that says that this is not the master. Returns whether it was one. */
+	bool (*heed)(struct redis *redis, const redisReply *reply);
+	/* The master has run a request. */
+	void (*served)(struct redis *redis);
+};
+
 struct redis {
+	const struct master_ops *master;
 	struct redis_dialer dialer;
 	struct redis_nodes nodes;
 	struct redis_sentinel *sentinel; /* NULL without one */
@@ -39,16 +50,7 @@ struct redis {
 	uint64_t latency_ns, total_requests, total_errors;
 };
 
-struct redis_link *redis_connect(struct redis *redis, const struct redis_address *address,
-				 redis_link_broken *broken);
-
-/* Acts on a reply that says that this is not the master. Returns whether it was one. */
-bool redis_heed(struct redis *redis, const redisReply *reply);
-
-/* The master has run a request. */
-void redis_served(struct redis *redis);
-
-void redis_requests_init(struct redis *redis);
+void redis_requests_init(struct redis *redis, const struct master_ops *master);
 void redis_requests_free(struct redis *redis);
 
 /* Soon, sends or fails the requests that wait, and announces a new state. */

@@ -8,9 +8,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/timer.h"
 #include "redis/private.h"
 #include "redis/secret.h"
-#include "redis/timer.h"
 
 #define REDIRECTS_MAX  5
 #define LOGGED_MAX     32
@@ -72,7 +72,9 @@ static void learn_nodes(struct redis *redis)
 	redis_link_say(redis->link, on_slots, redis, "CLUSTER", "SLOTS");
 }
 
-void redis_served(struct redis *redis)
+static bool redis_heed(struct redis *redis, const redisReply *reply);
+
+static void redis_served(struct redis *redis)
 {
 	redis->failures = redis->redirects = 0;
 	if (redis->ready && redis->learnt_ns && boot_ns() - redis->learnt_ns > LEARN_EVERY_NS)
@@ -110,8 +112,8 @@ static void on_probe(void *context, const redisReply *reply)
 	redis_requests_wake(redis);
 }
 
-struct redis_link *redis_connect(struct redis *redis, const struct redis_address *address,
-				 redis_link_broken *broken)
+static struct redis_link *redis_connect(struct redis *redis, const struct redis_address *address,
+					redis_link_broken *broken)
 {
 	const struct redis_settings *settings = redis->dialer.settings;
 	struct redis_link_plan plan = {*address, &settings->login, settings->database, broken,
@@ -156,7 +158,7 @@ static void follow_move(struct redis *redis, const redisReply *reply)
 	}
 }
 
-bool redis_heed(struct redis *redis, const redisReply *reply)
+static bool redis_heed(struct redis *redis, const redisReply *reply)
 {
 	static const char *const unfit[] = {"READONLY", "LOADING", "MASTERDOWN", "CLUSTERDOWN",
 					    "NOAUTH"};
@@ -201,6 +203,8 @@ static int check_files(struct redis_dialer *dialer, struct error *err)
 	return redis_settings_use_tls(settings) ? redis_tls_load(&dialer->tls, settings, err) : 0;
 }
 
+static const struct master_ops master_ops = {redis_connect, redis_heed, redis_served};
+
 int redis_open(struct event_base *base, const struct redis_settings *settings,
 	       struct redis_hooks hooks, struct redis **opened, struct error *err)
 {
@@ -209,7 +213,7 @@ int redis_open(struct event_base *base, const struct redis_settings *settings,
 	redis->dialer = (struct redis_dialer){
 		.base = base, .settings = redis_settings_copy(settings), .hooks = hooks};
 	redis->retry = evtimer_new(base, on_retry, redis);
-	redis_requests_init(redis);
+	redis_requests_init(redis, &master_ops);
 	if (check_files(&redis->dialer, err)) {
 		redis_close(redis);
 		return -EINVAL;

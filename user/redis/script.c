@@ -5,8 +5,8 @@
 #include <openssl/sha.h>
 
 #include "base/clock.h"
+#include "base/timer.h"
 #include "redis/private.h"
-#include "redis/timer.h"
 
 #define QUEUE_MAX	4096
 #define QUEUE_MAX_BYTES (16u << 20)
@@ -107,7 +107,7 @@ static bool follow_ask(struct redis_request *request, const redisReply *reply)
 	if (!redis->detour || !redis_address_equal(&target, &redis->detour_address)) {
 		on_detour_broken(redis, "the slot is moving elsewhere");
 		redis->detour_address = target;
-		redis->detour = redis_connect(redis, &target, on_detour_broken);
+		redis->detour = redis->master->connect(redis, &target, on_detour_broken);
 	}
 	send_on(request, redis->detour);
 	return true;
@@ -117,7 +117,7 @@ static void on_error(struct redis_request *request, const redisReply *reply)
 {
 	struct redis *redis = request->redis;
 
-	if ((request->link == redis->link && redis_heed(redis, reply)) ||
+	if ((request->link == redis->link && redis->master->heed(redis, reply)) ||
 	    follow_ask(request, reply))
 		return;
 	if (redis_reply_is(reply, "NOSCRIPT") && !request->with_source) {
@@ -144,7 +144,7 @@ static void on_reply(void *context, const redisReply *reply)
 		return;
 	}
 	redis->latency_ns = redis->latency_ns ? (7 * redis->latency_ns + took_ns) / 8 : took_ns;
-	redis_served(redis);
+	redis->master->served(redis);
 	finish(request, reply);
 }
 
@@ -247,8 +247,9 @@ void redis_requests_drop(struct redis *redis, struct redis_link **link, const ch
 	redis_requests_wake(redis);
 }
 
-void redis_requests_init(struct redis *redis)
+void redis_requests_init(struct redis *redis, const struct master_ops *master)
 {
+	redis->master = master;
 	TAILQ_INIT(&redis->requests);
 	redis->pump = evtimer_new(redis->dialer.base, on_pump, redis);
 }

@@ -5,7 +5,7 @@
 
 #include <event2/util.h>
 
-#include "redis/timer.h"
+#include "base/timer.h"
 
 #define ASK_EVERY_MS	 250
 #define FIRST_BACKOFF_MS 100U

@@ -2,48 +2,7 @@
 
 #include <errno.h>
 
-#include "policy/edit.h"
-
-static int edit_rules(const struct change *change, struct state *state, struct error *err)
-{
-	CLEANUP(policy_free) struct policy policy = policy_copy(&state->snapshot->policy);
-	struct edit edit = {change->rule, &change->arguments, change->folder, change->source.items};
-	struct snapshot *snapshot;
-	int code = change->kind == CHANGE_ADD	? policy_add(&policy, &edit, err)
-		   : change->kind == CHANGE_SET ? policy_set(&policy, &edit, err)
-						: policy_unset(&policy, &edit, err);
-
-	if (!code && !(code = snapshot_make(&policy, state->snapshot, &snapshot, err)))
-		state_set_snapshot(state, snapshot);
-	return code;
-}
-
-/* An `until_ns` of 0 ends them, and state_prune() then drops them. */
-static int set_terms(timed_prefix_list *list, const prefix_list *prefixes, uint64_t until_ns,
-		     struct error *err)
-{
-	size_t sorted = list->count, kept = 0;
-
-	for (size_t i = 0; i < prefixes->count; i++) {
-		struct timed_prefix *entry =
-			timed_find(&(timed_prefix_list){.items = list->items, .count = sorted},
-				   &prefixes->items[i]);
-
-		if (entry)
-			entry->until_ns = until_ns;
-		else if (until_ns)
-			*vector_add(list) = (struct timed_prefix){prefixes->items[i], until_ns};
-	}
-	timed_sort(list);
-	for (size_t i = 0; i < list->count; i++)
-		if (!kept || prefix_compare(&list->items[kept - 1].prefix, &list->items[i].prefix))
-			list->items[kept++] = list->items[i];
-	list->count = kept;
-	if (kept > RUNTIME_MAX_PREFIXES)
-		return error_set(err, -E2BIG, "that would make over %d; put them in a list file",
-				 RUNTIME_MAX_PREFIXES);
-	return 0;
-}
+#include "policy/overwrite.h"
 
 bool change_is_removal(const struct change *change)
 {
@@ -53,46 +12,100 @@ bool change_is_removal(const struct change *change)
 	       kind == CHANGE_RESUME || kind == CHANGE_UNDO;
 }
 
-static int edit_entries(const struct change *change, struct state *state, uint64_t now_ns,
+const struct policy *editor_policy(const struct editor *editor)
+{
+	return editor->has_policy ? &editor->policy : &editor->state->snapshot->policy;
+}
+
+const struct runtime_entries *editor_entries(const struct editor *editor)
+{
+	return editor->has_entries ? &editor->entries : &editor->state->runtime->entries;
+}
+
+static int edit_rules(struct editor *editor, const struct change *change, struct error *err)
+{
+	struct edit edit = {change->rule, &change->arguments, change->folder, change->source.items};
+	struct policy *policy = &editor->policy;
+
+	if (!editor->has_policy)
+		*policy = policy_copy(editor_policy(editor));
+	editor->has_policy = true;
+	if (editor->overwrites)
+		return policy_overwrite(policy, (enum edit_kind)change->kind, &edit, err);
+	if (change->kind == CHANGE_ADD)
+		return policy_add(policy, &edit, err);
+	return change->kind == CHANGE_SET ? policy_set(policy, &edit, err)
+					  : policy_unset(policy, &edit, err);
+}
+
+static int edit_entries(struct editor *editor, const struct change *change, uint64_t until_ns,
 			struct error *err)
 {
-	CLEANUP(runtime_entries_free)
-	struct runtime_entries entries = runtime_entries_copy(&state->runtime->entries);
+	struct runtime_entries *entries = &editor->entries;
 	enum change_kind kind = change->kind;
-	uint64_t until_ns = change->for_ns ? now_ns + change->for_ns : FOREVER_NS;
-	int code = 0;
 
-	if (change->rule && !policy_need_rule(&state->snapshot->policy, change->rule, err))
+	if (change->rule && (until_ns || !editor->overwrites) &&
+	    !policy_need_rule(editor_policy(editor), change->rule, err))
 		return -EINVAL;
-	if (change_is_removal(change))
-		until_ns = 0;
+	if (!editor->has_entries)
+		*entries = runtime_entries_copy(editor_entries(editor));
+	editor->has_entries = true;
 	if (kind == CHANGE_BAN || kind == CHANGE_UNBAN)
-		code = set_terms(&entries.bans, &change->prefixes, until_ns, err);
-	else if (kind == CHANGE_ALLOW || kind == CHANGE_UNALLOW)
-		code = set_terms(&entries.allows, &change->prefixes, until_ns, err);
-	else if (kind == CHANGE_RESUME && !change->rule)
-		entries.pauses.count = 0;
+		return timed_set(&entries->bans, &change->prefixes, until_ns, err);
+	if (kind == CHANGE_ALLOW || kind == CHANGE_UNALLOW)
+		return timed_set(&entries->allows, &change->prefixes, until_ns, err);
+	/* In the fleet, the pause of each rule is lifted by a change of its own. */
+	if (kind == CHANGE_RESUME && !change->rule && !editor->overwrites)
+		entries->pauses.count = 0;
 	else
-		pause_set(&entries, change->rule ? change->rule : "", until_ns);
-	if (!code)
-		state_set_entries(state, &entries);
-	return code;
+		pause_set(entries, change->rule ? change->rule : "", until_ns);
+	return 0;
+}
+
+int editor_apply(struct editor *editor, const struct change *change, uint64_t until_ns,
+		 struct error *err)
+{
+	if (change->kind <= CHANGE_UNSET)
+		return edit_rules(editor, change, err);
+	return edit_entries(editor, change, change_is_removal(change) ? 0 : until_ns, err);
+}
+
+int editor_finish(struct editor *editor, uint64_t now_ns, struct error *err)
+{
+	struct state *state = editor->state;
+	struct snapshot *snapshot;
+	int code;
+
+	if (editor->has_policy) {
+		if ((code = snapshot_make(&editor->policy, state->snapshot, &snapshot, err)))
+			return code;
+		state_set_snapshot(state, snapshot);
+	}
+	if (editor->has_entries)
+		state_set_entries(state, &editor->entries);
+	state_prune(state, now_ns);
+	return 0;
+}
+
+void editor_free(struct editor *editor)
+{
+	policy_free(&editor->policy);
+	runtime_entries_free(&editor->entries);
 }
 
 int change_apply(const struct change *change, struct state *state, uint64_t now_ns,
 		 struct error *err)
 {
+	CLEANUP(editor_free) struct editor editor = {.state = state};
 	int code = 0;
 
 	state_prune(state, now_ns);
 	if (change->kind == CHANGE_APPLY)
 		state_set_snapshot(state, snapshot_hold(change->snapshot));
-	else if (change->kind < CHANGE_APPLY)
-		code = edit_rules(change, state, err);
 	else
-		code = edit_entries(change, state, now_ns, err);
-	state_prune(state, now_ns);
-	return code;
+		code = editor_apply(&editor, change,
+				    change->for_ns ? now_ns + change->for_ns : FOREVER_NS, err);
+	return code ? code : editor_finish(&editor, now_ns, err);
 }
 
 int change_check(const struct change *change, const struct state *state, uint64_t now_ns,
@@ -100,6 +113,11 @@ int change_check(const struct change *change, const struct state *state, uint64_
 {
 	const timed_prefix_list *allows = &state->runtime->entries.allows;
 
+	if ((change->kind == CHANGE_ADD || change->kind == CHANGE_BAN) &&
+	    !state->snapshot->policy.interfaces.count)
+		return error_set(err, -EINVAL,
+				 "the policy names no interfaces, so this would limit nothing; set "
+				 "\"interfaces\" in its file, and run `weir reload`");
 	for (size_t i = 0; change->kind == CHANGE_UNALLOW && i < change->prefixes.count; i++) {
 		const struct prefix *prefix = &change->prefixes.items[i];
 		const struct timed_prefix *entry = timed_find(allows, prefix);

@@ -7,15 +7,16 @@
  */
 #pragma once
 
+#include "policy/edit.h"
 #include "state/ssh_session.h"
 #include "state/state.h"
 
 #define CHANGE_MAX_NS (3660 * NS_PER_DAY) /* of --for and --confirm */
 
 enum change_kind {
-	CHANGE_ADD,
-	CHANGE_SET,
-	CHANGE_UNSET,
+	CHANGE_ADD = EDIT_ADD,
+	CHANGE_SET = EDIT_SET,
+	CHANGE_UNSET = EDIT_UNSET,
 	CHANGE_APPLY,
 	CHANGE_BAN,
 	CHANGE_UNBAN,
@@ -59,10 +60,38 @@ void change_free(struct change *change);
 /* The command; also for those that the controller makes. */
 const char *change_name(const struct change *change);
 
-/* Whether it takes something away, and so leaves nothing that must stand. */
+/* Whether it takes something away. */
 bool change_is_removal(const struct change *change);
 
-/* For the kinds before CHANGE_UNDO. After an error the state is as it was. */
+/*
+ * A state on its way through any number of changes. Start with `state` and `overwrites`; the policy
+ * and the entries are copied when a change first needs them.
+ */
+struct editor {
+	struct state *state;
+	bool overwrites; /* as in policy/overwrite.h */
+	bool has_policy;
+	bool has_entries;
+	struct policy policy;
+	struct runtime_entries entries;
+};
+
+/* With the changes so far. */
+const struct policy *editor_policy(const struct editor *editor);
+const struct runtime_entries *editor_entries(const struct editor *editor);
+
+/*
+ * For the kinds before CHANGE_UNDO, except CHANGE_APPLY. A ban, allow or pause ends at `until_ns`.
+ * After an error the editor is as it was.
+ */
+int editor_apply(struct editor *editor, const struct change *change, uint64_t until_ns,
+		 struct error *err);
+
+/* Puts the result in the state. editor_free() follows anyhow. */
+int editor_finish(struct editor *editor, uint64_t now_ns, struct error *err);
+void editor_free(struct editor *editor);
+
+/* One change, of the kinds before CHANGE_UNDO. After an error the state is as it was. */
 int change_apply(const struct change *change, struct state *state, uint64_t now_ns,
 		 struct error *err);
 

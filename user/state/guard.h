@@ -32,12 +32,3 @@ struct guard {
 
 /* Needs no kernel. */
 int guard_check(const struct guard *guard, struct error *err);
-
-/* The subnets of the policy's interfaces, but for link-local IPv6. The caller frees `items`. */
-prefix_list guard_subnets(const struct policy *policy);
-
-string_list guard_interfaces_to(const struct policy *policy, const struct prefix *peer);
-
-/* `peer` may be NULL. */
-guard_link_list guard_links(const struct policy *policy, const struct prefix *peer);
-void guard_links_free(guard_link_list *links);

@@ -4,18 +4,12 @@
 #include "policy/lists/list.h"
 #include "policy/policy.h"
 
-struct snapshot_excerpt {
-	size_t start;
-	size_t size;
-};
-
 /* States share one, by snapshot_hold() and snapshot_release(). */
 struct snapshot {
 	unsigned int references;
 	struct policy policy;
 	list_set lists; /* never loaded; a digest of 0 is a list that has not been read */
-	char *text;	/* the policy as JSON */
-	struct snapshot_excerpt *overrides; /* where the text has those of each rule */
+	json_t *json;	/* the policy, without the overrides of its rules */
 };
 
 /*

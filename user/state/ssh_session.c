@@ -44,7 +44,7 @@ static bool admits_nothing(const struct rule *rule, const struct prefix *client)
 
 static bool takes_ends(const struct rule *rule, const struct ssh_session *session)
 {
-	bool inbound = rule->direction == RULE_IN;
+	bool inbound = rule->direction == INBOUND;
 	const prefix_list *clients = inbound ? &rule->from : &rule->to;
 	const prefix_list *servers = inbound ? &rule->to : &rule->from;
 	uint16_t port = inbound ? session->server_port : session->client_port;
@@ -70,7 +70,7 @@ bool rule_shuts_out(const struct rule *rule, const struct ssh_session *session)
 {
 	bool drops_data = !rule->syn && rule_takes_tcp_flags(rule, TH_ACK) &&
 			  !(rule->exempt & EXEMPT_ESTABLISHED);
-	bool drops_logins = rule->direction == RULE_IN && rule_takes_tcp_flags(rule, TH_SYN);
+	bool drops_logins = rule->direction == INBOUND && rule_takes_tcp_flags(rule, TH_SYN);
 
 	return (rule->action == ACTION_DROP || rule->action == ACTION_REJECT) &&
 	       admits_nothing(rule, &session->client) && !(rule->exempt & EXEMPT_KNOWN) &&

@@ -3,24 +3,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+const struct timed_kind timed_kinds[TIMED_KINDS] = {
+	{"bans", "ban", offsetof(struct runtime_entries, bans)},
+	{"allows", "allow", offsetof(struct runtime_entries, allows)},
+};
+
 static void runtime_release(struct runtime *runtime)
 {
 	if (!runtime || --runtime->references)
 		return;
 	runtime_entries_free(&runtime->entries);
-	free(runtime->text);
-	free(runtime);
-}
 
-static bool timed_same(const timed_prefix_list *a, const timed_prefix_list *b)
-{
-	if (a->count != b->count)
-		return false;
-	for (size_t i = 0; i < a->count; i++)
-		if (a->items[i].until_ns != b->items[i].until_ns ||
-		    prefix_compare(&a->items[i].prefix, &b->items[i].prefix))
-			return false;
-	return true;
+	free(runtime);
 }
 
 static bool entries_same(const struct runtime_entries *a, const struct runtime_entries *b)
@@ -33,8 +27,10 @@ static bool entries_same(const struct runtime_entries *a, const struct runtime_e
 		if (!other || other->until_ns != a->pauses.items[i].until_ns)
 			return false;
 	}
-	return a->pauses.count == b->pauses.count && timed_same(&a->bans, &b->bans) &&
-	       timed_same(&a->allows, &b->allows);
+	for (size_t kind = 0; kind < TIMED_KINDS; kind++)
+		if (!timed_same(timed_list(a, kind), timed_list(b, kind)))
+			return false;
+	return a->pauses.count == b->pauses.count;
 }
 
 void state_set_snapshot(struct state *state, struct snapshot *snapshot)
@@ -61,10 +57,10 @@ void state_set_entries(struct state *state, struct runtime_entries *entries)
 
 struct state state_empty(void)
 {
-	struct state state = {.snapshot = memory_zeroed(1, sizeof(struct snapshot))};
+	struct state state = {0};
+	struct error ignored;
 
-	*state.snapshot =
-		(struct snapshot){.references = 1, .text = memory_format("{\"rules\":[]}")};
+	snapshot_make(&(struct policy){0}, NULL, &state.snapshot, &ignored);
 	state_set_entries(&state, &(struct runtime_entries){0});
 	return state;
 }
@@ -104,28 +100,11 @@ void state_share(struct state *state, const struct state *other)
 	state_assign(state, &shared);
 }
 
-static timed_prefix_list timed_in_force(const timed_prefix_list *list, uint64_t now_ns)
-{
-	timed_prefix_list kept = {0};
-
-	for (size_t i = 0; i < list->count; i++)
-		if (list->items[i].until_ns > now_ns)
-			*vector_add(&kept) = list->items[i];
-	return kept;
-}
-
-static bool timed_has_ended(const timed_prefix_list *list, uint64_t now_ns)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (list->items[i].until_ns <= now_ns)
-			return true;
-	return false;
-}
-
 void state_prune(struct state *state, uint64_t now_ns)
 {
 	const struct runtime_entries *entries = &state->runtime->entries;
 	CLEANUP(runtime_entries_free) struct runtime_entries kept = {0};
+	bool has_ended = false;
 
 	for (size_t i = 0; i < entries->pauses.count; i++) {
 		const struct pause *pause = &entries->pauses.items[i];
@@ -134,51 +113,13 @@ void state_prune(struct state *state, uint64_t now_ns)
 		    (!*pause->rule || policy_find_rule(&state->snapshot->policy, pause->rule)))
 			*vector_add(&kept.pauses) = *pause;
 	}
-	if (kept.pauses.count == entries->pauses.count &&
-	    !timed_has_ended(&entries->bans, now_ns) && !timed_has_ended(&entries->allows, now_ns))
+	for (size_t kind = 0; kind < TIMED_KINDS; kind++)
+		has_ended |= timed_has_ended(timed_list(entries, kind), now_ns);
+	if (!has_ended && kept.pauses.count == entries->pauses.count)
 		return;
-	kept.bans = timed_in_force(&entries->bans, now_ns);
-	kept.allows = timed_in_force(&entries->allows, now_ns);
+	for (size_t kind = 0; kind < TIMED_KINDS; kind++)
+		*timed_list(&kept, kind) = timed_in_force(timed_list(entries, kind), now_ns);
 	state_set_entries(state, &kept);
-}
-
-static int timed_compare(const void *a, const void *b)
-{
-	return prefix_compare(&((const struct timed_prefix *)a)->prefix,
-			      &((const struct timed_prefix *)b)->prefix);
-}
-
-struct timed_prefix *timed_find(const timed_prefix_list *list, const struct prefix *prefix)
-{
-	return list->count ? bsearch(&(struct timed_prefix){.prefix = *prefix}, list->items,
-				     list->count, sizeof(*list->items), timed_compare)
-			   : NULL;
-}
-
-const struct timed_prefix *timed_covering(const timed_prefix_list *list,
-					  const struct prefix *prefix, uint64_t now_ns)
-{
-	const struct timed_prefix *longest = NULL;
-
-	for (unsigned int length = 0; length <= prefix->length; length++) {
-		struct address mask = prefix_mask(length);
-		struct prefix wider = {
-			{prefix->address.high & mask.high, prefix->address.low & mask.low},
-			prefix->family,
-			length,
-		};
-		const struct timed_prefix *entry = timed_find(list, &wider);
-
-		if (entry && entry->until_ns > (longest ? longest->until_ns : now_ns))
-			longest = entry;
-	}
-	return longest;
-}
-
-void timed_sort(timed_prefix_list *list)
-{
-	if (list->count)
-		qsort(list->items, list->count, sizeof(*list->items), timed_compare);
 }
 
 struct pause *pause_find(const struct runtime_entries *entries, const char *rule)

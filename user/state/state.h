@@ -6,15 +6,30 @@
  */
 #pragma once
 
-#include "datapath/runtime.h"
 #include "state/snapshot.h"
+#include "state/timed.h"
 
 /* Bans, allows and pauses. Prefixes are in the order of prefix_compare(), none twice. */
 struct runtime {
 	unsigned int references;
 	struct runtime_entries entries; /* without lists */
-	char *text;			/* as it is stored; NULL until then */
 };
+
+/* The lists of prefixes in struct runtime_entries, for all that stores or compares them. */
+struct timed_kind {
+	const char *stored_name;
+	const char *word; /* in a difference */
+	size_t offset;
+};
+
+#define TIMED_KINDS 2
+
+extern const struct timed_kind timed_kinds[TIMED_KINDS];
+
+static inline timed_prefix_list *timed_list(const struct runtime_entries *entries, size_t kind)
+{
+	return (timed_prefix_list *)((char *)entries + timed_kinds[kind].offset);
+}
 
 /* All zeroes is no state. */
 struct state {
@@ -42,17 +57,6 @@ void state_prune(struct state *state, uint64_t now_ns);
 /* A line for each difference, with the old value and the new. */
 string_list state_diff(const struct state *before, const struct state *after, uint64_t now_ns);
 
-/* The entry for exactly this prefix, or NULL. */
-struct timed_prefix *timed_find(const timed_prefix_list *list, const struct prefix *prefix);
-
-/* Of the entries in force that hold all of `prefix`, the one that lasts longest; or NULL. */
-const struct timed_prefix *timed_covering(const timed_prefix_list *list,
-					  const struct prefix *prefix, uint64_t now_ns);
-
-void timed_sort(timed_prefix_list *list);
-
 /* "" is the pause of everything. NULL if there is none. */
 struct pause *pause_find(const struct runtime_entries *entries, const char *rule);
 void pause_set(struct runtime_entries *entries, const char *rule, uint64_t until_ns);
-
-#define lines_add(lines, ...) (*vector_add(lines) = memory_format(__VA_ARGS__))

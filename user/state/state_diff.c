@@ -63,8 +63,9 @@ static void diff_pause(struct diff *diff, const char *rule, uint64_t before_ns, 
 static void diff_entries(struct diff *diff, const struct runtime_entries *before,
 			 const struct runtime_entries *after)
 {
-	diff_timed(diff, "ban", &before->bans, &after->bans);
-	diff_timed(diff, "allow", &before->allows, &after->allows);
+	for (size_t kind = 0; kind < TIMED_KINDS; kind++)
+		diff_timed(diff, timed_kinds[kind].word, timed_list(before, kind),
+			   timed_list(after, kind));
 	for (size_t i = 0; i < before->pauses.count; i++) {
 		const struct pause *pause = &before->pauses.items[i];
 		const struct pause *later = pause_find(after, pause->rule);

@@ -5,6 +5,13 @@
 #include "base/clock.h"
 #include "datapath/runtime.h"
 
+const struct stored_field anchor_fields[] = {
+	STORED(struct clock_anchor, boot_id, "boot_id", STORED_TEXT),
+	STORED(struct clock_anchor, boot_ns, "boot_ns", STORED_NUMBER),
+	STORED(struct clock_anchor, utc_ns, "utc_ns", STORED_NUMBER),
+	{0},
+};
+
 struct clock_anchor anchor_now(void)
 {
 	AUTO_FCLOSE FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");

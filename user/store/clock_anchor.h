@@ -1,7 +1,7 @@
 /* Carries stored times from the boot in which they were written to this one. */
 #pragma once
 
-#include <stdint.h>
+#include "state/record.h"
 
 /* Both clocks at one moment, and which boot it was in. */
 struct clock_anchor {
@@ -9,6 +9,8 @@ struct clock_anchor {
 	uint64_t boot_ns;
 	uint64_t utc_ns;
 };
+
+extern const struct stored_field anchor_fields[];
 
 struct clock_anchor anchor_now(void);
 

@@ -11,10 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-
-#define STAGED ".new"
-#define MAGIC  "weir"
+#define MAGIC "weir"
 
 /* Little-endian. */
 struct header {
@@ -57,7 +54,7 @@ static int write_file(const char *path, const bytes *contents)
 
 int store_stage(const char *folder, const char *name, const bytes *contents, struct error *err)
 {
-	AUTO_FREE char *path = memory_format("%s/%s" STAGED, folder, name);
+	AUTO_FREE char *path = memory_format("%s/%s" STAGED_SUFFIX, folder, name);
 	AUTO_FREE char *copy = memory_format("%s", folder);
 	int code;
 
@@ -71,7 +68,7 @@ int store_stage(const char *folder, const char *name, const bytes *contents, str
 int store_publish(const char *folder, const char *name, struct error *err)
 {
 	AUTO_FREE char *path = memory_format("%s/%s", folder, name);
-	AUTO_FREE char *staged = memory_format("%s" STAGED, path);
+	AUTO_FREE char *staged = memory_format("%s" STAGED_SUFFIX, path);
 	int code = rename(staged, path) ? -errno : sync_folder(folder);
 
 	if (!code)
@@ -82,7 +79,7 @@ int store_publish(const char *folder, const char *name, struct error *err)
 
 void store_discard(const char *folder, const char *name)
 {
-	AUTO_FREE char *path = memory_format("%s/%s" STAGED, folder, name);
+	AUTO_FREE char *path = memory_format("%s/%s" STAGED_SUFFIX, folder, name);
 
 	unlink(path);
 }
@@ -98,39 +95,17 @@ int store_remove(const char *folder, const char *name, struct error *err)
 	return code ? error_system(err, code, "cannot remove %s", path) : 0;
 }
 
-char *store_set_aside(const char *folder, const char *name)
-{
-	AUTO_FREE char *path = memory_format("%s/%s", folder, name);
-	AUTO_FREE char *aside =
-		memory_format("%s.aside-%" PRIu64, path, (uint64_t)(utc_ns() / NS_PER_MS));
-
-	return rename(path, aside) ? TAKE(path) : TAKE(aside);
-}
-
-static bool is_needed(const char *name, const struct history *history)
-{
-	for (enum state_id id = 0; id < STATE_FILE; id++) {
-		const struct snapshot *snapshot = history->states[id].snapshot;
-
-		for (size_t i = 0; snapshot && i < snapshot->lists.count; i++) {
-			AUTO_FREE char *needed = store_list_name(&snapshot->lists.items[i]);
-
-			if (!strcmp(name, needed))
-				return true;
-		}
-	}
-	return false;
-}
-
-void store_tidy(const char *folder, const struct history *history)
+void store_remove_unneeded(const char *folder, const char *pattern,
+			   bool (*is_needed)(const char *name, const void *context),
+			   const void *context)
 {
 	DIR *entries = opendir(folder);
 
 	if (!entries)
 		return;
 	for (const struct dirent *entry; (entry = readdir(entries));)
-		if (!fnmatch("*" STAGED, entry->d_name, 0) ||
-		    (!fnmatch("list-*", entry->d_name, 0) && !is_needed(entry->d_name, history)))
+		if (!fnmatch(pattern, entry->d_name, 0) &&
+		    !(is_needed && is_needed(entry->d_name, context)))
 			unlinkat(dirfd(entries), entry->d_name, 0);
 	closedir(entries);
 }
@@ -169,7 +144,7 @@ int store_check_version(const char *folder, const char *name, uint64_t version, 
 	if (version > STORE_VERSION)
 		return error_set(err, -EPROTO,
 				 "%s/%s has format version %" PRIu64
-				 ", from a newer weir; this one reads version %d",
+				 ", from a newer weir; this one reads up to version %d",
 				 folder, name, version, STORE_VERSION);
 	return version ? 0 : store_damaged(folder, name, err);
 }

@@ -125,7 +125,7 @@ static bool is_main(const struct survey *survey, const struct service *service)
 
 	return service->proto && packets > service->unseen &&
 	       (packets >= LEAST_PACKETS || 10 * packets >= survey->everything.packets) &&
-	       !flows_opened_from(survey->flows, service->port);
+	       !bitmap_has(survey->client_ports, service->port);
 }
 
 static int compare_services(const void *a, const void *b)
@@ -255,7 +255,7 @@ static int check_useful(const struct survey *survey, struct error *err)
 int advice_make(struct advice *advice, struct error *err)
 {
 	const struct survey *survey = advice->survey;
-	uint64_t room = ROOM_FOR_A_FLOW * flows_count(survey->flows);
+	uint64_t room = ROOM_FOR_A_FLOW * distinct_count(&survey->flows);
 	int code = check_useful(survey, err);
 	struct own_ports own = {0};
 

@@ -72,7 +72,7 @@ static void write_settings(bytes *out, const struct advice *advice)
 		bytes_format(out,
 			     "# Room for the exemptions of the %" PRIu64 " or so flows seen.\n"
 			     "max-flows: %" PRIu64 "\n",
-			     flows_count(advice->survey->flows), advice->max_flows);
+			     distinct_count(&advice->survey->flows), advice->max_flows);
 }
 
 static void write_rule(bytes *out, const struct advised_rule *rule)

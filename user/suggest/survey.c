@@ -1,4 +1,7 @@
 #include "suggest/survey.h"
+#include "base/bytes.h"
+#include "weir/rule.h"
+#include "weir/table.h"
 
 #include <stdlib.h>
 
@@ -17,7 +20,7 @@ struct survey *survey_new(const prefix_list *hosts)
 	struct survey *survey = memory_zeroed(1, sizeof(*survey));
 
 	survey->hosts = hosts;
-	survey->flows = flows_new();
+
 	survey->service_packets = memory_zeroed(NO_SERVICE, sizeof(uint64_t));
 	survey->spare_bytes = SOURCES_BYTES;
 	return survey;
@@ -31,7 +34,7 @@ void survey_free(struct survey **survey)
 		tally_clear(&(*survey)->services[i].tally, &(*survey)->spare_bytes);
 	tally_clear(&(*survey)->everything, &(*survey)->spare_bytes);
 	free((*survey)->service_packets);
-	free((*survey)->flows);
+
 	free(TAKE(*survey));
 }
 
@@ -62,7 +65,7 @@ static bool shows_service(const struct packet *pkt)
 	const struct tuple *tuple = &pkt->tuple;
 
 	if (!(pkt->flags & PACKET_HAS_PORTS))
-		return tuple_is_icmp(tuple);
+		return is_icmp(tuple);
 	return tuple->port && !looks_like_answer(pkt) &&
 	       !(tuple->proto == IPPROTO_UDP &&
 		 (tuple->port == DHCPV4_CLIENT_PORT || tuple->port == DHCPV6_CLIENT_PORT));
@@ -73,7 +76,7 @@ static uint64_t service_weight(const struct service *service)
 	return service->unseen + service->tally.packets;
 }
 
-/* A newcomer needs twice the packets of the lightest, so that a port scan unseats nobody. */
+/* A new service needs twice the packets of the lightest, so that a port scan evicts none. */
 static struct service *service_find(struct survey *survey, const struct packet *pkt,
 				    uint32_t number, bool may_add)
 {
@@ -93,7 +96,7 @@ static struct service *service_find(struct survey *survey, const struct packet *
 	tally_clear(&lightest->tally, &survey->spare_bytes);
 	lightest->proto = number == ICMP_SERVICE ? IPPROTO_ICMP : pkt->tuple.proto;
 	lightest->port = number == ICMP_SERVICE ? 0 : pkt->tuple.port;
-	lightest->unseen = packets + survey->portless;
+	lightest->unseen = packets;
 	return lightest;
 }
 
@@ -103,26 +106,19 @@ static void service_add(struct survey *survey, struct service *service, const st
 	tally_add_total(&service->tally, pkt, survey->duration_ns);
 }
 
-static void add_to_services(struct survey *survey, const struct packet *pkt, enum ports_known known,
-			    bool to_host)
+static void add_to_services(struct survey *survey, const struct packet *pkt, bool to_host)
 {
 	uint32_t number = service_number(pkt->tuple.proto, pkt->tuple.port);
 	struct service *service;
 
-	if (known == PORTS_LOST) {
-		survey->portless++;
-		for (size_t i = 0; i < SURVEY_PLACES; i++)
-			if (survey->services[i].proto)
-				service_add(survey, &survey->services[i], pkt);
-	} else if (number != NO_SERVICE) {
-		service = service_find(survey, pkt, number, to_host && shows_service(pkt));
-		if (service)
-			service_add(survey, service, pkt);
-		survey->service_packets[number] += pkt->segments;
-	}
+	if (number == NO_SERVICE)
+		return;
+	if ((service = service_find(survey, pkt, number, to_host && shows_service(pkt))))
+		service_add(survey, service, pkt);
+	survey->service_packets[number] += pkt->segments;
 }
 
-static void add_counted(struct survey *survey, const struct packet *pkt, enum ports_known known)
+static void add_counted(struct survey *survey, const struct packet *pkt)
 {
 	bool stray = looks_like_answer(pkt);
 
@@ -130,45 +126,58 @@ static void add_counted(struct survey *survey, const struct packet *pkt, enum po
 	survey->strays += stray;
 	flood_add(&survey->signs, pkt, survey->duration_ns, stray);
 	tally_add_source(&survey->everything, pkt, survey->duration_ns, &survey->spare_bytes);
-	if (known != PORTS_SURE || !(pkt->flags & PACKET_HAS_PORTS) ||
-	    pkt->tuple.proto != IPPROTO_TCP || pkt->tuple.port != SSH_PORT)
+	if (!(pkt->flags & PACKET_HAS_PORTS) || pkt->tuple.proto != IPPROTO_TCP ||
+	    pkt->tuple.port != SSH_PORT)
 		tally_add_total(&survey->everything, pkt, survey->duration_ns);
 }
 
-static void add_inbound(struct survey *survey, const struct headers *headers, uint64_t time_ns)
+static void add_inbound(struct survey *survey, const struct parsed_frame *headers, uint64_t time_ns)
 {
 	struct packet pkt = headers->packet;
-	enum ports_known known = flows_follow_fragment(survey->flows, &pkt, time_ns);
-	enum standing standing = known == PORTS_SURE ? flows_inbound(survey->flows, &pkt, time_ns)
-						     : STANDING_UNASKED;
+	bool is_accepted = offline_receive(&pkt, time_ns);
 	bool to_host = prefixes_covering(survey->hosts, &headers->destination) != NULL;
 
 	survey->to_host += to_host;
-	if (standing == STANDING_REPLY) {
+	if (pkt.exemptions & EXEMPT_REPLIES) {
 		survey->replies++;
 		return;
 	}
-	/* A service's rule does not spare established connections, so it must count them. */
-	add_to_services(survey, &pkt, known, to_host);
-	if (standing == STANDING_ESTABLISHED)
+	/* A service's rule does not exempt established connections, so it must count them. */
+	add_to_services(survey, &pkt, to_host);
+	if (pkt.exemptions & EXEMPT_ESTABLISHED && !is_accepted &&
+	    pkt.tuple.port >= FIRST_CLIENT_PORT && pkt.tuple.source_port < FIRST_CLIENT_PORT)
 		survey->established++;
 	else
-		add_counted(survey, &pkt, known);
+		add_counted(survey, &pkt);
 }
 
-void survey_add(struct survey *survey, const struct headers *headers, uint64_t time_ns)
+static void add_outbound(struct survey *survey, const struct packet *pkt, uint64_t time_ns)
+{
+	const struct tuple *tuple = &pkt->tuple;
+	const uint64_t flow[] = {tuple->source.high, tuple->source.low, tuple->destination.high,
+				 tuple->destination.low,
+				 (uint64_t)tuple->proto << 32 | (uint64_t)tuple->source_port << 16 |
+					 tuple->port};
+
+	if (offline_send(pkt, time_ns) && tuple->proto == IPPROTO_UDP)
+		bitmap_add(survey->client_ports, tuple->source_port);
+	if (!(pkt->flags & PACKET_LATER_FRAGMENT))
+		distinct_add(&survey->flows, hash_finish(checksum_of(flow, sizeof(flow))));
+}
+
+void survey_add(struct survey *survey, const struct parsed_frame *headers, uint64_t time_ns)
 {
 	if (survey->packets++ == 0)
 		survey->start_ns = time_ns;
 	survey->duration_ns = time_ns - survey->start_ns;
 
-	if (headers->kind == FRAME_NOT_IP) {
+	if (headers->kind == PARSED_NOT_IP) {
 		survey->not_ip++;
-	} else if (headers->kind == FRAME_MALFORMED) {
+	} else if (headers->kind == PARSED_MALFORMED) {
 		survey->malformed++;
 	} else if (headers->has_addresses && prefixes_covering(survey->hosts, &headers->source)) {
 		survey->outbound++;
-		flows_outbound(survey->flows, &headers->packet, time_ns);
+		add_outbound(survey, &headers->packet, time_ns);
 	} else {
 		add_inbound(survey, headers, time_ns);
 	}

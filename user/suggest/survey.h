@@ -2,8 +2,9 @@
 #pragma once
 
 #include "base/ssh.h"
+#include "datapath/offline.h"
 #include "suggest/flood.h"
-#include "suggest/flows.h"
+#include "suggest/sketch.h"
 #include "suggest/tally.h"
 
 #define SURVEY_PLACES 32 /* services that are followed at once */
@@ -27,7 +28,7 @@ struct survey {
 	uint64_t malformed;
 	uint64_t outbound;
 	uint64_t replies;
-	uint64_t established; /* as in enum standing */
+	uint64_t established; /* of downloads whose start is not in the capture */
 	uint64_t counted;
 
 	uint64_t to_host;
@@ -36,10 +37,11 @@ struct survey {
 	struct tally everything; /* its total leaves out SSH */
 	struct service services[SURVEY_PLACES];
 	struct flood_signs signs;
-	struct flows *flows;
+	struct distinct flows;		     /* that the host has sent in, as client or server */
+	__u64 client_ports[PORT_COUNT / 64]; /* from which it opened UDP flows */
 
 	uint64_t *service_packets; /* of every service that there could be */
-	uint64_t portless;	   /* fragments that could be of any */
+
 	size_t spare_bytes;
 };
 
@@ -47,7 +49,7 @@ struct survey {
 struct survey *survey_new(const prefix_list *hosts);
 
 /* Time must not step back. */
-void survey_add(struct survey *survey, const struct headers *headers, uint64_t time_ns);
+void survey_add(struct survey *survey, const struct parsed_frame *headers, uint64_t time_ns);
 
 /* Takes a pointer to NULL too. Fits CLEANUP(). */
 void survey_free(struct survey **survey);

@@ -89,7 +89,7 @@ struct shape shape_for(const struct rule *rule)
 				? (rule_takes_tcp_flags(rule, TH_SYN) ? KIND_SYN : KIND_TCP_DATA)
 			: proto == IPPROTO_ICMP ? KIND_PING
 						: KIND_UDP,
-		.outbound = rule->direction == RULE_OUT,
+		.outbound = rule->direction == OUTBOUND,
 		.port = rule->ports.count ? rule->ports.items[0].ports.first : 0,
 		.source_port = rule->source_ports.count ? rule->source_ports.items[0].first : 0,
 	};

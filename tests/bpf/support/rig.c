@@ -76,7 +76,7 @@ static void go_on_with_handshake(uint8_t frame[RIG_FRAME_BYTES], uint8_t syn_ack
 }
 
 static bool simulate(struct simulator *simulator, const uint8_t *data, uint64_t now_ns,
-		     enum rule_direction direction)
+		     enum direction direction)
 {
 	struct simulated_frame frame = {data, RIG_FRAME_BYTES, RIG_FRAME_BYTES, now_ns, direction};
 	struct error err;
@@ -94,9 +94,9 @@ bool rig_passes(struct simulator *simulator, uint32_t source, uint32_t call, uin
 	rig_frame(frame, source, call);
 	if (simulator_datapath(simulator)->config->features & FEATURE_CONNECTIONS) {
 		go_on_with_handshake(frame, syn_ack);
-		simulate(simulator, syn_ack, now_ns, RULE_OUT);
+		simulate(simulator, syn_ack, now_ns, OUTBOUND);
 	}
-	return simulate(simulator, frame, now_ns, RULE_IN);
+	return simulate(simulator, frame, now_ns, INBOUND);
 }
 
 static uint32_t run_once(int fd, const uint8_t *frame)

@@ -17,14 +17,8 @@ struct arrival {
 	uint16_t segment_size; /* tc: of an aggregate's payload, or 0 */
 };
 
-enum reading {
-	READ_IP,
-	READ_NOT_IP,
-	READ_MALFORMED,
-};
-
 /* kernel_parser.c is bpf/lib/parser.h, compiled for user space. */
-enum reading kernel_parse(const struct arrival *arrival, struct packet *pkt);
+enum parsed kernel_parse(const struct arrival *arrival, struct packet *pkt);
 
 /* model_parser.c shares no code with it. */
-enum reading model_parse(const struct arrival *in, struct packet *pkt);
+enum parsed model_parse(const struct arrival *in, struct packet *pkt);

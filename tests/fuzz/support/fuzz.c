@@ -134,11 +134,10 @@ void fuzz_check_history(const struct history *history)
 	CLEANUP(history_free) struct history read = {0};
 	struct error err;
 
-	require(!store_stage_history(fuzz_folder(), history, &fuzz_now, &err) &&
-			!store_publish(fuzz_folder(), STATE_NAME, &err) &&
+	require(!store_write_history(fuzz_folder(), history, &fuzz_now, &err) &&
 			!store_read_history(fuzz_folder(), &fuzz_now, &read, &err),
 		err.text);
-	require(history_same(history, &read), history->states[STATE_NOW].snapshot->text);
+	require(history_same(history, &read), "the state reads back as another");
 }
 
 static void take_over(struct history *history, const struct history *next)

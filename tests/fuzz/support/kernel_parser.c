@@ -35,7 +35,7 @@ static long load_bytes(const void *context, __u32 offset, void *to, __u32 size)
 #include "lib/parser.h"
 #pragma clang attribute pop
 
-enum reading kernel_parse(const struct arrival *arrival, struct packet *pkt)
+enum parsed kernel_parse(const struct arrival *arrival, struct packet *pkt)
 {
 	static struct cpu_state cpu;
 	struct xdp_md xdp = {.ingress_ifindex = IFINDEX};
@@ -64,7 +64,5 @@ enum reading kernel_parse(const struct arrival *arrival, struct packet *pkt)
 		       &cpu);
 	free(buffer.data);
 	*pkt = cpu.packet;
-	if (parsed == PARSED_IP)
-		return READ_IP;
-	return parsed == PARSED_NOT_IP ? READ_NOT_IP : READ_MALFORMED;
+	return parsed;
 }

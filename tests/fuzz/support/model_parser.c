@@ -179,7 +179,7 @@ static bool read_ip(const struct arrival *in, int type, struct packet *pkt)
 	return true;
 }
 
-enum reading model_parse(const struct arrival *in, struct packet *pkt)
+enum parsed model_parse(const struct arrival *in, struct packet *pkt)
 {
 	int type;
 
@@ -189,6 +189,6 @@ enum reading model_parse(const struct arrival *in, struct packet *pkt)
 		type = read_labels(in, &pkt->network_offset);
 	pkt->bytes = in->length > pkt->network_offset ? in->length - pkt->network_offset : 0;
 	if (type == 0x0800 || type == 0x86dd)
-		return read_ip(in, type, pkt) ? READ_IP : READ_MALFORMED;
-	return type < 0 ? READ_MALFORMED : READ_NOT_IP;
+		return read_ip(in, type, pkt) ? PARSED_IP : PARSED_MALFORMED;
+	return type < 0 ? PARSED_MALFORMED : PARSED_NOT_IP;
 }

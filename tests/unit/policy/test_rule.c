@@ -13,7 +13,7 @@ static void every_key_reaches_its_field(void **state)
 		"max-sources: 1k");
 	const struct rule *rule = policy_find_rule(&policy, "r");
 
-	assert_int_equal(rule->direction, RULE_OUT);
+	assert_int_equal(rule->direction, OUTBOUND);
 	assert_memory_equal(rule->protos.items, ((struct range[]){{6, 6}}), 4);
 	assert_memory_equal(&rule->ports.items[0].ports, (&(struct range){22, 22}), 4);
 	assert_memory_equal(&rule->ports.items[1].ports, (&(struct range){8000, 8100}), 4);
@@ -104,7 +104,7 @@ static void changed_rule_equals_one_written_so(void **state)
 		CLEANUP(document_free) struct document document = {0};
 		const char *text = cases[i][1];
 		const struct node *change;
-		struct fault fault;
+		struct fault fault = NO_FAULT;
 
 		assert_int_equal(document_read(&document, text, strlen(text), &change, &fault), 0);
 		assert_int_equal(rule_read(&changed.rules.items[0], change, &fault), 0);

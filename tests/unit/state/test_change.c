@@ -177,7 +177,7 @@ static void waiting_changes_have_the_earlier_deadline(void **state)
 	assert_int_equal(history.deadline_ns, now_ns + 3 * SECOND_NS);
 }
 
-static void text_of_a_snapshot_follows_edits_of_rules_with_overrides(void **state)
+static void an_edit_leaves_the_overrides_of_earlier_states_alone(void **state)
 {
 	static const char *const requests[] = {
 		APPLY("{interfaces: x, rules: [{name: a, rate: 1/s, overrides: {10.0.0.1: 2/s}}, "
@@ -192,12 +192,14 @@ static void text_of_a_snapshot_follows_edits_of_rules_with_overrides(void **stat
 	struct error err;
 
 	for (size_t i = 0; i < ARRAY_SIZE(requests); i++) {
-		json_auto_t *written = NULL, *wanted = NULL;
+		CLEANUP(snapshot_release)
+		struct snapshot *before = snapshot_hold(history.states[STATE_NOW].snapshot);
+		json_auto_t *was = policy_to_json(&before->policy), *still = NULL;
 
 		assert_accepted(requests[i], step(&history, requests[i], &err), &err);
-		written = json_loads(history.states[STATE_NOW].snapshot->text, 0, NULL);
-		wanted = policy_to_json(&history.states[STATE_NOW].snapshot->policy);
-		assert_true(json_equal(written, wanted));
+		still = policy_to_json(&before->policy);
+		assert_true(json_equal(was, still));
+		assert_false(snapshot_same_policy(before, history.states[STATE_NOW].snapshot));
 	}
 }
 
@@ -246,7 +248,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sequences_end_in_the_right_state),
 		cmocka_unit_test(waiting_changes_have_the_earlier_deadline),
-		cmocka_unit_test(text_of_a_snapshot_follows_edits_of_rules_with_overrides),
+		cmocka_unit_test(an_edit_leaves_the_overrides_of_earlier_states_alone),
 		cmocka_unit_test(bad_requests_name_their_cause),
 	};
 

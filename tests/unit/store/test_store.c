@@ -3,9 +3,13 @@
 
 #include <errno.h>
 #include <ftw.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "store/checkpoints.h"
+#include "store/list_copies.h"
+#include "store/state_file.h"
 #include "store/store.h"
 
 #define AUTO_HISTORY CLEANUP(history_free) struct history
@@ -41,7 +45,9 @@ static void write_file(const char *folder, const char *name, const bytes *conten
 /* Every state is there, some sharing a half. One ban ends 60 s after `then`, as does the wait. */
 static struct history store_example(const char *folder)
 {
-	struct policy policy = policy_of("{deny-files: /d\"é, rules: [{name: a, rate: 10/s}]}");
+	struct policy policy = policy_of(
+		"{deny-files: /d\"é, rules: [{name: a, rate: 10/s, overrides: "
+		"{10.0.0.1: unlimited, 10.0.0.2: {rate: 2.5/s, group: g}, '::/9': {burst: 3}}}]}");
 	struct history history = {.deadline_ns = 160 * SECOND_NS,
 				  .undo_deadline_ns = 170 * SECOND_NS};
 	struct state *states = history.states;
@@ -60,8 +66,7 @@ static struct history store_example(const char *folder)
 	state_set_snapshot(&states[STATE_UNDO], snapshot_hold(states[STATE_NOW].snapshot));
 	state_assign(&states[STATE_UNDO_FALLBACK], &states[STATE_FALLBACK]);
 	state_assign(&states[STATE_FILE], &states[STATE_UNDO]);
-	assert_accepted("staging", store_stage_history(folder, &history, &then, &err), &err);
-	assert_accepted("publishing", store_publish(folder, STATE_NAME, &err), &err);
+	assert_accepted("writing", store_write_history(folder, &history, &then, &err), &err);
 	return history;
 }
 
@@ -73,6 +78,30 @@ static void history_reads_back(void **state)
 
 	assert_accepted("reading", store_read_history(*state, &then, &read, &err), &err);
 	assert_true(history_same(&written, &read));
+}
+
+static size_t count_parts(const char *folder)
+{
+	AUTO_FREE char *pattern = memory_format("%s/part-*", folder);
+	CLEANUP(globfree) glob_t found = {0};
+
+	glob(pattern, 0, NULL, &found);
+	return found.gl_pathc;
+}
+
+static void parts_go_with_the_last_state_that_has_them(void **state)
+{
+	AUTO_HISTORY written = store_example(*state);
+	AUTO_HISTORY read = {0};
+	struct error err;
+
+	assert_int_equal(count_parts(*state), 3);
+	state_set_entries(&written.states[STATE_NOW], &(struct runtime_entries){0});
+	assert_accepted("writing", store_write_history(*state, &written, &then, &err), &err);
+	assert_int_equal(count_parts(*state), 1);
+	store_remove_unneeded(*state, "part-*", NULL, NULL);
+	assert_refused(&(struct refusal){"a part is gone", "/part-"},
+		       store_read_history(*state, &then, &read, &err), &err);
 }
 
 static void expiries_follow_the_right_clock(void **state)
@@ -120,9 +149,9 @@ static void any_damage_to_the_state_is_refused(void **state)
 		assert_int_equal(store_read_history(*state, &then, &read, &err), -EBADMSG);
 		good.items[at] ^= 1;
 	}
-	*strchr(good.items, '1') = '2';
+	*strchr(good.items, '0' + STORE_VERSION) += 1;
 	write_file(*state, STATE_NAME, &good);
-	assert_refused(&(struct refusal){"version 2", "newer weir"},
+	assert_refused(&(struct refusal){"a later version", "newer weir"},
 		       store_read_history(*state, &then, &read, &err), &err);
 }
 
@@ -155,7 +184,7 @@ static void copy_of_a_list_reads_back_until_it_is_unused(void **state)
 	assert_int_equal(store_read_list(*state, copy.items, &err), -ENOENT);
 }
 
-static void what_the_kernel_checkpoint_ages_across_a_reboot(void **state)
+static void checkpoints_age_across_a_reboot(void **state)
 {
 	const struct clock_anchor now = {"two", 5 * SECOND_NS, 5020 * SECOND_NS};
 	struct earned_ban earned[] = {
@@ -202,10 +231,11 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_A_FOLDER(history_reads_back),
+		IN_A_FOLDER(parts_go_with_the_last_state_that_has_them),
 		IN_A_FOLDER(expiries_follow_the_right_clock),
 		IN_A_FOLDER(any_damage_to_the_state_is_refused),
 		IN_A_FOLDER(copy_of_a_list_reads_back_until_it_is_unused),
-		IN_A_FOLDER(what_the_kernel_checkpoint_ages_across_a_reboot),
+		IN_A_FOLDER(checkpoints_age_across_a_reboot),
 		IN_A_FOLDER(bans_that_cannot_be_removed_are_an_error),
 	};
 

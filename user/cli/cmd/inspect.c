@@ -9,6 +9,8 @@
 #include "datapath/compile/classify.h"
 #include "datapath/maps/pins.h"
 
+#define STATUS_PATIENCE_S 10
+
 int command_check(const struct invocation *call, struct error *err)
 {
 	CLEANUP(policy_free) struct policy policy = {0};
@@ -39,7 +41,7 @@ int command_check(const struct invocation *call, struct error *err)
 	return code;
 }
 
-/* What the kernel enforces by itself. `err` says that no controller runs, and is kept. */
+/* What the kernel enforces by itself. `err` says why no controller answers, and is kept. */
 static json_t *status_without_controller(const char *instance, struct error *err)
 {
 	CLEANUP(datapath_cleanup) struct datapath *datapath = NULL;
@@ -59,9 +61,12 @@ static json_t *status_without_controller(const char *instance, struct error *err
 int command_status(const struct invocation *call, struct error *err)
 {
 	json_auto_t *status = NULL;
-	int code = client_ask(call, json_object(), &status, err);
+	struct invocation brief = *call;
+	int code;
 
-	if (code == ERROR_NO_CONTROLLER)
+	brief.patience_s = STATUS_PATIENCE_S;
+	code = client_ask(&brief, json_object(), &status, err);
+	if (code == ERROR_NO_CONTROLLER || code == ERROR_SILENT)
 		status = status_without_controller(call->instance, err);
 	if (code == ERROR_NO_CONTROLLER && !status && call->json)
 		status = json_pack("{ss sn s[] s[]}", "instance", call->instance, "controller",

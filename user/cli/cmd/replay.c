@@ -5,13 +5,14 @@
 
 #include "base/clock.h"
 #include "base/progress.h"
-#include "cli/cmd/capture.h"
+#include "capture/capture.h"
 #include "cli/cmd/inputs.h"
 #include "cli/command.h"
 #include "cli/output/print.h"
 #include "daemon/control/report.h"
 #include "datapath/challenge/proofs.h"
 #include "datapath/simulator.h"
+#include "policy/match.h"
 
 struct replay {
 	const struct invocation *call;
@@ -94,15 +95,15 @@ static void keep_effects(struct replay *replay, uint64_t number, struct effects 
 static int judge_packet(struct replay *replay, const struct capture_packet *packet,
 			struct error *err)
 {
-	struct prefix source;
-	bool has_source = capture_packet_source(packet, &source);
-	bool outbound = has_source && prefixes_covering(&replay->call->hosts, &source);
+	struct parsed_frame parsed = capture_parse(replay->capture, packet, UINT32_MAX);
+	bool outbound =
+		parsed.has_addresses && prefixes_covering(&replay->call->hosts, &parsed.source);
 	struct simulated_frame frame = {
 		.data = packet->frame,
 		.captured = packet->captured,
 		.length = packet->length,
 		.utc_ns = packet->time_ns,
-		.direction = outbound ? RULE_OUT : RULE_IN,
+		.direction = outbound ? OUTBOUND : INBOUND,
 	};
 	bool passed;
 	int code = simulator_judge(replay->simulator, &frame, &passed, err);
@@ -119,7 +120,7 @@ static int judge_packet(struct replay *replay, const struct capture_packet *pack
 		printf("%s %" PRIu64, verdict_name(passed), packet->number);
 		print_seconds(" ", replay->elapsed_ns);
 		printf(" %s %s", outbound ? "out" : "in",
-		       has_source ? prefix_format(&source).text : "-");
+		       parsed.has_addresses ? prefix_format(&parsed.source).text : "-");
 		print_effects(simulator_effects(replay->simulator));
 		putchar('\n');
 	} else if (replay->call->verdicts) {
@@ -127,6 +128,15 @@ static int judge_packet(struct replay *replay, const struct capture_packet *pack
 		keep_effects(replay, packet->number, simulator_effects(replay->simulator));
 	}
 	return 0;
+}
+
+static bool needs_ports(const struct policy *policy)
+{
+	for (size_t i = 0; i < policy->rules.count; i++)
+		if (rule_needs_first_fragment(&policy->rules.items[i]) ||
+		    policy->rules.items[i].syn)
+			return true;
+	return false;
 }
 
 static int judge_capture(struct replay *replay, struct error *err)
@@ -148,7 +158,8 @@ static int judge_capture(struct replay *replay, struct error *err)
 		if (progress_due(&progress))
 			progress_draw(&progress, packet.number, capture_fraction(replay->capture));
 	}
-	return code;
+	return code ? code
+		    : capture_check_snap_length(replay->capture, needs_ports(&replay->policy), err);
 }
 
 static json_t *report_totals(const struct replay *replay)

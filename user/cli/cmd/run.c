@@ -10,6 +10,7 @@
 #include "cli/output/print.h"
 #include "daemon/controller.h"
 #include "daemon/instance.h"
+#include "datapath/datapath.h"
 #include "datapath/maps/pins.h"
 
 #define DETACH_RETRY_US 100000

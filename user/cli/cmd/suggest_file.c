@@ -5,14 +5,14 @@
 #include <linux/if_ether.h>
 
 #include "base/progress.h"
-#include "cli/cmd/capture.h"
+#include "capture/capture.h"
 #include "cli/cmd/suggest.h"
 
 /* What cannot be read twice is held back for so many packets, and they decide on the host. */
 #define HELD_PACKETS 50000
 
 struct held_packet {
-	struct headers headers;
+	struct parsed_frame headers;
 	uint64_t time_ns;
 };
 
@@ -37,9 +37,9 @@ static int read_next(struct reading *reading, struct held_packet *next, struct e
 
 	if (code <= 0)
 		return code;
-	next->headers = headers_parse(packet.frame, packet.captured, packet.length);
+
 	/* A file does not tell the MTU. On a link of jumbo frames this errs to looser limits. */
-	headers_count_segments(&next->headers, ETH_DATA_LEN);
+	next->headers = capture_parse(reading->capture, &packet, ETH_DATA_LEN);
 	next->time_ns = packet.time_ns;
 	if (progress_due(&reading->progress))
 		progress_draw(&reading->progress, packet.number,
@@ -95,5 +95,5 @@ int suggest_from_file(const char *path, struct suggestion *suggestion, struct er
 	reading.progress = progress_start("packets");
 	while ((code = read_next(&reading, &next, err)) > 0)
 		survey_add(suggestion->survey, &next.headers, next.time_ns);
-	return code;
+	return code ? code : capture_check_snap_length(reading.capture, true, err);
 }

@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/progress.h"
-#include "cli/cmd/capture.h"
+#include "capture/capture.h"
 #include "cli/cmd/suggest.h"
 #include "datapath/attach/netlink.h"
 #include "policy/text.h"
@@ -80,13 +80,12 @@ static int take_packet(struct capture *capture, uint32_t mtu, struct survey *sur
 		       struct error *err)
 {
 	struct capture_packet packet;
-	struct headers headers;
+	struct parsed_frame headers;
 	int code = capture_read(capture, &packet, err);
 
 	if (code <= 0)
 		return code;
-	headers = headers_parse(packet.frame, packet.captured, packet.length);
-	headers_count_segments(&headers, mtu);
+	headers = capture_parse(capture, &packet, mtu);
 	survey_add(survey, &headers, packet.time_ns);
 	return code;
 }

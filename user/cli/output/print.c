@@ -21,23 +21,6 @@ void print_json(const json_t *value)
 	putchar('\n');
 }
 
-const char *text_at(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text ? text : "";
-}
-
-uint64_t number_at(const json_t *object, const char *key)
-{
-	return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
-double real_at(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
-}
-
 static void add_counter(struct grid *grid, const json_t *counter)
 {
 	grid_add(grid, "%s", figure_count(number_at(counter, "packets")).text);
@@ -146,6 +129,9 @@ void print_outcome(const json_t *outcome)
 	print_lines("", json_object_get(outcome, "changes"));
 	print_lines("undid the live change ", json_object_get(outcome, "undone"));
 	print_lines("sent to the fleet: ", sent);
+	if (*text_at(outcome, "not_stored"))
+		log_line("in force, but not stored yet, so a restart would lose it: %s",
+			 text_at(outcome, "not_stored"));
 	print_deadline(outcome);
 	print_fleet_deadline(json_object_get(outcome, "standing"));
 }

@@ -1,9 +1,7 @@
 /* Reports on standard output, for people or as JSON. */
 #pragma once
 
-#include <stdint.h>
-
-#include <jansson.h>
+#include "base/json.h"
 
 void print_json(const json_t *value);
 
@@ -20,11 +18,6 @@ void print_outcome(const json_t *outcome);
 /* From report_lists(). */
 void print_lists(const json_t *lists);
 
-/* A member of a JSON object; "" or 0 if it is missing. */
-const char *text_at(const json_t *object, const char *key);
-uint64_t number_at(const json_t *object, const char *key);
-double real_at(const json_t *object, const char *key);
-
 /* print_fleet.c: the "fleet" of a status, and its "standing". */
 void print_fleet(const json_t *fleet);
-void print_fleet_deadline(const json_t *in_force);
+void print_fleet_deadline(const json_t *replica);

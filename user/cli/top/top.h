@@ -1,6 +1,6 @@
 /*
- * `weir top`: top.c runtime entries, top_view.c lays a snapshot out on a canvas, and top_screen.c
- * shows that on a terminal and takes keys.
+ * `weir top`: rates.c asks the controller and makes a snapshot, view.c lays that out on a canvas,
+ * and screen.c shows it on a terminal and takes keys.
  */
 #pragma once
 
@@ -37,9 +37,8 @@ struct top {
 	struct error footer;  /* a question or an answer in place of the keys, or "" */
 };
 
-/* Takes a new snapshot. With `runtime entries`, the rules' rates are of the time since the last
- * such. */
-int top_refresh(struct top *top, bool runtime, struct error *err);
+/* Takes a new snapshot. `with_rates` measures the rules' rates, since the last call that did. */
+int top_refresh(struct top *top, bool with_rates, struct error *err);
 
 /* The rows of "rules" or "sources" that the filter leaves. The caller owns the array. */
 json_t *top_rows(const struct top *top, const char *list);

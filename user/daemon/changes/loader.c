@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "policy/text.h"
-#include "store/store.h"
+#include "store/list_copies.h"
 
 static const struct timeval progress_period = {.tv_usec = 100000};
 

@@ -79,7 +79,7 @@ static json_t *rule_json(const struct rule *rule, const struct rule_outlook *out
 	json_object_update_new(json, json_pack("{ss ss so ss ss sb sb so so so so}", "unit",
 					       unit_of(rule), "state", state_names[outlook->state],
 					       "description", json_text(description), "direction",
-					       rule->direction == RULE_IN ? "in" : "out", "action",
+					       rule->direction == INBOUND ? "in" : "out", "action",
 					       rule_action_name(rule), "total", !rule->per, "fleet",
 					       rule->scope == SCOPE_FLEET, "needs", needs,
 					       "override", override_json(outlook->override), "file",
@@ -119,12 +119,12 @@ static json_t *lists_json(const struct datapath *datapath, const struct policy *
 	return hits;
 }
 
-/* `exempt` has the bits of enum rule_exempt of the rules that may match. */
+/* `exempt` has the bits of enum exemption of the rules that may match. */
 static json_t *exemptions_json(const struct datapath *datapath, const struct question *question,
 			       unsigned int exempt)
 {
 	static const struct {
-		enum rule_exempt bit;
+		enum exemption bit;
 		const char *name;
 	} of_flows[] = {{EXEMPT_REPLIES, "replies"},
 			{EXEMPT_ESTABLISHED, "established"},

@@ -99,13 +99,13 @@ static json_t *queues_json(const struct hooks *hooks)
 	for (size_t i = 0; i < hooks->attached.count; i++) {
 		const struct attachment *attachment = &hooks->attached.items[i];
 
-		for (enum rule_direction way = RULE_IN; way <= RULE_OUT; way++)
+		for (enum direction way = INBOUND; way <= OUTBOUND; way++)
 			if (attachment->pacing[way].wanted &&
 			    pacing_queue(&qdiscs, attachment->ifindex, way, &queue))
 				json_array_append_new(
 					queues, json_pack("{so ss sb sI sI sI}", "interface",
 							  json_text(attachment->name), "direction",
-							  way == RULE_IN ? "in" : "out", "own",
+							  way == INBOUND ? "in" : "out", "own",
 							  qdisc_is_own(&queue), "limit",
 							  (json_int_t)queue.size.packets, "waiting",
 							  (json_int_t)queue.waiting, "dropped",
@@ -119,7 +119,7 @@ void report_degraded(const struct datapath *datapath, string_list *lines)
 	const struct hooks *hooks = datapath_hooks(datapath);
 
 	for (size_t i = 0; i < hooks->attached.count; i++)
-		for (enum rule_direction way = RULE_IN; way <= RULE_OUT; way++)
+		for (enum direction way = INBOUND; way <= OUTBOUND; way++)
 			if (*hooks->attached.items[i].pacing[way].problem)
 				*vector_add(lines) = memory_format(
 					"%s", hooks->attached.items[i].pacing[way].problem);
@@ -190,6 +190,15 @@ json_t *report_deadline(const struct history *history)
 {
 	return report_seconds_left(history_is_pending(history) ? history->deadline_ns : FOREVER_NS,
 				   boot_ns());
+}
+
+json_t *report_outcome(const string_list *changes, const struct history *history,
+		       const struct health *health)
+{
+	const char *cause = health->problems[PROBLEM_DISK];
+
+	return json_pack("{so so so*}", "changes", report_lines(changes), "confirm_in",
+			 report_deadline(history), "not_stored", cause ? json_text(cause) : NULL);
 }
 
 void report_history(json_t *status, const struct history *history, const struct datapath *datapath)

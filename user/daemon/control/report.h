@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "daemon/health.h"
 #include "datapath/datapath.h"
 #include "state/history.h"
 
@@ -28,6 +29,10 @@ json_t *report_seconds_left(uint64_t until_ns, uint64_t now_ns);
 
 /* The seconds that are left to confirm in, or null. */
 json_t *report_deadline(const struct history *history);
+
+/* The answer to a change: {changes, confirm_in}, and "not_stored" with its cause if it is not. */
+json_t *report_outcome(const string_list *changes, const struct history *history,
+		       const struct health *health);
 
 json_t *report_lines(const string_list *lines);
 json_t *report_lists(const list_set *lists);

@@ -1,12 +1,13 @@
-/* Puts the fleet's replicated changes in force on this host. */
+#include "daemon/replication/receive.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/controller.h"
-#include "datapath/maps/bans.h"
+
+#include "base/json.h"
 #include "policy/edit.h"
 #include "policy/text.h"
 #include "state/replica/apply.h"
@@ -52,10 +53,9 @@ static void note_updates(struct replica *replica, const struct updates *updates)
 		replica->synced_ms = reply->now_ms;
 }
 
-static void tell(struct controller *controller, const struct replica_batch *batch,
-		 const struct snapshot *before)
+static void log_batch(const struct replica_batch *batch, const struct snapshot *before,
+		      const struct snapshot *now)
 {
-	const struct snapshot *now = controller->history.states[STATE_NOW].snapshot;
 	CLEANUP(strings_free) string_list lines = {0};
 
 	for (size_t i = 0; i < batch->log.count; i++)
@@ -66,31 +66,37 @@ static void tell(struct controller *controller, const struct replica_batch *batc
 		log_line("from the fleet: %s", lines.items[i]);
 }
 
-/* `news` may be NULL. */
-static int take_together(struct controller *controller, struct replica_batch wanted,
-			 const struct updates *updates, struct error *err)
+/* `updates` may be NULL. */
+static int take_together(struct committer *committer, struct replica_batch wanted,
+			 const struct updates *updates, bool cannot_wait, struct error *err)
 {
-	CLEANUP(history_free) struct history next = history_copy(&controller->history);
+	CLEANUP(history_free) struct history next = history_copy(&committer->history);
 	CLEANUP(snapshot_release)
 	struct snapshot *before = snapshot_hold(next.states[STATE_NOW].snapshot);
 	CLEANUP(replica_batch_free) struct replica_batch batch = wanted;
 	int code = replica_apply(&next, &batch, boot_ns(), err);
 
-	if (!code && updates)
-		note_updates(replica_own(&next.replica), updates);
-	if (code || (code = commit_replicated(controller, &next, batch.is_guarded, err)))
+	if (code)
 		return code;
-	for (size_t i = 0; i < batch.unbanned.count; i++)
-		bans_lift(controller->datapath, &batch.unbanned.items[i]);
-	if (batch.unbanned.count)
-		checkpoint_store_bans(controller);
-	tell(controller, &batch, before);
-	return 0;
+	if (updates)
+		note_updates(replica_own(&next.replica), updates);
+	code = commit(committer,
+		      &(struct transaction){.next = &next,
+					    .unbanned = &batch.unbanned,
+					    .is_forced = !batch.is_guarded,
+					    .cannot_wait = cannot_wait},
+		      err);
+	if (!code)
+		log_batch(&batch, before, state_in_force(committer)->snapshot);
+	return code;
 }
 
-/* If a guard or the kernel refuses, it takes ever fewer at a time to find which are at fault. */
-static void take(struct controller *controller, const log_record_list *items,
-		 const struct updates *updates)
+/*
+ * If a guard or the kernel refuses, it takes ever fewer at a time to find which are at fault. False
+ * if the rest must wait for programs.
+ */
+static bool take(struct committer *committer, const log_record_list *items,
+		 const struct updates *updates, bool cannot_wait)
 {
 	size_t done = 0, size = items->count;
 
@@ -100,18 +106,21 @@ static void take(struct controller *controller, const log_record_list *items,
 					     .count = count};
 		const struct updates *last = done + count == items->count ? updates : NULL;
 		struct error refusal, err;
+		int code = take_together(committer, part, last, cannot_wait, &refusal);
 
-		part.refusal =
-			take_together(controller, part, last, &refusal) ? refusal.text : NULL;
-		if (part.refusal && count > 1) {
+		if (code == -EINPROGRESS)
+			return false;
+		if (code && count > 1) {
 			size = count / 2;
 			continue;
 		}
-		if (part.refusal && take_together(controller, part, last, &err))
+		part.refusal = refusal.text;
+		if (code && take_together(committer, part, last, true, &err))
 			log_line("%s", err.text);
 		done += count;
 		size = 2 * count;
 	} while (done < items->count);
+	return true;
 }
 
 static int find_room(struct updates *updates, const char *log_key, struct error *err)
@@ -179,14 +188,17 @@ static bool has_updates(const struct replica *replica, const struct change_log_r
 	       (replica->entries.count && reply->now_ms / DAY_MS != replica->synced_ms / DAY_MS);
 }
 
-int receive_start_over(struct controller *controller, struct error *err)
+int receive_start_over(struct receiver *receiver, struct error *err)
 {
-	CLEANUP(history_free) struct history next = history_copy(&controller->history);
+	CLEANUP(history_free) struct history next = history_copy(&receiver->committer->history);
 	int code;
 
 	replica_release(&next.replica);
 	history_match_replica(&next);
-	if (!(code = commit_replicated(controller, &next, false, err)))
+	if (!(code = commit(
+		      receiver->committer,
+		      &(struct transaction){.next = &next, .is_forced = true, .cannot_wait = true},
+		      err)))
 		log_line(
 			"this host has been away from the fleet for over 30 days; changes that the "
 			"fleet has dropped since are now its own, in `weir bans` and `weir "
@@ -194,15 +206,15 @@ int receive_start_over(struct controller *controller, struct error *err)
 	return code;
 }
 
-void receive_reply(struct controller *controller, const struct change_log_reply *reply)
+bool receive_reply(struct receiver *receiver, const struct change_log_reply *reply)
 {
-	const struct replica *replica = controller->history.replica;
+	const struct replica *replica = receiver->committer->history.replica;
 	CLEANUP(updates_free) struct updates updates = {.reply = reply};
-	json_t *refused = controller->replicator.refused;
+	json_t *refused = receiver->refused;
 	struct error err;
 
 	if (!has_updates(replica, reply))
-		return;
+		return true;
 	if (reply->cursor.epoch != replica->cursor.epoch)
 		json_object_clear(refused);
 	updates.room = room_left(replica->entries.count, CHANGE_LOG_MAX_KEYS);
@@ -213,20 +225,20 @@ void receive_reply(struct controller *controller, const struct change_log_reply 
 		note_refused(refused, item->log_key,
 			     sort_record(replica, item, &updates, &err) ? &err : NULL);
 	}
-	take(controller, &updates.fresh, &updates);
+	return take(receiver->committer, &updates.fresh, &updates, false);
 }
 
-void receive_own(struct controller *controller, const log_record_list *items)
+void receive_own(struct receiver *receiver, const log_record_list *items)
 {
-	take(controller, items, NULL);
+	take(receiver->committer, items, NULL, true);
 }
 
-void receive_due(struct controller *controller)
+void receive_due(struct receiver *receiver)
 {
-	const struct state *now = &controller->history.states[STATE_NOW];
-	const struct replica *replica = controller->history.replica;
-	uint64_t now_ms = history_redis_ms(&controller->history, boot_ns());
-	struct state *tried = &controller->replicator.tried;
+	const struct state *now = &receiver->committer->history.states[STATE_NOW];
+	const struct replica *replica = receiver->committer->history.replica;
+	uint64_t now_ms = history_redis_ms(&receiver->committer->history, boot_ns());
+	struct state *tried = &receiver->tried;
 	bool again = tried->snapshot != now->snapshot || tried->runtime != now->runtime;
 	CLEANUP(log_records_free) log_record_list due = {0};
 
@@ -237,7 +249,6 @@ void receive_due(struct controller *controller)
 		    (entry->failure && (again || entry->item.ends_ms <= now_ms)))
 			log_records_add(&due, entry->item.log_key, entry->item.text, 0);
 	}
-	if (due.count)
-		take(controller, &due, NULL);
-	state_assign(tried, now);
+	if (!due.count || take(receiver->committer, &due, NULL, false))
+		state_assign(tried, now);
 }

@@ -1,14 +1,14 @@
-/*
- * It reads four times a second. Once it has caught up it writes: the replicated changes of a
- * command that waits, or else those that Redis has lost.
- */
+#include "daemon/replication/replicator.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include "base/clock.h"
+#include "base/timer.h"
 #include "daemon/control/report.h"
-#include "daemon/controller.h"
+#include "daemon/replication/receive.h"
 #include "state/replica/propose.h"
 
 #define POLL_MS		   250
@@ -24,37 +24,55 @@ struct pending_request {
 	unsigned int attempts;
 };
 
+/* Names a request, so that the answer to one that was given up can be told apart. */
+struct request_id {
+	struct replicator *replicator;
+};
+
+struct replicator {
+	struct committer *committer;
+	struct receiver receiver;
+	struct event *timer;
+	uint64_t due_ns;
+	struct request_id request_ids[8];
+	size_t requests;
+	struct request_id *awaited; /* or NULL */
+	bool has_time;		    /* from Redis itself, and not only from the stored state */
+	bool needs_programs;
+
+	TAILQ_HEAD(, pending_request) pending; /* commands with --fleet */
+	struct pending_request *writer;	       /* whose records are on their way, or NULL */
+	log_record_list writing;
+	struct error failure; /* of the last request, or "" */
+};
+
 static redis_callback on_reply;
 
-static void wake_in(struct controller *controller, unsigned int wait_ms)
+static void wake_in(struct replicator *replicator, unsigned int wait_ms)
 {
-	controller->replicator.due_ns = boot_ns() + wait_ms * NS_PER_MS;
-	event_base_update_cache_time(controller->base);
-	event_add(controller->replicator.timer,
-		  &(struct timeval){wait_ms / 1000, (suseconds_t)(wait_ms % 1000) * 1000});
+	replicator->due_ns = boot_ns() + wait_ms * NS_PER_MS;
+	timer_start(replicator->timer, wait_ms);
 }
 
-static struct request_id *await(struct controller *controller)
+static struct request_id *await(struct replicator *replicator)
 {
-	struct replicator *replicator = &controller->replicator;
-
 	replicator->awaited = &replicator->request_ids[replicator->requests++ %
 						       ARRAY_SIZE(replicator->request_ids)];
-	replicator->awaited->controller = controller;
-	wake_in(controller, GIVE_UP_MS);
+	replicator->awaited->replicator = replicator;
+	wake_in(replicator, GIVE_UP_MS);
 	return replicator->awaited;
 }
 
-static uint64_t redis_now_ms(const struct controller *controller)
+static uint64_t redis_now_ms(const struct replicator *replicator)
 {
-	return history_redis_ms(&controller->history, boot_ns());
+	return history_redis_ms(&replicator->committer->history, boot_ns());
 }
 
 /* With nothing standing, the time may as well go back to Redis's clock. */
-static uint64_t known_ms(const struct controller *controller)
+static uint64_t known_ms(const struct replicator *replicator)
 {
-	return controller->replicator.has_time && controller->history.replica->entries.count
-		       ? redis_now_ms(controller)
+	return replicator->has_time && replicator->committer->history.replica->entries.count
+		       ? redis_now_ms(replicator)
 		       : 0;
 }
 
@@ -63,7 +81,7 @@ static void pending_end(struct replicator *replicator, struct pending_request *p
 {
 	if (err)
 		client_fail(pending->client, err);
-	TAILQ_REMOVE(&replicator->requests_pending, pending, siblings);
+	TAILQ_REMOVE(&replicator->pending, pending, siblings);
 	change_free(&pending->change);
 	free(pending);
 }
@@ -72,8 +90,8 @@ static void fail_pending(struct replicator *replicator, const char *cause)
 {
 	struct error err;
 
-	for (struct pending_request *pending = TAILQ_FIRST(&replicator->requests_pending), *next;
-	     pending; pending = next) {
+	for (struct pending_request *pending = TAILQ_FIRST(&replicator->pending), *next; pending;
+	     pending = next) {
 		next = TAILQ_NEXT(pending, siblings);
 		error_set(&err, -EIO, "%s; %s", cause,
 			  pending == replicator->writer
@@ -86,53 +104,51 @@ static void fail_pending(struct replicator *replicator, const char *cause)
 	log_records_free(&replicator->writing);
 }
 
-static void fail(struct controller *controller, const char *cause)
+static void fail(struct replicator *replicator, const char *cause)
 {
-	struct replicator *replicator = &controller->replicator;
-
 	error_set(&replicator->failure, -EIO, "cannot exchange fleet changes with Redis: %s",
 		  cause);
 	fail_pending(replicator, replicator->failure.text);
-	wake_in(controller, POLL_MS);
+	wake_in(replicator, POLL_MS);
 }
 
-static void start_read(struct controller *controller)
+static void start_read(struct replicator *replicator)
 {
-	struct redis *redis = fleet_redis(controller->fleet);
+	struct redis *redis = fleet_redis(replicator->committer->fleet);
 
-	if (!controller->history.replica) {
-		fail_pending(&controller->replicator, "--fleet needs `redis` in the policy");
-		event_del(controller->replicator.timer);
+	if (!replicator->committer->history.replica) {
+		fail_pending(replicator, "--fleet needs `redis` in the policy");
+		event_del(replicator->timer);
 		return;
 	}
-	receive_due(controller);
+	receive_due(&replicator->receiver);
 	if (redis)
-		change_log_read(redis, controller->history.replica->cursor, known_ms(controller),
-				on_reply, await(controller));
+		change_log_read(redis, replicator->committer->history.replica->cursor,
+				known_ms(replicator), on_reply, await(replicator));
 	else
-		fail(controller, "its settings cannot be used; see `weir status`");
+		fail(replicator, "its settings cannot be used; see `weir status`");
 }
 
-static char *describe_author(const struct controller *controller, const struct client *client)
+static char *describe_author(const struct replicator *replicator, const struct client *client)
 {
 	CLEANUP(strings_free) string_list degraded = {0};
-	json_auto_t *fleet = fleet_report(controller->fleet, &degraded);
+	json_auto_t *fleet = fleet_report(replicator->committer->fleet, &degraded);
 
 	return memory_format("%s on %s", client_author(client),
 			     json_string_value(json_object_get(fleet, "name")));
 }
 
-static int make_records(struct controller *controller, const struct pending_request *pending,
+static int make_records(struct replicator *replicator, const struct pending_request *pending,
 			log_record_list *items, struct error *err)
 {
-	AUTO_FREE char *author = describe_author(controller, pending->client);
+	AUTO_FREE char *author = describe_author(replicator, pending->client);
 	CLEANUP(state_release) struct state after = {0};
-	int code = commit_rehearse(controller, &pending->change, &after, err);
+	int code = commit_rehearse(replicator->committer, &pending->change, &after, err);
 
 	if (code)
 		return code;
-	return propose(&(struct proposal){&controller->history, &pending->change, &after, author,
-					  redis_now_ms(controller)},
+	return propose(&(struct proposal){&replicator->committer->history, &pending->change, &after,
+					  author, redis_now_ms(replicator)},
 		       items, err);
 }
 
@@ -146,33 +162,44 @@ static void gather_missing(const struct replica *replica, uint64_t now_ms, log_r
 	}
 }
 
-static void start_write(struct controller *controller)
+static void wait_for_programs(struct replicator *replicator)
 {
-	struct replicator *replicator = &controller->replicator;
-	struct error err;
+	replicator->needs_programs = true;
+	wake_in(replicator, POLL_MS);
+}
 
-	while ((replicator->writer = TAILQ_FIRST(&replicator->requests_pending)) &&
-	       make_records(controller, replicator->writer, &replicator->writing, &err)) {
-		pending_end(replicator, replicator->writer, &err);
+static void start_write(struct replicator *replicator)
+{
+	const struct replica *replica = replicator->committer->history.replica;
+	struct error err;
+	int code;
+
+	while ((replicator->writer = TAILQ_FIRST(&replicator->pending)) &&
+	       (code = make_records(replicator, replicator->writer, &replicator->writing, &err))) {
 		log_records_free(&replicator->writing);
+		if (code == -EINPROGRESS) {
+			replicator->writer = NULL;
+			wait_for_programs(replicator);
+			return;
+		}
+		pending_end(replicator, replicator->writer, &err);
 	}
 	if (!replicator->writer)
-		gather_missing(controller->history.replica, redis_now_ms(controller),
-			       &replicator->writing);
+		gather_missing(replica, redis_now_ms(replicator), &replicator->writing);
 	if (replicator->writing.count) {
-		change_log_write(fleet_redis(controller->fleet),
-				 controller->history.replica->cursor, redis_now_ms(controller),
-				 &replicator->writing, on_reply, await(controller));
+		change_log_write(fleet_redis(replicator->committer->fleet), replica->cursor,
+				 redis_now_ms(replicator), &replicator->writing, on_reply,
+				 await(replicator));
 		return;
 	}
 	*replicator->failure.text = '\0';
-	wake_in(controller, POLL_MS);
+	wake_in(replicator, POLL_MS);
 }
 
-static json_t *report_replica(const struct controller *controller)
+static json_t *report_replica(const struct replicator *replicator)
 {
-	const struct replica *replica = controller->history.replica;
-	uint64_t deadline_ms = replica_deadline(replica), now_ms = redis_now_ms(controller);
+	const struct replica *replica = replicator->committer->history.replica;
+	uint64_t deadline_ms = replica_deadline(replica), now_ms = redis_now_ms(replicator);
 	uint64_t left_ms = deadline_ms > now_ms ? deadline_ms - now_ms : 0;
 	json_int_t count = 0;
 
@@ -184,36 +211,37 @@ static json_t *report_replica(const struct controller *controller)
 				 : NULL);
 }
 
-static void answer(struct controller *controller, struct pending_request *pending,
+static void answer(struct replicator *replicator, struct pending_request *pending,
 		   const log_record_list *items)
 {
-	const struct state *now = &controller->history.states[STATE_NOW];
+	const struct state *now = &replicator->committer->history.states[STATE_NOW];
 	CLEANUP(strings_free) string_list lines = {0}, log_keys = {0};
 	CLEANUP(state_release) struct state before = {0};
+	json_t *result;
 
 	state_assign(&before, now);
-	receive_own(controller, items);
+	receive_own(&replicator->receiver, items);
 	lines = state_diff(&before, now, boot_ns());
 	for (size_t i = 0; i < items->count; i++) {
 		const char *log_key = items->items[i].log_key;
 		const struct replica_entry *entry =
-			replica_find(controller->history.replica, log_key);
+			replica_find(replicator->committer->history.replica, log_key);
 
 		lines_add(&log_keys, "%s", log_key);
 		if (entry && entry->failure)
 			lines_add(&lines, "%s is not in force on this host: %s", log_key,
 				  entry->failure);
 	}
-	client_answer(pending->client,
-		      json_pack("{so so so so}", "changes", report_lines(&lines), "confirm_in",
-				report_deadline(&controller->history), "sent",
-				report_lines(&log_keys), "standing", report_replica(controller)));
-	pending_end(&controller->replicator, pending, NULL);
+	result = report_outcome(&lines, &replicator->committer->history,
+				replicator->committer->health);
+	json_object_update_new(result, json_pack("{so so}", "sent", report_lines(&log_keys),
+						 "standing", report_replica(replicator)));
+	client_answer(pending->client, result);
+	pending_end(replicator, pending, NULL);
 }
 
-static void on_written(struct controller *controller, enum change_log_verdict verdict)
+static void on_written(struct replicator *replicator, enum change_log_verdict verdict)
 {
-	struct replicator *replicator = &controller->replicator;
 	CLEANUP(log_records_free) log_record_list items = replicator->writing;
 	struct pending_request *pending = TAKE(replicator->writer);
 	struct error err;
@@ -225,111 +253,121 @@ static void on_written(struct controller *controller, enum change_log_verdict ve
 	else
 		error_set(&err, -EBUSY, "Redis is too slow, or other hosts keep getting ahead");
 	if (pending && verdict == CHANGE_LOG_DONE) {
-		answer(controller, pending, &items);
+		answer(replicator, pending, &items);
 	} else if (pending && (verdict == CHANGE_LOG_FULL || ++pending->attempts == MAX_ATTEMPTS)) {
 		error_set(&err, -EBUSY, "%s; nothing was changed", err.text);
 		pending_end(replicator, pending, &err);
 	} else if (!pending && verdict == CHANGE_LOG_FULL) {
 		error_set(&replicator->failure, -E2BIG, "cannot put back what Redis has lost: %s",
 			  err.text);
-		wake_in(controller, POLL_MS);
+		wake_in(replicator, POLL_MS);
 		return;
 	}
-	start_read(controller);
+	start_read(replicator);
 }
 
-static void on_read(struct controller *controller, const struct change_log_reply *reply)
+static void on_read(struct replicator *replicator, const struct change_log_reply *reply)
 {
-	struct change_log_cursor was = controller->history.replica->cursor;
+	struct change_log_cursor was = replicator->committer->history.replica->cursor;
 	struct error err;
 
-	if (replica_is_outdated(controller->history.replica, reply->now_ms)) {
-		if (receive_start_over(controller, &err))
-			fail(controller, err.text);
+	if (replica_is_outdated(replicator->committer->history.replica, reply->now_ms)) {
+		if (receive_start_over(&replicator->receiver, &err))
+			fail(replicator, err.text);
 		else
-			start_read(controller);
+			start_read(replicator);
 		return;
 	}
-	receive_reply(controller, reply);
-	if (reply->verdict != CHANGE_LOG_MORE)
-		start_write(controller);
+	replicator->needs_programs = false;
+	if (!receive_reply(&replicator->receiver, reply))
+		wait_for_programs(replicator);
+	else if (reply->verdict != CHANGE_LOG_MORE)
+		start_write(replicator);
 	else if (reply->cursor.epoch != was.epoch || reply->cursor.position > was.position)
-		start_read(controller);
+		start_read(replicator);
 	else
-		fail(controller, "its list of changes has no end");
+		fail(replicator, "its list of changes has no end");
 }
 
 static void on_reply(void *context, const redisReply *raw, const char *failure)
 {
-	struct controller *controller = ((struct request_id *)context)->controller;
-	struct replicator *replicator = &controller->replicator;
+	struct replicator *replicator = ((struct request_id *)context)->replicator;
 	struct change_log_reply reply = {0};
 	struct error err;
 
 	if (context != replicator->awaited)
 		return;
 	replicator->awaited = NULL;
-	if (!controller->history.replica) {
-		start_read(controller);
+	if (!replicator->committer->history.replica) {
+		start_read(replicator);
 	} else if (!raw || change_log_parse(raw, &reply, &err)) {
-		fail(controller, raw ? err.text : failure);
+		fail(replicator, raw ? err.text : failure);
 	} else {
-		controller->history.redis_offset_ms = reply.now_ms - boot_ns() / NS_PER_MS;
+		replicator->committer->history.redis_offset_ms =
+			reply.now_ms - boot_ns() / NS_PER_MS;
 		replicator->has_time = true;
 		if (replicator->writing.count)
-			on_written(controller, reply.verdict);
+			on_written(replicator, reply.verdict);
 		else
-			on_read(controller, &reply);
+			on_read(replicator, &reply);
 	}
 	log_records_free(&reply.items);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *data)
 {
-	struct controller *controller = data;
+	struct replicator *replicator = data;
 
 	(void)fd, (void)what;
-	if (!controller->replicator.awaited)
-		start_read(controller);
-	else if (boot_ns() > controller->replicator.due_ns + POLL_MS * NS_PER_MS)
-		wake_in(controller, GIVE_UP_MS); /* the stall was our own */
+	if (!replicator->awaited)
+		start_read(replicator);
+	else if (boot_ns() > replicator->due_ns + POLL_MS * NS_PER_MS)
+		wake_in(replicator, GIVE_UP_MS); /* the stall was our own */
 	else
-		fail(controller, "it does not answer");
+		fail(replicator, "it does not answer");
 }
 
-void replicator_open(struct controller *controller)
+struct replicator *replicator_open(struct event_base *base, struct committer *committer)
 {
-	struct replicator *replicator = &controller->replicator;
+	struct replicator *replicator = memory_zeroed(1, sizeof(*replicator));
 
-	TAILQ_INIT(&replicator->requests_pending);
-	replicator->refused = json_object();
-	replicator->timer = evtimer_new(controller->base, on_timer, controller);
+	replicator->committer = committer;
+	replicator->receiver = (struct receiver){.committer = committer, .refused = json_object()};
+	replicator->timer = evtimer_new(base, on_timer, replicator);
+	TAILQ_INIT(&replicator->pending);
+	return replicator;
 }
 
-void replicator_follow(struct controller *controller)
+void replicator_wake(struct replicator *replicator)
 {
-	if (!evtimer_pending(controller->replicator.timer, NULL) && controller->history.replica)
-		wake_in(controller, 0);
+	bool is_resting = !evtimer_pending(replicator->timer, NULL);
+
+	if (replicator->committer->history.replica &&
+	    (is_resting || (replicator->needs_programs && !replicator->awaited)))
+		wake_in(replicator, 0);
 }
 
-void replicator_close(struct controller *controller)
+void replicator_stop(struct replicator *replicator)
 {
-	struct replicator *replicator = &controller->replicator;
-
 	fail_pending(replicator, "the controller is ending");
-	event_free(replicator->timer);
-	json_decref(replicator->refused);
-	state_release(&replicator->tried);
+	event_del(replicator->timer);
 }
 
-void replicator_submit(struct controller *controller, struct change *change, struct client *client)
+void replicator_free(struct replicator *replicator)
 {
-	struct replicator *replicator = &controller->replicator;
+	event_free(replicator->timer);
+	json_decref(replicator->receiver.refused);
+	state_release(&replicator->receiver.tried);
+	free(replicator);
+}
+
+void replicator_submit(struct replicator *replicator, struct change *change, struct client *client)
+{
 	struct pending_request *pending;
 	struct error err;
 	size_t count = 0;
 
-	TAILQ_FOREACH(pending, &replicator->requests_pending, siblings)
+	TAILQ_FOREACH(pending, &replicator->pending, siblings)
 		count++;
 	if (count >= MAX_PENDING) {
 		error_set(&err, -EBUSY, "too many fleet changes are waiting; try again");
@@ -339,27 +377,26 @@ void replicator_submit(struct controller *controller, struct change *change, str
 	pending = memory_copy(&(struct pending_request){.change = *change, .client = client}, 1,
 			      sizeof(*pending));
 	*change = (struct change){0};
-	TAILQ_INSERT_TAIL(&replicator->requests_pending, pending, siblings);
+	TAILQ_INSERT_TAIL(&replicator->pending, pending, siblings);
 	if (!replicator->awaited)
-		start_read(controller);
+		start_read(replicator);
 }
 
-void replicator_report(const struct controller *controller, json_t *fleet, string_list *degraded)
+void replicator_report(const struct replicator *replicator, json_t *fleet, string_list *degraded)
 {
-	const struct replica *replica = controller->history.replica;
-	const struct replicator *replicator = &controller->replicator;
-	const struct redis *redis = fleet_redis(controller->fleet);
+	const struct replica *replica = replicator->committer->history.replica;
+	const struct redis *redis = fleet_redis(replicator->committer->fleet);
 	const char *log_key;
 	size_t failures = 0;
 	json_t *reason;
 
 	if (!replica)
 		return;
-	json_object_set_new(fleet, "standing", report_replica(controller));
+	json_object_set_new(fleet, "standing", report_replica(replicator));
 	/* That Redis is down has been said already. */
 	if (*replicator->failure.text && redis && redis_health(redis).up)
 		lines_add(degraded, "%s", replicator->failure.text);
-	json_object_foreach(replicator->refused, log_key, reason)
+	json_object_foreach(replicator->receiver.refused, log_key, reason)
 		lines_add(degraded, "%s", json_string_value(reason));
 	for (size_t i = 0; i < replica->entries.count; i++) {
 		const struct replica_entry *entry = &replica->entries.items[i];

@@ -1,57 +1,28 @@
-/* Carries replicated changes between this controller and Redis, one request at a time. */
+/*
+ * Keeps this host in step with the fleet's change log in Redis, one request at a time.
+ *
+ * It reads four times a second. Once it has caught up it writes: the records of a command with
+ * --fleet that waits, or else those that Redis has lost. It rests while the policy names no Redis.
+ */
 #pragma once
 
-#include <sys/queue.h>
-
+#include "daemon/changes/commit.h"
 #include "daemon/control/control.h"
-#include "state/history.h"
 
-struct controller;
+struct replicator;
 
-/* Names a request, so that the answer to one that was given up can be told apart. */
-struct request_id {
-	struct controller *controller;
-};
+struct replicator *replicator_open(struct event_base *base, struct committer *committer);
 
-struct replicator {
-	struct event *timer;
-	uint64_t due_ns;
-	struct request_id request_ids[8];
-	size_t requests;
-	bool has_time;		    /* from Redis itself, and not only from the stored state */
-	struct request_id *awaited; /* or NULL */
+/* Fails the commands that still wait. Free it only after Redis is closed, which may still answer.
+ */
+void replicator_stop(struct replicator *replicator);
+void replicator_free(struct replicator *replicator);
 
-	TAILQ_HEAD(, pending_request) requests_pending; /* commands with --fleet */
-	struct pending_request *writer; /* whose replicated changes are on their way, or NULL */
-	log_record_list writing;
-	struct error failure; /* of the last request, or "" */
-
-	json_t *refused;    /* log key: why it was refused */
-	struct state tried; /* in which failed replicated changes were last tried */
-};
-
-void replicator_open(struct controller *controller);
-void replicator_close(struct controller *controller);
-
-/* Call when the history has changed. It rests while the policy names no Redis. */
-void replicator_follow(struct controller *controller);
+/* Call after each commit, and when programs have been verified. */
+void replicator_wake(struct replicator *replicator);
 
 /* Takes the change. */
-void replicator_submit(struct controller *controller, struct change *change, struct client *client);
+void replicator_submit(struct replicator *replicator, struct change *change, struct client *client);
 
-/* Adds "standing" to the "fleet" of a status, and the reasons to be degraded to `troubles`. */
-void replicator_report(const struct controller *controller, json_t *fleet, string_list *degraded);
-
-/* intake.c. Each of these enforces, stores and logs. */
-
-/* Takes what is new in the reply to a read. */
-void receive_reply(struct controller *controller, const struct change_log_reply *reply);
-
-/* Forgets all replicated changes, so that none is put back. What they have done here stays. */
-int receive_start_over(struct controller *controller, struct error *err);
-
-/* Takes replicated changes that this host has written. */
-void receive_own(struct controller *controller, const log_record_list *items);
-
-/* Takes back what was not confirmed in time, and tries again what failed in another state. */
-void receive_due(struct controller *controller);
+/* Adds "standing" to the "fleet" of a status, and its reasons to be degraded to `degraded`. */
+void replicator_report(const struct replicator *replicator, json_t *fleet, string_list *degraded);

@@ -57,7 +57,7 @@ void event_log_write(struct event_log *record, const struct packet_event *event)
 	pace->due_ns = now_ns + pace->gap_ns;
 	pace->gap_ns = MIN(2 * pace->gap_ns, LONGEST_GAP_NS);
 	log_line("rule %s limited %s%s, %s", event->rule,
-		 event->direction == RULE_OUT ? "traffic to " : "",
+		 event->direction == OUTBOUND ? "traffic to " : "",
 		 prefix_format(&event->remote).text, traffic);
 }
 

@@ -1,6 +1,6 @@
 /*
  * libevent 2.1 neither counts its HTTP connections nor limits their lives. So each gets one of a
- * few seats, which holds a reference to its stream and ends it: in time, or for a newcomer.
+ * few slots, which holds a reference to its stream and ends it: after a time, or to make room.
  */
 #include "daemon/telemetry/metrics.h"
 
@@ -18,7 +18,6 @@
 
 #include "base/clock.h"
 #include "base/sandbox.h"
-#include "daemon/controller.h"
 
 #define MAX_CONNECTIONS	     32
 #define MAX_HEADER_BYTES     8192
@@ -41,9 +40,11 @@ struct connection {
 };
 
 struct metrics {
-	struct controller *controller;
+	struct event_base *base;
+	metrics_source *source;
+	void *context;
 	struct listen_address address;
-	struct evhttp *http;
+	struct evhttp *http;		 /* NULL while it listens nowhere */
 	struct evconnlistener *listener; /* which `http` owns */
 	struct event *wake;
 	uint64_t connections;
@@ -134,7 +135,7 @@ static const char *current_page(struct metrics *metrics)
 
 	if (start_ns < metrics->page_until_ns)
 		return metrics->page;
-	status = requests_status(metrics->controller);
+	status = metrics->source(metrics->context);
 	free(metrics->page);
 	metrics->page = metrics_text(status);
 	end_ns = boot_ns();
@@ -169,12 +170,10 @@ static struct evconnlistener *bind_to(struct event_base *base, const struct list
 		is_ipv4 ? sizeof(ipv4) : sizeof(ipv6));
 }
 
-static struct metrics *serve(struct controller *controller, struct evconnlistener *listener)
+static void serve(struct metrics *metrics, struct evconnlistener *listener)
 {
-	struct metrics *metrics = memory_zeroed(1, sizeof(*metrics));
-	struct event_base *base = controller->base;
+	struct event_base *base = metrics->base;
 
-	metrics->controller = controller;
 	metrics->listener = listener;
 	metrics->wake = evtimer_new(base, on_wake, metrics);
 	for (size_t i = 0; i < MAX_CONNECTIONS; i++)
@@ -187,55 +186,54 @@ static struct metrics *serve(struct controller *controller, struct evconnlistene
 	evhttp_set_bevcb(metrics->http, on_connection, metrics);
 	evhttp_set_cb(metrics->http, "/metrics", on_scrape, metrics);
 	evhttp_bind_listener(metrics->http, listener);
-	return metrics;
 }
 
-int metrics_listen(struct controller *controller, const struct listen_address *address,
-		   struct error *err)
+static void stop_serving(struct metrics *metrics)
 {
-	struct evconnlistener *listener;
-
-	if (controller->metrics && listen_equal(&controller->metrics->address, address))
-		return 0;
-	metrics_close(TAKE(controller->metrics));
-	if (!address->port)
-		return 0;
-	if (!(listener = bind_to(controller->base, address)))
-		return sandbox_advise_access(err,
-					     error_system(err, -errno,
-							  "metrics: cannot listen on %s",
-							  listen_format(address).text),
-					     SANDBOX_BIND_LOW_PORT);
-	controller->metrics = serve(controller, listener);
-	controller->metrics->address = *address;
-	return 0;
-}
-
-void metrics_follow(struct controller *controller)
-{
-	const struct policy *policy = &controller->history.states[STATE_NOW].snapshot->policy;
-	struct error err;
-
-	controller_trouble(controller, TROUBLE_METRICS,
-			   metrics_listen(controller, &policy->metrics, &err) ? err.text : NULL);
-}
-
-void metrics_expire(struct metrics *metrics)
-{
-	if (metrics)
-		metrics->page_until_ns = 0;
-}
-
-void metrics_close(struct metrics *metrics)
-{
-	if (!metrics)
+	if (!metrics->http)
 		return;
 	for (size_t i = 0; i < MAX_CONNECTIONS; i++) {
 		connection_end(&metrics->slots[i]);
 		event_free(metrics->slots[i].timer);
 	}
-	evhttp_free(metrics->http);
+	evhttp_free(TAKE(metrics->http));
 	event_free(metrics->wake);
+}
+
+struct metrics *metrics_open(struct event_base *base, metrics_source *source, void *context)
+{
+	return memory_copy(&(struct metrics){.base = base, .source = source, .context = context}, 1,
+			   sizeof(struct metrics));
+}
+
+int metrics_listen(struct metrics *metrics, const struct listen_address *address, struct error *err)
+{
+	struct evconnlistener *listener;
+
+	if (metrics->http && listen_equal(&metrics->address, address))
+		return 0;
+	stop_serving(metrics);
+	if (!address->port)
+		return 0;
+	if (!(listener = bind_to(metrics->base, address)))
+		return sandbox_advise_access(err,
+					     error_system(err, -errno,
+							  "metrics: cannot listen on %s",
+							  listen_format(address).text),
+					     SANDBOX_BIND_LOW_PORT);
+	serve(metrics, listener);
+	metrics->address = *address;
+	return 0;
+}
+
+void metrics_expire(struct metrics *metrics)
+{
+	metrics->page_until_ns = 0;
+}
+
+void metrics_close(struct metrics *metrics)
+{
+	stop_serving(metrics);
 	free(metrics->page);
 	free(metrics);
 }

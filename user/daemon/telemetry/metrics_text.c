@@ -36,6 +36,8 @@ struct metric {
 static const struct metric metrics[] = {
 	{"build_info", "The controller's version.", .labels = {{"version", "controller.version"}}},
 	{"degraded", "How many things are amiss; `weir status` names them.", .value = "degraded"},
+	{"log_dropped_lines_total", "Log lines that were dropped, since nobody read them.",
+	 .value = "controller.log_dropped"},
 	{"interfaces_attached", "Interfaces that weir is attached to.", .value = "interfaces"},
 	{"interface_attached", "An interface that weir is attached to, and how.",
 	 .each = "interfaces", .labels = {{"interface", "name"}, {"mode", "mode"}}},

@@ -201,6 +201,15 @@ static void add_skipped(const struct interface *interface, const struct node *no
 	skipped_add(skipped, interface->name, reason);
 }
 
+/* A glob beside other names may well be for devices that come and go. */
+static void add_missing(const string_list *patterns, const char *pattern, struct choice *choice)
+{
+	skipped_add(&choice->skipped, pattern, "no such interface; waiting for it");
+	if (patterns->count == 1 || !strpbrk(pattern, "*?["))
+		lines_add(&choice->doubts,
+			  "there is no interface %s; it is limited once it appears", pattern);
+}
+
 struct choice interfaces_choose(const string_list *patterns, const interface_list *present)
 {
 	CLEANUP(graph_free) struct graph graph = graph_of(present);
@@ -208,8 +217,7 @@ struct choice interfaces_choose(const string_list *patterns, const interface_lis
 
 	for (size_t i = 0; i < patterns->count; i++)
 		if (!list(&graph, patterns->items[i]))
-			skipped_add(&choice.skipped, patterns->items[i],
-				    "no such interface; waiting for it");
+			add_missing(patterns, patterns->items[i], &choice);
 	spread(&graph);
 	for (size_t i = 0; i < present->count; i++) {
 		const struct node *node = &graph.nodes[i];

@@ -15,7 +15,7 @@ typedef VECTOR(struct skipped) skipped_list;
 struct choice {
 	interface_list chosen;
 	skipped_list skipped;
-	string_list doubts; /* of chosen ones whose packets another may judge too */
+	string_list doubts; /* reasons to be degraded: missing ones, and any judged twice */
 };
 
 /* Needs no kernel. */

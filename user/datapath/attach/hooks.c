@@ -23,14 +23,6 @@ const char *attachment_mode(const struct attachment *attachment)
 	return attach_mode_name(modes[attachment->inbound]);
 }
 
-struct attachment *hooks_attachment(const struct hooks *hooks, uint32_t ifindex)
-{
-	for (size_t i = 0; i < hooks->attached.count; i++)
-		if (hooks->attached.items[i].ifindex == ifindex)
-			return &hooks->attached.items[i];
-	return NULL;
-}
-
 /* The outbound hook is there before an interface's queues, and goes after them. */
 static void discard(struct hook hook)
 {
@@ -264,11 +256,36 @@ void hooks_follow(struct hooks *hooks, const struct attach_spec *spec)
 	pacing_follow(hooks, spec);
 }
 
-static bool needs_a_look(const struct hooks *hooks, const struct attachment *attachment)
+static bool lacks_a_hook(const struct hooks *hooks, const struct attachment *attachment,
+			 const struct attach_spec *spec)
 {
-	return attachment->xdp_due_ns <= boot_ns() ||
-	       (attachment->clsact &&
-		!hook_is_live(hook_at(hooks, attachment->ifindex, HOOK_EGRESS)));
+	uint32_t ifindex = attachment->ifindex;
+
+	return !hook_is_live(hook_at(hooks, ifindex, HOOK_EGRESS)) ||
+	       !hook_is_live(hook_at(hooks, ifindex, attachment->inbound)) ||
+	       (attachment->inbound != HOOK_INGRESS && spec->features & FEATURES_BEHIND_XDP &&
+		!hook_is_live(hook_at(hooks, ifindex, HOOK_HANDOVER)));
+}
+
+int hooks_mend(struct hooks *hooks, const char *pins, const struct attach_spec *spec,
+	       struct error *err)
+{
+	bool is_due = false;
+	int code;
+
+	if ((code = owner_mark(hooks->folder, err)) ||
+	    (code = roots_pin_all(&hooks->roots, pins, err)))
+		return code;
+	for (size_t i = 0; i < hooks->attached.count && !is_due; i++)
+		is_due = lacks_a_hook(hooks, &hooks->attached.items[i], spec);
+	if (!is_due)
+		return 0;
+	hooks_follow(hooks, spec);
+	for (size_t i = 0; i < hooks->attached.count; i++)
+		if (lacks_a_hook(hooks, &hooks->attached.items[i], spec))
+			return error_set(err, -EIO, "weir was taken off %s, and cannot get back on",
+					 hooks->attached.items[i].name);
+	return 0;
 }
 
 void hooks_maintain(struct hooks *hooks, const struct attach_spec *spec)
@@ -276,7 +293,7 @@ void hooks_maintain(struct hooks *hooks, const struct attach_spec *spec)
 	bool is_due = false;
 
 	for (size_t i = 0; i < hooks->attached.count && !is_due; i++)
-		is_due = needs_a_look(hooks, &hooks->attached.items[i]);
+		is_due = hooks->attached.items[i].xdp_due_ns <= boot_ns();
 	if (is_due)
 		hooks_follow(hooks, spec);
 	else if (spec->features & FEATURE_PACING)

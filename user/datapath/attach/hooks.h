@@ -26,7 +26,7 @@ struct attachment {
 	uint64_t xdp_due_ns; /* when XDP is next to be tried */
 	uint64_t retry_ns;   /* the wait after its last refusal */
 	char note[200];	     /* why it is at tc, unless the policy says so */
-	struct pacing pacing[RULE_OUT + 1];
+	struct pacing pacing[OUTBOUND + 1];
 };
 
 struct hooks {
@@ -64,7 +64,11 @@ int hooks_add(struct hooks *hooks, const struct attach_spec *spec, struct error 
 /* Attaches where it can, detaches from all others, and logs what changed. */
 void hooks_follow(struct hooks *hooks, const struct attach_spec *spec);
 
-/* Moves to XDP where that is due, and puts back the qdiscs and queues that somebody removed. */
+/* Puts back the pins, links and filters that somebody has removed. */
+int hooks_mend(struct hooks *hooks, const char *pins, const struct attach_spec *spec,
+	       struct error *err);
+
+/* Moves to XDP where that is due, and puts back the pacing queues that somebody has removed. */
 void hooks_maintain(struct hooks *hooks, const struct attach_spec *spec);
 
 /* The programs that the policy will need, going by what is attached: bits by enum program_id. */
@@ -77,7 +81,13 @@ int hooks_replace(struct hooks *hooks, struct programs *programs, struct error *
 void hooks_remove_all(const char *pins);
 
 /* NULL if weir is not attached to it. */
-struct attachment *hooks_attachment(const struct hooks *hooks, uint32_t ifindex);
+static inline struct attachment *hooks_attachment(const struct hooks *hooks, uint32_t ifindex)
+{
+	for (size_t i = 0; i < hooks->attached.count; i++)
+		if (hooks->attached.items[i].ifindex == ifindex)
+			return &hooks->attached.items[i];
+	return NULL;
+}
 
 /* "native", "generic" or "tc". */
 const char *attachment_mode(const struct attachment *attachment);

@@ -51,10 +51,18 @@ bool owner_is_here(const char *folder)
 	return readlink(path, target, sizeof(target) - 1) > 0 && !strcmp(target, cookie);
 }
 
-int owner_claim(const char *folder, struct error *err)
+int owner_mark(const char *folder, struct error *err)
 {
 	AUTO_FREE char *path = memory_format("%s/namespace", folder);
 	AUTO_FREE char *cookie = namespace_cookie();
+
+	if (pins_make_folder(folder) || (symlink(cookie, path) && errno != EEXIST))
+		return error_system(err, -errno, "cannot make %s", folder);
+	return 0;
+}
+
+int owner_claim(const char *folder, struct error *err)
+{
 	hook_list hooks;
 	bool live = false;
 
@@ -70,9 +78,7 @@ int owner_claim(const char *folder, struct error *err)
 			"this instance is attached in another network namespace; detach it, "
 			"or choose another with --instance");
 	pins_remove(folder);
-	if (mkdir(folder, 0700) || symlink(cookie, path))
-		return error_system(err, -errno, "cannot make %s", folder);
-	return 0;
+	return owner_mark(folder, err);
 }
 
 int owner_lock(const char *folder)

@@ -20,3 +20,6 @@ int owner_lock(const char *folder);
 
 /* Refuses an interface that another instance is attached to, by that one's name. */
 int owner_check_free(const char *folder, uint32_t ifindex, struct error *err);
+
+/* Makes the folder again, as this network namespace's, if it has been removed. */
+int owner_mark(const char *folder, struct error *err);

@@ -3,12 +3,10 @@
 #include <ifaddrs.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include <linux/inet_diag.h>
-#include <linux/sock_diag.h>
-
-#include "datapath/attach/netlink.h"
+#include "datapath/maps/sockets.h"
 #include "policy/prefix.h"
 
 static void set_bit(__u64 *bitmap, uint32_t bit)
@@ -16,32 +14,15 @@ static void set_bit(__u64 *bitmap, uint32_t bit)
 	bitmap[bit / 64] |= 1ull << bit % 64;
 }
 
-static int note_listener(const struct nlmsghdr *message, void *ports)
-{
-	const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
-	const struct nlattr *name =
-		netlink_nested(netlink_attribute(message, sizeof(*socket), INET_DIAG_ULP_INFO),
-			       INET_ULP_INFO_NAME);
-
-	if (name && !strcmp(mnl_attr_get_str(name), "mptcp"))
-		set_bit(ports, ntohs(socket->id.idiag_sport));
-	return MNL_CB_OK;
-}
-
 void listeners_note_mptcp(struct challenge_state *state)
 {
-	static const uint8_t families[] = {AF_INET, AF_INET6};
+	socket_list listeners = sockets_list(IPPROTO_TCP, 1u << TCP_LISTEN);
 	__u64 ports[ARRAY_SIZE(state->mptcp_ports)] = {0};
 
-	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
-		const struct inet_diag_req_v2 request = {.sdiag_family = families[i],
-							 .sdiag_protocol = IPPROTO_TCP,
-							 .idiag_ext = 1 << (INET_DIAG_INFO - 1),
-							 .idiag_states = 1 << TCP_LISTEN};
-
-		netlink_dump(NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, &request, sizeof(request),
-			     note_listener, ports);
-	}
+	for (size_t i = 0; i < listeners.count; i++)
+		if (listeners.items[i].is_mptcp)
+			set_bit(ports, listeners.items[i].local.port);
+	free(listeners.items);
 	if (memcmp(state->mptcp_ports, ports, sizeof(ports)) != 0)
 		memcpy(state->mptcp_ports, ports, sizeof(ports));
 }

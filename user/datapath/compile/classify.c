@@ -182,7 +182,7 @@ static void classify_ports(struct classifier *classifier)
 
 static bool from_joins_files(const struct rule *rule)
 {
-	return rule->direction == RULE_IN && rule->from_files.count;
+	return rule->direction == INBOUND && rule->from_files.count;
 }
 
 static void classify_addresses(struct classifier *classifier, enum field field,
@@ -204,7 +204,7 @@ static void classify_addresses(struct classifier *classifier, enum field field,
 				rule_set_add(&config->usual[field], bit);
 			else
 				add_prefixes(&edges, prefixes, family, bit, INCLUDED);
-			if ((field == FIELD_SOURCE) == (rule->direction == RULE_IN))
+			if ((field == FIELD_SOURCE) == (rule->direction == INBOUND))
 				add_prefixes(&edges, &rule->except, family, bit, EXCEPTED);
 		}
 		steps = sweep(classifier, &edges, &config->usual[field]);
@@ -306,8 +306,7 @@ static void classify_lists(const struct policy *policy, struct config *config,
 
 static void classify_kind(const struct rule *rule, unsigned int bit, struct config *config)
 {
-	struct rule_set *by_proto =
-		config->by_proto[rule->direction == RULE_IN ? INBOUND : OUTBOUND];
+	struct rule_set *by_proto = config->by_proto[rule->direction];
 
 	for (unsigned int proto = 0; proto < PROTO_COUNT; proto++)
 		if (rule_takes_proto(rule, proto))

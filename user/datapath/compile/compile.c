@@ -51,7 +51,7 @@ static unsigned int asking_rank(const struct compilation *work, const struct rul
 		return 0;
 	if (!rule->per)
 		return 1;
-	if (!(rule->per & (rule->direction == RULE_IN ? PER_SOURCE : PER_DESTINATION)))
+	if (!(rule->per & (rule->direction == INBOUND ? PER_SOURCE : PER_DESTINATION)))
 		return 2;
 	return algorithm_of(rule) <= ALGORITHM_FIXED_WINDOW ? 3 : 4;
 }
@@ -162,6 +162,7 @@ void compilation_free(struct compilation *work)
 {
 	tables_discard(&work->tables);
 	free(work->range_map.pages.items);
+	range_maps_free(&work->own_range_maps);
 	for (size_t i = 0; i < MAX_RULES; i++)
 		override_plan_free(&work->overrides[i]);
 }

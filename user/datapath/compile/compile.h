@@ -3,7 +3,7 @@
 
 #include "datapath/compile/limit.h"
 #include "datapath/compile/overrides.h"
-#include "datapath/compile/range_tree.h"
+#include "datapath/maps/range_maps.h"
 #include "datapath/maps/tables.h"
 #include "datapath/names.h"
 #include "datapath/runtime.h"
@@ -12,16 +12,19 @@ struct compilation {
 	/* Set by the caller. */
 	const struct policy *policy;
 	const struct runtime_entries *runtime;
-	const struct config *previous; /* or NULL; its maintenance is finished */
+	const struct config *previous;	      /* or NULL; its maintenance is finished */
+	const struct policy *previous_policy; /* empty unless this process put it in force */
 	struct maps *maps;
 	struct config *config; /* zeroed */
 	uint64_t now_ns;
 	bool replay;
+	bool realigns; /* windows, after the wall clock has stepped */
 
 	/* What must be in the outer maps before the config is. compilation_free() drops what is
 	 * left. */
 	struct new_tables tables;
 	struct range_map range_map;
+	range_map_list own_range_maps; /* of overrides */
 
 	/* For each rule of the policy. */
 	const struct rule_config *kept[MAX_RULES]; /* whose buckets it goes on with */

@@ -2,6 +2,7 @@
 
 #include "algo/algorithm.h"
 #include "datapath/compile/compile.h"
+#include "policy/match.h"
 
 static bool has_ports(const struct rule *rule)
 {
@@ -41,12 +42,12 @@ static bool has_windows(const struct rule *rule)
 
 static bool has_from(const struct rule *rule)
 {
-	return rule->from.count || (rule->except.count && rule->direction == RULE_IN);
+	return rule->from.count || (rule->except.count && rule->direction == INBOUND);
 }
 
 static bool has_to(const struct rule *rule)
 {
-	return rule->to.count || (rule->except.count && rule->direction == RULE_OUT);
+	return rule->to.count || (rule->except.count && rule->direction == OUTBOUND);
 }
 
 static bool has_files(const struct rule *rule)
@@ -117,12 +118,6 @@ bool rule_is_cacheable(const struct rule *rule)
 	return true;
 }
 
-bool rule_needs_skb(const struct rule *rule)
-{
-	return rule->action == ACTION_REJECT || rule->action == ACTION_MARK ||
-	       (rule->algorithm == ALGORITHM_LEAKY_BUCKET && rule->action != ACTION_COUNT);
-}
-
 static uint64_t when(bool condition, uint64_t features)
 {
 	return condition ? features : 0;
@@ -135,7 +130,7 @@ static uint64_t features_of_rule(const struct rule *rule)
 	for (size_t i = 0; i < ARRAY_SIZE(match_keys); i++)
 		features |= when(match_keys[i].is_in(rule), match_keys[i].feature);
 	return features | when(!rule_is_cacheable(rule), FEATURE_UNCACHEABLE) |
-	       when(rule->direction == RULE_OUT, FEATURE_OUTBOUND) |
+	       when(rule->direction == OUTBOUND, FEATURE_OUTBOUND) |
 	       when(rule->exempt & EXEMPT_REPLIES, FEATURE_REPLIES) |
 	       when(rule->exempt & EXEMPT_ESTABLISHED || features & FEATURE_CONNECTIONS,
 		    FEATURE_ESTABLISHED) |
@@ -147,7 +142,7 @@ static uint64_t features_of_rule(const struct rule *rule)
 	       when(rule->scope == SCOPE_FLEET && rule->per, FEATURE_HEAVY_KEYS) |
 	       when(rule->action == ACTION_MARK, FEATURE_MARK) |
 	       when(rule->action == ACTION_CHALLENGE, FEATURE_CHALLENGE | FEATURE_ESTABLISHED) |
-	       when(rule_needs_skb(rule) && rule->direction == RULE_IN, FEATURE_HANDOVER) |
+	       when(rule_needs_skb(rule) && rule->direction == INBOUND, FEATURE_HANDOVER) |
 	       /* The answers to an outbound rule come in; see may_be_own_answer(). */
 	       when(rule->action == ACTION_REJECT, FEATURE_REJECT | FEATURE_HANDOVER);
 }

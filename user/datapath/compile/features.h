@@ -9,6 +9,3 @@ uint64_t features_of(const struct policy *policy, const struct config *previous,
 
 /* Whether all packets that the drop cache takes for equal match the rule alike. */
 bool rule_is_cacheable(const struct rule *rule);
-
-/* Whether what it does to a packet needs an skb, and so must be done at tc. */
-bool rule_needs_skb(const struct rule *rule);

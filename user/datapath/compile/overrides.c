@@ -1,5 +1,6 @@
 #include "datapath/compile/overrides.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -8,6 +9,9 @@
 
 /* The overrides that go and those that come are all there for a moment. */
 _Static_assert(2 * RULE_MAX_OVERRIDES + 1 < OVERRIDE_ID_CHANGING, "an id must fit 16 bits");
+
+/* From so many on, a rule's overrides have a range map of their own, which other changes keep. */
+#define OWN_MAP_OVERRIDES 256
 
 /* Ids by the word that names an override, as an open hash. */
 struct registry {
@@ -88,12 +92,49 @@ static valued_prefix_list assign_ids(struct override_plan *plan)
 	return prefixes;
 }
 
+/* Whether the tree and the limits that are in force would come out the same. */
+static bool can_stay(const struct compilation *work, size_t position,
+		     const struct rule_config *target)
+{
+	const struct rule *rule = &work->policy->rules.items[position];
+	const struct rule *old = policy_find_rule(work->previous_policy, rule->name);
+	const struct rule_config *kept = work->kept[position];
+
+	return kept && old && rule->overrides.count >= OWN_MAP_OVERRIDES &&
+	       old->overrides.digest == rule->overrides.digest &&
+	       old->warm_up_ns == rule->warm_up_ns && old->max_delay_ns == rule->max_delay_ns &&
+	       !(target->flags & RULE_RESIZING) && !work->realigns;
+}
+
+static void keep(const struct rule_config *kept, struct rule_config *target)
+{
+	memcpy(target->overrides, kept->overrides, sizeof(target->overrides));
+	target->flags |= RULE_OVERRIDES;
+	target->limits = kept->limits;
+	target->limit_count = kept->limit_count;
+	target->tables.override_ids = kept->tables.override_ids;
+}
+
+static int build_trees(struct compilation *work, struct override_plan *plan,
+		       struct rule_config *target, struct error *err)
+{
+	valued_prefix_list prefixes = assign_ids(plan);
+	struct range_map *range_map = &work->range_map;
+
+	if (prefixes.count >= OWN_MAP_OVERRIDES &&
+	    !(range_map = range_maps_add(work->maps, &work->own_range_maps, err))) {
+		free(prefixes.items);
+		return -ENOSPC;
+	}
+	trees_of_prefixes(range_map, &prefixes, LONGEST_WINS, target->overrides);
+	return 0;
+}
+
 int compile_overrides(struct compilation *work, size_t position, struct error *err)
 {
 	struct rule_config *target = &work->config->rules[work->config->labels[position].index];
 	struct override_plan *plan = &work->overrides[position];
 	const struct rule_config *kept = work->kept[position];
-	valued_prefix_list prefixes;
 	uint32_t lines;
 	int code;
 
@@ -101,16 +142,19 @@ int compile_overrides(struct compilation *work, size_t position, struct error *e
 	plan->old_count = kept ? kept->limit_count : 0;
 	if (!plan->rule->overrides.count && !plan->old_count)
 		return 0;
+	if (can_stay(work, position, target)) {
+		plan->kept = kept;
+		keep(kept, target);
+		return 0;
+	}
 	if (plan->old_count && (code = view_table(work->maps, &kept->limits, kept->limits.sets,
 						  &plan->old_limits, err)))
 		return code;
-	prefixes = assign_ids(plan);
-	trees_of_prefixes(&work->range_map, &prefixes, LONGEST_WINS, target->overrides);
+	if ((code = build_trees(work, plan, target, err)))
+		return code;
 	target->flags |= RULE_OVERRIDES;
-
 	if (!plan->count)
 		return 0;
-
 	target->limit_count = plan->count;
 	lines = plan->count +
 		(uint32_t)howmany(plan->count * sizeof(uint64_t), sizeof(struct table_set));
@@ -132,6 +176,9 @@ int compile_overrides(struct compilation *work, size_t position, struct error *e
 void overrides_start(struct override_plan *plan, struct rule_config *target, struct moment now)
 {
 	struct limit *limits = plan->limits.data;
+
+	if (plan->kept)
+		target->sweep_period_ns = MIN(target->sweep_period_ns, plan->kept->sweep_period_ns);
 
 	for (uint32_t id = 1; id < plan->count; id++) {
 		const struct override *override = plan->by_id[id];

@@ -6,6 +6,8 @@
 
 struct override_plan {
 	const struct rule *rule;
+	const struct rule_config
+		*kept;	    /* if its overrides stay as they are; then the rest is empty */
 	struct view limits; /* of the new table */
 	struct view old_limits;
 	uint32_t old_count;

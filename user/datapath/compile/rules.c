@@ -6,18 +6,6 @@
 #include "datapath/compile/features.h"
 #include "policy/match.h"
 
-#define SAME_BIT(a, b) ((int)(a) == (int)(b))
-
-_Static_assert(SAME_BIT(PER_SOURCE, KEY_SOURCE) && SAME_BIT(PER_DESTINATION, KEY_DESTINATION) &&
-		       SAME_BIT(PER_PORT, KEY_PORT) && SAME_BIT(PER_SOURCE_PORT, KEY_SOURCE_PORT) &&
-		       SAME_BIT(PER_INTERFACE, KEY_INTERFACE),
-	       "rule.per is copied as it is");
-_Static_assert(SAME_BIT(EXEMPT_REPLIES, EXEMPTION_REPLY) &&
-		       SAME_BIT(EXEMPT_ESTABLISHED, EXEMPTION_ESTABLISHED) &&
-		       SAME_BIT(EXEMPT_KNOWN, EXEMPTION_KNOWN) &&
-		       SAME_BIT(EXEMPT_ONGOING, EXEMPTION_ONGOING),
-	       "and so is rule.exempt");
-
 static const struct rule_label *find_label(const struct config *config, const char *name)
 {
 	for (uint32_t i = 0; config && i < config->rule_count; i++)
@@ -138,7 +126,7 @@ static int compile_ban(struct compilation *work, size_t position, struct rule_co
 	};
 	target->flags |= RULE_BANS;
 
-	if (target->ban.wide)
+	if (target->ban.wide && rule->action != ACTION_COUNT)
 		rule_set_add(&work->config->with_wide_bans, index);
 	return tables_keep_or_make(work->maps, &work->tables, CLASS_KEYS,
 				   kept ? &kept->ban.strikes : NULL, rule->max_sources,
@@ -167,13 +155,7 @@ static int compile_share(struct compilation *work, size_t position, struct rule_
 static void compile_action(const struct compilation *work, const struct rule *rule,
 			   struct rule_config *target)
 {
-	static const enum excess excesses[] = {
-		[ACTION_DROP] = EXCESS_DROP,	       [ACTION_COUNT] = EXCESS_COUNT,
-		[ACTION_REJECT] = EXCESS_REJECT,       [ACTION_MARK] = EXCESS_MARK,
-		[ACTION_CHALLENGE] = EXCESS_CHALLENGE,
-	};
-
-	target->excess = (uint8_t)excesses[rule->action];
+	target->action = (uint8_t)rule->action;
 	target->mark = rule->mark;
 	target->mark_mask = rule->mark_mask;
 	target->paused_until_ns = compile_pause_ns(work, rule->name);
@@ -211,7 +193,7 @@ static void compile_rule(const struct compilation *work, const struct rule *rule
 	const struct algorithm_ops *ops = rule_ops(rule);
 
 	target->identity = (uint32_t)name_hash(rule->name);
-	target->direction = rule->direction == RULE_IN ? INBOUND : OUTBOUND;
+	target->direction = (uint8_t)rule->direction;
 	for (enum grouping grouping = 0; grouping < GROUPING_COUNT; grouping++)
 		target->key_masks[grouping] = prefix_mask(rule_prefix_length(rule, grouping));
 	target->key_parts = (uint8_t)rule->per;
@@ -226,7 +208,7 @@ static void compile_rule(const struct compilation *work, const struct rule *rule
 	compile_action(work, rule, target);
 	if (rule->action == ACTION_CHALLENGE)
 		add_challenged_ports(rule, work->config);
-	if (rule_needs_skb(rule) && rule->direction == RULE_IN)
+	if (rule_needs_skb(rule) && rule->direction == INBOUND)
 		rule_set_add(&work->config->handed_over, index);
 	if (target->algorithm == ALGORITHM_CONNECTIONS)
 		rule_set_add(&work->config->of_connections, index);

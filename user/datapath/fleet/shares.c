@@ -15,12 +15,6 @@
 _Static_assert(sizeof(struct share) <= sizeof(((struct share_config *)0)->record),
 	       "a share fits its record");
 
-static const enum expiry expiry_actions[] = {
-	[SHARE_STAYS] = EXPIRY_NONE,
-	[SHARE_OPENS] = EXPIRY_OPEN,
-	[SHARE_CLOSES] = EXPIRY_CLOSED,
-};
-
 /* One share on its way into the kernel. */
 struct update {
 	const struct share *share;
@@ -260,7 +254,7 @@ static bool needs_switch(const struct update *update, const struct rule_config *
 {
 	return memcmp(&update->limit, &old->limit, sizeof(old->limit)) != 0 ||
 	       memcmp(&update->next, &old->share.next, sizeof(old->limit)) != 0 ||
-	       expiry_actions[update->share->end] != old->share.on_expiry;
+	       update->share->on_outage != old->share.on_expiry;
 }
 
 static void write_share(const struct update *update, struct rule_config *target, bool live)
@@ -268,7 +262,7 @@ static void write_share(const struct update *update, struct rule_config *target,
 	if (!live) {
 		target->limit = update->limit;
 		target->share.next = update->next;
-		target->share.on_expiry = expiry_actions[update->share->end];
+		target->share.on_expiry = update->share->on_outage;
 		target->needs_sweep |= (uint32_t)limit_needs_trimming(&target->limit);
 	}
 	__atomic_store_n(&target->share.rolls_ns, update->share->rolls_ns, __ATOMIC_RELAXED);
@@ -306,7 +300,7 @@ int shares_set(struct datapath *datapath, const struct share *shares, size_t cou
 		write_share(&updates[i], &target->rules[updates[i].index],
 			    target == datapath->config);
 	if (!code && target != datapath->config)
-		datapath_switch(datapath);
+		code = datapath_switch(datapath, err);
 	for (size_t i = 0; i < count; i++) {
 		if (!code && updates[i].tat.data)
 			forgive(&updates[i], datapath_now_ns(datapath));

@@ -9,22 +9,15 @@
 
 #include "datapath/datapath.h"
 
-#define SHARE_CHECKPOINT_WORDS 10
+#define SHARE_CHECKPOINT_WORDS 11
 #define SHARE_FADING_STEPS     8
-
-/* What the kernel does by itself once a share's time is up. */
-enum share_end {
-	SHARE_STAYS,
-	SHARE_OPENS,
-	SHARE_CLOSES,
-};
 
 struct share {
 	const char *rule;
 	struct rate rate; /* the whole fleet's: the rule's own, or a stricter one of another host */
 	uint64_t burst;
-	uint64_t ends_ns; /* on the boot clock */
-	enum share_end end;
+	uint64_t ends_ns;	  /* on the boot clock */
+	enum on_outage on_outage; /* what the kernel does by itself from then on */
 
 	/*
 	 * From this time on, unless it is 0 or the share has opened or closed, a total goes by

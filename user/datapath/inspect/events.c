@@ -30,7 +30,7 @@ static void take_event(const struct event_reading *reading, const struct event_r
 		.kind = record->kind,
 		.remote = {inbound ? tuple->source : tuple->destination, tuple->family,
 			   tuple->family == FAMILY_IPV4 ? 32 : 128},
-		.direction = inbound ? RULE_IN : RULE_OUT,
+		.direction = inbound ? INBOUND : OUTBOUND,
 		.proto = tuple->proto,
 		.has_ports = record->packet_flags & PACKET_HAS_PORTS,
 		.port = tuple->port,

@@ -7,7 +7,7 @@ struct packet_event {
 	enum event_kind kind;
 	const char *rule;
 	struct prefix remote; /* the source, or for EVENT_BANNED what was banned */
-	enum rule_direction direction;
+	enum direction direction;
 	uint8_t proto;
 	bool has_ports;
 	uint16_t port;

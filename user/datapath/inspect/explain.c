@@ -98,7 +98,7 @@ static const char *exclusion_by_address(const struct datapath *datapath,
 	const struct prefix *remote = &question->remote;
 	const struct prefix *local = question->given & QUESTION_LOCAL ? &question->local : NULL;
 	size_t index = datapath->config->labels[position].index;
-	bool inbound = rule->direction == RULE_IN, joined = inbound && rule->from_files.count;
+	bool inbound = rule->direction == INBOUND, joined = inbound && rule->from_files.count;
 	bool misses_from = prefixes_exclude(&rule->from, remote->family, inbound ? remote : local);
 
 	if (rule->except.count && !prefixes_exclude(&rule->except, remote->family, remote))
@@ -179,12 +179,12 @@ static struct tuple tuple_of(const struct rule_config *rule, const struct questi
 
 static unsigned int parts_needed(const struct rule_config *rule)
 {
-	unsigned int local = rule->direction == INBOUND ? KEY_DESTINATION : KEY_SOURCE;
+	unsigned int local = rule->direction == INBOUND ? PER_DESTINATION : PER_SOURCE;
 
 	return (rule->key_parts & local ? QUESTION_LOCAL : 0) |
-	       (rule->key_parts & KEY_PORT ? QUESTION_PORT : 0) |
-	       (rule->key_parts & KEY_SOURCE_PORT ? QUESTION_SOURCE_PORT : 0) |
-	       (rule->key_parts & KEY_INTERFACE ? QUESTION_INTERFACE : 0);
+	       (rule->key_parts & PER_PORT ? QUESTION_PORT : 0) |
+	       (rule->key_parts & PER_SOURCE_PORT ? QUESTION_SOURCE_PORT : 0) |
+	       (rule->key_parts & PER_INTERFACE ? QUESTION_INTERFACE : 0);
 }
 
 /* Returns the value of the rule's tree, which goes by the key's address, else by the remote one. */
@@ -287,7 +287,7 @@ int explain_rule(const struct datapath *datapath, const struct question *questio
 		return 0;
 	override = override_of(datapath, question, position, &outlook->override);
 	outlook->paused_ns = left_ns(rule->paused_until_ns, datapath_now_ns(datapath));
-	if (rule->exemptions & EXEMPTION_KNOWN && explain_known_ns(datapath, question)) {
+	if (rule->exemptions & EXEMPT_KNOWN && explain_known_ns(datapath, question)) {
 		outlook->state = OUTLOOK_KNOWN;
 	} else if (override & OVERRIDE_UNLIMITED) {
 		outlook->state = OUTLOOK_UNLIMITED;

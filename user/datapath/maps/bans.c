@@ -176,7 +176,7 @@ size_t bans_lift(struct datapath *datapath, const struct prefix *prefix)
 			*vector_add(&prefixes) = *banned;
 	}
 	for (uint32_t i = 0; i < datapath->config->rule_count; i++)
-		if (datapath->config->rules[i].key_parts == KEY_SOURCE)
+		if (datapath->config->rules[i].key_parts == PER_SOURCE)
 			refill_rule(datapath, &datapath->config->rules[i], &prefixes);
 	lifted = prefixes.count - 1;
 	__atomic_add_fetch(&datapath->maps.global->bans_version, lifted, __ATOMIC_RELAXED);

@@ -49,7 +49,8 @@ static int finish_resize(struct datapath *datapath, struct rule_config *rule, st
 	if ((code = run(datapath, JOB_MIGRATE_KEYS, TABLE_LINES(rule->former.table.sets), err)))
 		return code;
 	rule->flags &= (uint8_t)~RULE_RESIZING;
-	maps_wait_for_packets(&datapath->maps, &rule->tables.table);
+	if ((code = maps_wait_for_packets(&datapath->maps, &rule->tables.table, err)))
+		return code;
 	rule->former = (struct rule_tables){0};
 	datapath->has_unused_tables = true;
 	return 0;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+
 #include <unistd.h>
 
 #include <bpf/bpf.h>
@@ -150,11 +150,7 @@ static struct bpf_map_info map_info(int fd)
 
 static int pin(const struct maps *maps, const char *name, int fd, struct error *err)
 {
-	AUTO_FREE char *path = maps->folder ? memory_format("%s/%s", maps->folder, name) : NULL;
-
-	if (path && bpf_obj_pin(fd, path))
-		return error_system(err, -errno, "cannot pin %s", path);
-	return 0;
+	return maps->folder ? pins_put(maps->folder, name, fd, err) : 0;
 }
 
 static int open_pinned(const struct maps *maps, const char *name)
@@ -207,8 +203,10 @@ int outer_put(struct maps *maps, unsigned int outer, const uint32_t *ids, const 
 	uint32_t done = 0;
 	int code = 0;
 
-	for (uint32_t i = 0; i < count && !code; i++)
+	for (uint32_t i = 0; i < count && !code; i++) {
+		repin(maps, outer, ids[i], PIN_UNSURE, NULL);
 		code = pin(maps, inner_name(PIN_UNSURE, outer, ids[i]).text, fds[i], err);
+	}
 	if (!code && count) {
 		done = count;
 		if (bpf_map_update_batch(target->fd, ids, fds, &done, NULL))
@@ -234,40 +232,53 @@ void outer_clear(struct maps *maps, unsigned int outer, uint32_t id)
 }
 
 /* The kernel waits for an RCU grace period after any update of a map of maps. */
-void maps_wait_for_packets(const struct maps *maps, const struct table_ref *table)
+int maps_wait_for_packets(const struct maps *maps, const struct table_ref *table, struct error *err)
 {
 	const struct outer_map *outer = &maps->outers[table->size_class];
 
-	bpf_map_update_elem(outer->fd, &(uint32_t){table->id}, &outer->inner_fds[table->id],
-			    BPF_ANY);
+	if (bpf_map_update_elem(outer->fd, &(uint32_t){table->id}, &outer->inner_fds[table->id],
+				BPF_ANY))
+		return bpf_failure(err, -errno, "wait for the packets under way");
+	return 0;
+}
+
+int maps_pin_all(const struct maps *maps, struct error *err)
+{
+	int code = 0;
+
+	for (unsigned int outer = 0; outer < OUTER_COUNT && !code; outer++) {
+		const int *inner_fds = maps->outers[outer].inner_fds;
+
+		code = pin(maps, kinds[outer].name, maps->outers[outer].fd, err);
+		for (uint32_t id = 0; id < kinds[outer].size && !code; id++)
+			if (inner_fds[id] >= 0)
+				code = pin(maps, inner_name(PIN_INSTALLED, outer, id).text,
+					   inner_fds[id], err);
+	}
+	if (code || (code = pin(maps, CPUS_NAME, maps->cpus_fd, err)) ||
+	    (code = pin(maps, EVENTS_NAME, maps->events_fd, err)))
+		return code;
+	/* Last, so that its pin says that all are there. */
+	return pin(maps, GLOBAL_NAME, maps->global_fd, err);
 }
 
 static int create_all(struct maps *maps, struct error *err)
 {
-	int code;
-
-	if (maps->folder) {
+	if (maps->folder)
 		pins_remove(maps->folder);
-		if (mkdir(maps->folder, 0700))
-			return error_system(err, -errno, "cannot make %s", maps->folder);
-	}
-	for (unsigned int outer = 0; outer < OUTER_COUNT; outer++) {
-		code = maps->outers[outer].fd = make_outer(outer, err);
-		if (code < 0 || (code = pin(maps, kinds[outer].name, maps->outers[outer].fd, err)))
-			return code;
-	}
-	code = maps->cpus_fd =
-		make_array(CPUS_NAME, sizeof(struct cpu_state), maps->cpu_count, 0, err);
-	if (code < 0 || (code = pin(maps, CPUS_NAME, maps->cpus_fd, err)))
-		return code;
-	code = maps->events_fd = made(
+	for (unsigned int outer = 0; outer < OUTER_COUNT; outer++)
+		if ((maps->outers[outer].fd = make_outer(outer, err)) < 0)
+			return maps->outers[outer].fd;
+	maps->cpus_fd = make_array(CPUS_NAME, sizeof(struct cpu_state), maps->cpu_count, 0, err);
+	if (maps->cpus_fd < 0)
+		return maps->cpus_fd;
+	maps->events_fd = made(
 		bpf_map_create(BPF_MAP_TYPE_RINGBUF, EVENTS_NAME, 0, 0, EVENT_RING_BYTES, NULL),
 		err);
-	if (code < 0 || (code = pin(maps, EVENTS_NAME, maps->events_fd, err)))
-		return code;
-	/* Last, so that its pin says that all are there. */
-	code = maps->global_fd = make_array(GLOBAL_NAME, sizeof(struct global_state), 1, 0, err);
-	return code < 0 ? code : pin(maps, GLOBAL_NAME, maps->global_fd, err);
+	if (maps->events_fd < 0)
+		return maps->events_fd;
+	maps->global_fd = make_array(GLOBAL_NAME, sizeof(struct global_state), 1, 0, err);
+	return maps->global_fd < 0 ? maps->global_fd : maps_pin_all(maps, err);
 }
 
 /* Opens the inner map with this id, if there is one. With `tidy`, settles a pin that was unsure. */

@@ -47,6 +47,9 @@ struct maps {
 int maps_open(struct maps *maps, const char *folder, bool create, struct error *err);
 void maps_close(struct maps *maps);
 
+/* Pins the maps that are not pinned. */
+int maps_pin_all(const struct maps *maps, struct error *err);
+
 /* The descriptor of the map that the BPF object calls `name`, or -1. */
 int maps_by_name(const struct maps *maps, const char *name);
 
@@ -65,7 +68,8 @@ int outer_put(struct maps *maps, unsigned int outer, const uint32_t *ids, const 
 void outer_clear(struct maps *maps, unsigned int outer, uint32_t id);
 
 /* Returns when every packet that was being judged is done. `table` is any that is installed. */
-void maps_wait_for_packets(const struct maps *maps, const struct table_ref *table);
+int maps_wait_for_packets(const struct maps *maps, const struct table_ref *table,
+			  struct error *err);
 
 int view_open(int fd, size_t size, struct view *view, struct error *err);
 void view_close(struct view *view);

@@ -80,7 +80,7 @@ static void add_udp_flow(struct search *search, struct endpoint local, struct en
 
 static void add_sockets(struct search *search, uint8_t proto)
 {
-	socket_list sockets = sockets_list(proto);
+	socket_list sockets = sockets_list(proto, ANY_STATE);
 	bool is_udp = proto == IPPROTO_UDP;
 
 	for (size_t i = 0; i < sockets.count; i++)

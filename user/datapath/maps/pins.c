@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <libgen.h>
 #include <linux/magic.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -12,6 +13,8 @@
 #include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include <bpf/bpf.h>
 
 #include "base/memory.h"
 #include "base/process.h"
@@ -85,8 +88,7 @@ int pins_locate(const char *instance, bool create, char **folder, struct error *
 		all = memory_format(BPFFS "/weir");
 	own = memory_format("%s/%s", all, instance);
 
-	if (create &&
-	    ((mkdir(all, 0700) && errno != EEXIST) || (mkdir(own, 0700) && errno != EEXIST)))
+	if (create && pins_make_folder(own))
 		return error_system(err, -errno, "cannot make " BPFFS "/weir/%s", instance);
 	if (access(own, F_OK))
 		return error_system(err, -errno, "cannot open " BPFFS "/weir/%s", instance);
@@ -104,4 +106,24 @@ static int remove_entry(const char *path, const struct stat *info, int kind, str
 void pins_remove(const char *folder)
 {
 	nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+int pins_make_folder(const char *folder)
+{
+	AUTO_FREE char *copy = memory_format("%s", folder);
+
+	if (!mkdir(folder, 0700) || errno == EEXIST)
+		return 0;
+	if (errno != ENOENT || pins_make_folder(dirname(copy)))
+		return -errno;
+	return mkdir(folder, 0700) && errno != EEXIST ? -errno : 0;
+}
+
+int pins_put(const char *folder, const char *name, int fd, struct error *err)
+{
+	AUTO_FREE char *path = memory_format("%s/%s", folder, name);
+
+	if (access(path, F_OK) && (pins_make_folder(folder) || bpf_obj_pin(fd, path)))
+		return error_system(err, -errno, "cannot pin %s", path);
+	return 0;
 }

@@ -16,3 +16,9 @@ int pins_locate(const char *instance, bool create, char **folder, struct error *
 
 /* Removes a folder and all in it. */
 void pins_remove(const char *folder);
+
+/* With the folders above it. Returns 0 or -errno. */
+int pins_make_folder(const char *folder);
+
+/* Pins a map, program or link, unless that name is taken. */
+int pins_put(const char *folder, const char *name, int fd, struct error *err);

@@ -9,10 +9,8 @@
 #include "datapath/maps/sockets.h"
 #include "policy/match.h"
 
-/* Linux starts here; other systems, which may be behind this host, start higher. */
-#define FIRST_EPHEMERAL_PORT 32768
-#define LAST_LINUX_PORT	     60999
-#define BITMAP_WORDS	     (PORT_COUNT / 64)
+#define LAST_LINUX_PORT 60999
+#define BITMAP_WORDS	(PORT_COUNT / 64)
 
 static unsigned long first_local_port(void)
 {
@@ -31,15 +29,14 @@ static void add_unnamed(const struct policy *policy, unsigned long first, bool u
 	for (size_t i = 0; i < policy->rules.count; i++) {
 		const struct rule *rule = &policy->rules.items[i];
 
-		if (rule->direction != RULE_IN ||
+		if (rule->direction != INBOUND ||
 		    (udp_only && !rule_takes_proto(rule, IPPROTO_UDP)))
 			continue;
 		for (size_t j = 0; j < rule->ports.count; j++) {
 			const struct range *range = &rule->ports.items[j].ports;
 
 			/* A range such as 1024-65535 names no service. */
-			if ((range->first <= FIRST_EPHEMERAL_PORT &&
-			     range->last >= LAST_LINUX_PORT) ||
+			if ((range->first <= FIRST_CLIENT_PORT && range->last >= LAST_LINUX_PORT) ||
 			    (udp_only && !port_range_is_for(&rule->ports.items[j], IPPROTO_UDP)))
 				continue;
 			for (unsigned int port = range->first; port <= range->last; port++)
@@ -52,13 +49,13 @@ void ports_of_clients(const struct policy *policy, bool of_this_host, struct con
 {
 	unsigned long first = of_this_host ? first_local_port() : PORT_COUNT;
 
-	add_unnamed(policy, MIN(first, FIRST_EPHEMERAL_PORT), false, config->client_ports);
+	add_unnamed(policy, MIN(first, FIRST_CLIENT_PORT), false, config->client_ports);
 	add_unnamed(policy, MIN(first, WELL_KNOWN_PORTS), true, config->query_ports);
 }
 
 static void find_held(__u64 *bitmap)
 {
-	socket_list sockets = sockets_list(IPPROTO_UDP);
+	socket_list sockets = sockets_list(IPPROTO_UDP, ANY_STATE);
 
 	for (size_t i = 0; i < sockets.count; i++)
 		if (sockets.items[i].state != TCP_ESTABLISHED)

@@ -4,23 +4,60 @@
 #include <stdlib.h>
 #include <string.h>
 
-int range_map_install(struct maps *maps, const struct range_map *range_map, struct error *err)
+/* A descriptor of a map with the pages, or -errno. */
+static int make_map(const struct range_map *range_map, struct error *err)
 {
 	CLEANUP(view_close) struct view view = {0};
 	size_t size = range_map->pages.count * sizeof(union range_page);
-	AUTO_CLOSE int fd =
-		size ? outer_make_inner(OUTER_RANGES, (uint32_t)range_map->pages.count, err) : -1;
-	int code;
+	AUTO_CLOSE int fd = outer_make_inner(OUTER_RANGES, (uint32_t)range_map->pages.count, err);
+	int code = fd < 0 ? fd : view_open(fd, size, &view, err);
 
-	if (!size)
-		return 0;
-	if (fd < 0)
-		return fd;
-	if ((code = view_open(fd, size, &view, err)))
+	if (code)
 		return code;
 	memcpy(view.data, range_map->pages.items, size);
-	return outer_put(maps, OUTER_RANGES, &(uint32_t){range_map->id},
-			 &(int){take_descriptor(&fd)}, 1, err);
+	return take_descriptor(&fd);
+}
+
+int range_maps_install(struct maps *maps, const struct range_map *range_maps, size_t count,
+		       struct error *err)
+{
+	AUTO_FREE uint32_t *ids = memory_zeroed(count, sizeof(*ids));
+	AUTO_FREE int *fds = memory_zeroed(count, sizeof(*fds));
+	uint32_t made = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		int fd = range_maps[i].pages.count ? make_map(&range_maps[i], err) : 0;
+
+		while (fd < 0 && made)
+			cleanup_descriptor(&fds[--made]);
+		if (fd < 0)
+			return fd;
+		ids[made] = range_maps[i].id;
+		fds[made] = fd;
+		made += range_maps[i].pages.count > 0;
+	}
+	return outer_put(maps, OUTER_RANGES, ids, fds, made, err);
+}
+
+struct range_map *range_maps_add(const struct maps *maps, range_map_list *list, struct error *err)
+{
+	uint16_t id = list->count ? list->items[list->count - 1].id + 1 : FIRST_OWN_MAP;
+
+	while (id < RANGE_MAP_IDS && maps->outers[OUTER_RANGES].inner_fds[id] >= 0)
+		id++;
+	if (id == RANGE_MAP_IDS) {
+		error_set(err, -ENOSPC, "there are too many lists");
+		return NULL;
+	}
+	vector_add(list)->id = id;
+	return &list->items[list->count - 1];
+}
+
+void range_maps_free(range_map_list *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		free(list->items[i].pages.items);
+	free(list->items);
 }
 
 const struct file_list *range_maps_find(const struct config *config, uint64_t digest)
@@ -34,20 +71,15 @@ const struct file_list *range_maps_find(const struct config *config, uint64_t di
 int range_maps_add_list(struct maps *maps, const struct list *list, struct file_list *result,
 			struct error *err)
 {
-	struct range_map range_map = {.id = FIRST_LIST_MAP};
-	int code;
+	CLEANUP(range_maps_free) range_map_list made = {0};
+	struct range_map *range_map = range_maps_add(maps, &made, err);
 
-	while (range_map.id < RANGE_MAP_IDS &&
-	       maps->outers[OUTER_RANGES].inner_fds[range_map.id] >= 0)
-		range_map.id++;
-	if (range_map.id == RANGE_MAP_IDS)
-		return error_set(err, -ENOSPC, "there are too many lists");
+	if (!range_map)
+		return -ENOSPC;
 	result->digest = list->digest;
 	for (enum family family = 0; family < FAMILY_COUNT; family++)
-		result->trees[family] = tree_build(&range_map, family, &list->steps[family]);
-	code = range_map_install(maps, &range_map, err);
-	free(range_map.pages.items);
-	return code;
+		result->trees[family] = tree_build(range_map, family, &list->steps[family]);
+	return range_maps_install(maps, range_map, 1, err);
 }
 
 void range_maps_release_unused(struct maps *maps, const struct config *config)
@@ -57,6 +89,13 @@ void range_maps_release_unused(struct maps *maps, const struct config *config)
 	used[config->range_map] = true;
 	for (size_t i = 0; i < FILE_LISTS; i++)
 		used[config->files[i].trees[0].range_map] |= config->files[i].digest != 0;
+	for (size_t i = 0; i < config->rule_count; i++)
+		for (enum family family = 0; family < FAMILY_COUNT; family++) {
+			const struct range_tree *tree = &config->rules[i].overrides[family];
+
+			if (tree->range_map >= FIRST_OWN_MAP && tree->range_map != RANGE_MAP_INLINE)
+				used[tree->range_map] = true;
+		}
 	for (uint32_t id = 0; id < RANGE_MAP_IDS; id++)
 		if (!used[id] && maps->outers[OUTER_RANGES].inner_fds[id] >= 0)
 			outer_clear(maps, OUTER_RANGES, id);

@@ -1,4 +1,5 @@
-/* Puts range maps in the kernel and takes them out. A list has its own, which outlives policies. */
+/* Puts range maps in the kernel and takes them out. A list has its own, which outlives policies, as
+ * do many overrides. */
 #pragma once
 
 #include "datapath/compile/range_tree.h"
@@ -6,9 +7,16 @@
 #include "policy/lists/list.h"
 
 /* The first two ids take turns as the configuration's own range map. */
-#define FIRST_LIST_MAP 2
+#define FIRST_OWN_MAP 2
 
-int range_map_install(struct maps *maps, const struct range_map *range_map, struct error *err);
+typedef VECTOR(struct range_map) range_map_list;
+
+/* Appends an empty one, with an id that is free. NULL if there is none. */
+struct range_map *range_maps_add(const struct maps *maps, range_map_list *list, struct error *err);
+void range_maps_free(range_map_list *list);
+
+int range_maps_install(struct maps *maps, const struct range_map *range_maps, size_t count,
+		       struct error *err);
 
 /* The list with this digest in `config`, or NULL. Takes a NULL config too. */
 const struct file_list *range_maps_find(const struct config *config, uint64_t digest);

@@ -1,53 +1,60 @@
 #include "datapath/maps/sockets.h"
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <bpf/bpf.h>
+#include <linux/inet_diag.h>
+#include <linux/sock_diag.h>
 
+#include "datapath/attach/netlink.h"
 #include "udp_sockets.skel.h"
 #include "weir/config.h"
 
-/* The kernel prints an address as 32-bit words in the host's order. */
-static struct endpoint parse_endpoint(const char *address, const char *port)
+static struct endpoint endpoint_of(uint8_t family, const __be32 *address, __be16 port)
 {
-	size_t count = strlen(address) / 8;
-	uint32_t words[4] = {0};
+	bool is_ipv4 = family == AF_INET;
 
-	for (size_t i = 0; i < count; i++) {
-		char digits[9] = "";
-
-		memcpy(digits, address + 8 * i, 8);
-		words[i] = (uint32_t)strtoul(digits, NULL, 16);
-	}
-	return (struct endpoint){prefix_from_bytes(count == 1 ? FAMILY_IPV4 : FAMILY_IPV6, words,
-						   32 * (unsigned int)count),
-				 (uint16_t)strtoul(port, NULL, 16)};
+	return (struct endpoint){
+		prefix_from_bytes(is_ipv4 ? FAMILY_IPV4 : FAMILY_IPV6, address, is_ipv4 ? 32 : 128),
+		ntohs(port)};
 }
 
-/* A row is "  12: 00000000:CA6C 00000000:0000 07 ...". */
-static void add_rows(socket_list *sockets, const char *path)
+static int add_socket(const struct nlmsghdr *message, void *data)
 {
-	char line[512], addresses[2][33], ports[2][5], state[3];
-	AUTO_FCLOSE FILE *file = fopen(path, "re");
+	const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
+	const struct nlattr *upper =
+		netlink_nested(netlink_attribute(message, sizeof(*socket), INET_DIAG_ULP_INFO),
+			       INET_ULP_INFO_NAME);
+	socket_list *sockets = data;
 
-	while (file && fgets(line, sizeof(line), file))
-		if (sscanf(line, " %*[0-9]: %32[0-9A-F]:%4s %32[0-9A-F]:%4s %2s", addresses[0],
-			   ports[0], addresses[1], ports[1], state) == 5)
-			*vector_add(sockets) = (struct socket_row){
-				parse_endpoint(addresses[0], ports[0]),
-				parse_endpoint(addresses[1], ports[1]),
-				(unsigned int)strtoul(state, NULL, 16) % 32,
-			};
+	*vector_add(sockets) = (struct socket_row){
+		endpoint_of(socket->idiag_family, socket->id.idiag_src, socket->id.idiag_sport),
+		endpoint_of(socket->idiag_family, socket->id.idiag_dst, socket->id.idiag_dport),
+		socket->idiag_state % 32,
+		upper && !strcmp(mnl_attr_get_str(upper), "mptcp"),
+	};
+	return MNL_CB_OK;
 }
 
-socket_list sockets_list(int proto)
+socket_list sockets_list(uint8_t proto, uint32_t states)
 {
+	static const uint8_t families[] = {AF_INET, AF_INET6};
 	socket_list sockets = {0};
 
-	add_rows(&sockets, proto == IPPROTO_TCP ? "/proc/self/net/tcp" : "/proc/self/net/udp");
-	add_rows(&sockets, proto == IPPROTO_TCP ? "/proc/self/net/tcp6" : "/proc/self/net/udp6");
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
+		const struct inet_diag_req_v2 request = {
+			.sdiag_family = families[i],
+			.sdiag_protocol = proto,
+			.idiag_ext = states == 1u << TCP_LISTEN ? 1 << (INET_DIAG_INFO - 1) : 0,
+			.idiag_states = states,
+		};
+
+		netlink_dump(NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, &request, sizeof(request),
+			     add_socket, &sockets);
+	}
 	return sockets;
 }
 

@@ -15,12 +15,16 @@ struct socket_row {
 	struct endpoint local;
 	struct endpoint remote;
 	unsigned int state; /* TCP's; for UDP, TCP_ESTABLISHED if it is connected */
+	bool is_mptcp;	    /* known only in a list of listeners */
 };
 
 typedef VECTOR(struct socket_row) socket_list;
 
-/* Of IPPROTO_TCP or IPPROTO_UDP, in both families. The caller frees `items`. */
-socket_list sockets_list(int proto);
+#define ANY_STATE (~0u)
+
+/* Of IPPROTO_TCP or IPPROTO_UDP, in both families, with a bit for each state. The caller frees
+ * `items`. */
+socket_list sockets_list(uint8_t proto, uint32_t states);
 
 /*
  * Adds to a bitmap the UDP ports that the kernel chose, for sockets that asked for none. It adds

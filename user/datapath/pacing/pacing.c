@@ -137,7 +137,7 @@ static bool is_for(const struct rule *rule, const struct interface_info *info)
 }
 
 static struct backlog backlog_at(const struct round *round, uint32_t ifindex,
-				 enum rule_direction direction)
+				 enum direction direction)
 {
 	const struct interface_info *info = interface_info_find(round->hooks->global, ifindex);
 	const struct policy *policy = round->spec->policy;
@@ -150,13 +150,13 @@ static struct backlog backlog_at(const struct round *round, uint32_t ifindex,
 	return sum;
 }
 
-static int serve(const struct round *round, struct attachment *attachment,
-		 enum rule_direction direction, struct error *err)
+static int serve(const struct round *round, struct attachment *attachment, enum direction direction,
+		 struct error *err)
 {
 	struct hook hook = {round->hooks->folder, attachment->ifindex, HOOK_EGRESS};
 	struct backlog backlog = backlog_at(round, hook.ifindex, direction);
 	struct pacing *pacing = &attachment->pacing[direction];
-	bool inbound = direction == RULE_IN;
+	bool inbound = direction == INBOUND;
 	int code = 0;
 
 	if (backlog.least_packets) {
@@ -200,8 +200,7 @@ int pacing_add(struct hooks *hooks, const interface_list *interfaces,
 	for (size_t i = 0; i < interfaces->count && !code; i++) {
 		struct attachment *attachment = hooks_attachment(hooks, interfaces->items[i].index);
 
-		for (enum rule_direction way = RULE_IN; attachment && way <= RULE_OUT && !code;
-		     way++) {
+		for (enum direction way = INBOUND; attachment && way <= OUTBOUND && !code; way++) {
 			struct pacing *pacing = &attachment->pacing[way];
 
 			pacing->retry_ns = 0;
@@ -215,7 +214,7 @@ int pacing_add(struct hooks *hooks, const interface_list *interfaces,
 }
 
 static void follow(const struct round *round, struct attachment *attachment,
-		   enum rule_direction direction)
+		   enum direction direction)
 {
 	struct pacing *pacing = &attachment->pacing[direction];
 	struct error err;
@@ -243,8 +242,8 @@ void pacing_follow(struct hooks *hooks, const struct attach_spec *spec)
 		return;
 	}
 	for (size_t i = 0; i < hooks->attached.count; i++) {
-		follow(&round, &hooks->attached.items[i], RULE_IN);
-		follow(&round, &hooks->attached.items[i], RULE_OUT);
+		follow(&round, &hooks->attached.items[i], INBOUND);
+		follow(&round, &hooks->attached.items[i], OUTBOUND);
 	}
 }
 
@@ -259,11 +258,11 @@ void pacing_remove(struct hook hook)
 	ifb_remove(hook);
 }
 
-bool pacing_queue(const qdisc_list *qdiscs, uint32_t ifindex, enum rule_direction direction,
+bool pacing_queue(const qdisc_list *qdiscs, uint32_t ifindex, enum direction direction,
 		  struct qdisc *queue)
 {
 	struct survey survey =
-		survey_of(qdiscs, direction == RULE_IN ? ifb_find(ifindex) : ifindex);
+		survey_of(qdiscs, direction == INBOUND ? ifb_find(ifindex) : ifindex);
 
 	*queue = survey.root;
 	queue->size.packets = survey.room;

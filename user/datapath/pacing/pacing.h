@@ -18,5 +18,5 @@ void pacing_follow(struct hooks *hooks, const struct attach_spec *spec);
 void pacing_remove(struct hook hook);
 
 /* The queue of one direction, weir's or not. False if nothing there can pace. */
-bool pacing_queue(const qdisc_list *qdiscs, uint32_t ifindex, enum rule_direction direction,
+bool pacing_queue(const qdisc_list *qdiscs, uint32_t ifindex, enum direction direction,
 		  struct qdisc *queue);

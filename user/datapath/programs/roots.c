@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -58,24 +57,24 @@ static bool reopen(struct roots *roots, const char *folder)
 	return true;
 }
 
-/* Nothing is attached before all are pinned, so a folder that lacks some can be made anew. */
-static int pin(const struct roots *roots, const char *folder, struct error *err)
+static char *folder_in(const char *pins)
 {
-	pins_remove(folder);
-	if (mkdir(folder, 0700))
-		return error_system(err, -errno, "cannot make %s", folder);
-	for (size_t i = 0; i < ROOT_OBJECTS; i++) {
-		AUTO_FREE char *path = memory_format("%s/%s", folder, pin_names[i]);
+	return memory_format("%s/root_%d", pins, ROOT_VERSION);
+}
 
-		if (bpf_obj_pin(roots->fds[i], path))
-			return error_system(err, -errno, "cannot pin %s", path);
-	}
-	return 0;
+int roots_pin_all(const struct roots *roots, const char *pins, struct error *err)
+{
+	AUTO_FREE char *folder = folder_in(pins);
+	int code = 0;
+
+	for (size_t i = 0; i < ROOT_OBJECTS && !code; i++)
+		code = pins_put(folder, pin_names[i], roots->fds[i], err);
+	return code;
 }
 
 int roots_open(struct roots *roots, const char *pins, struct error *err)
 {
-	AUTO_FREE char *folder = pins ? memory_format("%s/root_%d", pins, ROOT_VERSION) : NULL;
+	AUTO_FREE char *folder = pins ? folder_in(pins) : NULL;
 	int code;
 
 	for (size_t i = 0; i < ROOT_OBJECTS; i++)
@@ -83,8 +82,12 @@ int roots_open(struct roots *roots, const char *pins, struct error *err)
 	if (folder && reopen(roots, folder))
 		return 0;
 	roots_close(roots);
-	code = load(roots, err);
-	return code || !folder ? code : pin(roots, folder, err);
+	if ((code = load(roots, err)) || !folder)
+		return code;
+	/* Nothing is attached before all are pinned, so a folder that lacks some can be made anew.
+	 */
+	pins_remove(folder);
+	return roots_pin_all(roots, pins, err);
 }
 
 void roots_close(struct roots *roots)

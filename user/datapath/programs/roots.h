@@ -22,6 +22,9 @@ struct roots {
 int roots_open(struct roots *roots, const char *pins, struct error *err);
 void roots_close(struct roots *roots);
 
+/* Pins those that are not pinned. */
+int roots_pin_all(const struct roots *roots, const char *pins, struct error *err);
+
 /*
  * Makes a root program jump to the one of `programs`, which is loaded if need be. No packet passes
  * between the old and the new. Returns the root's descriptor, which `roots` owns, or -errno.

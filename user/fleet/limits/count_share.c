@@ -70,6 +70,8 @@ static void count_share_plan_roll(const struct lease *lease, const struct round 
 	share->next_allowance =
 		MIN(share->checkpoint[CHECKPOINT_STORED] ?: even, share->rate.count);
 	share->rolls_ns = share->allowance ? 0 : share->ends_ns;
+	if (lease_has_advance(lease, round))
+		share->allowance = MAX(share->allowance, share->next_allowance);
 }
 
 static double wanted(const struct lease *lease, uint64_t now_ns)

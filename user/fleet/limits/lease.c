@@ -5,9 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/random.h>
 
-#include "algo/sliding_log.h"
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -16,57 +14,8 @@
 /* How long a new rule waits for Redis before `on-outage` applies. */
 #define FIRST_ANSWER_NS (500 * NS_PER_MS)
 
-static const enum share_end outage_ends[] = {
-	[OUTAGE_SHARE] = SHARE_STAYS,
-	[OUTAGE_OPEN] = SHARE_OPENS,
-	[OUTAGE_CLOSED] = SHARE_CLOSES,
-};
-
-double lease_packet(const struct lease *lease)
-{
-	return lease->own.rate.unit == UNIT_BYTES ? USUAL_PACKET_BYTES : 1;
-}
-
-double rate_a_second(const struct rate *rate)
-{
-	return (double)rate->count * NS_PER_SECOND / (double)rate->period_ns;
-}
-
-bool lease_slides(const struct lease *lease)
-{
-	return lease->algorithm == ALGORITHM_SLIDING_WINDOW ||
-	       lease->algorithm == ALGORITHM_SLIDING_LOG;
-}
-
-uint64_t lease_even_parts(const struct lease *lease, const struct round *round)
-{
-	return MAX(round->expected_hosts, lease->share.checkpoint[CHECKPOINT_HOSTS]);
-}
-
-uint64_t claim_draw(void)
-{
-	uint64_t claim;
-
-	return getrandom(&claim, sizeof(claim), GRND_INSECURE) < 0 ? boot_ns() : claim;
-}
-
-void round_hurry(struct round *round, uint64_t delay_ns)
-{
-	round->delay_ns = MIN(round->delay_ns, delay_ns);
-}
-
-static const char *unit_name(const struct lease *lease)
-{
-	return lease->own.rate.unit == UNIT_BYTES ? "bytes" : "packets";
-}
-
-int lease_add_key(const struct lease *lease, const char *what, const char *suffix,
-		  struct round *round)
-{
-	*vector_add(&round->keys) = memory_format(KEY_VERSION "%s:%s:%s%s", what, lease->name,
-						  unit_name(lease), suffix);
-	return (int)round->keys.count;
-}
+/* Enough for the other hosts to give up a part. */
+#define LONGEST_ADVANCE_NS (2 * NS_PER_SECOND)
 
 static const struct lease_kind *kind_of(const struct rule *rule)
 {
@@ -85,7 +34,7 @@ static const struct lease_kind *kind_of(const struct rule *rule)
 /* Limits compare only within a class. */
 static json_t *class_of(const struct lease *lease)
 {
-	return json_sprintf("%s %s %d", lease->kind->name, unit_name(lease), lease->algorithm);
+	return json_sprintf("%s %s %d", lease->kind->name, lease_unit(lease), lease->algorithm);
 }
 
 static uint64_t digest_of(const struct rule *rule)
@@ -178,6 +127,8 @@ void lease_open(struct lease *lease, const struct rule *rule, const json_t *memo
 	share->checkpoint[CHECKPOINT_EXPIRES_NS] = round->now_ns + FIRST_ANSWER_NS;
 	if (!json_equal(json_object_get(memory, "class"), json_object_get(lease->terms, "class")))
 		memory = NULL;
+	if (!memory)
+		lease->advance_until_ns = round->now_ns + LONGEST_ADVANCE_NS;
 	if (lease->kind->start)
 		lease->kind->start(lease, memory);
 }
@@ -281,7 +232,7 @@ struct share lease_share(struct lease *lease, const struct round *round)
 
 	lease->share.credit = 0;
 	share.rule = lease->name;
-	share.end = outage_ends[lease->on_outage];
+	share.on_outage = lease->on_outage;
 	share.ends_ns = share.checkpoint[CHECKPOINT_EXPIRES_NS];
 	share.rolls_ns = 0;
 	if (lease->kind->plan_roll)
@@ -306,7 +257,7 @@ json_t *lease_describe(const struct lease *lease, bool is_cut_off)
 	if (is_cut_off || boot_ns() >= lease->share.checkpoint[CHECKPOINT_EXPIRES_NS])
 		state = "outage";
 	report = json_pack("{ss ss ss sf ss?}", "name", lease->name, "state", state, "unit",
-			   unit_name(lease), "demand", demand_rate(&lease->demand), "disagreement",
+			   lease_unit(lease), "demand", demand_rate(&lease->demand), "disagreement",
 			   lease->disagreement);
 	json_object_update_new(report, lease->kind->describe(lease));
 	return report;

@@ -37,7 +37,8 @@ struct lease {
 	struct share share; /* what is in force, or is about to be */
 	struct share_reading reading;
 	struct demand demand;
-	bool is_granted; /* by Redis, to this controller */
+	bool is_granted;	   /* by Redis, to this controller */
+	uint64_t advance_until_ns; /* see lease_has_advance() */
 	char *disagreement;
 
 	/* For a total. */
@@ -69,7 +70,7 @@ struct round {
 	uint64_t delay_ns; /* until the next sync; a lease may shorten it */
 	uint64_t interval_ns;
 	uint32_t expected_hosts;
-	uint64_t hosts; /* in the answer, if there is one */
+	uint64_t hosts; /* at the last sync, or 0 */
 	size_t keyed_leases;
 	bool is_leaving;
 	bool is_cut_off;
@@ -90,7 +91,8 @@ struct lease_kind {
 	json_t *(*ask)(struct lease *lease, struct round *round);
 	/* The answer's terms are in lease->share already, and the old ones in lease->reading. */
 	void (*take)(struct lease *lease, const struct rule_answer *answer, struct round *round);
-	/* Sets when the kernel is to roll `share` on by itself, and to what. */
+	/* Sets when the kernel is to roll `share` on by itself, and to what; and adds any advance.
+	 */
 	void (*plan_roll)(const struct lease *lease, const struct round *round,
 			  struct share *share);
 	json_t *(*remember)(const struct lease *lease);
@@ -122,15 +124,24 @@ struct share lease_share(struct lease *lease, const struct round *round);
 json_t *lease_remember(const struct lease *lease);
 json_t *lease_describe(const struct lease *lease, bool is_cut_off);
 
-/* The rest is for the kinds. */
+/* The rest is for the kinds, and is in kinds.c. */
+
+/* "packets" or "bytes". */
+const char *lease_unit(const struct lease *lease);
 
 /* A usual packet, in the rule's unit. */
 double lease_packet(const struct lease *lease);
 double rate_a_second(const struct rate *rate);
 bool lease_slides(const struct lease *lease);
 
-/* A host that holds nothing when its lease ends takes the limit over this many. */
+/* An even part is the limit over this many. */
 uint64_t lease_even_parts(const struct lease *lease, const struct round *round);
+
+/*
+ * A rule that is new to this host has an even part in advance, until Redis has granted its share.
+ * That is not reported as held, so Redis divides the limit as it would without it.
+ */
+bool lease_has_advance(const struct lease *lease, const struct round *round);
 
 /* Names what the kernel counts from 0, so Redis can tell it from what this host used before. */
 uint64_t claim_draw(void);

@@ -12,6 +12,7 @@ enum {
 	CHECKPOINT_CARRIED,	   /* used in this window under earlier claims */
 	CHECKPOINT_CARRIED_EPOCH,  /* of the allocation table that has those */
 	CHECKPOINT_SHIFT_MS,	   /* as Redis last said, in case it forgets */
+	CHECKPOINT_SPARE,	   /* what an outage would add to the allowance in this window */
 	CHECKPOINT_COUNT,
 };
 
@@ -35,6 +36,15 @@ static uint64_t used(const struct lease *lease)
 	const struct share_reading *reading = &lease->reading;
 
 	return reading->share.window + reading->rolled == lease->share.window ? reading->used : 0;
+}
+
+/* What was used in advance, before any window was known, counts in the first. */
+static void enter_first_window(struct lease *lease, uint64_t window)
+{
+	uint64_t in_advance = lease->share.window ? 0 : used(lease);
+
+	enter_window(&lease->share, window);
+	lease->share.checkpoint[CHECKPOINT_CARRIED] = in_advance;
 }
 
 /* Windows of another length have other numbers, and another allocation table. */
@@ -68,6 +78,33 @@ static void quota_start(struct lease *lease, const json_t *memory)
 	share->checkpoint[CHECKPOINT_CARRIED_EPOCH] = recall(memory, "epoch", 1ull << 53);
 }
 
+/* Redis has never said when a window ends, so this host's clock does. */
+static void start_own_windows(struct lease *lease, const struct round *round, uint64_t even)
+{
+	struct share *share = &lease->share;
+	uint64_t period_ns = share->rate.period_ns, now_ns = utc_ns();
+
+	if (share->window != now_ns / period_ns)
+		enter_first_window(lease, now_ns / period_ns);
+	share->checkpoint[CHECKPOINT_WINDOW_ENDS_NS] =
+		round->now_ns + period_ns - now_ns % period_ns;
+	share->checkpoint[CHECKPOINT_SPARE] =
+		even - MIN(even, share->checkpoint[CHECKPOINT_CARRIED]);
+}
+
+/* Without Redis, a host has an even part of what was left of this window, and of each later one. */
+static void go_on_alone(struct lease *lease, const struct round *round)
+{
+	struct share *share = &lease->share;
+	uint64_t even = howmany(share->rate.count, lease_even_parts(lease, round));
+
+	if (!share->checkpoint[CHECKPOINT_WINDOW_ENDS_NS])
+		start_own_windows(lease, round, even);
+	share->allowance += share->checkpoint[CHECKPOINT_SPARE];
+	share->checkpoint[CHECKPOINT_SPARE] = 0;
+	share->next_allowance = MAX(share->next_allowance, even);
+}
+
 static void quota_tend(struct lease *lease, struct round *round)
 {
 	struct share *share = &lease->share;
@@ -77,11 +114,16 @@ static void quota_tend(struct lease *lease, struct round *round)
 	if (share->checkpoint[CHECKPOINT_PERIOD_NS] != period_ns)
 		begin_claim(share);
 	if (*ends_ns && round->now_ns >= *ends_ns) {
-		uint64_t turns = (round->now_ns - *ends_ns) / period_ns + 1;
+		uint64_t turns = (round->now_ns - *ends_ns) / period_ns + 1, even;
 
 		enter_window(share, share->window + turns);
 		*ends_ns += turns * period_ns;
+		even = howmany(share->rate.count, lease_even_parts(lease, round));
+		share->checkpoint[CHECKPOINT_SPARE] = even - MIN(even, share->allowance);
 	}
+	if (lease->on_outage != OUTAGE_CLOSED &&
+	    (round->is_cut_off || round->now_ns >= share->checkpoint[CHECKPOINT_EXPIRES_NS]))
+		go_on_alone(lease, round);
 	share->allowance = MIN(share->allowance, share->rate.count);
 	share->next_allowance = MIN(share->next_allowance, share->rate.count);
 	round_hurry(round, MAX(period_ns / 4, MIN_DELAY_NS));
@@ -130,20 +172,25 @@ static void quota_take(struct lease *lease, const struct rule_answer *answer, st
 		return;
 	}
 	if (share->window != answer->window) {
-		enter_window(share, answer->window);
+		enter_first_window(lease, answer->window);
 		share->checkpoint[CHECKPOINT_WINDOW_ENDS_NS] = 0;
 	}
 	time_window(share, answer->left_us * 1000, round);
 	share->allowance = answer->allowance;
 	share->next_allowance = answer->next_allowance;
+	share->checkpoint[CHECKPOINT_SPARE] =
+		(share->rate.count - MIN(answer->drawn, share->rate.count)) /
+		lease_even_parts(lease, round);
 	if (share->window == before.window && share->allowance < before.allowance)
 		round_hurry(round, 0);
 }
 
-static void quota_plan_roll(const struct lease *lease,
-			    const struct round *round __attribute__((unused)), struct share *share)
+static void quota_plan_roll(const struct lease *lease, const struct round *round,
+			    struct share *share)
 {
 	share->rolls_ns = lease->share.checkpoint[CHECKPOINT_WINDOW_ENDS_NS];
+	if (lease_has_advance(lease, round) && !share->window)
+		share->allowance = howmany(share->rate.count, lease_even_parts(lease, round));
 }
 
 static json_t *quota_remember(const struct lease *lease)

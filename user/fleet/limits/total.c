@@ -112,6 +112,12 @@ static void total_plan_roll(const struct lease *lease, const struct round *round
 
 	share->next_part = (double)parts / SHARE_WHOLE;
 	share->rolls_ns = share->rate_part > 0 ? 0 : share->ends_ns;
+	if (!lease_has_advance(lease, round) || round->is_cut_off ||
+	    share->rate_part >= share->next_part)
+		return;
+	if (!lease->reading.share.rate.period_ns)
+		share->credit = (double)share->burst * share->next_part;
+	share->rate_part = share->burst_part = share->next_part;
 }
 
 /* A sender that backs off never shows all its demand, and an idle host must get a packet back. */

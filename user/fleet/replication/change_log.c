@@ -15,22 +15,6 @@ LUA_SCRIPT(change_log_script, LUA_FILE("change_log.lua"));
 static char *key_names[] = {KEY_STEM "head", KEY_STEM "texts", KEY_STEM "order", KEY_STEM "ends"};
 static const string_list keys = {.items = key_names, .count = ARRAY_SIZE(key_names)};
 
-void log_records_add(log_record_list *list, const char *log_key, const char *text, uint64_t ends_ms)
-{
-	*vector_add(list) = (struct log_record){memory_format("%s", log_key),
-						memory_format("%s", text), ends_ms};
-}
-
-void log_records_free(log_record_list *list)
-{
-	for (size_t i = 0; i < list->count; i++) {
-		free(list->items[i].log_key);
-		free(list->items[i].text);
-	}
-	free(list->items);
-	*list = (log_record_list){0};
-}
-
 static void add_number(string_list *arguments, uint64_t number)
 {
 	*vector_add(arguments) = memory_format("%" PRIu64, number);

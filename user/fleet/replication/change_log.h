@@ -1,37 +1,9 @@
-/*
- * Where Redis keeps what operators have changed with --fleet: the latest text for each log key,
- * such as "ban 192.0.2.1". state/replica/replicated.h says what is in a text. Times are on Redis's
- * clock.
+/* Reads and writes the change log in Redis, which holds what operators have changed with --fleet.
  */
 #pragma once
 
 #include "redis/redis.h"
-
-/* change_log.lua has these too. */
-#define CHANGE_LOG_MAX_KEYS	  10000
-#define CHANGE_LOG_MAX_TEXT_BYTES 8192
-#define CHANGE_LOG_MAX_BATCH	  1000
-
-#define CHANGE_LOG_FOREVER_MS (1ull << 52)
-
-/* How far a host has read. The epoch changes when Redis has lost data; 0 is an empty Redis. */
-struct change_log_cursor {
-	uint64_t epoch;
-	uint64_t position;
-};
-
-struct log_record {
-	char *log_key;
-	char *text;
-	uint64_t ends_ms; /* when Redis may forget it; only for a write */
-};
-
-typedef VECTOR(struct log_record) log_record_list;
-
-/* Copies the strings. */
-void log_records_add(log_record_list *list, const char *log_key, const char *text,
-		     uint64_t ends_ms);
-void log_records_free(log_record_list *list);
+#include "state/replica/log_record.h"
 
 enum change_log_verdict {
 	CHANGE_LOG_DONE,

@@ -66,6 +66,9 @@ struct key_table {
 
 extern const struct key_table rule_keys, policy_keys, redis_keys;
 
+/* What keys_read() is given to fill in. */
+#define NO_FAULT ((struct fault){.rule_keys = &rule_keys, .policy_keys = &policy_keys})
+
 /* The lines on which a mapping, and each key of its table, were written. */
 struct key_lines {
 	unsigned int mapping;

@@ -196,13 +196,19 @@ static int keep_each_once(struct rule *rule, struct gathering *in)
 	return 0;
 }
 
+void overrides_release(struct override_list *overrides)
+{
+	if (!overrides->references || !--*overrides->references) {
+		free(overrides->references);
+		free(overrides->items);
+	}
+	*overrides = (struct override_list){0};
+}
+
 static void clear_overrides(const struct key *key, void *owner)
 {
-	struct rule *rule = owner;
-
 	(void)key;
-	free(TAKE(rule->overrides.items));
-	rule->overrides.count = rule->overrides.room = 0;
+	overrides_release(&((struct rule *)owner)->overrides);
 }
 
 static int parse_overrides(void *owner, const struct node *value, struct fault *fault)

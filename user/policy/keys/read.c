@@ -27,7 +27,8 @@ static void consider_keys(struct guess *guess, const struct key_table *table)
 static int refuse_unknown(const struct reading *in, const struct node *name,
 			  const struct node *value)
 {
-	const struct key_table *other = in->table == &rule_keys ? &policy_keys : &rule_keys;
+	const struct key_table *other =
+		in->table == in->fault->rule_keys ? in->fault->policy_keys : in->fault->rule_keys;
 	const struct key *misplaced = keys_find(other, name->text);
 	struct shown quoted = text_quote(name->text);
 	struct guess guess = {.typed = name->text};

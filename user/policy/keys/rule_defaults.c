@@ -12,7 +12,7 @@ void derive_per(void *owner)
 {
 	struct rule *rule = owner;
 
-	rule->per = rule->direction == RULE_IN ? PER_SOURCE : PER_DESTINATION;
+	rule->per = rule->direction == INBOUND ? PER_SOURCE : PER_DESTINATION;
 }
 
 void derive_burst(void *owner)
@@ -26,7 +26,7 @@ void derive_burst(void *owner)
 void derive_exempt(void *owner)
 {
 	struct rule *rule = owner;
-	bool guards_host = rule->direction == RULE_IN && rule->rate.unit == UNIT_PACKETS &&
+	bool guards_host = rule->direction == INBOUND && rule->rate.unit == UNIT_PACKETS &&
 			   rule->algorithm != ALGORITHM_CONNECTIONS &&
 			   !(rule->per & PER_DESTINATION);
 
@@ -80,16 +80,14 @@ const char *without_culprit(const void *owner)
 {
 	const struct rule *rule = owner;
 
-	if (rule->direction != RULE_IN)
+	if (rule->direction != INBOUND)
 		return "with direction: out, since bans are for inbound sources";
 	if (rule->per != PER_SOURCE)
 		return "without per: source, which tells whom to ban";
 	if (rule->action == ACTION_CHALLENGE)
 		return "with action: challenge, whose excess may be forged; ban in a rule with "
 		       "handshake: true";
-	if (rule->action == ACTION_MARK)
-		return "with action: mark, which refuses nothing";
-	return rule->action == ACTION_COUNT ? "with action: count, which refuses nothing" : NULL;
+	return rule->action == ACTION_MARK ? "with action: mark, which refuses nothing" : NULL;
 }
 
 const char *without_bans(const void *owner)
@@ -149,7 +147,12 @@ const char *without_connections(const void *owner)
 	return rule->algorithm == ALGORITHM_CONNECTIONS ? NULL : "without algorithm: connections";
 }
 
+/* A dry run may keep the mark of the rule that it stands for, as it keeps its bans. */
 const char *without_marking(const void *owner)
 {
-	return ((const struct rule *)owner)->action == ACTION_MARK ? NULL : "without action: mark";
+	const struct rule *rule = owner;
+
+	if (rule->action == ACTION_MARK || (rule->action == ACTION_COUNT && rule->mark_mask))
+		return NULL;
+	return "without action: mark";
 }

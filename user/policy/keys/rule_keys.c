@@ -9,7 +9,7 @@
 #define FIELD(member) offsetof(struct rule, member)
 #define MATCHES_ALL   "the list is empty; leave the key out to match any"
 
-static const struct word directions[] = {{"in", RULE_IN}, {"out", RULE_OUT}, {0}};
+static const struct word directions[] = {{"in", INBOUND}, {"out", OUTBOUND}, {0}};
 
 static const struct word per_words[] = {
 	{"total", PER_TOTAL_WRITTEN},

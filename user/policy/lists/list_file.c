@@ -8,8 +8,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/memory_room.h"
 #include "base/sandbox.h"
 #include "policy/text.h"
+
+#define MEMORY_CHECK_ENTRIES 32768
+#define IPV4_ENTRY_BYTES     140
+#define IPV6_ENTRY_BYTES     260
 
 #define PROGRESS_LINES 65536
 #define READING_SHARE  0.9 /* of the progress; sorting is the rest */
@@ -107,6 +112,15 @@ static int read_line(struct list_file *file, struct error *err)
 	return size || next != EOF;
 }
 
+/* For all that has yet to be made of the entries so far: steps, a stored copy and a tree. */
+static int check_memory(const struct list_reading *reading, struct error *err)
+{
+	return memory_check_room((reading->entries + MEMORY_CHECK_ENTRIES) * IPV4_ENTRY_BYTES +
+					 reading->spans[FAMILY_IPV6].count *
+						 (IPV6_ENTRY_BYTES - IPV4_ENTRY_BYTES),
+				 err);
+}
+
 static int add_entry(struct list_file *file, const struct list_line *line, struct error *err)
 {
 	struct list_reading *reading = file->reading;
@@ -114,7 +128,8 @@ static int add_entry(struct list_file *file, const struct list_line *line, struc
 	if (reading->entries == LIST_MAX_ENTRIES)
 		return error_set(err, -EINVAL, "there are more entries than the limit of %d",
 				 LIST_MAX_ENTRIES);
-	reading->entries++;
+	if (++reading->entries % MEMORY_CHECK_ENTRIES == 0 && check_memory(reading, err))
+		return -ENOMEM;
 	file->has_entry = true;
 	file->records += line->kind == LINE_RECORD;
 	spans_add(&reading->spans[line->span.family], &line->span, file->tag);

@@ -38,8 +38,13 @@ struct document {
 	const char *folder; /* where relative paths start; NULL for the working directory */
 };
 
+struct key_table;
+
 /* An error, and the line that it is about. */
 struct fault {
+	/* Where to look for a key that was written in the wrong place. */
+	const struct key_table *rule_keys;
+	const struct key_table *policy_keys;
 	unsigned int line;
 	struct error error;
 };

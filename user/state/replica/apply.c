@@ -4,13 +4,14 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "state/draft.h"
+
+#include "policy/overwrite.h"
 
 struct applying {
 	struct replica_batch *batch;
 	struct replica *replica;
 	const struct policy *file;
-	struct draft drafts[STATE_FILE]; /* with no state where the history has none */
+	struct editor editors[STATE_FILE]; /* with no state where the history has none */
 	uint64_t now_ns;
 	uint64_t now_ms;
 };
@@ -31,11 +32,11 @@ static int apply(struct applying *in, const struct change *change, uint64_t made
 
 	if (change->for_ns && passed_ms <= (change->for_ns - 1) / NS_PER_MS)
 		until_ns = in->now_ns + change->for_ns - passed_ms * NS_PER_MS;
-	if ((code = draft_apply(&in->drafts[STATE_NOW], change, until_ns, err)))
+	if ((code = editor_apply(&in->editors[STATE_NOW], change, until_ns, err)))
 		return code;
 	for (enum state_id id = STATE_NOW + 1; id < STATE_FILE; id++)
-		if (in->drafts[id].state)
-			draft_apply(&in->drafts[id], change, until_ns, &ignored);
+		if (in->editors[id].state)
+			editor_apply(&in->editors[id], change, until_ns, &ignored);
 	return 0;
 }
 
@@ -88,8 +89,9 @@ static int apply_replicated(struct applying *in, const char *log_key,
 static void note_way_back(struct applying *in, struct replica_entry *entry,
 			  const struct change *change)
 {
-	const struct draft *now = &in->drafts[STATE_NOW];
-	json_auto_t *request = log_key_capture(change, &now->policy, &now->entries, in->now_ns);
+	const struct editor *now = &in->editors[STATE_NOW];
+	json_auto_t *request =
+		log_key_capture(change, editor_policy(now), editor_entries(now), in->now_ns);
 
 	entry->back = json_dumps(request, JSON_COMPACT);
 	entry->back_made_ms = in->now_ms;
@@ -194,13 +196,13 @@ int replica_apply(struct history *history, struct replica_batch *batch, uint64_t
 
 	for (enum state_id id = 0; batch->count && id < STATE_FILE; id++)
 		if (states[id].snapshot)
-			in.drafts[id] = draft_start(&states[id]);
+			in.editors[id] = (struct editor){.state = &states[id], .overwrites = true};
 	take_all(&in);
 	replica_forget_ended(in.replica, in.now_ms);
 	for (enum state_id id = 0; id < STATE_FILE; id++) {
-		if (!code && in.drafts[id].state)
-			code = draft_finish(&in.drafts[id], now_ns, err);
-		draft_free(&in.drafts[id]);
+		if (!code && in.editors[id].state)
+			code = editor_finish(&in.editors[id], now_ns, err);
+		editor_free(&in.editors[id]);
 		for (enum state_id other = 0; states[id].snapshot && other < id; other++)
 			state_share(&states[id], &states[other]);
 	}

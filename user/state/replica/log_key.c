@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "policy/override.h"
-#include "policy/text.h"
+
 #include "state/replica/replicated.h"
 
 #define RULE_LEAD "rule "
@@ -129,19 +129,4 @@ json_t *log_key_capture(const struct change *change, const struct policy *policy
 		pause = pause_find(entries, change->rule ? change->rule : "");
 		return capture_term(change, "pause", "resume", pause ? pause->until_ns : 0, now_ns);
 	}
-}
-
-const struct key *argument_key(const char *argument)
-{
-	AUTO_FREE char *name = memory_format("%.*s", (int)strcspn(argument, "="), argument);
-
-	return keys_find(&rule_keys, text_trim(name));
-}
-
-bool arguments_have(const string_list *arguments, const struct key *key)
-{
-	for (size_t i = 0; i < arguments->count; i++)
-		if (argument_key(arguments->items[i]) == key)
-			return true;
-	return false;
 }

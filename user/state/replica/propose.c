@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "policy/override.h"
+#include "policy/overwrite.h"
 #include "policy/text.h"
 
 static void put_time(json_t *replicated, const char *name, uint64_t time_ms)

@@ -3,28 +3,34 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/json.h"
 #include "policy/redis.h"
+
+#define OF_ENTRY(member, name, type) STORED(struct replica_entry, member, name, type)
+
+const struct stored_field replica_entry_fields[] = {
+	OF_ENTRY(item.log_key, "key", STORED_STRING),
+	OF_ENTRY(item.text, "text", STORED_STRING),
+	OF_ENTRY(item.ends_ms, "ends_ms", STORED_NUMBER),
+	OF_ENTRY(version, "version", STORED_NUMBER),
+	OF_ENTRY(deadline_ms, "deadline_ms", STORED_NUMBER),
+	OF_ENTRY(back, "back", STORED_STRING),
+	OF_ENTRY(back_made_ms, "back_made_ms", STORED_NUMBER),
+	OF_ENTRY(failure, "failure", STORED_STRING),
+	OF_ENTRY(missing, "missing", STORED_FLAG),
+	{0},
+};
+
+const struct stored_field replica_fields[] = {
+	STORED(struct replica, prefix, "prefix", STORED_STRING),
+	STORED(struct replica, cursor.epoch, "epoch", STORED_NUMBER),
+	STORED(struct replica, cursor.position, "position", STORED_NUMBER),
+	STORED(struct replica, synced_ms, "synced_ms", STORED_NUMBER),
+	{0},
+};
 
 static char *copy_of(const char *text)
 {
 	return text ? memory_format("%s", text) : NULL;
-}
-
-static void entry_unshare(struct replica_entry *entry)
-{
-	entry->item.log_key = copy_of(entry->item.log_key);
-	entry->item.text = copy_of(entry->item.text);
-	entry->back = copy_of(entry->back);
-	entry->failure = copy_of(entry->failure);
-}
-
-static void entry_free(struct replica_entry *entry)
-{
-	free(entry->item.log_key);
-	free(entry->item.text);
-	free(entry->back);
-	free(entry->failure);
 }
 
 struct replica *replica_new(const char *prefix)
@@ -47,16 +53,20 @@ void replica_release(struct replica **held)
 	if (!replica || --replica->references)
 		return;
 	for (size_t i = 0; i < replica->entries.count; i++)
-		entry_free(&replica->entries.items[i]);
+		record_free(replica_entry_fields, &replica->entries.items[i]);
 	free(replica->entries.items);
-	free(replica->prefix);
-	free(replica->text);
+	record_free(replica_fields, replica);
 	free(replica);
 }
 
-bool replica_same(struct replica *a, struct replica *b)
+bool replica_same(const struct replica *a, const struct replica *b)
 {
-	return a == b || (a && b && !strcmp(replica_text(a), replica_text(b)));
+	if (a == b || !a || !b || a->entries.count != b->entries.count)
+		return a == b;
+	for (size_t i = 0; i < a->entries.count; i++)
+		if (!record_same(replica_entry_fields, &a->entries.items[i], &b->entries.items[i]))
+			return false;
+	return record_same(replica_fields, a, b);
 }
 
 bool replica_belongs(const struct replica *replica, const struct policy *policy)
@@ -68,17 +78,14 @@ struct replica *replica_own(struct replica **held)
 {
 	struct replica *shared = *held, *own;
 
-	if (shared->references == 1) {
-		free(TAKE(shared->text));
+	if (shared->references == 1)
 		return shared;
-	}
-	own = replica_new(shared->prefix);
-	own->cursor = shared->cursor;
-	own->synced_ms = shared->synced_ms;
-	own->entries = shared->entries;
+	own = memory_copy(shared, 1, sizeof(*own));
+	own->references = 1;
+	record_unshare(replica_fields, own);
 	vector_unshare(&own->entries);
 	for (size_t i = 0; i < own->entries.count; i++)
-		entry_unshare(&own->entries.items[i]);
+		record_unshare(replica_entry_fields, &own->entries.items[i]);
 	shared->references--;
 	return *held = own;
 }
@@ -119,7 +126,7 @@ void replica_forget_ended(struct replica *replica, uint64_t now_ms)
 		if (entry->item.ends_ms > now_ms || entry->deadline_ms)
 			replica->entries.items[kept++] = *entry;
 		else
-			entry_free(entry);
+			record_free(replica_entry_fields, entry);
 	}
 	replica->entries.count = kept;
 }
@@ -162,71 +169,4 @@ struct replicated_change replica_in_force(const struct replica *replica, const c
 	if (!entry || replicated_read(&entry->item, entry->version, &replicated, &ignored))
 		return (struct replicated_change){0};
 	return replicated_in_force(&replicated, now_ms);
-}
-
-const char *replica_text(struct replica *replica)
-{
-	json_auto_t *json = NULL;
-	json_t *rows;
-
-	if (replica->text)
-		return replica->text;
-	rows = json_array();
-	for (size_t i = 0; i < replica->entries.count; i++) {
-		const struct replica_entry *entry = &replica->entries.items[i];
-
-		json_array_append_new(
-			rows, json_pack("[ss III s?I o? b]", entry->item.log_key, entry->item.text,
-					(json_int_t)entry->item.ends_ms, (json_int_t)entry->version,
-					(json_int_t)entry->deadline_ms, entry->back,
-					(json_int_t)entry->back_made_ms,
-					entry->failure ? json_text(entry->failure) : NULL,
-					entry->missing));
-	}
-	json = json_pack("{ss sI sI sI so}", "prefix", replica->prefix, "epoch",
-			 (json_int_t)replica->cursor.epoch, "position",
-			 (json_int_t)replica->cursor.position, "synced_ms",
-			 (json_int_t)replica->synced_ms, "decrees", rows);
-	return replica->text = json_dumps(json, JSON_COMPACT);
-}
-
-static bool parse_entry(json_t *row, struct replica *replica)
-{
-	json_int_t ends, version, deadline, back_made;
-	json_t *back, *failure;
-	char *log_key, *text;
-	int missing;
-
-	if (json_unpack(row, "[ss III oI o b]", &log_key, &text, &ends, &version, &deadline, &back,
-			&back_made, &failure, &missing))
-		return false;
-	*vector_add(&replica->entries) = (struct replica_entry){
-		.item = {copy_of(log_key), copy_of(text), (uint64_t)ends},
-		.version = (uint64_t)version,
-		.deadline_ms = (uint64_t)deadline,
-		.back = copy_of(json_string_value(back)),
-		.back_made_ms = (uint64_t)back_made,
-		.failure = copy_of(json_string_value(failure)),
-		.missing = missing,
-	};
-	return true;
-}
-
-struct replica *replica_parse(json_t *json)
-{
-	CLEANUP(replica_release) struct replica *replica = NULL;
-	json_int_t epoch, position, synced = 0;
-	const char *prefix;
-	json_t *rows;
-
-	if (json_unpack(json, "{ss sI sI s?I so}", "prefix", &prefix, "epoch", &epoch, "position",
-			&position, "synced_ms", &synced, "decrees", &rows))
-		return NULL;
-	replica = replica_new(prefix);
-	replica->cursor = (struct change_log_cursor){(uint64_t)epoch, (uint64_t)position};
-	replica->synced_ms = (uint64_t)synced;
-	for (size_t i = 0; i < json_array_size(rows); i++)
-		if (!parse_entry(json_array_get(rows, i), replica))
-			return NULL;
-	return TAKE(replica);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "state/record.h"
 #include "state/replica/replicated.h"
 
 /* Of log keys that are rules or overrides. Each costs a pass over its rule. */
@@ -26,15 +27,16 @@ struct replica {
 	struct change_log_cursor cursor;
 	uint64_t synced_ms; /* when it last had all that Redis has, to within a day; or 0 */
 	VECTOR(struct replica_entry) entries; /* in the order of their log keys */
-	char *text;			      /* as it is stored; NULL until then */
 };
+
+extern const struct stored_field replica_fields[], replica_entry_fields[];
 
 struct replica *replica_new(const char *prefix);
 
 /* These take NULL too. */
 struct replica *replica_hold(struct replica *replica);
 void replica_release(struct replica **held);
-bool replica_same(struct replica *a, struct replica *b);
+bool replica_same(const struct replica *a, const struct replica *b);
 bool replica_belongs(const struct replica *replica, const struct policy *policy);
 
 /* Replaces a shared one by a copy, and returns it. */
@@ -58,7 +60,3 @@ uint64_t replica_deadline(const struct replica *replica);
 /* What stands on a log key at that time, or none. */
 struct replicated_change replica_in_force(const struct replica *replica, const char *log_key,
 					  uint64_t now_ms);
-
-/* JSON, which the replica owns; and the way back, which gives NULL for anything else. */
-const char *replica_text(struct replica *replica);
-struct replica *replica_parse(json_t *json);

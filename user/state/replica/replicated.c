@@ -7,6 +7,7 @@
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "policy/keys/keys.h"
+#include "policy/overwrite.h"
 #include "policy/text.h"
 #include "policy/values/units.h"
 

@@ -11,8 +11,8 @@
  */
 #pragma once
 
-#include "fleet/replication/change_log.h"
 #include "state/change.h"
+#include "state/replica/log_record.h"
 
 #define TOMBSTONE_MS (30 * 86400 * 1000ull) /* how long a removal is kept */
 
@@ -65,9 +65,3 @@ json_t *log_key_request(const struct change *change, const char *command);
 /* The same, for the request that would make the log key what it is in `policy` and `orders`. */
 json_t *log_key_capture(const struct change *change, const struct policy *policy,
 			const struct runtime_entries *entries, uint64_t now_ns);
-
-struct key;
-
-/* The rule key that KEY=VALUE sets, or NULL. */
-const struct key *argument_key(const char *argument);
-bool arguments_have(const string_list *arguments, const struct key *key);

@@ -1,4 +1,4 @@
-#include "cli/cmd/capture.h"
+#include "capture/capture.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -15,12 +15,16 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/progress.h"
-#include "suggest/headers.h"
+
+#include "base/log.h"
+#include "capture/pcapng.h"
 
 #define LAST_SECOND	  9000000000ll /* in the year 2255; nanoseconds still fit 63 bits */
 #define ETHERTYPE_OFFSET  offsetof(struct ethhdr, h_proto)
 #define ETHERTYPE_NONE	  0
 #define TYPE_FROM_VERSION SIZE_MAX
+#define PORTS_BYTES	  4
+#define TCP_BYTES_READ	  14 /* up to the flags */
 #define LIVE_SNAP_BYTES	  256
 #define LIVE_BUFFER_BYTES (16 << 20)
 
@@ -47,8 +51,11 @@ struct capture {
 	const char *name;
 	pcap_t *pcap;
 	const struct link *link;
+	FILE *file;	 /* which `pcap` owns; NULL for an interface */
 	off_t file_size; /* 0 for a pipe */
 	uint64_t packets;
+	uint64_t without_addresses; /* packets that were cut short of those */
+	uint64_t without_ports;
 	uint64_t time_ns;
 	uint8_t *frame;
 	size_t frame_room;
@@ -77,6 +84,9 @@ static int open_file(struct capture *capture, const char *path, struct error *er
 	if (first == EOF)
 		return error_set(err, -EINVAL, "it is empty, not a pcap or pcapng capture");
 	ungetc(first, file);
+	capture->file = file;
+	if (first == PCAPNG_FIRST_BYTE)
+		file = pcapng_without_snap_lengths(file);
 
 	capture->pcap =
 		pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, cause);
@@ -249,7 +259,7 @@ double capture_fraction(const struct capture *capture)
 {
 	if (capture->file_size == 0)
 		return PROGRESS_UNKNOWN;
-	return (double)ftello(pcap_file(capture->pcap)) / (double)capture->file_size;
+	return (double)ftello(capture->file) / (double)capture->file_size;
 }
 
 uint64_t capture_missed(struct capture *capture)
@@ -271,10 +281,38 @@ void capture_close(struct capture **capture)
 	*capture = NULL;
 }
 
-bool capture_packet_source(const struct capture_packet *packet, struct prefix *source)
+struct parsed_frame capture_parse(struct capture *capture, const struct capture_packet *packet,
+				  uint32_t mtu)
 {
-	struct headers headers = headers_parse(packet->frame, packet->captured, packet->length);
+	struct parsed_frame frame =
+		offline_parse(packet->frame, packet->captured, packet->length, mtu);
+	const struct packet *pkt = &frame.packet;
 
-	*source = headers.source;
-	return headers.has_addresses;
+	if (packet->captured == packet->length || frame.kind == PARSED_NOT_IP)
+		return frame;
+	if (!frame.has_addresses)
+		capture->without_addresses++;
+	else if (pkt->flags & PACKET_HAS_PORTS &&
+		 packet->captured <
+			 pkt->transport_offset +
+				 (pkt->tuple.proto == PROTO_TCP ? TCP_BYTES_READ : PORTS_BYTES))
+		capture->without_ports++;
+	return frame;
+}
+
+int capture_check_snap_length(const struct capture *capture, bool needs_ports, struct error *err)
+{
+	uint64_t cut = capture->without_addresses + (needs_ports ? capture->without_ports : 0);
+
+	if (!cut)
+		return 0;
+	error_set(err, -ENODATA,
+		  "%s: %" PRIu64 " of %" PRIu64 " packets were cut off before their %s; capture "
+		  "with a longer snap length, such as tcpdump -s 128",
+		  capture->name, cut, capture->packets,
+		  cut == capture->without_addresses ? "addresses" : "ports or TCP flags");
+	if (2 * cut > capture->packets)
+		return -ENODATA;
+	log_line("warning: %s", err->text);
+	return 0;
 }

@@ -1,5 +1,7 @@
-/* What the guards need to know of this host's interfaces. */
+#include "daemon/changes/host_guard.h"
+
 #include <endian.h>
+#include <errno.h>
 #include <ifaddrs.h>
 #include <netinet/in.h>
 #include <stdlib.h>
@@ -7,8 +9,11 @@
 
 #include <linux/rtnetlink.h>
 
+#include "base/bytes.h"
 #include "datapath/attach/choose.h"
 #include "state/guard.h"
+
+#define NAMES_SHOWN_BYTES 300
 
 static void add_subnet(prefix_list *subnets, const struct ifaddrs *entry)
 {
@@ -47,7 +52,8 @@ static bool is_limited(const struct ifaddrs *entry, const struct choice *choice)
 	return false;
 }
 
-prefix_list guard_subnets(const struct policy *policy)
+/* The subnets of the policy's interfaces, but for link-local IPv6. */
+static prefix_list guard_subnets(const struct policy *policy)
 {
 	CLEANUP(choice_free) struct choice choice = {0};
 	interface_list present = {0};
@@ -109,7 +115,7 @@ static struct guard_link describe_link(const char *name, const interface_list *p
 	return link;
 }
 
-string_list guard_interfaces_to(const struct policy *policy, const struct prefix *peer)
+static string_list guard_interfaces_to(const struct policy *policy, const struct prefix *peer)
 {
 	interface_list present = {0};
 	const struct interface *device;
@@ -139,7 +145,7 @@ static bool links_have(const guard_link_list *links, const char *name)
 	return false;
 }
 
-guard_link_list guard_links(const struct policy *policy, const struct prefix *peer)
+static guard_link_list guard_links(const struct policy *policy, const struct prefix *peer)
 {
 	interface_list present = {0};
 	guard_link_list links = {0};
@@ -165,9 +171,65 @@ guard_link_list guard_links(const struct policy *policy, const struct prefix *pe
 	return links;
 }
 
-void guard_links_free(guard_link_list *links)
+static void guard_links_free(guard_link_list *links)
 {
 	for (size_t i = 0; i < links->count; i++)
 		free(links->items[i].subnets.items);
 	free(links->items);
+}
+
+int host_guard_interfaces(const string_list *before, const string_list *after, struct error *err)
+{
+	CLEANUP(choice_free) struct choice choice = {0};
+	CLEANUP(bytes_free) bytes names = {0};
+	interface_list present = {0};
+
+	if (!after->count || (strings_have_all(before, after) && strings_have_all(after, before)) ||
+	    netlink_interfaces(&present, err))
+		return 0;
+	choice = interfaces_choose(after, &present);
+	for (size_t i = 0; i < present.count; i++)
+		if (!present.items[i].loopback && !present.items[i].own &&
+		    names.count < NAMES_SHOWN_BYTES)
+			bytes_format(&names, "%s%s", names.count ? ", " : "",
+				     present.items[i].name);
+	free(present.items);
+	if (choice.chosen.count)
+		return 0;
+	return error_set(
+		err, -ENODEV,
+		"nothing would be limited: %s: %s. This host has: %s. Add --force if you mean it",
+		choice.skipped.count ? choice.skipped.items[0].name : after->items[0],
+		choice.skipped.count ? choice.skipped.items[0].reason : "weir cannot attach to it",
+		names.count ? names.items : "none");
+}
+
+int host_guard_check(const struct state *before, const struct state *after,
+		     const struct ssh_session *session, struct list_cache *lists, struct error *err)
+{
+	const struct policy *old = &before->snapshot->policy, *policy = &after->snapshot->policy;
+	struct guard guard = {
+		.before = before,
+		.after = after,
+		.now_ns = boot_ns(),
+		.session = session,
+		.peer = session->server_port ? &session->client : NULL,
+		.contents = list_cache_find,
+		.context = lists,
+	};
+	int code;
+
+	if (policy->deny_files.count || policy->interface_deny_files.count) {
+		guard.subnets_before = guard_subnets(old);
+		guard.subnets_after = guard_subnets(policy);
+		guard.links = guard_links(policy, guard.peer);
+	}
+	if (guard.peer && policy != old)
+		guard.peer_interfaces = guard_interfaces_to(policy, guard.peer);
+	code = guard_check(&guard, err);
+	strings_free(&guard.peer_interfaces);
+	free(guard.subnets_before.items);
+	free(guard.subnets_after.items);
+	guard_links_free(&guard.links);
+	return code;
 }

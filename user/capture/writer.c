@@ -1,4 +1,4 @@
-#include "cli/cmd/monitor_pcap.h"
+#include "capture/writer.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "policy/prefix.h"
+#include "datapath/offline.h"
 
 /* The longest that a live packet is held before it can be read. */
 #define CAPTURE_DELAY_MS 50
@@ -39,5 +39,9 @@ uint64_t capture_missed(struct capture *capture);
 /* Takes a pointer to NULL too. Fits CLEANUP(). */
 void capture_close(struct capture **capture);
 
-/* Finds the IP source address, under any VLAN tags and PPPoE. False if the frame has none. */
-bool capture_packet_source(const struct capture_packet *packet, struct prefix *source);
+/* offline_parse() of the packet that was just read. */
+struct parsed_frame capture_parse(struct capture *capture, const struct capture_packet *packet,
+				  uint32_t mtu);
+
+/* Warns if some of the parsed packets lack headers that are needed. Fails if most do. */
+int capture_check_snap_length(const struct capture *capture, bool needs_ports, struct error *err);

@@ -1,0 +1,65 @@
+/*
+ * Takes the controller from one history to the next. Every change goes this way, whether it comes
+ * from a command, the fleet or a timer: it is guarded, enforced and stored, or else changes
+ * nothing.
+ */
+#pragma once
+
+#include "daemon/checkpoint.h"
+#include "daemon/telemetry/metrics.h"
+#include "state/history.h"
+
+/* The controller owns what this points to. */
+struct committer {
+	struct history history; /* in force */
+	const char *folder;	/* of the stored state; NULL for a trial */
+	struct datapath *datapath;
+	struct fleet *fleet;
+	struct metrics *metrics;
+	struct checkpoint *checkpoint;
+	struct health *health;
+
+	/* Called after each commit, with the state that was in force before it. */
+	void (*on_commit)(void *context, const struct state *before);
+	void *context;
+
+	bool enforcing; /* this process has put a state in force */
+};
+
+struct transaction {
+	struct history *next;	     /* made from a copy of the history in force; it is used up */
+	const list_set *lists;	     /* that were read for it, or NULL */
+	const prefix_list *unbanned; /* whose earned bans are to be lifted, or NULL */
+	struct ssh_session session;  /* the caller's, if it has one */
+	bool is_forced;		     /* past the guards */
+	bool must_be_stored;	     /* else a full disk only makes the controller degraded */
+	bool cannot_wait;	     /* for new programs, so the loop waits for the verifier */
+	string_list *lines; /* gets what there is to tell besides the difference, or NULL */
+};
+
+/*
+ * -EINPROGRESS means that new programs are being verified for it. Nothing has changed then; make it
+ * again when datapath_prepared_fd() has been readable.
+ */
+int commit(struct committer *committer, const struct transaction *transaction, struct error *err);
+
+/* Commits one command, and logs it. `author` is NULL for a revert. */
+int commit_change(struct committer *committer, struct change *change, const char *author,
+		  struct outcome *outcome, struct error *err);
+void commit_log(const struct change *change, const char *author, const struct outcome *outcome);
+
+/* Checks a change as commit_change() would, -EINPROGRESS included, and gives the state that it
+ * would make. */
+int commit_rehearse(struct committer *committer, const struct change *change, struct state *after,
+		    struct error *err);
+
+/* Enforces and stores the state in force again, less what has ended. */
+int commit_current(struct committer *committer, struct error *err);
+
+/* Listens for Prometheus where the policy in force says, or else makes the controller degraded. */
+void commit_follow_metrics(struct committer *committer);
+
+static inline const struct state *state_in_force(const struct committer *committer)
+{
+	return &committer->history.states[STATE_NOW];
+}

@@ -1,0 +1,110 @@
+#include "daemon/control/requests.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "daemon/control/explain.h"
+#include "daemon/control/report.h"
+
+#include "policy/text.h"
+
+static void handle_status(struct requests *requests, struct client *client, const json_t *request)
+{
+	(void)request;
+	client_answer(client, status_json(requests->status));
+}
+
+static void handle_explain(struct requests *requests, struct client *client, const json_t *request)
+{
+	struct error err;
+	json_t *answer;
+
+	if (explain_answer(requests->committer->datapath, state_in_force(requests->committer),
+			   request, &answer, &err))
+		client_fail(client, &err);
+	else
+		client_answer(client, answer);
+}
+
+static void handle_show(struct requests *requests, struct client *client, const json_t *request)
+{
+	const struct policy *policy = &state_in_force(requests->committer)->snapshot->policy;
+	AUTO_FREE char *yaml = NULL;
+
+	if (json_is_true(json_object_get(request, "json"))) {
+		client_answer(client, policy_to_json(policy));
+		return;
+	}
+	yaml = policy_to_yaml(policy);
+	client_answer(client, json_text(yaml));
+}
+
+static void handle_bans(struct requests *requests, struct client *client, const json_t *request)
+{
+	const struct state *now = state_in_force(requests->committer);
+
+	(void)request;
+	client_answer(client,
+		      report_bans(&now->runtime->entries, requests->committer->datapath, NULL));
+}
+
+static void handle_top(struct requests *requests, struct client *client, const json_t *request)
+{
+	json_t *answer = watch_top(requests->watch, request);
+
+	json_object_update_new(answer, status_json(requests->status));
+	client_answer(client, answer);
+}
+
+static void handle_monitor(struct requests *requests, struct client *client, const json_t *request)
+{
+	watch_monitor(requests->watch, client, request);
+}
+
+/* The client knows that all is gone when its connection closes. */
+static void handle_detach(struct requests *requests, struct client *client, const json_t *request)
+{
+	(void)client, (void)request;
+	requests->wants_detach = true;
+	event_base_loopbreak(requests->base);
+}
+
+static const struct {
+	const char *command;
+	void (*handle)(struct requests *requests, struct client *client, const json_t *request);
+} handlers[] = {
+	{"status", handle_status},   {"show", handle_show},	{"bans", handle_bans},
+	{"explain", handle_explain}, {"detach", handle_detach}, {"top", handle_top},
+	{"monitor", handle_monitor},
+};
+
+void requests_handle(void *context, struct client *client, const json_t *request)
+{
+	const char *command = json_string_value(json_object_get(request, "command"));
+	CLEANUP(change_free) struct change change = {0};
+	struct requests *requests = context;
+	struct error err;
+	int code;
+
+	if (requests->is_closed) {
+		error_set(&err, -ECANCELED, "the controller is ending; nothing was changed");
+		client_fail(client, &err);
+		return;
+	}
+	requests->count++;
+	for (size_t i = 0; i < ARRAY_SIZE(handlers); i++) {
+		if (!strcmp(command, handlers[i].command)) {
+			handlers[i].handle(context, client, request);
+			return;
+		}
+	}
+	if ((code = change_read(request, &change, &err)) == -ENOENT)
+		error_set(&err, code, "the controller, version " WEIR_VERSION ", has no command %s",
+			  text_quote(command).text);
+	if (code)
+		client_fail(client, &err);
+	else if (change.fleet)
+		replicator_submit(requests->replicator, &change, client);
+	else
+		queue_submit(requests->queue, &change, client);
+}

@@ -1,0 +1,28 @@
+/* What is amiss while the controller goes on. `status` shows each as a reason to be degraded. */
+#pragma once
+
+#include "policy/string_list.h"
+
+enum problem {
+	PROBLEM_FILE,	 /* the policy file or a list was refused */
+	PROBLEM_LOST,	 /* the stored state could not be read */
+	PROBLEM_DISK,	 /* what is in force is not stored */
+	PROBLEM_REVERT,	 /* an unconfirmed change could not be taken back */
+	PROBLEM_METRICS, /* its port cannot be had */
+	PROBLEM_KERNEL,	 /* pins or hooks were removed, and cannot be put back */
+	PROBLEM_BANS,	 /* these three are checkpoints that could not be stored */
+	PROBLEM_KNOWN,
+	PROBLEM_SHARES,
+	PROBLEM_COUNT,
+};
+
+/* All zeroes is healthy. */
+struct health {
+	char *problems[PROBLEM_COUNT];
+};
+
+/* Sets a problem or, with NULL, clears it. Logs it if it is new. */
+void health_set(struct health *health, enum problem problem, const char *text);
+
+void health_report(const struct health *health, string_list *degraded);
+void health_free(struct health *health);

@@ -1,0 +1,35 @@
+/*
+ * The fleet's change log has the latest record for each log key, such as "ban 192.0.2.1". A
+ * record's text is a replicated change; see replicated.h. Times are on Redis's clock.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/memory.h"
+
+/* change_log.lua has these too. */
+#define CHANGE_LOG_MAX_KEYS	  10000
+#define CHANGE_LOG_MAX_TEXT_BYTES 8192
+#define CHANGE_LOG_MAX_BATCH	  1000
+
+#define CHANGE_LOG_FOREVER_MS (1ull << 52)
+
+/* How far a host has read. The epoch changes when Redis has lost data; 0 is an empty Redis. */
+struct change_log_cursor {
+	uint64_t epoch;
+	uint64_t position;
+};
+
+struct log_record {
+	char *log_key;
+	char *text;
+	uint64_t ends_ms; /* when Redis may forget it; only for a write */
+};
+
+typedef VECTOR(struct log_record) log_record_list;
+
+/* Copies the strings. */
+void log_records_add(log_record_list *list, const char *log_key, const char *text,
+		     uint64_t ends_ms);
+void log_records_free(log_record_list *list);
