@@ -86,14 +86,14 @@ static void resume_lease(const struct rule *rule, const json_t *memory, struct d
 	struct share share;
 
 	lease_open(&lease, rule, memory, &round);
-	lease_tend(&lease, &round);
+	lease_refresh(&lease, &round);
 	share = lease_share(&lease, &round);
 	require(share.rate_part >= 0 && share.rate_part <= 1 && share.burst_part <= 1 &&
 			share.credit <= (double)rule->burst && share.allowance <= rule->rate.count,
 		rule->name);
 	json_decref(lease_ask(&lease, &round));
 	json_decref(lease_describe(&lease, true));
-	json_decref(lease_remember(&lease));
+	json_decref(lease_save(&lease));
 	strings_free(&round.keys);
 }
 

@@ -1,7 +1,8 @@
 /*
- * The controller's side of each algorithm in weir/algorithm.h. Nothing here needs the kernel.
+ * The controller's side of each algorithm in weir/algorithm.h: a table of operations that check a
+ * rate, compile it, describe it and read a key's usage back.
  *
- * Like user/policy, whose rules it checks, this folder is below the datapath.
+ * Nothing here needs the kernel, so both user/policy and user/datapath can call it.
  */
 #pragma once
 
@@ -25,18 +26,21 @@ struct key_usage;
 struct algorithm_ops {
 	/* Why `burst` has no effect with it, as the end of a sentence; NULL if it has one. */
 	const char *without_burst;
-	/* For the rule's own rate and each override's. NULL if any will do. */
+	/* Checks the rule's own rate, and each override's. NULL if any rate will do. */
 	int (*check_rate)(const struct rule *rule, const struct rate *rate, struct error *err);
-	/* A rate other than 0, for people. The caller frees it. */
+	/* Describes a rate other than 0, for people. The caller frees the text. */
 	char *(*describe)(const struct allowance *allowance);
 
-	/* The low bits of a TAT that it keeps for itself. */
+	/* The low bits of a key's TAT that the algorithm uses for its own flags. */
 	uint16_t tat_bits;
-	/* The words of a key's extension. An algorithm that has this counts whole units. */
+	/*
+	 * How many words a key needs beside its TAT. NULL if none; otherwise the algorithm counts
+	 * in whole packets, bytes or connections.
+	 */
 	uint32_t (*extension_words)(const struct rule *rule);
 	/* Fills in the fields of `target` that only this algorithm reads. May be NULL. */
 	void (*compile)(const struct rule *rule, struct rule_config *target);
-	/* Starts the token clock of a limit that has its burst and nothing else yet. */
+	/* Starts the token clock of `limit`, in which only the burst has been set so far. */
 	void (*start)(struct limit *limit, const struct allowance *allowance, struct moment now);
 
 	/* What a key has used. The request is for one usual packet, on a copy of the key's slot. */
@@ -47,16 +51,16 @@ struct algorithm_ops {
 ALGORITHMS(ALGORITHM_OPS)
 #undef ALGORITHM_OPS
 
-/* As the kernel has it: ALGORITHM_WARM_UP for a token bucket with that key. */
+/* The algorithm that the kernel runs: a token bucket with `warm-up` is ALGORITHM_WARM_UP. */
 enum algorithm algorithm_of(const struct rule *rule);
 const struct algorithm_ops *algorithm_ops(enum algorithm algorithm);
 const struct algorithm_ops *rule_ops(const struct rule *rule);
 
-/* A packet, byte or connection of the rule is 2^this tokens. */
+/* One packet, byte or connection of the rule costs 2^shift tokens. */
 unsigned int algorithm_cost_shift(const struct rule *rule);
 uint32_t algorithm_extension_words(const struct rule *rule);
 
-/* The same for an algorithm that has no extension. */
+/* The cost shift of an algorithm that has no extension. */
 static inline unsigned int unit_shift(enum rate_unit unit)
 {
 	return unit == UNIT_BYTES ? BYTE_SHIFT : PACKET_SHIFT;

@@ -1,3 +1,4 @@
+/* `algorithm: connections`: limits how many TCP connections a key has open at once. */
 #include "algo/connlimit.h"
 
 #include "algo/usage.h"
@@ -22,7 +23,7 @@ static void compile(const struct rule *rule, struct rule_config *target)
 		((OPENING_CELLS + 1ull) << OPENING_TICK_SHIFT) * CONNECTION_TOKENS_A_NS;
 }
 
-/* The token clock only tells the time. */
+/* Nothing refills here. The token clock runs only so that a TAT can say when a key expires. */
 static void start(struct limit *limit, const struct allowance *allowance, struct moment now)
 {
 	(void)now;

@@ -1,4 +1,7 @@
-/* In the kernel this is a token bucket, whose clock jumps by the whole count. */
+/*
+ * `algorithm: fixed-window`. The kernel runs it as a token bucket whose token clock jumps by the
+ * whole count at the start of each period.
+ */
 #include "algo/usage.h"
 #include "policy/values/units.h"
 

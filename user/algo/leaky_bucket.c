@@ -1,3 +1,4 @@
+/* `algorithm: leaky-bucket`: delays packets, so that they leave evenly at the rate. */
 #include "algo/leaky_bucket.h"
 
 #include "algo/usage.h"

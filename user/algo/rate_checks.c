@@ -18,7 +18,7 @@ int check_rate_is_whole(const struct rule *rule, const struct rate *rate, struct
 			 rate_format(rate).text);
 }
 
-/* What passes in that long is held like a burst, in under 2^62 tokens. */
+/* What the rate admits in `span_ns` is stored like a burst, and must fit in 2^62 tokens. */
 int check_rate_over_span(const struct rate *rate, const char *key, uint64_t span_ns,
 			 struct error *err)
 {
@@ -32,7 +32,10 @@ int check_rate_over_span(const struct rate *rate, const char *key, uint64_t span
 			 rate->unit == UNIT_PACKETS ? " packets" : "", key);
 }
 
-/* A sliding algorithm forgets a key within a period, which must outlast a sync. */
+/*
+ * A sliding algorithm forgets usage after one period. In a fleet, the period must therefore be
+ * longer than the time that hosts take to hear of each other's usage.
+ */
 int check_period_for_fleet(const struct rule *rule, const struct rate *rate, struct error *err)
 {
 	if (rule->scope != SCOPE_FLEET || !rule->per || !rate->count ||

@@ -1,3 +1,4 @@
+/* `algorithm: sliding-log`: keeps the time of each packet of the last period. */
 #include "algo/sliding_log.h"
 
 #include <errno.h>
@@ -28,7 +29,10 @@ static char *describe(const struct allowance *allowance)
 	return memory_format("%s, sliding log", rate_format(&allowance->rate).text);
 }
 
-/* With room to spare, since a longer log needs a new table, which a total cannot migrate to. */
+/*
+ * The size is rounded up, since a longer log needs a new table. A total always gets the largest
+ * log, because it cannot migrate to another table.
+ */
 static uint32_t extension_words(const struct rule *rule)
 {
 	uint64_t most = rule->per ? rule->rate.count : LOG_MAX_PACKETS;

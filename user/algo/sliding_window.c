@@ -1,3 +1,4 @@
+/* `algorithm: sliding-window`: cuts the period into slots, and keeps a count for each. */
 #include "algo/sliding_window.h"
 
 #include <errno.h>

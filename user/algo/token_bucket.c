@@ -5,7 +5,7 @@
 #include "algo/usage.h"
 #include "policy/values/units.h"
 
-/* An estimate may cost a key one part in so many of its burst. */
+/* The most that an estimate may overcharge a key is its burst divided by this. */
 #define ESTIMATE_PARTS 100
 
 static char *describe(const struct allowance *allowance)
@@ -15,8 +15,10 @@ static char *describe(const struct allowance *allowance)
 }
 
 /*
- * An estimate costs a key the lag's tokens or one packet, whichever is less, and a chain of them
- * one packet. A burst of two packets hides that from a sender who keeps exactly to the rate.
+ * Whether the kernel may judge packets by its cached clock, which lags. Such an estimate
+ * overcharges a key by the tokens of that lag or by one packet, whichever is less; a chain of
+ * estimates by one packet. With a burst of two packets or more, a sender that keeps exactly to the
+ * rate does not notice.
  */
 static uint16_t estimate_flags(const struct limit *limit)
 {

@@ -1,4 +1,7 @@
-/* What a key has used, whatever its algorithm, and the parts that `read` is made of. */
+/*
+ * A key's usage in a form that is the same for every algorithm, and the helpers from which the
+ * algorithms build their `read` operation.
+ */
 #pragma once
 
 #include "algo/algorithm.h"
@@ -8,7 +11,7 @@
 /* Amounts are in the rule's unit. Times hold if the key sends nothing more, and closes nothing. */
 struct key_usage {
 	double capacity;	 /* the burst, the queue, the count of a period, or the limit */
-	double used;		 /* can be more than that */
+	double used;		 /* can exceed the capacity */
 	double remaining;	 /* negative in debt; a cold bucket has less than is unused */
 	uint64_t retry_after_ns; /* until a usual packet or a connection passes; or USAGE_NEVER */
 	uint64_t reset_after_ns; /* until nothing is used; or USAGE_NEVER */
@@ -16,13 +19,13 @@ struct key_usage {
 	bool takes_one_more;	 /* a packet passes while anything at all remains */
 };
 
-/* Until the key's token clock has handed out that many more. */
+/* How long the key's token clock takes to hand out `tokens` more. */
 uint64_t usage_wait_ns(const struct request *key, uint64_t tokens);
 
-/* Of a key that owes `debt`, and whose next packet passes if it owes at most `most_debt`. */
+/* The usage of a key that owes `debt`. Its next packet passes if it owes at most `most_debt`. */
 struct key_usage usage_of_debt(const struct request *key, uint64_t debt, uint64_t most_debt);
 
-/* What an extension holds: amounts that each run out all at once. */
+/* The contents of a key's extension, as amounts that each expire at one moment. */
 struct batches {
 	size_t count;
 	struct batch {

@@ -1,3 +1,4 @@
+/* A token bucket with `warm-up`: a key that has been idle starts slowly, and speeds up. */
 #include "algo/warm_up.h"
 
 #include "algo/usage.h"
@@ -16,7 +17,7 @@ static char *describe(const struct allowance *allowance)
 			     duration_format(allowance->rule->warm_up_ns).text);
 }
 
-/* A key that is still warm has something to lose, though it owes nothing. */
+/* A key that owes nothing may still be warm, so its entry is kept for the warm-up time. */
 static void compile(const struct rule *rule, struct rule_config *target)
 {
 	target->span_ns = target->linger_ns = rule->warm_up_ns;

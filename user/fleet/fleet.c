@@ -10,7 +10,7 @@
 #include "fleet/private.h"
 
 #define REOPEN_NS	  (2 * NS_PER_SECOND)
-#define MEMORY_VERSION	  1
+#define STORED_VERSION	  1
 #define FIRST_INTERVAL_NS (100 * NS_PER_MS)
 
 static void on_redis_changed(void *context, bool up)
@@ -52,7 +52,10 @@ static void on_timer(evutil_socket_t fd __attribute__((unused)), short what __at
 	sync_now(fleet);
 }
 
-/* Clones have one name and one disk, but not one boot; containers, not one network. */
+/*
+ * A host id from the boot id and the network namespace. Cloned VMs share a name and a disk but not
+ * a boot id; containers share a boot id but not a network namespace.
+ */
 static char *make_id(const char *instance)
 {
 	CLEANUP(bytes_free) bytes seed = {0};
@@ -81,7 +84,7 @@ static char *make_name(const struct redis_settings *settings, const char *instan
 }
 
 struct fleet *fleet_open(struct event_base *base, struct datapath *datapath, const char *instance,
-			 const json_t *memory)
+			 const json_t *stored)
 {
 	struct fleet *fleet = memory_zeroed(1, sizeof(*fleet));
 
@@ -90,8 +93,8 @@ struct fleet *fleet_open(struct event_base *base, struct datapath *datapath, con
 	fleet->instance = memory_format("%s", instance);
 	fleet->id = make_id(instance);
 	fleet->timer = evtimer_new(base, on_timer, fleet);
-	if (json_integer_value(json_object_get(memory, "version")) == MEMORY_VERSION)
-		fleet->memory = json_deep_copy(json_object_get(memory, "rules"));
+	if (json_integer_value(json_object_get(stored, "version")) == STORED_VERSION)
+		fleet->stored = json_deep_copy(json_object_get(stored, "rules"));
 	return fleet;
 }
 
@@ -120,7 +123,7 @@ static void close_leases(struct fleet *fleet)
 	for (size_t i = 0; i < fleet->leases.count; i++)
 		lease_close(&fleet->leases.items[i]);
 	free(fleet->leases.items);
-	free(fleet->terms);
+	free(fleet->limits);
 }
 
 void fleet_close(struct fleet *fleet, bool leaving)
@@ -132,7 +135,7 @@ void fleet_close(struct fleet *fleet, bool leaving)
 	disconnect(fleet);
 	close_leases(fleet);
 	event_free(fleet->timer);
-	json_decref(fleet->memory);
+	json_decref(fleet->stored);
 	free(fleet->instance);
 	free(fleet->id);
 	free(fleet);
@@ -146,27 +149,29 @@ static struct lease *find_lease(const struct fleet *fleet, const char *name)
 	return NULL;
 }
 
-/* Until the first policy there are no leases, and what was stored is still all that is known. */
-static json_t *remember_rules(const struct fleet *fleet)
+/* The state to store for each rule. Before the first policy, that is still what was loaded. */
+static json_t *save_rules(const struct fleet *fleet)
 {
 	json_t *rules = json_object();
 
-	if (!fleet->terms)
-		json_object_update(rules, fleet->memory);
+	if (!fleet->limits)
+		json_object_update(rules, fleet->stored);
 	for (size_t i = 0; i < fleet->leases.count; i++) {
-		json_t *memory = lease_remember(&fleet->leases.items[i]);
+		json_t *stored = lease_save(&fleet->leases.items[i]);
 
-		if (memory)
-			json_object_set_new(rules, fleet->leases.items[i].name, memory);
+		if (stored)
+			json_object_set_new(rules, fleet->leases.items[i].name, stored);
 	}
 	return rules;
 }
 
-/* Returns whether any lease has changed, or has another place in a request. */
+/*
+ * Opens and closes leases to fit the policy. Returns whether any has changed or moved in the list.
+ */
 static bool follow_rules(struct fleet *fleet, const struct policy *policy)
 {
 	CLEANUP(round_free) struct round round = round_begin(fleet);
-	json_auto_t *memory = remember_rules(fleet), *terms = json_object();
+	json_auto_t *stored = save_rules(fleet), *limits = json_object();
 	__typeof__(fleet->leases) leases = {0};
 	bool changed = false;
 
@@ -183,17 +188,17 @@ static bool follow_rules(struct fleet *fleet, const struct policy *policy)
 			*old = (struct lease){0};
 		} else {
 			changed = true;
-			lease_open(lease, rule, json_object_get(memory, rule->name), &round);
+			lease_open(lease, rule, json_object_get(stored, rule->name), &round);
 			if (old && old->own.rate.unit == rule->rate.unit &&
 			    old->kind == lease->kind && !lease->kind->count)
 				lease->demand = old->demand;
 		}
-		json_object_set(terms, rule->name, lease->terms);
+		json_object_set(limits, rule->name, lease->terms);
 	}
 	changed |= leases.count != fleet->leases.count;
 	close_leases(fleet);
 	fleet->leases = leases;
-	fleet->terms = json_dumps(terms, JSON_COMPACT | JSON_SORT_KEYS);
+	fleet->limits = json_dumps(limits, JSON_COMPACT | JSON_SORT_KEYS);
 	return changed;
 }
 
@@ -220,5 +225,5 @@ struct redis *fleet_redis(const struct fleet *fleet)
 
 json_t *fleet_remember(const struct fleet *fleet)
 {
-	return json_pack("{siso}", "version", MEMORY_VERSION, "rules", remember_rules(fleet));
+	return json_pack("{siso}", "version", STORED_VERSION, "rules", save_rules(fleet));
 }

@@ -9,15 +9,15 @@
 struct fleet;
 
 /*
- * `memory` is what fleet_remember() last gave, or NULL. Does nothing until fleet_follow() gets a
- * policy with `redis`. `instance` is part of this host's name in the fleet.
+ * `stored` is what fleet_remember() last returned, or NULL. The fleet does nothing until
+ * fleet_follow() gets a policy with `redis`. `instance` is part of this host's name in the fleet.
  */
 struct fleet *fleet_open(struct event_base *base, struct datapath *datapath, const char *instance,
-			 const json_t *memory);
+			 const json_t *stored);
 
 /*
- * With `leaving`, hands back shares and blocks first. That runs the event loop for up to 0.5 s, so
- * call it from outside. Takes NULL too.
+ * With `leaving`, first hands this host's shares back to the fleet. That runs the event loop for up
+ * to 0.5 s, so do not call it from an event callback. Takes NULL too.
  */
 void fleet_close(struct fleet *fleet, bool leaving);
 
@@ -27,8 +27,10 @@ void fleet_follow(struct fleet *fleet, const struct policy *policy);
 /* NULL while no Redis can be opened. fleet_follow() closes it if the settings change. */
 struct redis *fleet_redis(const struct fleet *fleet);
 
-/* What is worth keeping across a reboot. The caller owns the reference. */
+/* The state to store across a reboot, such as a quota's usage. The caller owns the reference. */
 json_t *fleet_remember(const struct fleet *fleet);
 
-/* The "fleet" of `status`: null with no Redis. Adds the reasons to be degraded to `troubles`. */
+/*
+ * The "fleet" object of `status`, or null with no Redis. Adds any degraded reasons to `degraded`.
+ */
 json_t *fleet_report(const struct fleet *fleet, string_list *degraded);

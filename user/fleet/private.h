@@ -8,7 +8,7 @@ struct fleet {
 	struct event_base *base;
 	struct datapath *datapath;
 	char *instance;
-	json_t *memory; /* of each rule, for those that have yet to start */
+	json_t *stored; /* stored state by rule, for those that have yet to start */
 
 	struct redis_settings *settings;
 	struct redis *redis;
@@ -16,7 +16,7 @@ struct fleet {
 	char *name;
 	char *id; /* tells hosts of one name apart; lasts until a reboot */
 	VECTOR(struct lease) leases;
-	char *terms; /* of all leases, as JSON */
+	char *limits; /* the limits of all leases, as JSON for members.lua */
 
 	struct event *timer;
 	uint64_t interval_ns;
@@ -39,7 +39,7 @@ struct fleet {
 	bool has_namesake;
 };
 
-/* The caller frees it with round_free(). */
+/* Starts a round from the fleet's present state. The caller frees it with round_free(). */
 struct round round_begin(const struct fleet *fleet);
 void round_free(struct round *round);
 

@@ -3,20 +3,10 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "fleet/private.h"
 
-/* Redis's own words are in some of these, and need not be UTF-8. */
-static json_t *text_of(const char *text)
-{
-	AUTO_FREE char *plain = memory_format("%s", text);
-	json_t *string = json_string(text);
-
-	for (char *at = plain; !string && *at; at++)
-		if (*at & 0x80)
-			*at = '?';
-	return string ?: json_string(plain);
-}
-
+/* Redis's own words are in some of these strings, and need not be UTF-8. */
 static json_t *describe_redis(const struct fleet *fleet)
 {
 	struct redis_health health = {.server = "", .failure = ""};
@@ -25,8 +15,8 @@ static json_t *describe_redis(const struct fleet *fleet)
 	if (fleet->redis)
 		health = redis_health(fleet->redis);
 	failure = *health.failure ? health.failure : fleet->failure.text;
-	return json_pack("{sb so so sf sI sI}", "up", health.up, "server", text_of(health.server),
-			 "failure", *failure ? text_of(failure) : json_null(), "latency_ms",
+	return json_pack("{sb so so sf sI sI}", "up", health.up, "server", json_text(health.server),
+			 "failure", *failure ? json_text(failure) : json_null(), "latency_ms",
 			 (double)health.latency_ns / NS_PER_MS, "requests",
 			 (json_int_t)health.requests, "errors", (json_int_t)health.errors);
 }
@@ -56,22 +46,22 @@ static void add_degraded(const struct fleet *fleet, const json_t *redis, string_
 	const char *failure = json_string_value(json_object_get(redis, "failure"));
 
 	if (fleet->failure.text[0])
-		*vector_add(degraded) = memory_format(
-			"out of step with the fleet, through Redis: %s%s", failure,
-			fleet->leases.count ? "; until that is mended, this host adds at most its "
-					      "on-outage share to each fleet limit"
-					    : "");
+		lines_add(degraded, "out of step with the fleet, through Redis: %s%s", failure,
+			  fleet->leases.count
+				  ? "; until that is mended, this host adds at most its "
+				    "on-outage share to each fleet limit"
+				  : "");
 	if (fleet->has_namesake)
-		*vector_add(degraded) =
-			memory_format("another host in the fleet is named %s too; each has its own "
-				      "share, and redis.host-name tells them apart",
-				      fleet->name);
+		lines_add(degraded,
+			  "another host in the fleet is named %s too; each has its own "
+			  "share, and redis.host-name tells them apart",
+			  fleet->name);
 	for (size_t i = 0; i < fleet->leases.count; i++) {
 		const struct lease *lease = &fleet->leases.items[i];
 
 		if (lease->disagreement)
-			*vector_add(degraded) = memory_format("hosts disagree about rule %s: %s",
-							      lease->name, lease->disagreement);
+			lines_add(degraded, "hosts disagree about rule %s: %s", lease->name,
+				  lease->disagreement);
 	}
 }
 

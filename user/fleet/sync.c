@@ -1,7 +1,9 @@
+/*
+ * The periodic sync with Redis: reports each lease's usage, and puts the granted shares in force.
+ */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -11,9 +13,11 @@
 
 #define LEAVING_NS (500 * NS_PER_MS)
 
-/* A slower answer does not tell the time. Two such journeys must not look like a step: steady.lua.
+/*
+ * A slower reply is not used to set the fleet's clock. The delays of a reply and the next request
+ * together must not look like a step of Redis's clock to steady.lua.
  */
-#define TIMELY_NS (400 * NS_PER_MS)
+#define MAX_CLOCK_TRIP_NS (400 * NS_PER_MS)
 
 LUA_SCRIPT(sync_script,
 	   LUA_FILE("allocations.lua") LUA_FILE("steady.lua") LUA_FILE("members.lua")
@@ -60,10 +64,10 @@ static void wake_after(struct fleet *fleet, uint64_t delay_ns)
 	timer_start(fleet->timer, (delay_ns + NS_PER_MS - 1) / NS_PER_MS);
 }
 
-static void tend(struct fleet *fleet, struct round *round)
+static void refresh_leases(struct fleet *fleet, struct round *round)
 {
 	for (size_t i = 0; i < fleet->leases.count; i++)
-		lease_tend(&fleet->leases.items[i], round);
+		lease_refresh(&fleet->leases.items[i], round);
 }
 
 static int enforce(struct fleet *fleet, const struct round *round, struct error *err)
@@ -76,7 +80,7 @@ static int enforce(struct fleet *fleet, const struct round *round, struct error 
 				   : 0;
 }
 
-static int check(const struct fleet *fleet, const struct answer *answer, struct error *err)
+static int check_answer(const struct fleet *fleet, const struct answer *answer, struct error *err)
 {
 	int code = 0;
 
@@ -89,7 +93,7 @@ static int check(const struct fleet *fleet, const struct answer *answer, struct 
 
 static void set_clock(struct fleet *fleet, const struct answer *answer, const struct round *round)
 {
-	if (round->now_ns - round->sent_ns > TIMELY_NS)
+	if (round->now_ns - round->sent_ns > MAX_CLOCK_TRIP_NS)
 		return;
 	fleet->clock.origin = answer->origin;
 	fleet->clock.time_ms = answer->time_ms;
@@ -97,7 +101,7 @@ static void set_clock(struct fleet *fleet, const struct answer *answer, const st
 }
 
 /* The fleet's time by this host's boot clock, or NULL if it has not heard it. */
-static json_t *reckon(const struct fleet *fleet)
+static json_t *estimate_clock(const struct fleet *fleet)
 {
 	uint64_t time_ms =
 		fleet->clock.time_ms + (fleet->sent_ns - fleet->clock.heard_ns) / NS_PER_MS;
@@ -108,13 +112,14 @@ static json_t *reckon(const struct fleet *fleet)
 			 (json_int_t)time_ms);
 }
 
-static int take(struct fleet *fleet, const redisReply *reply, struct round *round,
-		struct error *err)
+static int apply_answer(struct fleet *fleet, const redisReply *reply, struct round *round,
+			struct error *err)
 {
 	CLEANUP(answer_free) struct answer answer = {0};
 	int code;
 
-	if ((code = answer_parse(reply, &answer, err)) || (code = check(fleet, &answer, err)))
+	if ((code = answer_parse(reply, &answer, err)) ||
+	    (code = check_answer(fleet, &answer, err)))
 		return code;
 	round->delay_ns = round->interval_ns = fleet->interval_ns = answer.interval_ms * NS_PER_MS;
 	round->hosts = fleet->hosts = answer.hosts;
@@ -123,7 +128,7 @@ static int take(struct fleet *fleet, const redisReply *reply, struct round *roun
 	json_decref(fleet->members);
 	fleet->members = json_incref(answer.members);
 	round->is_cut_off = false;
-	tend(fleet, round);
+	refresh_leases(fleet, round);
 	for (size_t i = 0; i < fleet->leases.count; i++)
 		lease_take(&fleet->leases.items[i], &answer.rules.items[i],
 			   fleet->sent_ns + answer.lease_ms * NS_PER_MS, round);
@@ -145,29 +150,29 @@ static void on_answer(void *context, const redisReply *reply, const char *failur
 		return;
 	}
 	if (reply)
-		failure = take(fleet, reply, &round, &err) ? err.text : NULL;
+		failure = apply_answer(fleet, reply, &round, &err) ? err.text : NULL;
 	sync_set_failure(fleet, failure);
 	wake_after(fleet, failure ? fleet->interval_ns : round.delay_ns);
 }
 
-/* The boot clock orders this host's requests, across controllers too. */
+/* The sequence number is from the boot clock, so it keeps growing when the controller restarts. */
 static void send_request(struct fleet *fleet, struct round *round, redis_callback *callback)
 {
 	json_t *rules = json_array();
 	json_auto_t *request = NULL;
 	AUTO_FREE char *text = NULL;
 
-	*vector_add(&round->keys) = memory_format(KEY_VERSION "members");
+	lines_add(&round->keys, KEY_VERSION "members");
 	for (size_t i = 0; i < fleet->leases.count; i++)
 		json_array_append_new(rules, lease_ask(&fleet->leases.items[i], round));
 	fleet->sent_ns = boot_ns();
 	request = json_pack("{ss ss sI sI sb so so*}", "id", fleet->id, "name", fleet->name,
 			    "weight", (json_int_t)fleet->settings->weight, "sequence",
 			    (json_int_t)(fleet->sent_ns / 1000), "leaving", round->is_leaving,
-			    "rules", rules, "clock", reckon(fleet));
+			    "rules", rules, "clock", estimate_clock(fleet));
 	text = json_dumps(request, JSON_COMPACT);
 	redis_run(fleet->redis, &sync_script, &round->keys,
-		  &(string_list){(char *[]){text, fleet->terms}, 2, 2}, callback, fleet);
+		  &(string_list){(char *[]){text, fleet->limits}, 2, 2}, callback, fleet);
 }
 
 static bool can_send(const struct fleet *fleet)
@@ -181,7 +186,7 @@ void sync_now(struct fleet *fleet)
 	struct error err;
 	int code;
 
-	tend(fleet, &round);
+	refresh_leases(fleet, &round);
 	/* A request says what is in force, so none is sent if that is not known. */
 	if ((code = enforce(fleet, &round, &err)))
 		sync_set_failure(fleet, err.text);
@@ -213,7 +218,7 @@ void sync_leave(struct fleet *fleet)
 	if (!can_send(fleet))
 		return;
 	round.is_leaving = fleet->is_leaving = fleet->is_outdated = true;
-	tend(fleet, &round);
+	refresh_leases(fleet, &round);
 	send_request(fleet, &round, on_left);
 	for (uint64_t now_ns; !fleet->has_left && (now_ns = boot_ns()) < deadline_ns;) {
 		wake_after(fleet, deadline_ns - now_ns);

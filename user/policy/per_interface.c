@@ -134,7 +134,10 @@ void interface_lists_unshare(struct policy *policy)
 	}
 }
 
-/* A policy must read the same before its devices exist, so only a name can tell a bond. */
+/*
+ * Whether the policy's `interfaces` could cover `name`. A policy must be valid before its devices
+ * exist, so a bond is recognised only by its name.
+ */
 static bool may_be_limited(const string_list *patterns, const char *name)
 {
 	for (size_t i = 0; i < patterns->count; i++)

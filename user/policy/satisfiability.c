@@ -228,7 +228,7 @@ static unsigned int families_of(const prefix_list *list)
 	return families;
 }
 
-/* Empty for any, since files may come to hold any address. */
+/* The sources that the rule can match; empty for any. With from-files that is any address. */
 static prefix_list sources_of(const struct rule *rule)
 {
 	return rule->direction == INBOUND && rule->from_files.count ? (prefix_list){0} : rule->from;
@@ -262,7 +262,10 @@ static prefix_list sorted_copy(prefix_list list)
 	return list;
 }
 
-/* Whether `sorted` together hold all of `prefix`. Calls in order can share `at`. */
+/*
+ * Whether the prefixes of `sorted` together cover all of `prefix`. `at` is a cursor into `sorted`,
+ * which calls for ascending prefixes can share.
+ */
 static bool covers(const prefix_list *sorted, size_t *at, const struct prefix *prefix)
 {
 	struct address next = prefix->address, last = prefix_last(prefix);

@@ -1,4 +1,7 @@
-/* The servers that are worth trying, and what a Cluster says of others. No socket is in here. */
+/*
+ * The list of Redis servers to try, and parsers for a Cluster's redirects and slot map. It opens no
+ * socket.
+ */
 #pragma once
 
 #include <hiredis/hiredis.h>
@@ -22,7 +25,7 @@ void redis_nodes_seed(struct redis_nodes *nodes, const struct redis_settings *se
 void redis_nodes_learn(struct redis_nodes *nodes, const redisReply *slots,
 		       const struct redis_address *from);
 
-/* Each in turn. */
+/* The next server to try, round robin. */
 struct redis_address redis_nodes_next(struct redis_nodes *nodes);
 
 /* Where the error "MOVED 12 HOST:PORT" or "ASK 12 HOST:PORT" of `from` points, if anywhere. */

@@ -1,4 +1,6 @@
-/* A stream to one server: its name looked up, each address tried, and TLS agreed. */
+/*
+ * Connects to one Redis server: resolves its name, tries each address, and does the TLS handshake.
+ */
 #pragma once
 
 #include "redis/lookup.h"
@@ -15,10 +17,10 @@ struct redis_dialer {
 
 struct redis_dial;
 
-/* `stream` belongs to the dial. It is NULL if there is none to be had. */
+/* `stream` belongs to the dial. It is NULL if every address failed. */
 typedef void redis_dial_callback(void *context, struct bufferevent *stream, const char *failure);
 
-/* Calls back once, and not from within. */
+/* Calls `callback` exactly once, and never before this function has returned. */
 struct redis_dial *redis_dial_start(struct redis_dialer *dialer,
 				    const struct redis_address *address,
 				    redis_dial_callback *callback, void *context);

@@ -114,7 +114,7 @@ static void on_tick(evutil_socket_t fd, short what, void *argument)
 	link->plan.broken(link->plan.context, err.text);
 }
 
-/* The server's own words stay out of it, since "unknown command" repeats the arguments. */
+/* The error never quotes the server, since "unknown command" would repeat the password. */
 static int check_auth(const redisReply *reply, struct error *err)
 {
 	if (reply->type != REDIS_REPLY_ERROR)

@@ -1,4 +1,6 @@
-/* One connection to one server: logged in, with commands answered in order and in time. */
+/*
+ * One connection to one Redis server. It logs in, matches replies to commands, and times them out.
+ */
 #pragma once
 
 #include "redis/dial.h"
@@ -8,7 +10,7 @@
 
 struct redis_link;
 
-/* Neither is called from within a function of this header, and both may close the link. */
+/* Both run from the event loop, never from a function of this header. Both may close the link. */
 typedef void redis_link_handler(void *context, const redisReply *reply);
 typedef void redis_link_broken(void *context, const char *failure);
 
@@ -33,7 +35,7 @@ void redis_link_send(struct redis_link *link, const char **words, size_t count,
 	redis_link_send(link, (const char *[]){__VA_ARGS__},                                       \
 			ARRAY_SIZE(((const char *[]){__VA_ARGS__})), handler, context)
 
-/* One that refuses longer arrays than REDIS_MAX_REPLY_ITEMS. redisReaderFree() releases it. */
+/* A reader that refuses arrays longer than REDIS_MAX_REPLY_ITEMS. redisReaderFree() releases it. */
 redisReader *redis_reader_new(void);
 
 /* Whether it is an error with this first word. */

@@ -8,10 +8,10 @@
 #include "base/timer.h"
 #include "redis/flow.h"
 
-/* evdns goes on using its base in callbacks that it has queued before ours. */
+/* The wait before the resolver is freed. evdns still uses it in callbacks queued before ours. */
 #define LINGER_MS 10
 
-/* As many as libc asks. */
+/* The same limit as libc's resolver. */
 #define MAX_NAME_SERVERS 3
 
 struct redis_lookup {
@@ -86,7 +86,10 @@ static void add_name_server(struct redis_lookup *lookup, const struct sockaddr *
 					   0);
 }
 
-/* The name servers get their sockets again, from known ports, and only if they are needed. */
+/*
+ * Starts the query. The name servers are removed and, if /etc/hosts has no answer, added again with
+ * sockets on known ports, whose flows can be exempted.
+ */
 static void ask(struct redis_lookup *lookup, const struct redis_address *address)
 {
 	struct evutil_addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_protocol = IPPROTO_TCP};

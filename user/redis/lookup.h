@@ -1,4 +1,4 @@
-/* The addresses of a host, from /etc/hosts and DNS as they are now, without blocking. */
+/* Resolves a host name without blocking. Each lookup reads /etc/hosts and resolv.conf afresh. */
 #pragma once
 
 #include "policy/values/redis_url.h"
@@ -10,10 +10,10 @@ struct redis_lookup;
 typedef void redis_lookup_callback(void *context, struct evutil_addrinfo *addresses,
 				   const char *failure);
 
-/* Calls back once, and not from within. The lookup is gone by then. */
+/* Calls `callback` once, never before this function has returned. The lookup then frees itself. */
 struct redis_lookup *redis_lookup_start(struct event_base *base, struct redis_hooks hooks,
 					const struct redis_address *address,
 					redis_lookup_callback *callback, void *context);
 
-/* It will call neither the callback nor a hook. Takes NULL too. */
+/* Cancels the lookup: it will call neither the callback nor a hook. Takes NULL too. */
 void redis_lookup_abandon(struct redis_lookup *lookup);

@@ -17,7 +17,7 @@ struct master_ops {
 	struct redis_link *(*connect)(struct redis *redis, const struct redis_address *address,
 				      redis_link_broken *broken);
 	/* Acts on a reply that says that this is not the master. Returns whether it was one. */
-	bool (*heed)(struct redis *redis, const redisReply *reply);
+	bool (*handle_error)(struct redis *redis, const redisReply *reply);
 	/* The master has run a request. */
 	void (*served)(struct redis *redis);
 };
@@ -28,13 +28,14 @@ struct redis {
 	struct redis_nodes nodes;
 	struct redis_sentinel *sentinel; /* NULL without one */
 
-	struct redis_address address; /* the master, or who is tried for it; no host until known */
+	/* The master, or the server being tried; no host until known. */
+	struct redis_address address;
 	struct redis_address_text server;
 	struct redis_link *link;
 	bool ready;	    /* the link has proved to be to the master */
 	size_t failures;    /* since a request last got through */
-	size_t redirects;   /* likewise, or since a failure */
-	uint64_t learnt_ns; /* when a Cluster was last asked for its nodes; 0 if it is none */
+	size_t redirects;   /* since a request last got through, or a failure */
+	uint64_t learnt_ns; /* when the Cluster's nodes were last listed; 0 if not a Cluster */
 	struct event *retry;
 
 	enum redis_state state, announced;
@@ -43,7 +44,7 @@ struct redis {
 
 	TAILQ_HEAD(, redis_request) requests;
 	size_t request_count, request_bytes;
-	struct redis_link *detour; /* to where the slot is moving */
+	struct redis_link *detour; /* to the node that an ASK redirect named */
 	struct redis_address detour_address;
 	struct event *pump;
 
@@ -53,9 +54,12 @@ struct redis {
 void redis_requests_init(struct redis *redis, const struct master_ops *master);
 void redis_requests_free(struct redis *redis);
 
-/* Soon, sends or fails the requests that wait, and announces a new state. */
+/* Schedules a turn of the loop that sends or fails waiting requests, and announces a new state. */
 void redis_requests_wake(struct redis *redis);
 
-/* Closes a link and fails its requests. If they are known to be `unrun`, they are sent again. */
+/*
+ * Closes a link and fails its requests. With `resend` they are known not to have run, and are
+ * queued again.
+ */
 void redis_requests_drop(struct redis *redis, struct redis_link **link, const char *failure,
-			 bool unrun);
+			 bool resend);

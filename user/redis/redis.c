@@ -1,4 +1,6 @@
-/* Finds the master, and finds it again. */
+/*
+ * Finds the Redis master, directly or through Sentinel or Cluster, and reconnects after a failure.
+ */
 #include "redis/redis.h"
 
 #include <errno.h>
@@ -18,12 +20,9 @@
 
 static void log_once(struct redis *redis, const char *failure)
 {
-	for (size_t i = 0; i < redis->logged.count; i++)
-		if (!strcmp(redis->logged.items[i], failure))
-			return;
-	if (redis->logged.count == LOGGED_MAX)
+	if (redis->logged.count == LOGGED_MAX || strings_have(&redis->logged, failure))
 		return;
-	*vector_add(&redis->logged) = memory_format("%s", failure);
+	lines_add(&redis->logged, "%s", failure);
 	log_line("Redis: %s", failure);
 }
 
@@ -34,10 +33,10 @@ static void go_down(struct redis *redis, const char *failure)
 	redis_requests_wake(redis);
 }
 
-static void hang_up(struct redis *redis, const char *failure, bool unrun)
+static void hang_up(struct redis *redis, const char *failure, bool resend)
 {
 	redis->ready = false;
-	redis_requests_drop(redis, &redis->link, failure, unrun);
+	redis_requests_drop(redis, &redis->link, failure, resend);
 }
 
 static void on_broken(void *context, const char *failure)
@@ -53,7 +52,7 @@ static void on_broken(void *context, const char *failure)
 	redis->redirects = 0;
 	timer_start(redis->retry, redis_backoff_ms(redis->failures++ / MAX(redis->nodes.count, 1)));
 	if (redis->sentinel)
-		redis_sentinel_doubt(redis->sentinel);
+		redis_sentinel_rotate(redis->sentinel);
 }
 
 static void on_slots(void *context, const redisReply *reply)
@@ -72,7 +71,7 @@ static void learn_nodes(struct redis *redis)
 	redis_link_say(redis->link, on_slots, redis, "CLUSTER", "SLOTS");
 }
 
-static bool redis_heed(struct redis *redis, const redisReply *reply);
+static bool handle_master_error(struct redis *redis, const redisReply *reply);
 
 static void redis_served(struct redis *redis)
 {
@@ -95,7 +94,7 @@ static void on_probe(void *context, const redisReply *reply)
 {
 	struct redis *redis = context;
 
-	if (redis_heed(redis, reply))
+	if (handle_master_error(redis, reply))
 		return;
 	if (reply->type == REDIS_REPLY_ERROR && !redis_reply_is(reply, "ASK")) {
 		on_broken(redis, redis_reply_failure(reply).text);
@@ -122,7 +121,10 @@ static struct redis_link *redis_connect(struct redis *redis, const struct redis_
 	return redis_link_open(&redis->dialer, &plan);
 }
 
-/* Deleting a key that never exists changes nothing, yet only our slot's master agrees to it. */
+/*
+ * Connects, and probes with a DEL of a key that never exists. That changes nothing, but only the
+ * master of the fleet's slot accepts it.
+ */
 static void try_server(struct redis *redis, struct redis_address address)
 {
 	AUTO_FREE char *key = memory_format("{%s}:probe", redis->dialer.settings->prefix);
@@ -158,7 +160,7 @@ static void follow_move(struct redis *redis, const redisReply *reply)
 	}
 }
 
-static bool redis_heed(struct redis *redis, const redisReply *reply)
+static bool handle_master_error(struct redis *redis, const redisReply *reply)
 {
 	static const char *const unfit[] = {"READONLY", "LOADING", "MASTERDOWN", "CLUSTERDOWN",
 					    "NOAUTH"};
@@ -203,7 +205,7 @@ static int check_files(struct redis_dialer *dialer, struct error *err)
 	return redis_settings_use_tls(settings) ? redis_tls_load(&dialer->tls, settings, err) : 0;
 }
 
-static const struct master_ops master_ops = {redis_connect, redis_heed, redis_served};
+static const struct master_ops master_ops = {redis_connect, handle_master_error, redis_served};
 
 int redis_open(struct event_base *base, const struct redis_settings *settings,
 	       struct redis_hooks hooks, struct redis **opened, struct error *err)

@@ -17,7 +17,7 @@ struct redis_request {
 	TAILQ_ENTRY(redis_request) queue;
 	struct redis *redis;
 	const struct redis_script *script;
-	string_list words; /* those after the head */
+	string_list words; /* the command's words after the first HEAD_WORDS */
 	size_t bytes;
 	redis_callback *callback;
 	void *context;
@@ -26,7 +26,7 @@ struct redis_request {
 	uint64_t not_before_ns;
 	struct redis_link *link; /* NULL while it waits */
 	bool with_source;
-	char *failure; /* set once it only remains to say so */
+	char *failure; /* set once it has failed, until the callback is told */
 };
 
 static void request_free(struct redis_request *request)
@@ -60,7 +60,10 @@ static void fail(struct redis_request *request, const char *failure)
 	redis_requests_wake(request->redis);
 }
 
-/* One that could have been sent has waited only for a stall of our own. */
+/*
+ * Whether a queued request has timed out. If it could have been sent, the delay was the
+ * controller's own, and does not count.
+ */
 static bool is_late(const struct redis_request *request)
 {
 	return (!request->redis->ready || request->not_before_ns) &&
@@ -117,7 +120,7 @@ static void on_error(struct redis_request *request, const redisReply *reply)
 {
 	struct redis *redis = request->redis;
 
-	if ((request->link == redis->link && redis->master->heed(redis, reply)) ||
+	if ((request->link == redis->link && redis->master->handle_error(redis, reply)) ||
 	    follow_ask(request, reply))
 		return;
 	if (redis_reply_is(reply, "NOSCRIPT") && !request->with_source) {
@@ -163,7 +166,7 @@ static void advance(struct redis_request *request)
 		timer_start(redis->pump, PUMP_EVERY_MS);
 }
 
-/* Each turn calls out at most once, and last, since the callee may close the connection. */
+/* Each run makes at most one callback, as its last step, since that may close the connection. */
 static void on_pump(evutil_socket_t fd, short what, void *argument)
 {
 	struct redis *redis = argument;
@@ -229,7 +232,7 @@ void redis_requests_wake(struct redis *redis)
 }
 
 void redis_requests_drop(struct redis *redis, struct redis_link **link, const char *failure,
-			 bool unrun)
+			 bool resend)
 {
 	struct redis_request *request;
 
@@ -240,7 +243,7 @@ void redis_requests_drop(struct redis *redis, struct redis_link **link, const ch
 		if (request->link != *link)
 			continue;
 		request->link = NULL;
-		if (!unrun)
+		if (!resend)
 			fail(request, failure);
 	}
 	redis_link_close(TAKE(*link));

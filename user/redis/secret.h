@@ -1,4 +1,4 @@
-/* A password, fetched from where the policy says it is. */
+/* Reads a Redis password from the file or environment variable that the policy names. */
 #pragma once
 
 #include "policy/redis.h"

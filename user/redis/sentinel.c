@@ -20,7 +20,7 @@ struct redis_sentinel {
 	struct redis_address address;
 	size_t turn;
 	size_t failures;
-	bool doubted;
+	bool should_rotate;
 };
 
 uint64_t redis_backoff_ms(size_t failures)
@@ -76,7 +76,7 @@ static void open_next(struct redis_sentinel *sentinel)
 
 	redis_sentinel_parse(next, &plan.address, &unused);
 	sentinel->address = plan.address;
-	sentinel->doubted = false;
+	sentinel->should_rotate = false;
 	redis_link_close(sentinel->link);
 	sentinel->link = redis_link_open(sentinel->dialer, &plan);
 }
@@ -86,15 +86,15 @@ static void on_timer(evutil_socket_t fd, short what, void *argument)
 	struct redis_sentinel *sentinel = argument;
 
 	(void)fd, (void)what;
-	if (!sentinel->link || sentinel->doubted)
+	if (!sentinel->link || sentinel->should_rotate)
 		open_next(sentinel);
 	redis_link_say(sentinel->link, on_answer, sentinel, "SENTINEL", "get-master-addr-by-name",
 		       sentinel->dialer->settings->master);
 }
 
-void redis_sentinel_doubt(struct redis_sentinel *sentinel)
+void redis_sentinel_rotate(struct redis_sentinel *sentinel)
 {
-	sentinel->doubted = sentinel->dialer->settings->sentinels.count > 1;
+	sentinel->should_rotate = sentinel->dialer->settings->sentinels.count > 1;
 }
 
 struct redis_sentinel *redis_sentinel_open(struct redis_dialer *dialer,

@@ -13,7 +13,7 @@
 #include "base/sandbox.h"
 #include "policy/values/redis_url.h"
 
-static uint64_t file_stamp(const char *path)
+static uint64_t file_change_ns(const char *path)
 {
 	struct stat status;
 
@@ -60,11 +60,12 @@ static int configure(SSL_CTX *context, const struct redis_settings *settings, st
 
 int redis_tls_load(struct redis_tls *tls, const struct redis_settings *settings, struct error *err)
 {
-	uint64_t stamp = file_stamp(settings->ca_file) + file_stamp(settings->cert_file) +
-			 file_stamp(settings->key_file);
+	uint64_t changed_ns = file_change_ns(settings->ca_file) +
+			      file_change_ns(settings->cert_file) +
+			      file_change_ns(settings->key_file);
 	SSL_CTX *context;
 
-	if (tls->context && stamp == tls->stamp)
+	if (tls->context && changed_ns == tls->changed_ns)
 		return 0;
 	ERR_clear_error();
 	context = SSL_CTX_new(TLS_client_method());
@@ -75,7 +76,7 @@ int redis_tls_load(struct redis_tls *tls, const struct redis_settings *settings,
 		return -EINVAL;
 	}
 	redis_tls_free(tls);
-	*tls = (struct redis_tls){context, stamp};
+	*tls = (struct redis_tls){context, changed_ns};
 	return 0;
 }
 
@@ -84,7 +85,7 @@ void redis_tls_free(struct redis_tls *tls)
 	SSL_CTX_free(TAKE(tls->context));
 }
 
-/* The host of a URL that is this one or, with a certificate in its place, that it names. */
+/* Whether the host of any URL equals `host` or, if that is NULL, is named by `certificate`. */
 static bool urls_have(const string_list *urls, const char *host, X509 *certificate)
 {
 	for (size_t i = 0; i < urls->count; i++) {

@@ -8,7 +8,7 @@
 /* All zeroes is one that has loaded nothing yet. */
 struct redis_tls {
 	struct ssl_ctx_st *context;
-	uint64_t stamp; /* of the files that it was loaded from */
+	uint64_t changed_ns; /* the sum of the change times of its files */
 };
 
 /* Loads the files, unless they are as they were. */

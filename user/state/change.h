@@ -53,19 +53,22 @@ struct change {
 	list_set lists;		   /* loaded */
 };
 
-/* -ENOENT, with `err` untouched, if the command is not a change. change_free() follows anyhow. */
+/*
+ * Parses a request. -ENOENT, with `err` untouched, if the command is not a change. Call
+ * change_free() even after an error.
+ */
 int change_read(const json_t *request, struct change *change, struct error *err);
 void change_free(struct change *change);
 
-/* The command; also for those that the controller makes. */
+/* The name of the change's command, also for a change that the controller makes itself. */
 const char *change_name(const struct change *change);
 
 /* Whether it takes something away. */
 bool change_is_removal(const struct change *change);
 
 /*
- * A state on its way through any number of changes. Start with `state` and `overwrites`; the policy
- * and the entries are copied when a change first needs them.
+ * Applies any number of changes to a state, in one batch. Set `state` and `overwrites` to start.
+ * The policy and the runtime entries are copied when a change first needs them.
  */
 struct editor {
 	struct state *state;
@@ -76,7 +79,7 @@ struct editor {
 	struct runtime_entries entries;
 };
 
-/* With the changes so far. */
+/* The policy and the runtime entries, with the changes so far. */
 const struct policy *editor_policy(const struct editor *editor);
 const struct runtime_entries *editor_entries(const struct editor *editor);
 
@@ -87,7 +90,7 @@ const struct runtime_entries *editor_entries(const struct editor *editor);
 int editor_apply(struct editor *editor, const struct change *change, uint64_t until_ns,
 		 struct error *err);
 
-/* Puts the result in the state. editor_free() follows anyhow. */
+/* Puts the result in the state. Call editor_free() even after an error. */
 int editor_finish(struct editor *editor, uint64_t now_ns, struct error *err);
 void editor_free(struct editor *editor);
 
@@ -95,6 +98,9 @@ void editor_free(struct editor *editor);
 int change_apply(const struct change *change, struct state *state, uint64_t now_ns,
 		 struct error *err);
 
-/* Refuses a change that `state` gives no cause for, although change_apply() would take it. */
+/*
+ * Refuses a change that would do nothing useful in `state`, such as an `unallow` of a prefix that
+ * is not allowed. change_apply() would accept it.
+ */
 int change_check(const struct change *change, const struct state *state, uint64_t now_ns,
 		 struct error *err);

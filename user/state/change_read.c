@@ -127,7 +127,7 @@ static int read_field(struct change *change, enum field_id id, const json_t *val
 	return code;
 }
 
-static int check_reach(const struct change *change, struct error *err)
+static int check_fleet_option(const struct change *change, struct error *err)
 {
 	if (change->fleet && change->kind == CHANGE_APPLY)
 		return error_set(
@@ -165,7 +165,7 @@ static int read_fields(const json_t *request, struct change *change, struct erro
 	if (missing)
 		return error_set(err, -EINVAL, "%s needs \"%s\"", change_name(change),
 				 fields[__builtin_ctz(missing)].name);
-	return check_reach(change, err);
+	return check_fleet_option(change, err);
 }
 
 int change_read(const json_t *request, struct change *change, struct error *err)

@@ -35,7 +35,10 @@ static bool overlap(const struct prefix *a, const struct prefix *b)
 	return prefix_contains(a, b) || prefix_contains(b, a);
 }
 
-/* An allow for a part of a subnet shows that the operator has thought of it. */
+/*
+ * Whether an allowed prefix overlaps `prefix`. An allow for even a part of a subnet shows that the
+ * operator has thought of that subnet.
+ */
 static bool is_allowed_by_name(const struct guard *guard, const struct state *state,
 			       const struct prefix *prefix)
 {
@@ -59,7 +62,7 @@ static bool is_allowed(const struct guard *guard, const struct state *state,
 	       file_covering(guard, allow_list(state), prefix);
 }
 
-/* Looks into list files only if they differ. */
+/* Whether the change ends an allow of `prefix`. It reads list files only if it has to. */
 static bool loses_allow(const struct guard *guard, const struct prefix *prefix)
 {
 	if (same_contents(allow_list(guard->before), allow_list(guard->after)) &&
@@ -68,7 +71,10 @@ static bool loses_allow(const struct guard *guard, const struct prefix *prefix)
 	return !is_allowed(guard, guard->after, prefix) && is_allowed(guard, guard->before, prefix);
 }
 
-/* With `anew`, what covered the prefix before counts as well. */
+/*
+ * The deny file that newly covers `prefix`, or NULL. With `anew`, a file that covered it before
+ * counts too; that is for a prefix that has just lost its allow.
+ */
 static const char *newly_in_file(const struct guard *guard, const struct prefix *prefix, bool anew)
 {
 	const struct list *old = deny_list(guard->before), *list = deny_list(guard->after);
@@ -80,7 +86,7 @@ static const char *newly_in_file(const struct guard *guard, const struct prefix 
 	return path && (anew || !file_covering(guard, old, prefix)) ? path : NULL;
 }
 
-/* NULL unless the state's tied list of this index is for the interface. */
+/* The state's per-interface deny list number `index`, if it applies to `interface`; else NULL. */
 static const struct list *interface_files(const struct state *state, size_t index,
 					  const char *interface)
 {
@@ -110,7 +116,7 @@ static bool was_covered(const struct guard *guard, const char *interface,
 	return file_covering(guard, deny_list(guard->before), prefix);
 }
 
-/* As newly_in_file(), for the files that are tied to one interface. */
+/* As newly_in_file(), for the per-interface deny files of `interface`. */
 static const char *newly_in_interface_file(const struct guard *guard, const char *interface,
 					   const struct prefix *prefix, bool anew)
 {
@@ -203,7 +209,7 @@ static int check_peer(const struct guard *guard, struct error *err)
 	return 0;
 }
 
-/* For the files that are tied to `interface`, or with NULL for the others. */
+/* Checks a subnet against the deny files of `interface` or, if that is NULL, the global ones. */
 static int check_subnet(const struct guard *guard, const char *interface,
 			const struct prefix *subnet, struct error *err)
 {

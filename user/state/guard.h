@@ -7,7 +7,7 @@
 /* The loaded list that `list` stands for, or NULL if its contents are lost. May be slow. */
 typedef const struct list *list_source(void *context, const struct list *list);
 
-/* An interface that deny files are tied to, with the devices that are stacked on it. */
+/* An interface that has deny files of its own, with the devices that are stacked on it. */
 struct guard_link {
 	const char *name; /* the policy's */
 	prefix_list subnets;
@@ -22,13 +22,14 @@ struct guard {
 	uint64_t now_ns;
 	const struct prefix *peer;	   /* the caller's SSH client, or NULL */
 	const struct ssh_session *session; /* that of the peer */
-	string_list peer_interfaces;	   /* the names in rules through which it comes */
-	prefix_list subnets_before;	   /* of the interfaces that each state limits */
+	/* Those named in rules that the peer's packets come through. */
+	string_list peer_interfaces;
+	prefix_list subnets_before; /* of the interfaces that each state limits */
 	prefix_list subnets_after;
 	guard_link_list links; /* of the state after */
 	list_source *contents;
 	void *context;
 };
 
-/* Needs no kernel. */
+/* -EPERM, with advice in `err`, if the change would shut someone out. Needs no kernel. */
 int guard_check(const struct guard *guard, struct error *err);

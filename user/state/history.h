@@ -12,7 +12,7 @@
 enum state_id {
 	STATE_NOW,
 	STATE_FALLBACK, /* if changes wait for `confirm` */
-	STATE_UNDO,	/* the first two, as they were before the last change */
+	STATE_UNDO,	/* the first two states, as they were before the last change */
 	STATE_UNDO_FALLBACK,
 	STATE_FILE, /* the policy file, when it was last read */
 	STATE_COUNT,
@@ -26,7 +26,7 @@ struct history {
 	uint64_t redis_offset_ms; /* Redis's clock less the boot clock, as last seen */
 };
 
-/* What a change has to say. outcome_free() releases it. */
+/* What to tell the operator about a change. outcome_free() releases it. */
 struct outcome {
 	string_list changes;
 	string_list undone; /* live changes that a whole new policy took away */
@@ -38,10 +38,13 @@ bool history_same(const struct history *a, const struct history *b);
 bool history_is_pending(const struct history *history);
 uint64_t history_redis_ms(const struct history *history, uint64_t now_ns);
 
-/* Gives it an empty replica, or none, if the policy in force has left the replica's fleet. */
+/*
+ * If the policy in force names another fleet than the replica's, starts an empty replica. If it
+ * names no Redis, drops the replica.
+ */
 void history_match_replica(struct history *history);
 
-/* After an error the history is fit only for history_free(), so give it a copy. */
+/* Applies one change. After an error the history is fit only for history_free(), so pass a copy. */
 int history_step(struct history *history, const struct change *change, uint64_t now_ns,
 		 struct outcome *outcome, struct error *err);
 

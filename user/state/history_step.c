@@ -2,10 +2,8 @@
 #include "state/history.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "policy/edit.h"
 
 #include "state/replica/apply.h"
@@ -28,14 +26,9 @@ static string_list find_undone(const struct history *before, const struct state 
 	CLEANUP(strings_free) string_list is = against_file(&before->states[STATE_FILE], now);
 	string_list undone = {0};
 
-	for (size_t i = 0; i < was.count; i++) {
-		size_t j = 0;
-
-		while (j < is.count && strcmp(was.items[i], is.items[j]) != 0)
-			j++;
-		if (j == is.count)
+	for (size_t i = 0; i < was.count; i++)
+		if (!strings_have(&is, was.items[i]))
 			*vector_add(&undone) = TAKE(was.items[i]);
-	}
 	return undone;
 }
 
@@ -119,7 +112,7 @@ static int confirm(struct history *history, uint64_t now_ns, struct outcome *out
 	return 0;
 }
 
-/* If the last change was one that stays, `undo` can still take it back. */
+/* Goes back to the fallback. If the last change needed no `confirm`, `undo` still reverses it. */
 static void revert(struct history *history)
 {
 	struct state *states = history->states;
@@ -137,19 +130,19 @@ static int edit(struct history *history, const struct change *change, uint64_t n
 {
 	struct state *states = history->states;
 	CLEANUP(snapshot_release) struct snapshot *snapshot = NULL;
-	struct change laid = *change;
+	struct change merged = *change;
 	struct error ignored;
 	int code;
 
 	if (change->snapshot &&
 	    (code = replica_apply_over(history, change->snapshot, now_ns, &snapshot, err)))
 		return code;
-	laid.snapshot = snapshot;
+	merged.snapshot = snapshot;
 	if ((code = change_check(change, &states[STATE_NOW], now_ns, err)) ||
-	    (code = change_apply(&laid, &states[STATE_NOW], now_ns, err)))
+	    (code = change_apply(&merged, &states[STATE_NOW], now_ns, err)))
 		return code;
 	*dependent = history_is_pending(history) && !change->confirm_ns &&
-		     change_apply(&laid, &states[STATE_FALLBACK], now_ns, &ignored);
+		     change_apply(&merged, &states[STATE_FALLBACK], now_ns, &ignored);
 	return 0;
 }
 
@@ -164,7 +157,7 @@ static void await_confirm(struct history *history, const struct history *before,
 	history->deadline_ns = deadline_ns;
 }
 
-static void remember(struct history *history, const struct history *before)
+static void save_undo(struct history *history, const struct history *before)
 {
 	state_assign(&history->states[STATE_UNDO], &before->states[STATE_NOW]);
 	state_assign(&history->states[STATE_UNDO_FALLBACK], &before->states[STATE_FALLBACK]);
@@ -215,7 +208,7 @@ int history_step(struct history *history, const struct change *change, uint64_t 
 	if (outcome->changes.count && change->confirm_ns)
 		await_confirm(history, &before, now_ns + change->confirm_ns);
 	if (outcome->changes.count && change->kind != CHANGE_UNDO && change->kind != CHANGE_REVERT)
-		remember(history, &before);
+		save_undo(history, &before);
 	if (dependent)
 		lines_add(&outcome->changes,
 			  "this builds on a change that is not confirmed, and goes back with it");

@@ -9,7 +9,7 @@
 #define FOR_EACH_FIELD(field, table)                                                               \
 	for (const struct stored_field *field = (table); field->name; field++)
 
-static void *place_of(const struct stored_field *field, const void *record)
+static void *field_address(const struct stored_field *field, const void *record)
 {
 	return (char *)record + field->offset;
 }
@@ -21,44 +21,44 @@ static bool is_number(const struct stored_field *field)
 
 static uint64_t number_of(const struct stored_field *field, const void *record)
 {
-	const void *place = place_of(field, record);
+	const void *address = field_address(field, record);
 
 	if (field->type == STORED_FLAG)
-		return *(const bool *)place;
-	return field->type == STORED_CHOICE ? *(const unsigned int *)place
-					    : *(const uint64_t *)place;
+		return *(const bool *)address;
+	return field->type == STORED_CHOICE ? *(const unsigned int *)address
+					    : *(const uint64_t *)address;
 }
 
 static bool set_number(const struct stored_field *field, void *record, uint64_t number)
 {
-	void *place = place_of(field, record);
+	void *address = field_address(field, record);
 
 	if (field->type == STORED_CHOICE && number >= field->limit)
 		return false;
 	if (field->type == STORED_FLAG)
-		*(bool *)place = number;
+		*(bool *)address = number;
 	else if (field->type == STORED_CHOICE)
-		*(unsigned int *)place = (unsigned int)number;
+		*(unsigned int *)address = (unsigned int)number;
 	else
-		*(uint64_t *)place = number;
+		*(uint64_t *)address = number;
 	return true;
 }
 
 static const char *text_of(const struct stored_field *field, const void *record)
 {
-	return field->type == STORED_TEXT ? place_of(field, record)
-					  : *(char **)place_of(field, record);
+	return field->type == STORED_TEXT ? field_address(field, record)
+					  : *(char **)field_address(field, record);
 }
 
 static bool set_text(const struct stored_field *field, void *record, const char *text,
 		     size_t length)
 {
-	void *place = place_of(field, record);
+	void *address = field_address(field, record);
 
 	if (field->type == STORED_STRING)
-		*(char **)place = memory_format("%.*s", (int)length, text);
+		*(char **)address = memory_format("%.*s", (int)length, text);
 	else if (length < field->limit)
-		memcpy(memset(place, 0, field->limit), text, length);
+		memcpy(memset(address, 0, field->limit), text, length);
 	return field->type == STORED_STRING || length < field->limit;
 }
 
@@ -111,7 +111,7 @@ void record_put(const struct stored_field *table, const void *record, bytes *out
 		if (is_number(field))
 			bytes_add_number(out, number_of(field, record));
 		else if (field->type == STORED_PREFIX)
-			put_prefix(place_of(field, record), out);
+			put_prefix(field_address(field, record), out);
 		else
 			put_text(field, record, out);
 	}
@@ -123,7 +123,7 @@ void record_take(const struct stored_field *table, void *record, struct reader *
 		if (is_number(field))
 			reader->failed |= !set_number(field, record, reader_number(reader));
 		else if (field->type == STORED_PREFIX)
-			reader->failed |= !take_prefix(place_of(field, record), reader);
+			reader->failed |= !take_prefix(field_address(field, record), reader);
 		else
 			reader->failed |= !take_text(field, record, reader);
 	}
@@ -136,7 +136,7 @@ static json_t *field_to_json(const struct stored_field *field, const void *recor
 	if (is_number(field))
 		return json_integer((json_int_t)number_of(field, record));
 	if (field->type == STORED_PREFIX)
-		return json_string(prefix_format(place_of(field, record)).text);
+		return json_string(prefix_format(field_address(field, record)).text);
 	return text_of(field, record) ? json_text(text_of(field, record)) : json_null();
 }
 
@@ -158,7 +158,8 @@ static bool field_from_json(const struct stored_field *field, void *record, cons
 		return json_is_integer(value) &&
 		       set_number(field, record, (uint64_t)json_integer_value(value));
 	if (field->type == STORED_PREFIX)
-		return text && !prefix_parse(text, place_of(field, record), &(struct error){""});
+		return text &&
+		       !prefix_parse(text, field_address(field, record), &(struct error){""});
 	return text && set_text(field, record, text, strlen(text));
 }
 
@@ -180,7 +181,7 @@ static bool field_same(const struct stored_field *field, const void *a, const vo
 	if (is_number(field))
 		return number_of(field, a) == number_of(field, b);
 	if (field->type == STORED_PREFIX)
-		return !prefix_compare(place_of(field, a), place_of(field, b));
+		return !prefix_compare(field_address(field, a), field_address(field, b));
 	first = text_of(field, a);
 	second = text_of(field, b);
 	return first == second || (first && second && !strcmp(first, second));
@@ -198,7 +199,7 @@ void record_unshare(const struct stored_field *table, void *record)
 {
 	FOR_EACH_FIELD(field, table)
 		if (field->type == STORED_STRING && text_of(field, record))
-			*(char **)place_of(field, record) =
+			*(char **)field_address(field, record) =
 				memory_format("%s", text_of(field, record));
 }
 
@@ -206,5 +207,5 @@ void record_free(const struct stored_field *table, void *record)
 {
 	FOR_EACH_FIELD(field, table)
 		if (field->type == STORED_STRING)
-			free(*(char **)place_of(field, record));
+			free(*(char **)field_address(field, record));
 }

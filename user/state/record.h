@@ -31,7 +31,7 @@ struct stored_field {
 		name, type, offsetof(record, member), sizeof(((record *)0)->member)                \
 	}
 
-/* In binary. What cannot be read leaves the reader `failed`. */
+/* Write and read a record in binary. A field that cannot be read sets reader->failed. */
 void record_put(const struct stored_field *table, const void *record, bytes *out);
 void record_take(const struct stored_field *table, void *record, struct reader *reader);
 

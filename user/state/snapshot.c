@@ -5,7 +5,7 @@
 
 #include "policy/keys/keys.h"
 
-/* No override can be written in fewer. */
+/* The fewest bytes that an override takes in JSON. */
 #define LEAST_OVERRIDE_BYTES 22
 
 static json_t *json_without_overrides(const struct policy *policy)

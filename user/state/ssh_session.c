@@ -8,7 +8,7 @@
 #include "policy/match.h"
 
 /* A link-local address ends in %INTERFACE. */
-static int read_end(char **rest, struct prefix *address, uint16_t *port, struct error *err)
+static int read_endpoint(char **rest, struct prefix *address, uint16_t *port, struct error *err)
 {
 	char *text = strsep(rest, " ");
 	const char *number = strsep(rest, " ");
@@ -23,14 +23,14 @@ int ssh_session_parse(const char *text, struct ssh_session *session, struct erro
 	AUTO_FREE char *copy = memory_format("%s", text);
 	struct ssh_session read = {.server_port = SSH_PORT};
 	char *rest = copy;
-	int code = read_end(&rest, &read.client, &read.client_port, err);
+	int code = read_endpoint(&rest, &read.client, &read.client_port, err);
 
-	if (!code && !(code = read_end(&rest, &read.server, &read.server_port, err)))
+	if (!code && !(code = read_endpoint(&rest, &read.server, &read.server_port, err)))
 		*session = read;
 	return code;
 }
 
-/* That of the narrowest override that holds the client, or the rule's own. */
+/* Whether the client's rate is 0: that of the narrowest override that covers it, or the rule's. */
 static bool admits_nothing(const struct rule *rule, const struct prefix *client)
 {
 	const struct override *best = NULL;
@@ -42,7 +42,7 @@ static bool admits_nothing(const struct rule *rule, const struct prefix *client)
 	return best ? !best->unlimited && !best->rate.count : !rule->rate.count;
 }
 
-static bool takes_ends(const struct rule *rule, const struct ssh_session *session)
+static bool matches_session(const struct rule *rule, const struct ssh_session *session)
 {
 	bool inbound = rule->direction == INBOUND;
 	const prefix_list *clients = inbound ? &rule->from : &rule->to;
@@ -75,5 +75,5 @@ bool rule_shuts_out(const struct rule *rule, const struct ssh_session *session)
 	return (rule->action == ACTION_DROP || rule->action == ACTION_REJECT) &&
 	       admits_nothing(rule, &session->client) && !(rule->exempt & EXEMPT_KNOWN) &&
 	       rule_takes_proto(rule, IPPROTO_TCP) && !is_selective(rule) &&
-	       takes_ends(rule, session) && (drops_data || drops_logins);
+	       matches_session(rule, session) && (drops_data || drops_logins);
 }

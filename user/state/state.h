@@ -1,8 +1,9 @@
 /*
- * All that operators have asked for at one moment. Needs no kernel, file or clock.
+ * A state: all that operators have asked for at one moment. Needs no kernel, file or clock.
  *
- * The controller keeps several states, to go back to. They share the halves that they have in
- * common, so a change copies and writes out only the half that it touches.
+ * It has two halves, a policy snapshot and the runtime entries. The controller keeps several
+ * states, for `undo` and `confirm`. They share equal halves by reference, so a change copies and
+ * stores only the half that it touches.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ struct runtime {
 /* The lists of prefixes in struct runtime_entries, for all that stores or compares them. */
 struct timed_kind {
 	const char *stored_name;
-	const char *word; /* in a difference */
+	const char *word; /* in the lines of state_diff() */
 	size_t offset;
 };
 
@@ -37,7 +38,7 @@ struct state {
 	struct runtime *runtime;
 };
 
-/* Each takes its second argument. A half that equals the one in place is dropped. */
+/* Each takes ownership of its second argument, and frees it if it equals the half in place. */
 void state_set_snapshot(struct state *state, struct snapshot *snapshot);
 void state_set_entries(struct state *state, struct runtime_entries *entries);
 
@@ -48,7 +49,7 @@ void state_assign(struct state *to, const struct state *from);
 void state_release(struct state *state);
 bool state_same(const struct state *a, const struct state *b);
 
-/* Gives up each half that equals the other state's, and shares that. */
+/* Where a half of `state` equals that of `other`, shares the other's to save memory. */
 void state_share(struct state *state, const struct state *other);
 
 /* Drops the runtime entries that have ended, and pauses of rules that are gone. */

@@ -11,7 +11,7 @@ struct diff {
 	uint64_t now_ns;
 };
 
-static char *describe_term(uint64_t until_ns, uint64_t now_ns)
+static char *describe_expiry(uint64_t until_ns, uint64_t now_ns)
 {
 	if (until_ns <= now_ns)
 		return memory_format("none");
@@ -21,16 +21,16 @@ static char *describe_term(uint64_t until_ns, uint64_t now_ns)
 			     duration_format(seconds_until(until_ns, now_ns) * NS_PER_SECOND).text);
 }
 
-static bool terms_differ(const struct diff *diff, uint64_t before_ns, uint64_t after_ns)
+static bool expiries_differ(const struct diff *diff, uint64_t before_ns, uint64_t after_ns)
 {
 	return before_ns != after_ns && (before_ns > diff->now_ns || after_ns > diff->now_ns);
 }
 
-static void add_term(struct diff *diff, const char *kind, const char *name, uint64_t before_ns,
-		     uint64_t after_ns)
+static void add_expiry(struct diff *diff, const char *kind, const char *name, uint64_t before_ns,
+		       uint64_t after_ns)
 {
-	AUTO_FREE char *before = describe_term(before_ns, diff->now_ns);
-	AUTO_FREE char *after = describe_term(after_ns, diff->now_ns);
+	AUTO_FREE char *before = describe_expiry(before_ns, diff->now_ns);
+	AUTO_FREE char *after = describe_expiry(after_ns, diff->now_ns);
 
 	lines_add(&diff->lines, "%s %s: %s -> %s", kind, name, before, after);
 }
@@ -48,16 +48,16 @@ static void diff_timed(struct diff *diff, const char *kind, const timed_prefix_l
 		uint64_t before_ns = order <= 0 ? before->items[i++].until_ns : 0;
 		uint64_t after_ns = order >= 0 ? after->items[j++].until_ns : 0;
 
-		if (terms_differ(diff, before_ns, after_ns))
-			add_term(diff, kind, prefix_format(prefix).text, before_ns, after_ns);
+		if (expiries_differ(diff, before_ns, after_ns))
+			add_expiry(diff, kind, prefix_format(prefix).text, before_ns, after_ns);
 	}
 }
 
 static void diff_pause(struct diff *diff, const char *rule, uint64_t before_ns, uint64_t after_ns)
 {
-	if (terms_differ(diff, before_ns, after_ns))
-		add_term(diff, *rule ? "pause of rule" : "pause of", *rule ? rule : "everything",
-			 before_ns, after_ns);
+	if (expiries_differ(diff, before_ns, after_ns))
+		add_expiry(diff, *rule ? "pause of rule" : "pause of", *rule ? rule : "everything",
+			   before_ns, after_ns);
 }
 
 static void diff_entries(struct diff *diff, const struct runtime_entries *before,

@@ -55,12 +55,10 @@ static const struct {
 	{IPPROTO_UDP, 443, "quic"},
 };
 
-#define warn(advice, ...) (*vector_add(&(advice)->warnings) = memory_format(__VA_ARGS__))
-
 static struct advised_rule rule_for_service(const struct service *service)
 {
 	const char *proto = service->proto == IPPROTO_TCP ? "tcp" : "udp";
-	struct advised_rule rule = {.match = "proto: icmp, ", .packets = service->tally.packets};
+	struct advised_rule rule = {.match = "proto: icmp, ", .packets = service->stats.packets};
 
 	if (service->port)
 		snprintf(rule.match, sizeof(rule.match), "proto: %s, port: %u, ", proto,
@@ -75,15 +73,15 @@ static struct advised_rule rule_for_service(const struct service *service)
 
 static void add_service_cap(struct advice *advice, const struct service *service, enum kind kind)
 {
-	const struct tally *tally = &service->tally;
+	const struct traffic_stats *stats = &service->stats;
 	const struct advised_rule each = rule_for_service(service);
-	bool has_syns = kind == KIND_SYN && tally->syns.peaks[PERIOD_SECOND];
+	bool has_syns = kind == KIND_SYN && stats->syns.peaks[PERIOD_SECOND];
 	struct advised_rule cap = {
 		.exempt = kinds[kind].exempt,
 		.packets = each.packets,
 		.total = true,
 		.challenges = kind == KIND_SYN || (kind == KIND_UDP && service->port == DNS_PORT),
-		.sizing = envelope_size(has_syns ? &tally->syns : &tally->total,
+		.sizing = envelope_size(has_syns ? &stats->syns : &stats->total,
 					advice->survey->duration_ns, service->unseen),
 	};
 
@@ -99,7 +97,7 @@ static void add_service(struct advice *advice, const struct service *service, st
 	struct advised_rule rule = rule_for_service(service);
 	bool is_ssh = service->proto == IPPROTO_TCP && service->port == SSH_PORT;
 
-	rule.sizing = envelope_size(&service->tally.each_source, advice->survey->duration_ns,
+	rule.sizing = envelope_size(&service->stats.each_source, advice->survey->duration_ns,
 				    service->unseen);
 	if (is_ssh)
 		rule.about = "SSH is in no total cap, so that no flood can lock you out.";
@@ -121,7 +119,7 @@ static void add_service(struct advice *advice, const struct service *service, st
 
 static bool is_main(const struct survey *survey, const struct service *service)
 {
-	uint64_t packets = service->tally.packets;
+	uint64_t packets = service->stats.packets;
 
 	return service->proto && packets > service->unseen &&
 	       (packets >= LEAST_PACKETS || 10 * packets >= survey->everything.packets) &&
@@ -132,18 +130,18 @@ static int compare_services(const void *a, const void *b)
 {
 	const struct service *first = a, *second = b;
 
-	if (first->tally.packets != second->tally.packets)
-		return first->tally.packets > second->tally.packets ? -1 : 1;
+	if (first->stats.packets != second->stats.packets)
+		return first->stats.packets > second->stats.packets ? -1 : 1;
 	return (first->port << 8 | first->proto) - (second->port << 8 | second->proto);
 }
 
 static void add_services(struct advice *advice, struct own_ports *own)
 {
 	AUTO_FREE struct service *services =
-		memory_copy(advice->survey->services, SURVEY_PLACES, sizeof(*services));
+		memory_copy(advice->survey->services, SURVEY_SERVICES, sizeof(*services));
 
-	qsort(services, SURVEY_PLACES, sizeof(*services), compare_services);
-	for (size_t i = 0, added = 0; i < SURVEY_PLACES && added < MAIN_SERVICES; i++) {
+	qsort(services, SURVEY_SERVICES, sizeof(*services), compare_services);
+	for (size_t i = 0, added = 0; i < SURVEY_SERVICES && added < MAIN_SERVICES; i++) {
 		if (is_main(advice->survey, &services[i])) {
 			add_service(advice, &services[i], own);
 			added++;
@@ -154,7 +152,7 @@ static void add_services(struct advice *advice, struct own_ports *own)
 static void add_catch_all(struct advice *advice)
 {
 	const struct survey *survey = advice->survey;
-	const struct tally *all = &survey->everything;
+	const struct traffic_stats *all = &survey->everything;
 	struct advised_rule rule = {
 		.name = "all",
 		.match = "except-port: tcp/22, ",
@@ -177,10 +175,13 @@ static void add_catch_all(struct advice *advice)
 	*vector_add(&advice->rules) = rule;
 }
 
-/* Each has room for all that was seen, since a kind may have been idle during the capture. */
+/*
+ * Adds total caps for all other traffic. Each is sized by all the traffic that was seen, since its
+ * own kind may have been idle during the capture.
+ */
 static void add_other_caps(struct advice *advice, const struct own_ports *own)
 {
-	const struct tally *all = &advice->survey->everything;
+	const struct traffic_stats *all = &advice->survey->everything;
 
 	for (enum kind kind = 0; kind < ARRAY_SIZE(kinds); kind++) {
 		const char *ports = kind == KIND_OTHER ? NULL
@@ -209,29 +210,31 @@ static void add_warnings(struct advice *advice)
 	const struct survey *survey = advice->survey;
 	bool crowded = survey->everything.crowded;
 
-	for (size_t i = 0; i < SURVEY_PLACES; i++)
-		crowded |= survey->services[i].tally.crowded;
+	for (size_t i = 0; i < SURVEY_SERVICES; i++)
+		crowded |= survey->services[i].stats.crowded;
 	if (advice->flood)
-		warn(advice, "this traffic looks like a flood, which these limits would let in: %s",
-		     advice->flood);
+		lines_add(&advice->warnings,
+			  "this traffic looks like a flood, which these limits would let in: %s",
+			  advice->flood);
 	if (survey->duration_ns < SHORT_CAPTURE_S * NS_PER_SECOND ||
 	    survey->counted < SMALL_CAPTURE)
-		warn(advice, "this is little traffic to go by, so the limits may be too tight; "
-			     "measure at a busy time, for ten minutes or more");
+		lines_add(&advice->warnings,
+			  "this is little traffic to go by, so the limits may be too tight; "
+			  "measure at a busy time, for ten minutes or more");
 	if (survey->malformed)
-		warn(advice,
-		     "packets that are malformed or hide their ports, which any policy drops: "
-		     "%" PRIu64 "; a snap length too short for the headers does this too",
-		     survey->malformed);
+		lines_add(&advice->warnings,
+			  "packets that are malformed or hide their ports, which any policy drops: "
+			  "%" PRIu64 "; a snap length too short for the headers does this too",
+			  survey->malformed);
 	if (10 * survey->strays >= survey->counted)
-		warn(advice,
-		     "packets that look like answers, counted since no request was seen: %" PRIu64
-		     "; the catch-all is looser for them",
-		     survey->strays);
+		lines_add(&advice->warnings,
+			  "packets that look like answers, counted since no request was seen: "
+			  "%" PRIu64 "; the catch-all is looser for them",
+			  survey->strays);
 	if (crowded)
-		warn(advice,
-		     "too many sources to follow each exactly, so the limits for each source "
-		     "may be looser than they need be");
+		lines_add(&advice->warnings,
+			  "too many sources to follow each exactly, so the limits for each source "
+			  "may be looser than they need be");
 }
 
 static int check_useful(const struct survey *survey, struct error *err)

@@ -1,4 +1,4 @@
-/* From a survey to rules, and to warnings of what makes them doubtful. */
+/* Turns a survey of traffic into suggested rules, with warnings where they may be unreliable. */
 #pragma once
 
 #include <jansson.h>
@@ -24,7 +24,7 @@ struct advice {
 
 	VECTOR(struct advised_rule) rules;
 	uint64_t max_flows; /* 0 if the default will do */
-	char *flood;	    /* its sign, or NULL */
+	char *flood;	    /* why the traffic looks like a flood, or NULL */
 	string_list warnings;
 };
 

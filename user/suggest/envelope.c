@@ -25,7 +25,7 @@ static const double rates[RUNGS] = {
 
 static const uint64_t periods_ns[PERIOD_COUNT] = {NS_PER_SECOND, 60 * NS_PER_SECOND};
 
-/* The fastest that is no faster than `rate`, or else the slowest. */
+/* The fastest rung that is no faster than `rate`, or else the slowest rung. */
 static int rung_below(double rate)
 {
 	return rate <= rates[0] ? 0 : MIN((int)(2 * log2(rate / rates[0])), RUNGS - 1);
@@ -121,8 +121,10 @@ struct sizing envelope_size(const struct envelope *envelope, uint64_t duration_n
 						     MAX(seconds_of(duration_ns), SHORTEST_SPAN_S));
 	sizing.rate = round_number(sizing.peak_rate / PEAK_SHARE);
 
-	/* At its own peak rate a stream needs two periods' worth at most; streams that were merged
-	 * to save memory may need more. */
+	/*
+	 * At its own peak rate a stream needs a burst of two periods at most. Streams that were
+	 * merged to save memory may need more, and then the rate is raised instead.
+	 */
 	for (;;) {
 		burst = envelope->bursts[rung_below((double)sizing.rate / period_s)];
 		if (burst <= 2 * (double)sizing.rate)

@@ -21,13 +21,13 @@ enum period {
 	PERIOD_COUNT,
 };
 
-/* How deep each bucket is at one time. */
+/* The depth of each rung's bucket at one time. */
 struct levels {
 	uint64_t time_ns;
 	double packets[RUNGS];
 };
 
-/* One stream as it stands. All zeroes is idle. */
+/* The present state of one stream of packets. All zeroes is idle. */
 struct stream {
 	struct levels levels;
 	uint32_t slots[PERIOD_COUNT][WINDOW_SLOTS];
@@ -54,7 +54,7 @@ void levels_cover(struct levels *levels, const struct levels *other, uint64_t no
 void envelope_add(struct envelope *envelope, struct stream *stream, uint64_t now_ns,
 		  uint32_t packets);
 
-/* From when a stream that stays idle has no bearing on the envelope's sizing. */
+/* The time after which a stream that stays idle no longer affects the envelope's sizing. */
 uint64_t envelope_matters_until(const struct envelope *envelope, const struct stream *stream);
 
 /* A round rate and burst that every stream fits, even with `unseen` more packets at any time. */

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "suggest/tally.h"
+#include "suggest/traffic_stats.h"
 
 #define LEAST_FLOOD_PPS	 500
 #define MOST_PERCENT	 70
@@ -27,7 +27,9 @@ void flood_add(struct flood_signs *signs, const struct packet *pkt, uint64_t now
 	signs->busiest_second = MAX(signs->busiest_second, signs->in_second);
 }
 
-/* More packets than the median second had, of those that had any; 0 if they are too few. */
+/*
+ * An upper bound on the packets of the median second, among those with any. 0 if under 3 had any.
+ */
 static uint64_t usual_second(const struct flood_signs *signs)
 {
 	uint64_t all = 0, below = 0;

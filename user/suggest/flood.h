@@ -19,7 +19,7 @@ struct flood_signs {
 	uint64_t seconds[FLOOD_MAGNITUDES]; /* how many had 2^n to 2^(n+1) - 1 packets */
 };
 
-/* For each inbound packet that is no reply. A `stray` looks like an answer all the same. */
+/* Call for each inbound packet that is not a reply. `stray` says that it looks like one anyway. */
 void flood_add(struct flood_signs *signs, const struct packet *pkt, uint64_t now_ns, bool stray);
 
 /* The plainest sign in words, or NULL. The caller frees it. */

@@ -36,11 +36,11 @@ static bool is_unicast(const struct prefix *prefix)
 void busiest_add(struct busiest *busiest, const struct prefix *address)
 {
 	uint64_t hash = hash_with(address->address.high, address->address.low);
-	struct contender *set = busiest->sets[hash_set(hash, BUSIEST_SETS)], *unused = NULL;
+	struct candidate *set = busiest->sets[hash_set(hash, BUSIEST_SETS)], *unused = NULL;
 
 	if (!is_unicast(address))
 		return;
-	for (struct contender *each = set; each < set + BUSIEST_WAYS; each++) {
+	for (struct candidate *each = set; each < set + BUSIEST_WAYS; each++) {
 		if (!each->votes) {
 			unused = each;
 		} else if (!prefix_compare(&each->address, address)) {
@@ -49,7 +49,7 @@ void busiest_add(struct busiest *busiest, const struct prefix *address)
 		}
 	}
 	if (unused)
-		*unused = (struct contender){*address, 1, busiest->arrivals++};
+		*unused = (struct candidate){*address, 1, busiest->inserted++};
 	else
 		for (size_t way = 0; way < BUSIEST_WAYS; way++)
 			set[way].votes--;
@@ -57,14 +57,14 @@ void busiest_add(struct busiest *busiest, const struct prefix *address)
 
 const struct prefix *busiest_find(const struct busiest *busiest)
 {
-	const struct contender *best = &busiest->sets[0][0];
+	const struct candidate *best = &busiest->sets[0][0];
 
 	for (size_t set = 0; set < BUSIEST_SETS; set++) {
 		for (size_t way = 0; way < BUSIEST_WAYS; way++) {
-			const struct contender *each = &busiest->sets[set][way];
+			const struct candidate *each = &busiest->sets[set][way];
 
 			if (each->votes > best->votes ||
-			    (each->votes == best->votes && each->arrival < best->arrival))
+			    (each->votes == best->votes && each->order < best->order))
 				best = each;
 		}
 	}

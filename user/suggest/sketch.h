@@ -26,12 +26,12 @@ uint64_t distinct_count(const struct distinct *distinct);
 
 /* Misra-Gries in each set, so that rare addresses cancel out. All zeroes has seen nothing. */
 struct busiest {
-	struct contender {
+	struct candidate {
 		struct prefix address;
 		uint64_t votes;
-		uint64_t arrival;
+		uint64_t order;
 	} sets[BUSIEST_SETS][BUSIEST_WAYS];
-	uint64_t arrivals;
+	uint64_t inserted;
 };
 
 /* Ignores what no host can have, such as a multicast address. */

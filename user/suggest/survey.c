@@ -30,9 +30,9 @@ void survey_free(struct survey **survey)
 {
 	if (!*survey)
 		return;
-	for (size_t i = 0; i < SURVEY_PLACES; i++)
-		tally_clear(&(*survey)->services[i].tally, &(*survey)->spare_bytes);
-	tally_clear(&(*survey)->everything, &(*survey)->spare_bytes);
+	for (size_t i = 0; i < SURVEY_SERVICES; i++)
+		traffic_stats_clear(&(*survey)->services[i].stats, &(*survey)->spare_bytes);
+	traffic_stats_clear(&(*survey)->everything, &(*survey)->spare_bytes);
 	free((*survey)->service_packets);
 
 	free(TAKE(*survey));
@@ -73,7 +73,7 @@ static bool shows_service(const struct packet *pkt)
 
 static uint64_t service_weight(const struct service *service)
 {
-	return service->unseen + service->tally.packets;
+	return service->unseen + service->stats.packets;
 }
 
 /* A new service needs twice the packets of the lightest, so that a port scan evicts none. */
@@ -83,7 +83,7 @@ static struct service *service_find(struct survey *survey, const struct packet *
 	struct service *lightest = survey->services;
 	uint64_t packets = survey->service_packets[number];
 
-	for (size_t i = 0; i < SURVEY_PLACES; i++) {
+	for (size_t i = 0; i < SURVEY_SERVICES; i++) {
 		struct service *service = &survey->services[i];
 
 		if (service_number(service->proto, service->port) == number)
@@ -93,7 +93,7 @@ static struct service *service_find(struct survey *survey, const struct packet *
 	}
 	if (!may_add || packets < 2 * service_weight(lightest))
 		return NULL;
-	tally_clear(&lightest->tally, &survey->spare_bytes);
+	traffic_stats_clear(&lightest->stats, &survey->spare_bytes);
 	lightest->proto = number == ICMP_SERVICE ? IPPROTO_ICMP : pkt->tuple.proto;
 	lightest->port = number == ICMP_SERVICE ? 0 : pkt->tuple.port;
 	lightest->unseen = packets;
@@ -102,8 +102,8 @@ static struct service *service_find(struct survey *survey, const struct packet *
 
 static void service_add(struct survey *survey, struct service *service, const struct packet *pkt)
 {
-	tally_add_source(&service->tally, pkt, survey->duration_ns, &survey->spare_bytes);
-	tally_add_total(&service->tally, pkt, survey->duration_ns);
+	traffic_stats_add_source(&service->stats, pkt, survey->duration_ns, &survey->spare_bytes);
+	traffic_stats_add_total(&service->stats, pkt, survey->duration_ns);
 }
 
 static void add_to_services(struct survey *survey, const struct packet *pkt, bool to_host)
@@ -125,10 +125,11 @@ static void add_counted(struct survey *survey, const struct packet *pkt)
 	survey->counted++;
 	survey->strays += stray;
 	flood_add(&survey->signs, pkt, survey->duration_ns, stray);
-	tally_add_source(&survey->everything, pkt, survey->duration_ns, &survey->spare_bytes);
+	traffic_stats_add_source(&survey->everything, pkt, survey->duration_ns,
+				 &survey->spare_bytes);
 	if (!(pkt->flags & PACKET_HAS_PORTS) || pkt->tuple.proto != IPPROTO_TCP ||
 	    pkt->tuple.port != SSH_PORT)
-		tally_add_total(&survey->everything, pkt, survey->duration_ns);
+		traffic_stats_add_total(&survey->everything, pkt, survey->duration_ns);
 }
 
 static void add_inbound(struct survey *survey, const struct parsed_frame *headers, uint64_t time_ns)

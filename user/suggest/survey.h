@@ -1,20 +1,20 @@
-/* All that is measured of some traffic, in one pass and in bounded memory. */
+/* Measures traffic for `weir suggest`, in one pass and in bounded memory. */
 #pragma once
 
 #include "base/ssh.h"
 #include "datapath/offline.h"
 #include "suggest/flood.h"
 #include "suggest/sketch.h"
-#include "suggest/tally.h"
+#include "suggest/traffic_stats.h"
 
-#define SURVEY_PLACES 32 /* services that are followed at once */
+#define SURVEY_SERVICES 32 /* services that are followed at once */
 
 /* A TCP or UDP port, or ICMP of both families. */
 struct service {
-	uint8_t proto; /* 0 is an unused place */
+	uint8_t proto; /* 0 if the slot is unused */
 	uint16_t port;
-	uint64_t unseen; /* its packets from before it had this place */
-	struct tally tally;
+	uint64_t unseen; /* its packets from before it had this slot */
+	struct traffic_stats stats;
 };
 
 struct survey {
@@ -34,8 +34,8 @@ struct survey {
 	uint64_t to_host;
 	uint64_t strays; /* counted, though they look like answers */
 
-	struct tally everything; /* its total leaves out SSH */
-	struct service services[SURVEY_PLACES];
+	struct traffic_stats everything; /* its total leaves out SSH */
+	struct service services[SURVEY_SERVICES];
 	struct flood_signs signs;
 	struct distinct flows;		     /* that the host has sent in, as client or server */
 	__u64 client_ports[PORT_COUNT / 64]; /* from which it opened UDP flows */

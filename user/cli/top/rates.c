@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 
@@ -14,12 +13,12 @@
 #include "cli/output/print.h"
 #include "daemon/telemetry/offer.h"
 
-#define PATIENCE_S 2
+#define TIMEOUT_S 2
 
 const struct sort_order sort_orders[SORT_ORDERS] = {
 	{"pps", "packets"}, {"limited_pps", "limited"}, {"passed_pps", "passed"}, {"bps", "bits"}};
 
-static json_t *named(const json_t *rules, const char *name)
+static json_t *find_rule(const json_t *rules, const char *name)
 {
 	json_t *rule;
 	size_t i;
@@ -30,7 +29,7 @@ static json_t *named(const json_t *rules, const char *name)
 	return NULL;
 }
 
-/* A counter that has gone back has started afresh. */
+/* A counter that is lower than before has been reset, and is counted from 0. */
 static double rate_of(const json_t *now, const json_t *before, const char *group, const char *key,
 		      double seconds)
 {
@@ -58,7 +57,7 @@ static json_t *rule_rates(const json_t *now, const json_t *before, double second
 			 json_object_get(now, "table"));
 }
 
-static void remember(struct top *top, const json_t *rules)
+static void add_to_history(struct top *top, const json_t *rules)
 {
 	json_t *history = json_object(), *rule;
 	size_t i;
@@ -88,11 +87,11 @@ static void measure_rules(struct top *top, json_t *answer)
 
 	json_array_foreach(json_object_get(answer, "rules"), i, rule)
 		json_array_append_new(rules, rule_rates(rule,
-							named(json_object_get(before, "rules"),
-							      text_at(rule, "name")),
+							find_rule(json_object_get(before, "rules"),
+								  text_at(rule, "name")),
 							seconds));
 	if (top->baseline)
-		remember(top, rules);
+		add_to_history(top, rules);
 	json_object_set_new(top->snapshot, "seconds", json_real(seconds));
 	json_object_set_new(top->snapshot, "rules", rules);
 	json_decref(top->baseline);
@@ -127,7 +126,7 @@ int top_refresh(struct top *top, bool with_rates, struct error *err)
 	json_auto_t *answer = NULL;
 	int code;
 
-	call.patience_s = top->is_live ? PATIENCE_S : 0;
+	call.patience_s = top->is_live ? TIMEOUT_S : 0;
 	if (top->since_ns)
 		json_object_set_new(request, "since_ns", json_integer((json_int_t)top->since_ns));
 	if ((code = client_ask(&call, request, &answer, err)))

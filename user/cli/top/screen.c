@@ -39,7 +39,8 @@ struct session {
 	struct top *top;
 	bool has_colour;
 	bool is_filtering;
-	char accused[52]; /* the source that the question is about, while the rows move on */
+	/* The source that the ban prompt asks about; the rows may move meanwhile. */
+	char ban_target[52];
 };
 
 static volatile sig_atomic_t ending;
@@ -79,7 +80,7 @@ static void show(const struct session *session)
 	refresh();
 }
 
-/* A resize would interrupt the request. */
+/* SIGWINCH is blocked meanwhile, since it would interrupt the request to the controller. */
 static void update(struct top *top, bool runtime)
 {
 	sigset_t resize;
@@ -106,9 +107,9 @@ static void ask_to_ban(struct session *session)
 	struct top *top = session->top;
 
 	move_selection(top, 0);
-	memcpy(session->accused, top->selected, sizeof(session->accused));
-	if (*session->accused)
-		error_set(&top->footer, 0, "ban %s for " TOP_BAN_FOR "? y/n", session->accused);
+	memcpy(session->ban_target, top->selected, sizeof(session->ban_target));
+	if (*session->ban_target)
+		error_set(&top->footer, 0, "ban %s for " TOP_BAN_FOR "? y/n", session->ban_target);
 	else
 		error_set(&top->footer, 0, "no source is selected");
 }
@@ -198,10 +199,10 @@ static void take_key(struct session *session, int key)
 	*top->footer.text = '\0';
 	if (session->is_filtering) {
 		edit_filter(session, key);
-	} else if (*session->accused) {
+	} else if (*session->ban_target) {
 		if (key == 'y' || key == 'Y')
-			ban(top, session->accused);
-		*session->accused = '\0';
+			ban(top, session->ban_target);
+		*session->ban_target = '\0';
 	} else if (top->shows_help && key != 'q') {
 		top->shows_help = false;
 	} else {

@@ -34,7 +34,7 @@ struct top {
 	bool is_live;
 	bool shows_help;
 	struct error problem; /* why the snapshot is old, or "" */
-	struct error footer;  /* a question or an answer in place of the keys, or "" */
+	struct error footer;  /* a prompt or its result, shown in place of the key help; or "" */
 };
 
 /* Takes a new snapshot. `with_rates` measures the rules' rates, since the last call that did. */

@@ -168,7 +168,7 @@ static void put_challenges(struct canvas *canvas, const json_t *rule, int width)
 	canvas_put(canvas, STYLE_PLAIN, "%-*s", width, text);
 }
 
-/* Where not all fit, those that are lightest by the present order go. */
+/* If the rules do not all fit on the screen, drops those that rank lowest by the sort key. */
 static void keep_heaviest(json_t *rules, size_t room, const char *key)
 {
 	while (json_array_size(rules) > room) {
@@ -212,7 +212,7 @@ static void draw_rules(const struct top *top, struct canvas *canvas, json_t *rul
 	canvas_next_row(canvas);
 }
 
-/* `peak` fills the bar. */
+/* Draws a source's row. A source that sends `peak` packets a second gets a full bar. */
 static void put_source(struct canvas *canvas, int width, const json_t *source, double peak)
 {
 	int cells = (int)ceil(SHARE_CELLS * real_at(source, "pps") / peak);
@@ -307,7 +307,10 @@ static void draw_kinds(const struct top *top, struct canvas *canvas, int rows)
 	canvas_next_row(canvas);
 }
 
-/* Its lines are broken as a shell wants them. One that is cut would be another rule. */
+/*
+ * Draws the suggested `weir add` command, wrapped with a backslash so that it can be pasted. It is
+ * never truncated, since a part of it would add a different rule.
+ */
 static void draw_offer(const struct top *top, struct canvas *canvas)
 {
 	static const char lead[] = " to cap it: ";

@@ -7,9 +7,9 @@
 /* How a kind of device gets its packets from the devices below it. */
 enum stacking {
 	STACKING_UNKNOWN,
-	STACKING_SAME,	 /* the same packets, which are judged below if weir is there */
-	STACKING_GROUP,	 /* likewise, and it is always limited below */
-	STACKING_TUNNEL, /* other packets, out of those */
+	STACKING_SAME,	 /* the same packets; weir judges them below if it is there */
+	STACKING_GROUP,	 /* the same packets; weir always attaches to the members */
+	STACKING_TUNNEL, /* inner packets, decapsulated from those below */
 };
 
 static const struct {
@@ -32,7 +32,7 @@ struct node {
 	const char *listed_as;
 };
 
-/* Packets go from `lower` to `upper`. These are places in the list of interfaces. */
+/* Packets go from `lower` to `upper`. Both are indexes into the list of interfaces. */
 struct edge {
 	size_t lower;
 	size_t upper;
@@ -92,7 +92,10 @@ static struct graph graph_of(const interface_list *present)
 				node->stacking = stackings[row].stacking;
 		if (node->stacking != STACKING_TUNNEL)
 			add_edge(&graph, interfaces_find(present, interface->lower), interface);
-		/* The synthetic device sees all that either of the two gets. */
+		/*
+		 * A synthetic device also sees its VF's packets, so it is treated as lying below
+		 * the VF.
+		 */
 		if (interface_is_accelerator(present, interface)) {
 			node->stacking = STACKING_GROUP;
 			add_edge(&graph, master, interface);
@@ -110,10 +113,10 @@ static void graph_free(struct graph *graph)
 }
 
 /*
- * A wanted device with a wanted one below it would judge those packets again. So it leaves them all
- * to the devices below: a bridge to every port, and not only to the one that is listed.
+ * Makes sure that no packet is judged twice. If a wanted device has a wanted one below it, weir
+ * attaches to all the devices below instead: to every port of a bridge, not only the listed one.
  */
-static void spread(struct graph *graph)
+static void push_down(struct graph *graph)
 {
 	for (bool changed = true; changed;) {
 		changed = false;
@@ -145,7 +148,7 @@ static bool is_named(const struct interface *interface, const char *name)
 	return !strcmp(name, interface->name) || words_have(interface->other_names, name);
 }
 
-static bool list(struct graph *graph, const char *pattern)
+static bool mark_listed(struct graph *graph, const char *pattern)
 {
 	bool found = false;
 
@@ -163,20 +166,24 @@ static bool list(struct graph *graph, const char *pattern)
 	return found;
 }
 
-/* Open vSwitch's own ports have no link to its other ones, only the kind of their master. */
-static void add_doubts(const struct graph *graph, size_t place, string_list *doubts)
+/*
+ * Warns if a device of unknown stacking may get packets that were judged already. An internal port
+ * of Open vSwitch has no link to the other ports, so it is matched by their master's kind.
+ */
+static void add_doubts(const struct graph *graph, size_t position, string_list *doubts)
 {
-	const struct interface *interfaces = graph->present->items, *upper = &interfaces[place];
+	const struct interface *interfaces = graph->present->items, *upper = &interfaces[position];
 
 	for (size_t i = 0; *upper->kind && i < graph->edges.count; i++) {
 		struct edge edge = graph->edges.items[i];
 		const struct node *lower = &graph->nodes[edge.lower];
 		bool is_master = interfaces[edge.lower].master == interfaces[edge.upper].index;
 
-		if (edge.lower != place && (lower->is_wanted || lower->base) &&
-		    (edge.upper == place ||
+		if (edge.lower != position && (lower->is_wanted || lower->base) &&
+		    (edge.upper == position ||
 		     (is_master && !strcmp(interfaces[edge.upper].kind, upper->kind)))) {
-			*vector_add(doubts) = memory_format(
+			lines_add(
+				doubts,
 				"%s, of the kind %s, may get packets that %s has had, which would "
 				"be judged twice; list only one of them",
 				upper->name, upper->kind, interfaces[edge.lower].name);
@@ -201,7 +208,10 @@ static void add_skipped(const struct interface *interface, const struct node *no
 	skipped_add(skipped, interface->name, reason);
 }
 
-/* A glob beside other names may well be for devices that come and go. */
+/*
+ * A glob that matches nothing is no reason to be degraded, unless it is the only pattern. It may
+ * well be meant for devices that come and go.
+ */
 static void add_missing(const string_list *patterns, const char *pattern, struct choice *choice)
 {
 	skipped_add(&choice->skipped, pattern, "no such interface; waiting for it");
@@ -216,9 +226,9 @@ struct choice interfaces_choose(const string_list *patterns, const interface_lis
 	struct choice choice = {0};
 
 	for (size_t i = 0; i < patterns->count; i++)
-		if (!list(&graph, patterns->items[i]))
+		if (!mark_listed(&graph, patterns->items[i]))
 			add_missing(patterns, patterns->items[i], &choice);
-	spread(&graph);
+	push_down(&graph);
 	for (size_t i = 0; i < present->count; i++) {
 		const struct node *node = &graph.nodes[i];
 
@@ -249,8 +259,8 @@ bool interface_comes_through(const interface_list *present, const char *upper, c
 {
 	CLEANUP(graph_free) struct graph graph = graph_of(present);
 
-	list(&graph, name);
-	spread(&graph);
+	mark_listed(&graph, name);
+	push_down(&graph);
 	for (size_t i = 0; i < present->count; i++)
 		if (is_named(&present->items[i], upper))
 			return graph.nodes[i].is_listed || graph.nodes[i].base;

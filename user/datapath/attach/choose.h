@@ -18,11 +18,13 @@ struct choice {
 	string_list doubts; /* reasons to be degraded: missing ones, and any judged twice */
 };
 
-/* Needs no kernel. */
+/* Picks the interfaces to attach to from those present. The caller calls choice_free(). */
 struct choice interfaces_choose(const string_list *patterns, const interface_list *present);
 void choice_free(struct choice *choice);
 
-/* Whether packets for `upper` may come through `name`: it is that, or is stacked on it. */
+/*
+ * Whether packets for `upper` may come through `name`: they are one, or `upper` is stacked on it.
+ */
 bool interface_comes_through(const interface_list *present, const char *upper, const char *name);
 
 /* Whether it is a VF that speeds up a synthetic device, as in Azure's accelerated networking. */

@@ -81,7 +81,10 @@ static struct nlmsghdr *about_link(struct netlink_buffer *buffer, uint32_t ifind
 	return netlink_begin(buffer, RTM_SETLINK, NLM_F_ACK, &header, sizeof(header));
 }
 
-/* A BPF link gives only a number, so this asks for the same by netlink, which gives words. */
+/*
+ * A failed BPF link gives only an errno. So this repeats the attach by netlink, whose extended ACK
+ * carries the driver's message.
+ */
 bool driver_explain_refusal(uint32_t ifindex, int program_fd, struct error *err)
 {
 	LIBBPF_OPTS(bpf_xdp_attach_opts, own, .old_prog_fd = program_fd);
@@ -127,7 +130,9 @@ void driver_detach(int link_fd, uint32_t ifindex, uint32_t program_id)
 
 	netlink_interfaces(&present, &ignored);
 	interface = interfaces_find(&present, ifindex);
-	/* The id shows that the index is of this network namespace. */
+	/*
+	 * The program's id is compared to make sure that the ifindex is of this network namespace.
+	 */
 	is_stuck = interface && interface->is_virtio && interface->mtu > VIRTIO_STUCK_MTU &&
 		   driver_xdp_features(ifindex) == DRIVER_UNDECLARED &&
 		   !bpf_xdp_query_id((int)ifindex, XDP_FLAGS_DRV_MODE, &attached_id) &&

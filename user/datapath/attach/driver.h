@@ -1,4 +1,4 @@
-/* What a driver says of native XDP, and what it does with it. */
+/* Native XDP and NIC drivers: what a driver supports, why it refuses, and how to detach from it. */
 #pragma once
 
 #include "datapath/attach/netlink.h"

@@ -28,7 +28,7 @@ static char *entry_path(struct hook hook)
 	return memory_format("%s/%u_%s", hook.folder, hook.ifindex, kind_names[hook.kind]);
 }
 
-/* There if weir added the clsact qdisc, and so should remove it. */
+/* This marker exists if weir added the clsact qdisc, and so should remove it later. */
 static char *qdisc_mark_path(struct hook hook)
 {
 	return memory_format("%s/%u_qdisc", hook.folder, hook.ifindex);
@@ -127,7 +127,11 @@ static int attach_clsact(struct hook hook, int program_fd, struct error *err)
 	if (code)
 		return code;
 
-	/* A priority that a filter of another kind holds is refused. The entry is made first. */
+	/*
+	 * Tries each priority in turn, since the kernel refuses one that a filter of another kind
+	 * holds. The bpffs entry is made before the filter, so that a crash leaves no filter
+	 * unrecorded.
+	 */
 	code = -EINVAL;
 	for (uint32_t priority = 1; code == -EINVAL && priority <= FILTER_PRIORITY_MAX;
 	     priority++) {
@@ -217,7 +221,10 @@ int hook_replace(struct hook hook, int program_fd, struct error *err)
 	return code && hook_is_live(hook) ? bpf_failure(err, code, "replace the BPF program") : 0;
 }
 
-/* Whenever the controller dies, an entry that says HOOK_INGRESS judges every packet. */
+/*
+ * The order of the two steps is safe against a crash: an entry that is named HOOK_INGRESS always
+ * has the program that judges every packet.
+ */
 int hook_convert(struct hook hook, enum hook_kind kind, int program_fd, struct error *err)
 {
 	struct hook converted = {hook.folder, hook.ifindex, kind};

@@ -38,13 +38,18 @@ static inline bool hook_kind_is_inbound(enum hook_kind kind)
 
 enum program_id hook_program(enum hook_kind kind);
 
-/* weir runs first, and never in another program's place. The error is only the cause. */
+/*
+ * Attaches ahead of other programs, and never replaces one. `err` gives the cause, without the
+ * interface's name.
+ */
 int hook_attach(struct hook hook, int program_fd, struct error *err);
 
-/* No packet passes between the two programs. A link that has this one already is left alone. */
+/* Swaps the hook's program atomically. A link that has this program already is left alone. */
 int hook_replace(struct hook hook, int program_fd, struct error *err);
 
-/* Makes HOOK_INGRESS of HOOK_HANDOVER, or the reverse. Each packet meets exactly one of them. */
+/*
+ * Turns a HOOK_HANDOVER into a HOOK_INGRESS, or the reverse. Each packet meets exactly one of them.
+ */
 int hook_convert(struct hook hook, enum hook_kind kind, int program_fd, struct error *err);
 
 /* False if there is no entry, or its interface has gone. */

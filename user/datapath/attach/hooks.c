@@ -23,7 +23,10 @@ const char *attachment_mode(const struct attachment *attachment)
 	return attach_mode_name(modes[attachment->inbound]);
 }
 
-/* The outbound hook is there before an interface's queues, and goes after them. */
+/*
+ * Pacing queues are made after the egress hook, and removed before it. So a later controller finds
+ * every queue by way of the hook's entry.
+ */
 static void discard(struct hook hook)
 {
 	if (hook.kind == HOOK_EGRESS && owner_is_here(hook.folder))
@@ -31,7 +34,10 @@ static void discard(struct hook hook)
 	hook_remove(hook);
 }
 
-/* A controller that died while it changed the mode may have left tc beside XDP. tc judges all. */
+/*
+ * A controller that died while it changed the mode may have left both a tc and an XDP hook. The tc
+ * hook judges every packet, so the XDP one is not needed.
+ */
 static bool is_superseded(const struct hooks *hooks, struct hook hook)
 {
 	return hook_program(hook.kind) == PROGRAM_XDP &&
@@ -116,7 +122,7 @@ static void detach(struct hooks *hooks, struct attachment *attachment)
 	*attachment = hooks->attached.items[--hooks->attached.count];
 }
 
-/* Outbound first, so that no reply is judged before its flow could be learnt. */
+/* Attaches the egress hook first, so that no reply is judged before its flow could be learnt. */
 static int claim_interface(struct hooks *hooks, uint32_t ifindex, struct programs *programs,
 			   struct error *err)
 {
@@ -127,7 +133,7 @@ static int claim_interface(struct hooks *hooks, uint32_t ifindex, struct program
 }
 
 static int attach(struct hooks *hooks, const struct interface *interface,
-		  const struct attach_spec *spec, bool is_ordered, struct error *err)
+		  const struct attach_spec *spec, bool is_requested, struct error *err)
 {
 	struct attachment *attachment = hooks_attachment(hooks, interface->index);
 	bool fresh = !attachment;
@@ -149,7 +155,7 @@ static int attach(struct hooks *hooks, const struct interface *interface,
 						  .asked = spec->policy->mode};
 	}
 	memcpy(attachment->name, interface->name, IF_NAMESIZE);
-	code = inbound_settle(hooks, attachment, interface, spec, is_ordered, err);
+	code = inbound_settle(hooks, attachment, interface, spec, is_requested, err);
 	info->ingress = (uint8_t)attachment->inbound;
 	interface_info_note_least_mtu(hooks->global);
 	attachment->clsact = hook_is_clsact(hook_at(hooks, interface->index, HOOK_EGRESS));
@@ -190,7 +196,7 @@ int hooks_add(struct hooks *hooks, const struct attach_spec *spec, struct error 
 	CLEANUP(choice_free) struct choice choice = {0};
 	int code = choose(spec->policy, &choice, err);
 
-	/* A bond that has XDP keeps it from its members. */
+	/* While a bond has an XDP program, the kernel lets none of its members have one. */
 	for (size_t i = 0; i < hooks->attached.count && !code; i++) {
 		struct attachment *attachment = &hooks->attached.items[i];
 
@@ -213,7 +219,7 @@ int hooks_add(struct hooks *hooks, const struct attach_spec *spec, struct error 
 	return code ? code : pacing_add(hooks, &choice.chosen, spec, err);
 }
 
-/* Logs what is new of the choice, and takes that. */
+/* Logs newly skipped interfaces and new degraded reasons, and moves both lists into `hooks`. */
 static void note_choice(struct hooks *hooks, struct choice *choice)
 {
 	const skipped_list skipped = choice->skipped;
@@ -256,8 +262,8 @@ void hooks_follow(struct hooks *hooks, const struct attach_spec *spec)
 	pacing_follow(hooks, spec);
 }
 
-static bool lacks_a_hook(const struct hooks *hooks, const struct attachment *attachment,
-			 const struct attach_spec *spec)
+static bool is_missing_a_hook(const struct hooks *hooks, const struct attachment *attachment,
+			      const struct attach_spec *spec)
 {
 	uint32_t ifindex = attachment->ifindex;
 
@@ -277,12 +283,12 @@ int hooks_mend(struct hooks *hooks, const char *pins, const struct attach_spec *
 	    (code = roots_pin_all(&hooks->roots, pins, err)))
 		return code;
 	for (size_t i = 0; i < hooks->attached.count && !is_due; i++)
-		is_due = lacks_a_hook(hooks, &hooks->attached.items[i], spec);
+		is_due = is_missing_a_hook(hooks, &hooks->attached.items[i], spec);
 	if (!is_due)
 		return 0;
 	hooks_follow(hooks, spec);
 	for (size_t i = 0; i < hooks->attached.count; i++)
-		if (lacks_a_hook(hooks, &hooks->attached.items[i], spec))
+		if (is_missing_a_hook(hooks, &hooks->attached.items[i], spec))
 			return error_set(err, -EIO, "weir was taken off %s, and cannot get back on",
 					 hooks->attached.items[i].name);
 	return 0;
@@ -309,7 +315,7 @@ static unsigned int programs_in_use(const hook_list *all)
 	return used;
 }
 
-/* With `mode: auto`. Before any interface has been looked at, any may. */
+/* Whether `mode: auto` may still move an interface to XDP. True before any is attached. */
 static bool may_get_xdp(const struct hooks *hooks)
 {
 	for (size_t i = 0; i < hooks->attached.count; i++)

@@ -5,15 +5,15 @@
 #include "datapath/attach/hook.h"
 #include "datapath/programs/roots.h"
 
-/* Of one direction of an interface; see pacing.h. */
+/* The state of pacing in one direction of an interface; see pacing.h. */
 struct pacing {
-	bool wanted;	     /* or was, so that there may be a queue to remove */
-	bool has_own_filter; /* with this controller's program */
+	bool wanted;	     /* now or earlier, so there may be a queue to remove */
+	bool has_own_filter; /* the ifb filter runs this controller's program */
 	char problem[256];   /* why packets are not held back, or "" */
 	uint64_t retry_ns;
 };
 
-/* Each has one inbound hook, and one outbound. */
+/* An interface that weir is attached to. It has one inbound hook and one outbound hook. */
 struct attachment {
 	uint32_t ifindex;
 	char name[IF_NAMESIZE];
@@ -22,7 +22,7 @@ struct attachment {
 	bool clsact;
 	bool adopted; /* from an earlier controller */
 	bool was_up;
-	bool is_refused;     /* the hook that the policy's mode names */
+	bool is_refused;     /* the driver refused the hook that `mode` names */
 	uint64_t xdp_due_ns; /* when XDP is next to be tried */
 	uint64_t retry_ns;   /* the wait after its last refusal */
 	char note[200];	     /* why it is at tc, unless the policy says so */
@@ -39,7 +39,7 @@ struct hooks {
 	unsigned int additions; /* grows with each interface that is newly attached to */
 };
 
-/* What the interfaces are to serve. */
+/* What the hooks are to run, and the policy that says where. */
 struct attach_spec {
 	const struct policy *policy;
 	struct programs *programs;
@@ -55,7 +55,7 @@ static inline struct hook hook_at(const struct hooks *hooks, uint32_t ifindex, e
 int hooks_open(const char *pins, struct global_state *global, bool claim, struct hooks **hooks,
 	       struct error *err);
 
-/* Leaves all attached. Takes NULL too. */
+/* Frees the struct, and leaves every hook attached. Takes NULL too. */
 void hooks_close(struct hooks *hooks);
 
 /* Attaches to those of the policy's interfaces that are there. Fails if any of them refuses. */

@@ -66,7 +66,7 @@ static int move_to_xdp(const struct hooks *hooks, struct attachment *attachment,
 
 	if (attachment->inbound != kind && (handover || attachment->inbound != HOOK_INGRESS))
 		code = inbound_move_to_tc(hooks, attachment, spec->programs, err);
-	/* Verified beforehand, since both hooks judge until the conversion. */
+	/* Load the handover program first: until the conversion, both hooks judge each packet. */
 	if (!code && handover)
 		code = MIN(programs_get(spec->programs, PROGRAM_HANDOVER, err), 0);
 	if (code || (code = hooks_put(hooks, ifindex, kind, spec->programs, err)))
@@ -87,7 +87,7 @@ static int follow_handover(const struct hooks *hooks, const struct attachment *a
 	return 0;
 }
 
-/* Why the interface is to stay at tc, whatever its state: "" if the policy says so; else NULL. */
+/* Why the interface must stay at tc, up or down. "" for `mode: tc`; NULL if it may have XDP. */
 static const char *why_tc(const struct interface *interface, enum attach_mode mode)
 {
 	if (mode != MODE_AUTO)
@@ -117,8 +117,10 @@ static int try_xdp(const struct hooks *hooks, struct attachment *attachment,
 	set_note(attachment, code ? err->text : "", code && spec->policy->mode != MODE_AUTO);
 	attachment->retry_ns =
 		code ? MIN(MAX(2 * attachment->retry_ns, FIRST_RETRY_NS), LONGEST_RETRY_NS) : 0;
-	/* If another program's hook were taken in a moment when it is free, that could not come
-	 * back. */
+	/*
+	 * No retry if another XDP program is attached. weir might take the hook while that program
+	 * restarts, and so lock it out.
+	 */
 	attachment->xdp_due_ns = !code || code == -EBUSY || code == -EEXIST
 					 ? FOREVER_NS
 					 : boot_ns() + attachment->retry_ns;
@@ -127,7 +129,7 @@ static int try_xdp(const struct hooks *hooks, struct attachment *attachment,
 
 /* Notes when XDP is to be tried. A driver gets it only while its interface is up. */
 static void follow_state(struct attachment *attachment, const struct interface *interface,
-			 enum attach_mode mode, bool is_ordered)
+			 enum attach_mode mode, bool is_requested)
 {
 	bool is_up = interface->up || mode == MODE_GENERIC;
 
@@ -135,19 +137,21 @@ static void follow_state(struct attachment *attachment, const struct interface *
 		attachment->xdp_due_ns = 0;
 	else if (is_up && !attachment->was_up)
 		attachment->xdp_due_ns =
-			mode == MODE_GENERIC || is_ordered ? 0 : boot_ns() + SETTLING_NS;
+			mode == MODE_GENERIC || is_requested ? 0 : boot_ns() + SETTLING_NS;
 	attachment->was_up = is_up;
 }
 
-static int place(const struct hooks *hooks, struct attachment *attachment,
-		 const struct interface *interface, const struct attach_spec *spec, bool is_strict,
-		 struct error *err)
+static int choose_hook(const struct hooks *hooks, struct attachment *attachment,
+		       const struct interface *interface, const struct attach_spec *spec,
+		       bool is_strict, struct error *err)
 {
 	const char *why = why_tc(interface, spec->policy->mode);
 	int code = 0;
 
-	/* On an interface that is down a try disturbs nothing, and shows whether the mode can be
-	 * had. */
+	/*
+	 * Trying XDP on an interface that is down disturbs no traffic, and shows at once whether
+	 * the policy's mode is possible.
+	 */
 	if (!why && (attachment->was_up ? attachment->xdp_due_ns <= boot_ns() : is_strict))
 		code = try_xdp(hooks, attachment, interface, spec, err);
 	if (code && is_strict)
@@ -165,7 +169,7 @@ static int place(const struct hooks *hooks, struct attachment *attachment,
 
 int inbound_settle(const struct hooks *hooks, struct attachment *attachment,
 		   const struct interface *interface, const struct attach_spec *spec,
-		   bool is_ordered, struct error *err)
+		   bool is_requested, struct error *err)
 {
 	static const char *const names[] = {[HOOK_NATIVE] = "native XDP",
 					    [HOOK_GENERIC] = "generic XDP",
@@ -173,16 +177,16 @@ int inbound_settle(const struct hooks *hooks, struct attachment *attachment,
 	const struct attachment before = *attachment;
 	enum attach_mode mode = spec->policy->mode;
 	bool is_live = hook_is_live(hook_at(hooks, interface->index, attachment->inbound));
-	bool is_strict = is_ordered && mode != MODE_AUTO && !before.adopted &&
+	bool is_strict = is_requested && mode != MODE_AUTO && !before.adopted &&
 			 (!is_live || before.asked != mode);
 	int code;
 
-	follow_state(attachment, interface, mode, is_ordered);
+	follow_state(attachment, interface, mode, is_requested);
 	if (!is_live && attachment->inbound != HOOK_INGRESS)
 		attachment->xdp_due_ns = 0;
 	attachment->asked = mode;
 	attachment->adopted = false;
-	if ((code = place(hooks, attachment, interface, spec, is_strict, err)))
+	if ((code = choose_hook(hooks, attachment, interface, spec, is_strict, err)))
 		return code;
 	if (!is_live || before.adopted || before.inbound != attachment->inbound ||
 	    strcmp(before.note, attachment->note) != 0)

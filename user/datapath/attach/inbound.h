@@ -4,13 +4,14 @@
 #include "datapath/attach/hooks.h"
 
 /*
- * Puts the attachment on the best hook that it can have now. It fails only if that is none, or if
- * `is_ordered` and the hook that the policy's mode names is refused. `is_ordered` is for a start or
- * a change, which need not wait for an interface that is up to settle.
+ * Moves the attachment to the best hook that it can have now. It fails if it can have none.
+ *
+ * `is_requested` is set for a start or an operator's change. XDP is then tried at once on an
+ * interface that is up, and it is an error if the hook that `mode` names is refused.
  */
 int inbound_settle(const struct hooks *hooks, struct attachment *attachment,
 		   const struct interface *interface, const struct attach_spec *spec,
-		   bool is_ordered, struct error *err);
+		   bool is_requested, struct error *err);
 
 int inbound_move_to_tc(const struct hooks *hooks, struct attachment *attachment,
 		       struct programs *programs, struct error *err);

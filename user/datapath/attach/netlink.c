@@ -27,8 +27,8 @@ struct nlmsghdr *netlink_begin(struct netlink_buffer *buffer, uint16_t type, uin
 	return request;
 }
 
-/* A refusal comes alone, with the request's header and then its own attributes. */
-static void read_words(const struct nlmsghdr *message, struct error *words)
+/* Copies the kernel's extended ACK text, if `message` is an error that has one. */
+static void read_ack_text(const struct nlmsghdr *message, struct error *ack_text)
 {
 	const struct nlattr *text =
 		message->nlmsg_type == NLMSG_ERROR && message->nlmsg_flags & NLM_F_ACK_TLVS
@@ -36,11 +36,11 @@ static void read_words(const struct nlmsghdr *message, struct error *words)
 			: NULL;
 
 	if (text)
-		error_set(words, 0, "%s", mnl_attr_get_str(text));
+		error_set(ack_text, 0, "%s", mnl_attr_get_str(text));
 }
 
 int netlink_exchange(int bus, const struct nlmsghdr *request, mnl_cb_t each, void *data,
-		     struct error *words)
+		     struct error *ack_text)
 {
 	CLEANUP(socket_cleanup)
 	struct mnl_socket *socket = mnl_socket_open2(bus, SOCK_CLOEXEC);
@@ -48,15 +48,15 @@ int netlink_exchange(int bus, const struct nlmsghdr *request, mnl_cb_t each, voi
 	int state = MNL_CB_OK, yes = 1;
 
 	if (!socket ||
-	    (words && (mnl_socket_setsockopt(socket, NETLINK_EXT_ACK, &yes, sizeof(yes)) ||
-		       mnl_socket_setsockopt(socket, NETLINK_CAP_ACK, &yes, sizeof(yes)))) ||
+	    (ack_text && (mnl_socket_setsockopt(socket, NETLINK_EXT_ACK, &yes, sizeof(yes)) ||
+			  mnl_socket_setsockopt(socket, NETLINK_CAP_ACK, &yes, sizeof(yes)))) ||
 	    mnl_socket_sendto(socket, request, request->nlmsg_len) < 0)
 		return -errno;
 	while (state == MNL_CB_OK) {
 		ssize_t size = mnl_socket_recvfrom(socket, buffer, DUMP_BUFFER_BYTES);
 
-		if (words && size > 0)
-			read_words(buffer, words);
+		if (ack_text && size > 0)
+			read_ack_text(buffer, ack_text);
 		state = size < 0 ? MNL_CB_ERROR
 				 : mnl_cb_run(buffer, (size_t)size, 0, 0, each, data);
 	}
@@ -120,7 +120,7 @@ static const char *text_of(const struct nlattr *attribute)
 	return attribute ? mnl_attr_get_str(attribute) : "";
 }
 
-/* Only those that are short enough for a policy to name. */
+/* Records an altname, if it is short enough for a policy to name. */
 static int add_other_name(const struct nlattr *name, void *data)
 {
 	struct interface *interface = data;

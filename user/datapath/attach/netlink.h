@@ -59,12 +59,14 @@ struct nlmsghdr *netlink_begin(struct netlink_buffer *buffer, uint16_t type, uin
 /* Sends a request, and returns the kernel's verdict. `each`, which may be NULL, gets any answer. */
 int netlink_ask(struct nlmsghdr *request, mnl_cb_t each, void *data);
 
-/* The same on any bus, with the request's own flags. `words` gets what the kernel says of a
- * refusal. */
+/*
+ * As netlink_ask(), on any bus and with the request's own flags. `ack_text`, which may be NULL,
+ * gets the kernel's explanation of an error.
+ */
 int netlink_exchange(int bus, const struct nlmsghdr *request, mnl_cb_t each, void *data,
-		     struct error *words);
+		     struct error *ack_text);
 
-/* For other buses too. -EINTR if things changed during the dump. */
+/* Dumps a table on any bus. -EINTR if the table changed during the dump. */
 int netlink_dump(int bus, uint16_t type, const void *header, size_t header_size, mnl_cb_t each,
 		 void *data);
 

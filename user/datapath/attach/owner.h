@@ -1,4 +1,7 @@
-/* Whose interfaces a folder of hooks is about. An ifindex means something in one namespace only. */
+/*
+ * Which instance and network namespace own a bpffs folder of hooks. The hooks are named by ifindex,
+ * which means something only in the namespace that made them.
+ */
 #pragma once
 
 #include "base/memory.h"
@@ -18,7 +21,7 @@ int owner_claim(const char *folder, struct error *err);
 /* Keeps other instances from attaching, until the descriptor is closed. */
 int owner_lock(const char *folder);
 
-/* Refuses an interface that another instance is attached to, by that one's name. */
+/* Fails if another instance is attached to the interface. The error names that instance. */
 int owner_check_free(const char *folder, uint32_t ifindex, struct error *err);
 
 /* Makes the folder again, as this network namespace's, if it has been removed. */

@@ -1,4 +1,7 @@
-/* The heavy keys of shares.h. */
+/*
+ * For fleet rules with keys: collects the keys that the kernel reports as heavy, and raises their
+ * debts to what the whole fleet has charged them. Declared in shares.h.
+ */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +15,10 @@
 
 #define KEYS_A_BATCH 512
 
-/* Hosts have different ids for one override, so the name has the override's own. */
+/*
+ * Gives the key a 128-bit name that is the same on every host. Override ids differ between hosts,
+ * so the override's name is hashed instead.
+ */
 static void name_key(struct heavy_key *key, uint64_t override_name)
 {
 	const struct tuple *tuple = &key->id.tuple;

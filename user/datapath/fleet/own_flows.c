@@ -1,4 +1,4 @@
-/* The flows that shares_exempt_flow() lets by. */
+/* Exempts the controller's own flows, to Redis and to name servers, from every limit. */
 #include <netinet/in.h>
 
 #include "base/clock.h"

@@ -84,7 +84,10 @@ static void change_debt(const struct update *update, const struct limit *limit, 
 	} while (!swap_tat(update, seen, (next & ~kept & ~TAT_FLAGS) | (seen & kept)));
 }
 
-/* So packets stay in order. What the last one took beyond the queue's end is still owed in full. */
+/*
+ * The change of debt that keeps a resized queue's drain time, so that packets stay in order. What
+ * the last packet took beyond the queue's end is still owed in full.
+ */
 static int64_t queue_change(const struct update *update, const struct limit *old, uint64_t now_ns)
 {
 	double queued = (double)MIN(debt_of(update, old, now_ns), old->burst);
@@ -94,8 +97,9 @@ static int64_t queue_change(const struct update *update, const struct limit *old
 }
 
 /*
- * The kernel takes a debt below its warmth's floor for time that the bucket has overflowed. So that
- * time is booked at the old rate, and this returns the least change that reaches the new floor.
+ * The kernel cools a bucket whose debt is below the floor for its warmth, as that shows idle time.
+ * This applies the cooling so far at the old rate. It returns the least change of debt that reaches
+ * the floor of the new limit.
  */
 static int64_t settle_warmth(const struct update *update, const struct rule_config *old,
 			     uint64_t now_ns)
@@ -164,7 +168,7 @@ static void plan_rate(struct update *update, const struct rule_config *old, stru
 		update->forgiven = (uint64_t)-change;
 }
 
-/* Goes on from the limit that packets are judged by, which may be the one that it has rolled to. */
+/* Plans a rate share, starting from the limit in force: `share.next` if the kernel has rolled. */
 static void plan_rates(struct update *update, const struct rule_config *old, struct moment now)
 {
 	const struct share *share = update->share;
@@ -179,8 +183,10 @@ static void plan_rates(struct update *update, const struct rule_config *old, str
 			part_limit(update, &update->limit, share->next_part, share->next_part, now);
 }
 
-/* The token clock only tells the time, so only the count is divided, and what has been used stays
- * as it is. */
+/*
+ * The limit for a count share. Only the count is divided among hosts; the token clock just tells
+ * the time, so what has been used stays as it is.
+ */
 static struct limit count_share_limit(const struct update *update, const struct limit *old,
 				      uint64_t allowance, struct moment now)
 {
@@ -271,8 +277,9 @@ static void write_share(const struct update *update, struct rule_config *target,
 }
 
 /*
- * With nothing to forgive, this keeps an idle TAT close to a token clock that jumps. But how far
- * behind a warming TAT is tells how much it has cooled.
+ * Lowers the debt once a smaller burst is in force. With nothing to forgive, it moves an idle TAT
+ * up to the token clock, which may jump. A warm-up TAT is left behind, since its lag records how
+ * much the bucket has cooled.
  */
 static void forgive(const struct update *update, uint64_t now_ns)
 {

@@ -1,9 +1,10 @@
 /*
- * What the packet path enforces of `scope: fleet` rules. Amounts are in the rule's unit.
+ * Puts this host's shares of `scope: fleet` rules in the kernel, and reads their usage back.
+ * Amounts are in the rule's unit.
  *
- * A fleet total admits nothing until it has a share, and keeps that through datapath_apply() and
- * across controllers. A fleet rule with keys has its whole limit on each host, and keys are held to
- * one allowance by raising their debts.
+ * A fleet rule with `per: total` admits nothing until it has a share. The share survives
+ * datapath_apply() and a restart of the controller. A fleet rule with keys has its whole limit on
+ * each host; a key is held to one limit across the fleet by raising its debt.
  */
 #pragma once
 
@@ -44,8 +45,8 @@ struct share {
 	 */
 	uint64_t allowance;
 
-	uint64_t checkpoint[SHARE_CHECKPOINT_WORDS]; /* the caller's own; a later controller can
-							read it back */
+	/* Opaque here; a later controller can read it back. */
+	uint64_t checkpoint[SHARE_CHECKPOINT_WORDS];
 };
 
 struct share_reading {
@@ -74,9 +75,9 @@ int shares_set(struct datapath *datapath, const struct share *shares, size_t cou
 bool share_read(const struct datapath *datapath, const char *rule, struct share_reading *reading);
 
 /*
- * Keys report what they have been let through in steps of what the rule gives in 0.1 s over
- * `hosts`, and never for a first packet; those below a tenth of the rate over `hosts` report
- * nothing.
+ * Tells the kernel the fleet's size, which sets when keys are reported as heavy. A key reports its
+ * usage in steps of 0.1 s of the rate divided by `hosts`, and never for its first packet. A key
+ * below a tenth of the rate divided by `hosts` reports nothing.
  */
 void shares_set_hosts(struct datapath *datapath, uint32_t hosts);
 
@@ -101,10 +102,10 @@ typedef VECTOR(struct heavy_key) heavy_key_list;
 void heavy_keys_take(struct datapath *datapath, heavy_key_list *keys);
 
 /*
- * Each key has now used at least `debt` of its bucket or window. That may be more than its burst,
- * by up to 65,536 packets or 256 MB, and it is then refused until that is paid off. In a sliding
- * window or log, at least `debt` counts until `until_ns`, or for a period if that is sooner. Such a
- * key may be listed several times.
+ * Raises each key's usage of its bucket or window to at least `debt`. That may exceed the burst by
+ * up to 65,536 packets or 256 MB; the key is then refused until it is paid off. In a sliding window
+ * or log, `debt` counts until `until_ns` or for one period, whichever ends first, and a key may be
+ * listed several times.
  */
 int heavy_keys_raise(struct datapath *datapath, const heavy_key_list *keys, struct error *err);
 

@@ -1,7 +1,6 @@
 #include "datapath/inspect/events.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include <bpf/libbpf.h>
 

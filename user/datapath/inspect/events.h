@@ -22,7 +22,10 @@ typedef void sample_handler(void *context, const struct sample_record *sample);
 /* Readable when events wait; samples must be polled for. The datapath owns it. */
 int events_fd(const struct datapath *datapath);
 
-/* Hands over a bounded number. Returns how many bans were not reported since the last call. */
+/*
+ * Passes a bounded number of waiting records to the handlers. Returns how many bans the kernel
+ * could not report since the last call.
+ */
 uint64_t events_read(struct datapath *datapath, event_handler *on_event, sample_handler *on_sample,
 		     void *context);
 
@@ -33,5 +36,5 @@ double events_jiffy_seconds(void);
 /* How many samples found the ring full since the last call. */
 uint64_t events_samples_lost(struct datapath *datapath);
 
-/* What refused a sample: "denied", "banned", "malformed", a rule's name, or NULL if it went. */
+/* What refused a sample: "denied", "banned", "malformed", or a rule's name; else NULL. */
 const char *events_cause(const struct datapath *datapath, uint32_t rule, uint8_t other);

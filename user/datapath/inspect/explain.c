@@ -79,7 +79,7 @@ uint64_t explain_known_ns(const struct datapath *datapath, const struct question
 	return (config->known_ticks - flow_age_ticks(entry, now_ns)) << FLOW_TICK_SHIFT;
 }
 
-/* With no address, whether the list has none of the family. */
+/* Whether a list that is not empty lacks the address or, if that is NULL, its whole family. */
 static bool prefixes_exclude(const prefix_list *list, enum family family,
 			     const struct prefix *address)
 {
@@ -187,7 +187,10 @@ static unsigned int parts_needed(const struct rule_config *rule)
 	       (rule->key_parts & PER_INTERFACE ? QUESTION_INTERFACE : 0);
 }
 
-/* Returns the value of the rule's tree, which goes by the key's address, else by the remote one. */
+/*
+ * Finds the override that applies, and returns its value in the rule's range tree. The tree is
+ * searched by the address in the rule's key, or by the remote address if the key has none.
+ */
 static uint32_t override_of(const struct datapath *datapath, const struct question *question,
 			    size_t position, const struct override **override)
 {
@@ -236,7 +239,7 @@ static uint64_t left_ns(uint64_t until_ns, uint64_t now_ns)
 	return until_ns > now_ns ? until_ns - now_ns : 0;
 }
 
-static void bar(struct rule_outlook *outlook, enum outlook_state state, uint64_t for_ns)
+static void set_blocked(struct rule_outlook *outlook, enum outlook_state state, uint64_t for_ns)
 {
 	struct key_usage *reading = &outlook->reading;
 
@@ -246,9 +249,9 @@ static void bar(struct rule_outlook *outlook, enum outlook_state state, uint64_t
 	reading->reset_after_ns = MAX(reading->reset_after_ns, for_ns);
 }
 
-static int consult(const struct datapath *datapath, const struct rule_config *rule,
-		   const struct tuple *tuple, uint32_t override, struct rule_outlook *outlook,
-		   struct error *err)
+static int read_outlook(const struct datapath *datapath, const struct rule_config *rule,
+			const struct tuple *tuple, uint32_t override, struct rule_outlook *outlook,
+			struct error *err)
 {
 	uint64_t now_ns = datapath_now_ns(datapath);
 	enum expiry on_expiry = now_ns < rule->share.ends_ns ? EXPIRY_NONE : rule->share.on_expiry;
@@ -263,9 +266,9 @@ static int consult(const struct datapath *datapath, const struct rule_config *ru
 	outlook->state = outlook->reading.retry_after_ns ? OUTLOOK_LIMITED : OUTLOOK_OK;
 	if (rule->flags & RULE_BANS && !bpf_map_lookup_elem(bans_fd, &key, &ban) &&
 	    ban.until_ns > now_ns)
-		bar(outlook, OUTLOOK_BANNED, ban.until_ns - now_ns);
+		set_blocked(outlook, OUTLOOK_BANNED, ban.until_ns - now_ns);
 	else if (on_expiry == EXPIRY_CLOSED)
-		bar(outlook, OUTLOOK_CLOSED, USAGE_NEVER);
+		set_blocked(outlook, OUTLOOK_CLOSED, USAGE_NEVER);
 	else if (on_expiry == EXPIRY_OPEN)
 		outlook->state = OUTLOOK_OPEN;
 	return 0;
@@ -295,7 +298,7 @@ int explain_rule(const struct datapath *datapath, const struct question *questio
 		outlook->state = OUTLOOK_UNTOLD;
 		outlook->lacks = lacks;
 	} else {
-		return consult(datapath, rule, &tuple, override, outlook, err);
+		return read_outlook(datapath, rule, &tuple, override, outlook, err);
 	}
 	return 0;
 }

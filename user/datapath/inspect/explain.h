@@ -1,9 +1,11 @@
-/* What the packet path would do with the next packet of an address. It only reads. */
+/* Predicts what the packet path would do with the next packet of an address. It changes nothing. */
 #pragma once
 
 #include "datapath/inspect/usage.h"
 
-/* The remote address: an inbound packet's source, and an outbound one's destination. */
+/*
+ * The packet to explain. `remote` is an inbound packet's source, or an outbound one's destination.
+ */
 struct question {
 	struct prefix remote;
 	unsigned int given; /* bits of enum question_part */
@@ -33,13 +35,13 @@ enum outlook_state {
 	OUTLOOK_LIMITED,
 	OUTLOOK_BANNED,
 	OUTLOOK_CLOSED, /* a fleet rule that is cut off, by `on-outage` */
-	OUTLOOK_OPEN,	/* likewise. From here on there is no reading */
+	OUTLOOK_OPEN,	/* likewise. This state and those below have no `reading` */
 	OUTLOOK_UNLIMITED,
 	OUTLOOK_KNOWN,
 	OUTLOOK_UNTOLD, /* the question lacks parts of the key */
 };
 
-/* One rule's part in it. */
+/* What one rule would do with the packet. */
 struct rule_outlook {
 	const char *excluded_by; /* the key that keeps the rule from matching; then all else is 0 */
 	const char *file;	 /* of from-files or except-files, that has the address; or NULL */
@@ -53,7 +55,7 @@ struct rule_outlook {
 struct file_hit {
 	bool denies;
 	const char *path;
-	const string_list *interfaces; /* that it is tied to, or NULL */
+	const string_list *interfaces; /* that the file is limited to, or NULL */
 };
 
 typedef VECTOR(struct file_hit) file_hit_list;

@@ -7,7 +7,7 @@
 /* Enough to read the tables of the default size whole. */
 #define SAMPLE_SETS TABLE_SETS_FOR(KNOWN_KEYS_EACH *POLICY_DEFAULT_FLOWS)
 
-/* For so long after its cause a trouble is shown. */
+/* How long `status` stays degraded after the last event that caused it. */
 #define DEGRADED_FOR_NS (300 * NS_PER_SECOND)
 
 static uint64_t count_live(const struct config *config, const struct table_set *sets, size_t count,
@@ -52,7 +52,10 @@ static bool is_recent(const struct datapath *datapath, uint64_t then_ns)
 	return then_ns && then_ns + DEGRADED_FOR_NS > datapath_now_ns(datapath);
 }
 
-/* Below its capacity, the table of clients loses one only by rare chance. That is no trouble. */
+/*
+ * Whether a table has lately evicted live entries because it is too small. The table of known
+ * clients also evicts by rare chance below its capacity, which does not count.
+ */
 static bool lacks_room(const struct datapath *datapath, enum tracker_table table)
 {
 	struct tracker_usage usage;
@@ -67,21 +70,22 @@ static bool lacks_room(const struct datapath *datapath, enum tracker_table table
 
 void tracker_degraded(const struct datapath *datapath, string_list *lines)
 {
-	static const char *const victims[] = {
+	static const char *const table_names[] = {
 		[TRACKER_FLOWS] = "open flows", [TRACKER_KNOWN] = "known clients"};
 	const struct global_state *global = datapath->maps.global;
 
 	for (enum tracker_table table = 0; table < TRACKER_TABLES; table++)
 		if (lacks_room(datapath, table))
-			*vector_add(lines) = memory_format(
-				"%s have lost their exemptions for want of room; raise max-flows "
-				"from %u",
-				victims[table], datapath->config->max_flows);
+			lines_add(lines,
+				  "%s have lost their exemptions for want of room; raise max-flows "
+				  "from %u",
+				  table_names[table], datapath->config->max_flows);
 	for (size_t i = 0; i < datapath_rule_count(datapath); i++)
 		if (datapath_rule_at(datapath, i)->algorithm == ALGORITHM_CONNECTIONS &&
 		    is_recent(datapath,
 			      global->one_sided_ns[datapath_rule_at(datapath, i)->counters]))
-			*vector_add(lines) = memory_format(
+			lines_add(
+				lines,
 				"rule %s cannot count connections whose answers weir does not see; "
 				"list "
 				"the interface by which they leave, or limit SYNs by a rate",

@@ -4,7 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A lock lasts microseconds, unless its CPU is held up. Then the copy is taken as it is. */
+/*
+ * How often a locked slot is read again. A lock lasts microseconds, unless its CPU is held up;
+ * after this many tries the last copy is used.
+ */
 #define MAX_COPIES 1000
 
 /* A request for one usual packet, and the copy of the extension that it points to. */
@@ -18,7 +21,7 @@ bool share_has_rolled_at(const struct rule_config *rule, uint64_t now_ns)
 	return rule->share.rolls_ns && now_ns >= rule->share.rolls_ns;
 }
 
-/* Of a key that has used nothing. */
+/* Starts a snapshot as that of a key that has used nothing. */
 static void snapshot_start(struct snapshot *snapshot, const struct rule_config *rule,
 			   const struct limit *limit, uint64_t now_ns)
 {

@@ -117,7 +117,7 @@ static void refill_key(const struct refill *refill, const struct tuple *tuple, u
 		*table_value(&refill->strikes, (size_t)slot) = 0;
 }
 
-/* Keys are hashes, so those of a prefix can only be counted through. */
+/* The table holds only hashes, so this refills a prefix by trying every key in it. */
 static void refill_prefix(const struct datapath *datapath, const struct refill *refill,
 			  const struct prefix *prefix)
 {

@@ -1,4 +1,7 @@
-/* Has the kernel do the jobs of weir/maintenance.h. */
+/*
+ * Runs the table maintenance jobs of weir/maintenance.h. They run as a BPF program: if user space
+ * took a set's lock and was killed, the set would stay locked.
+ */
 #pragma once
 
 #include "datapath/private.h"
@@ -14,7 +17,7 @@ int maintenance_migrate_flows(struct datapath *datapath, const struct config *co
 			      const struct table_ref *from, const struct table_ref *to,
 			      struct error *err);
 
-/* Of a `connections` rule that is in force. */
+/* Moves the connections of a `connections` rule that is in force to the table `to`. */
 int maintenance_migrate_connections(struct datapath *datapath, const struct rule_config *rule,
 				    const struct table_ref *to, struct error *err);
 

@@ -161,10 +161,11 @@ static int open_pinned(const struct maps *maps, const char *name)
 }
 
 /*
- * Inner maps are pinned too, by their index: opening one by its id needs CAP_SYS_ADMIN, and on
- * Linux 6.1 each look into an outer map waits for an RCU grace period. A pin is PIN_UNSURE while
- * its map is being installed or removed, so only a controller that died then makes the next one
- * look.
+ * Inner maps are pinned too, by their index. Opening one by its id would need CAP_SYS_ADMIN, and on
+ * Linux 6.1 each lookup in an outer map waits for an RCU grace period.
+ *
+ * A pin is named PIN_UNSURE while its map is being installed or removed. The next controller has to
+ * look in the outer map only for such pins, which are left if a controller dies meanwhile.
  */
 #define PIN_INSTALLED "inner"
 #define PIN_UNSURE    "unsure"
@@ -258,7 +259,7 @@ int maps_pin_all(const struct maps *maps, struct error *err)
 	if (code || (code = pin(maps, CPUS_NAME, maps->cpus_fd, err)) ||
 	    (code = pin(maps, EVENTS_NAME, maps->events_fd, err)))
 		return code;
-	/* Last, so that its pin says that all are there. */
+	/* The global map is pinned last, so that its pin shows that all the others are there. */
 	return pin(maps, GLOBAL_NAME, maps->global_fd, err);
 }
 

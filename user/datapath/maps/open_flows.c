@@ -40,7 +40,7 @@ static bool add_flow(struct search *search, uint8_t proto, struct endpoint local
 	if (search->found.flows.count >= search->most || loopback ||
 	    address_equal(&tuple.source, &tuple.destination))
 		return false;
-	/* For replies alone, nothing would see the end of a connection that came in. */
+	/* Without `exempt: established` the tracker would not see an inbound connection end. */
 	if (!(facts & FLOW_OURS) && !(search->config->features & FEATURE_ESTABLISHED))
 		return false;
 	if (facts & FLOW_OURS)
@@ -98,7 +98,7 @@ static void add_sockets(struct search *search, uint8_t proto)
 }
 
 /* `side` is 0 for the tuple's source and 1 for its destination. */
-static bool read_end(const struct nlattr *tuple, uint16_t side, struct endpoint *end)
+static bool read_endpoint(const struct nlattr *tuple, uint16_t side, struct endpoint *end)
 {
 	const struct nlattr *addresses = netlink_nested(tuple, CTA_TUPLE_IP);
 	const struct nlattr *ipv4 = netlink_nested(addresses, (uint16_t)(CTA_IP_V4_SRC + side));
@@ -134,7 +134,8 @@ static int add_tracked(const struct nlmsghdr *message, void *data)
 	struct search *search = data;
 	struct endpoint source, destination;
 
-	if (!status || !proto || !read_end(reply, 0, &source) || !read_end(reply, 1, &destination))
+	if (!status || !proto || !read_endpoint(reply, 0, &source) ||
+	    !read_endpoint(reply, 1, &destination))
 		return MNL_CB_OK;
 	if (mnl_attr_get_u8(proto) == IPPROTO_UDP &&
 	    ntohl(mnl_attr_get_u32(status)) & IPS_SEEN_REPLY)
@@ -144,7 +145,7 @@ static int add_tracked(const struct nlmsghdr *message, void *data)
 		add_flow(search, IPPROTO_TCP, destination, source,
 			 port_is_in(search->config->client_ports, destination.port) ? FLOW_OURS
 										    : 0);
-		if (read_end(first, 0, &source) && read_end(first, 1, &destination))
+		if (read_endpoint(first, 0, &source) && read_endpoint(first, 1, &destination))
 			add_flow(search, IPPROTO_TCP, destination, source, 0);
 	}
 	return search->found.flows.count < search->most ? MNL_CB_OK : MNL_CB_STOP;
@@ -158,7 +159,7 @@ struct open_flows open_flows_find(struct global_state *global, const struct conf
 	search.most = (size_t)FLOW_KEYS_EACH * config->max_flows;
 	add_sockets(&search, IPPROTO_TCP);
 	add_sockets(&search, IPPROTO_UDP);
-	/* Asking would load conntrack where it is not in use. */
+	/* A dump would load the conntrack module on a host that does not use it. */
 	if (!access("/proc/sys/net/netfilter/nf_conntrack_count", F_OK))
 		netlink_dump(NETLINK_NETFILTER, NFNL_SUBSYS_CTNETLINK << 8 | IPCTNL_MSG_CT_GET,
 			     &(struct nfgenmsg){0}, sizeof(struct nfgenmsg), add_tracked, &search);

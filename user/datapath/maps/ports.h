@@ -11,10 +11,10 @@
 void ports_of_clients(const struct policy *policy, bool of_this_host, struct config *config);
 
 /*
- * The packet path knows a UDP server by the requests that come before its answers, and misses those
- * from before `from_ns`. So the unconnected sockets that are there now count as servers until they
- * are gone, unless the kernel chose their port: then they are clients. For a moment after
- * `from_ns`, all that is forwarded from below the client ports counts as an answer too.
+ * The packet path recognises a UDP server by seeing requests before its answers, but it saw none
+ * before `from_ns`. So each unconnected socket that exists now counts as a server until it closes,
+ * unless the kernel chose its port, which makes it a client. For a moment after `from_ns`, all that
+ * is forwarded from below the client ports counts as an answer too.
  */
 void ports_start_watching(struct global_state *global, const struct config *config,
 			  uint64_t from_ns);

@@ -1,5 +1,7 @@
-/* Puts range maps in the kernel and takes them out. A list has its own, which outlives policies, as
- * do many overrides. */
+/*
+ * Installs range maps in the kernel, and frees them. Each list of files has a map of its own, which
+ * outlives a change of policy. So has a large set of overrides.
+ */
 #pragma once
 
 #include "datapath/compile/range_tree.h"

@@ -22,8 +22,10 @@ typedef VECTOR(struct socket_row) socket_list;
 
 #define ANY_STATE (~0u)
 
-/* Of IPPROTO_TCP or IPPROTO_UDP, in both families, with a bit for each state. The caller frees
- * `items`. */
+/*
+ * Lists the IPPROTO_TCP or IPPROTO_UDP sockets of both families. `states` has a bit for each TCP
+ * state that is wanted. The caller frees `items`.
+ */
 socket_list sockets_list(uint8_t proto, uint32_t states);
 
 /*

@@ -30,11 +30,11 @@ int tables_keep_or_make(const struct maps *maps, struct new_tables *tables, enum
 int tables_make_array(const struct maps *maps, struct new_tables *tables, uint32_t lines,
 		      struct table_ref *table, struct error *err);
 
-/* For a rule that has its table and its extension_words. */
+/* Makes the slot extensions for `of`, whose table and extension_words are already set. */
 int tables_make_extensions(const struct maps *maps, struct new_tables *tables,
 			   struct rule_tables *of, struct error *err);
 
-/* Either call empties `tables`. */
+/* Puts the new tables in their outer maps, or closes them. Either call empties `tables`. */
 int tables_install(struct maps *maps, struct new_tables *tables, struct error *err);
 void tables_discard(struct new_tables *tables);
 
@@ -67,6 +67,8 @@ struct extension rule_view_extension(const struct rule_view *view, size_t slot);
 ssize_t table_search(const struct view *view, const struct table_ref *table, uint64_t hash);
 __u64 *table_value(const struct view *view, size_t slot);
 
-/* From a sample, for a large table; from a smaller one if it is one of many `tables`. */
+/*
+ * How full a rule's table is. A large table is sampled; the more `tables`, the smaller the sample.
+ */
 struct table_usage table_usage(const struct maps *maps, const struct rule_config *rule,
 			       size_t tables, uint64_t now_ns);

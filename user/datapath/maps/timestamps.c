@@ -24,7 +24,7 @@ static __u64 read_word(const __u64 *word)
 	return __atomic_load_n(word, __ATOMIC_ACQUIRE);
 }
 
-/* What a packet has written meanwhile stays. */
+/* Compare and swap, so that a value that a packet has written meanwhile is kept. */
 static void replace(__u64 *word, __u64 seen, __u64 next)
 {
 	__atomic_compare_exchange_n(word, &seen, next, false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);

@@ -8,7 +8,7 @@
 /* Traffic that is not paced shares the qdisc, and gets no less than from a plain fq. */
 static const struct fq_size usual = {10000, 100, 10000000};
 
-/* In the rate's unit. */
+/* How much can be queued at `rate` within `delay_ns`, in the rate's unit. */
 static uint64_t waiting(const struct rate *rate, uint64_t delay_ns)
 {
 	return rate->count ? (uint64_t)((unsigned __int128)rate->count * delay_ns / rate->period_ns)
@@ -49,7 +49,7 @@ struct fq_size backlog_least_size(const struct backlog *backlog)
 	return (struct fq_size){packets, packets, (uint32_t)howmany(backlog->delay_ns, 1000)};
 }
 
-/* Two keys may share a flow, and a busy CPU sends late. */
+/* Twice the backlog, since two keys may hash to one fq flow, and a busy CPU sends late. */
 struct fq_size backlog_ample_size(const struct backlog *backlog)
 {
 	return (struct fq_size){

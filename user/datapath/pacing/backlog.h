@@ -1,4 +1,7 @@
-/* How much a policy's leaky-bucket rules can make wait, and the fq that holds it. No kernel. */
+/*
+ * Works out how many packets a policy's leaky-bucket rules can queue, and how large an fq qdisc
+ * must be to hold them. Needs no kernel.
+ */
 #pragma once
 
 #include "datapath/pacing/qdisc.h"

@@ -42,29 +42,29 @@ static void delete_device(const char *name)
 	netlink_ask(about_device(&buffer, RTM_DELLINK, 0, name), NULL, NULL);
 }
 
-/* If this makes the kernel load the module, that adds two devices which nobody asked for. */
+/* Loading the ifb module also creates ifb0 and ifb1. If this call caused that, it deletes them. */
 static int create_device(const char *name, struct error *err)
 {
-	static const char *const flags[] = {"ifb0", "ifb1"};
+	static const char *const extras[] = {"ifb0", "ifb1"};
 	struct netlink_buffer buffer;
 	struct nlmsghdr *request =
 		about_device(&buffer, RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, name);
 	struct nlattr *info = mnl_attr_nest_start(request, IFLA_LINKINFO);
-	bool had_extras = if_nametoindex(flags[0]) || if_nametoindex(flags[1]);
+	bool had_extras = if_nametoindex(extras[0]) || if_nametoindex(extras[1]);
 	int code;
 
 	mnl_attr_put_strz(request, IFLA_INFO_KIND, "ifb");
 	mnl_attr_nest_end(request, info);
 	code = netlink_ask(request, NULL, NULL);
-	for (size_t i = 0; i < ARRAY_SIZE(flags) && !had_extras; i++)
-		delete_device(flags[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(extras) && !had_extras; i++)
+		delete_device(extras[i]);
 	if (code == -EOPNOTSUPP)
 		return error_set(err, code, "this kernel has no ifb devices");
 	return code ? error_system(err, code, "cannot add the ifb device %s", name) : 0;
 }
 
-/* With no address it sends nothing of its own. This fails only where there is no IPv6. */
-static void forgo_ipv6_address(const char *name)
+/* Without a link-local address the device sends nothing itself. This fails only without IPv6. */
+static void disable_ipv6_address(const char *name)
 {
 	struct netlink_buffer buffer;
 	struct nlmsghdr *request = about_device(&buffer, RTM_SETLINK, 0, name);
@@ -84,7 +84,7 @@ static int bring_up(const char *name, struct error *err)
 	struct ifinfomsg *header = mnl_nlmsg_get_payload(request);
 	int code;
 
-	forgo_ipv6_address(name);
+	disable_ipv6_address(name);
 	header->ifi_flags = header->ifi_change = IFF_UP;
 	code = netlink_ask(request, NULL, NULL);
 	return code ? error_system(err, code, "cannot bring %s up", name) : 0;

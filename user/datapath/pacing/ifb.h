@@ -1,6 +1,7 @@
 /*
- * The way round that paced inbound packets take, since ingress has no queue: an interface's last
- * tc filter sends them through an ifb device, weir-IFINDEX, which hands them back past all filters.
+ * The ifb device that queues paced inbound packets, since ingress has no queue. An interface's last
+ * tc filter redirects them to the device weir-IFINDEX, which hands them back to the stack past all
+ * filters.
  */
 #pragma once
 

@@ -12,10 +12,10 @@
 #include "datapath/pacing/backlog.h"
 #include "datapath/pacing/ifb.h"
 
-/* A failed try may make and delete a device, which is itself a reason to look again. */
+/* A failed try may make and delete a device. That link event would trigger a retry at once. */
 #define RETRY_NS NS_PER_SECOND
 
-/* One look at all interfaces. */
+/* The inputs of one pass over all interfaces. */
 struct round {
 	const struct hooks *hooks;
 	const struct attach_spec *spec;
@@ -24,8 +24,8 @@ struct round {
 	struct backlog backlogs[POLICY_MAX_RULES];
 };
 
-/* What an interface sends through, taken as a whole. */
-struct survey {
+/* A summary of all the egress qdiscs of an interface. */
+struct qdisc_summary {
 	struct qdisc root;
 	char other[16]; /* a kind that is neither fq nor mq, or "" */
 	bool chosen;	/* by the operator */
@@ -43,29 +43,29 @@ static bool is_default(const struct qdisc *qdisc)
 	return false;
 }
 
-static struct survey survey_of(const qdisc_list *qdiscs, uint32_t ifindex)
+static struct qdisc_summary summarize(const qdisc_list *qdiscs, uint32_t ifindex)
 {
-	struct survey survey = {.root = qdisc_at(qdiscs, ifindex, TC_H_ROOT)};
-	struct fq_size *least = &survey.least;
+	struct qdisc_summary summary = {.root = qdisc_at(qdiscs, ifindex, TC_H_ROOT)};
+	struct fq_size *least = &summary.least;
 
-	if (*survey.root.kind)
+	if (*summary.root.kind)
 		*least = (struct fq_size){UINT32_MAX, UINT32_MAX, UINT32_MAX};
 	for (size_t i = 0; i < qdiscs->count; i++) {
 		const struct qdisc *qdisc = &qdiscs->items[i];
 
 		if (qdisc->ifindex != ifindex || qdisc->parent == TC_H_INGRESS)
 			continue;
-		survey.chosen |= !is_default(qdisc) && !qdisc_is_own(&survey.root);
+		summary.chosen |= !is_default(qdisc) && !qdisc_is_own(&summary.root);
 		if (!strcmp(qdisc->kind, "mq"))
 			continue;
-		if (strcmp(qdisc->kind, "fq") != 0 && !*survey.other)
-			memcpy(survey.other, qdisc->kind, sizeof(survey.other));
-		survey.room += qdisc->size.packets;
+		if (strcmp(qdisc->kind, "fq") != 0 && !*summary.other)
+			memcpy(summary.other, qdisc->kind, sizeof(summary.other));
+		summary.room += qdisc->size.packets;
 		least->packets = MIN(least->packets, qdisc->size.packets);
 		least->flow_packets = MIN(least->flow_packets, qdisc->size.flow_packets);
 		least->horizon_us = MIN(least->horizon_us, qdisc->size.horizon_us);
 	}
-	return survey;
+	return summary;
 }
 
 static bool holds(struct fq_size size, struct fq_size need)
@@ -74,7 +74,7 @@ static bool holds(struct fq_size size, struct fq_size need)
 	       size.horizon_us >= need.horizon_us;
 }
 
-static int put_own(const struct round *round, const struct survey *survey,
+static int put_own(const struct round *round, const struct qdisc_summary *summary,
 		   const struct backlog *backlog, bool force, struct error *err)
 {
 	struct fq_size size = backlog_ample_size(backlog);
@@ -84,28 +84,28 @@ static int put_own(const struct round *round, const struct survey *survey,
 				 "rate x max-delay is %llu packets, and weir's queue holds at most "
 				 "%u; lower max-delay",
 				 (unsigned long long)backlog->least_packets, BACKLOG_MAX_PACKETS);
-	if (round->only_grow && qdisc_is_own(&survey->root))
-		size = (struct fq_size){MAX(size.packets, survey->room),
-					MAX(size.flow_packets, survey->least.flow_packets),
-					MAX(size.horizon_us, survey->least.horizon_us)};
-	return qdisc_put_own(&round->qdiscs, &survey->root, size, force, err);
+	if (round->only_grow && qdisc_is_own(&summary->root))
+		size = (struct fq_size){MAX(size.packets, summary->room),
+					MAX(size.flow_packets, summary->least.flow_packets),
+					MAX(size.horizon_us, summary->least.horizon_us)};
+	return qdisc_put_own(&round->qdiscs, &summary->root, size, force, err);
 }
 
-static int serve_outbound(const struct round *round, uint32_t ifindex,
-			  const struct backlog *backlog, struct error *err)
+static int set_up_outbound(const struct round *round, uint32_t ifindex,
+			   const struct backlog *backlog, struct error *err)
 {
-	struct survey survey = survey_of(&round->qdiscs, ifindex);
+	struct qdisc_summary summary = summarize(&round->qdiscs, ifindex);
 	struct fq_size need = backlog_least_size(backlog);
 
-	if (!qdisc_is_own(&survey.root) && holds(survey.least, need))
+	if (!qdisc_is_own(&summary.root) && holds(summary.least, need))
 		return 0;
-	if (!survey.chosen)
-		return put_own(round, &survey, backlog, false, err);
-	if (*survey.other)
+	if (!summary.chosen)
+		return put_own(round, &summary, backlog, false, err);
+	if (*summary.other)
 		return error_set(err, -EEXIST,
 				 "it needs the fq qdisc, and weir does not replace the %s that is "
 				 "there; remove that, or use algorithm: token-bucket",
-				 survey.other);
+				 summary.other);
 	return error_set(
 		err, -ENOBUFS,
 		"its fq qdisc, which weir does not change, needs a limit and flow_limit of "
@@ -113,16 +113,16 @@ static int serve_outbound(const struct round *round, uint32_t ifindex,
 		need.flow_packets, howmany(need.horizon_us, 1000));
 }
 
-static int serve_inbound(const struct round *round, struct hook hook, struct pacing *pacing,
-			 const struct backlog *backlog, struct error *err)
+static int set_up_inbound(const struct round *round, struct hook hook, struct pacing *pacing,
+			  const struct backlog *backlog, struct error *err)
 {
 	int ifb_index = ifb_open(hook.ifindex, err), code;
-	struct survey survey;
+	struct qdisc_summary summary;
 
 	if (ifb_index < 0)
 		return ifb_index;
-	survey = survey_of(&round->qdiscs, (uint32_t)ifb_index);
-	if ((code = put_own(round, &survey, backlog, true, err)))
+	summary = summarize(&round->qdiscs, (uint32_t)ifb_index);
+	if ((code = put_own(round, &summary, backlog, true, err)))
 		return code;
 	if (pacing->has_own_filter && ifb_is_fed(hook.ifindex, (uint32_t)ifb_index))
 		return 0;
@@ -150,8 +150,8 @@ static struct backlog backlog_at(const struct round *round, uint32_t ifindex,
 	return sum;
 }
 
-static int serve(const struct round *round, struct attachment *attachment, enum direction direction,
-		 struct error *err)
+static int set_up_queue(const struct round *round, struct attachment *attachment,
+			enum direction direction, struct error *err)
 {
 	struct hook hook = {round->hooks->folder, attachment->ifindex, HOOK_EGRESS};
 	struct backlog backlog = backlog_at(round, hook.ifindex, direction);
@@ -161,10 +161,10 @@ static int serve(const struct round *round, struct attachment *attachment, enum 
 
 	if (backlog.least_packets) {
 		pacing->wanted = true;
-		code = inbound ? serve_inbound(round, hook, pacing, &backlog, err)
-			       : serve_outbound(round, hook.ifindex, &backlog, err);
+		code = inbound ? set_up_inbound(round, hook, pacing, &backlog, err)
+			       : set_up_outbound(round, hook.ifindex, &backlog, err);
 	}
-	/* Half a way round would drop every packet that is sent into it. */
+	/* A half-built ifb redirect would drop every packet sent into it, so it is removed too. */
 	if (!round->only_grow && pacing->wanted && (!backlog.least_packets || (code && inbound))) {
 		if (inbound)
 			ifb_remove(hook);
@@ -204,8 +204,8 @@ int pacing_add(struct hooks *hooks, const interface_list *interfaces,
 			struct pacing *pacing = &attachment->pacing[way];
 
 			pacing->retry_ns = 0;
-			code = serve(&round, attachment, way, err);
-			/* What was amiss already must not block every other change. */
+			code = set_up_queue(&round, attachment, way, err);
+			/* A problem that was there before must not block every other change. */
 			if (code && !strcmp(pacing->problem, err->text))
 				code = 0;
 		}
@@ -221,7 +221,7 @@ static void follow(const struct round *round, struct attachment *attachment,
 
 	if (boot_ns() < pacing->retry_ns)
 		return;
-	if (!serve(round, attachment, direction, &err)) {
+	if (!set_up_queue(round, attachment, direction, &err)) {
 		*pacing->problem = '\0';
 		return;
 	}
@@ -251,7 +251,7 @@ void pacing_remove(struct hook hook)
 {
 	struct error ignored;
 
-	/* An entry may be so old that its ifindex is now another instance's. */
+	/* A stale hook's ifindex may since have gone to an interface of another instance. */
 	if (!hook_is_live(hook) && owner_check_free(hook.folder, hook.ifindex, &ignored))
 		return;
 	qdisc_remove_own(hook.ifindex);
@@ -261,10 +261,10 @@ void pacing_remove(struct hook hook)
 bool pacing_queue(const qdisc_list *qdiscs, uint32_t ifindex, enum direction direction,
 		  struct qdisc *queue)
 {
-	struct survey survey =
-		survey_of(qdiscs, direction == INBOUND ? ifb_find(ifindex) : ifindex);
+	struct qdisc_summary summary =
+		summarize(qdiscs, direction == INBOUND ? ifb_find(ifindex) : ifindex);
 
-	*queue = survey.root;
-	queue->size.packets = survey.room;
-	return survey.least.packets > 0;
+	*queue = summary.root;
+	queue->size.packets = summary.room;
+	return summary.least.packets > 0;
 }

@@ -11,7 +11,10 @@
 int pacing_add(struct hooks *hooks, const interface_list *interfaces,
 	       const struct attach_spec *spec, struct error *err);
 
-/* Makes, mends, resizes and removes. What fails is logged, and kept in the attachment. */
+/*
+ * Makes, repairs, resizes and removes queues to fit the policy in force. A failure is logged, and
+ * kept in the attachment.
+ */
 void pacing_follow(struct hooks *hooks, const struct attach_spec *spec);
 
 /* Removes what weir made for the interface of one of its hooks. */

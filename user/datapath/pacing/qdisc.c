@@ -73,7 +73,7 @@ bool qdisc_is_own(const struct qdisc *qdisc)
 	       (!strcmp(qdisc->kind, "fq") || !strcmp(qdisc->kind, "mq"));
 }
 
-bool qdisc_is_below(const struct qdisc *qdisc, const struct qdisc *root)
+static bool qdisc_is_below(const struct qdisc *qdisc, const struct qdisc *root)
 {
 	return qdisc->ifindex == root->ifindex && TC_H_MAJ(qdisc->parent) == root->handle;
 }

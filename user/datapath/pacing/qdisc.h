@@ -31,8 +31,6 @@ struct qdisc qdisc_at(const qdisc_list *qdiscs, uint32_t ifindex, uint32_t paren
 
 bool qdisc_is_own(const struct qdisc *qdisc);
 
-bool qdisc_is_below(const struct qdisc *qdisc, const struct qdisc *root);
-
 /*
  * Adds or resizes weir's fq or, in place of an mq, its own mq with an fq for each transmit queue.
  * Without `force`, the kernel lets it replace only a default.

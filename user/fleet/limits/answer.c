@@ -70,7 +70,7 @@ static int read_text(const json_t *object, const char *name, const char **text, 
 }
 
 /* A period has too many digits for a number of Lua's, so it travels as text. */
-static int read_terms(const json_t *object, struct terms *terms, struct error *err)
+static int read_limit(const json_t *object, struct rule_limit *terms, struct error *err)
 {
 	const char *period;
 	char *end;
@@ -114,7 +114,7 @@ static int read_rule(const json_t *object, struct rule_answer *rule, struct erro
 	int code;
 
 	if ((code = read_text(object, "kind", &rule->kind, err)) ||
-	    (code = read_terms(json_object_get(object, "terms"), &rule->terms, err)))
+	    (code = read_limit(json_object_get(object, "terms"), &rule->terms, err)))
 		return code;
 	if (dissent && ((code = read_text(dissent, "host", &rule->dissenter, err)) ||
 			(code = read_text(dissent, "text", &rule->dissent, err))))

@@ -1,4 +1,4 @@
-/* What sync.lua replies, checked. Nothing here needs a socket or a kernel. */
+/* Parses and checks the reply of sync.lua. Nothing here needs a socket or a kernel. */
 #pragma once
 
 #include <hiredis/hiredis.h>
@@ -10,27 +10,27 @@
 #define SHARE_WHOLE (1ull << 30)
 
 /* A rule's limit. */
-struct terms {
+struct rule_limit {
 	struct rate rate;
 	uint64_t burst;
 };
 
-/* What a kind of rule has no use for is 0. */
+/* The reply for one rule. Fields that its kind of rule does not use are 0. */
 struct rule_answer {
 	const char *kind;
-	struct terms terms;	 /* the strictest in the fleet; it does not say in what unit */
+	struct rule_limit terms; /* the strictest in the fleet; it does not say in what unit */
 	const char *dissenter;	 /* a host whose rule differs, or NULL */
 	const char *dissent;	 /* its limit, for people */
 	uint64_t epoch;		 /* changes when Redis loses the rule's allocation table */
 	bool is_short;		 /* more is due to this host than it could be given */
 	uint64_t share;		 /* in parts of the whole */
-	uint64_t credit;	 /* burst that comes with a larger share, likewise */
+	uint64_t credit;	 /* burst that comes with a larger share, in the same parts */
 	uint64_t window;	 /* of a quota */
 	uint64_t left_us;	 /* of that window */
 	uint64_t shift_ms;	 /* by how much its windows have been stretched in all */
-	uint64_t allowance;	 /* all that this host may use in it, or its count share */
-	uint64_t next_allowance; /* and in the next */
-	uint64_t drawn;		 /* by all hosts */
+	uint64_t allowance;	 /* this host's part of that window, or its count share */
+	uint64_t next_allowance; /* its part of the next window */
+	uint64_t drawn;		 /* of the window's count, by all hosts together */
 	const json_t *debts; /* for each key asked about, a number or an array of pairs; or NULL */
 };
 

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 
-#define MEMORY_SECONDS	 2.0
+#define DECAY_SECONDS	 2.0
 #define MIN_READING_NS	 (20 * NS_PER_MS)
 #define IDLE_AFTER_NS	 (2 * NS_PER_SECOND)
 #define MIN_LULL_SECONDS 0.25 /* a shorter one is a gap between bursts */
@@ -15,40 +15,43 @@ double demand_rate(const struct demand *demand)
 	return demand->past.seconds > 0 ? demand->past.amount / demand->past.seconds : 0;
 }
 
-static double excess(const struct tally *tally, double rate)
+static double excess(const struct demand_sample *sample, double rate)
 {
-	return tally->amount - rate * tally->seconds;
+	return sample->amount - rate * sample->seconds;
 }
 
-/* Three standard deviations of packets that come at random, and a tenth for a sender's jitter. */
-static bool stands_out(const struct tally *tally, double rate, double packet)
+/*
+ * Whether a sample differs from `rate` by more than chance: three standard deviations of Poisson
+ * arrivals, plus a tenth for a sender's jitter.
+ */
+static bool stands_out(const struct demand_sample *sample, double rate, double packet)
 {
-	double expected = rate * tally->seconds;
+	double expected = rate * sample->seconds;
 
-	return fabs(excess(tally, rate)) > 3 * sqrt(expected * packet) + expected / 10 + packet;
+	return fabs(excess(sample, rate)) > 3 * sqrt(expected * packet) + expected / 10 + packet;
 }
 
-static bool is_a_change(const struct tally *run, double rate, double packet)
+static bool is_a_change(const struct demand_sample *run, double rate, double packet)
 {
 	return stands_out(run, rate, packet) &&
 	       (excess(run, rate) > 0 || run->seconds >= MIN_LULL_SECONDS);
 }
 
-static void add_reading(struct demand *demand, struct tally reading, double packet)
+static void add_reading(struct demand *demand, struct demand_sample reading, double packet)
 {
-	double rate = demand_rate(demand), kept = exp(-reading.seconds / MEMORY_SECONDS);
+	double rate = demand_rate(demand), kept = exp(-reading.seconds / DECAY_SECONDS);
 
 	/* A long run of steady readings would hide the first that is not. */
 	if ((excess(&reading, rate) > 0) != (excess(&demand->run, rate) > 0) ||
 	    (stands_out(&reading, rate, packet) && !stands_out(&demand->run, rate, packet)))
-		demand->run = (struct tally){0};
+		demand->run = (struct demand_sample){0};
 	demand->run.amount += reading.amount;
 	demand->run.seconds += reading.seconds;
 	if (is_a_change(&demand->run, rate, packet)) {
 		/* The run's first reading may be from both sides of the change. */
 		demand->past.amount = reading.amount / reading.seconds * MIN_LULL_SECONDS;
 		demand->past.seconds = MIN_LULL_SECONDS;
-		demand->run = (struct tally){0};
+		demand->run = (struct demand_sample){0};
 		return;
 	}
 	demand->past.amount = demand->past.amount * kept + reading.amount;
@@ -63,10 +66,11 @@ void demand_observe(struct demand *demand, uint64_t counter, double packet, uint
 	if (demand->read_ns) {
 		uint64_t amount = counter > demand->counter ? counter - demand->counter : 0;
 
-		add_reading(demand,
-			    (struct tally){(double)amount,
-					   (double)(now_ns - demand->read_ns) / NS_PER_SECOND},
-			    packet);
+		add_reading(
+			demand,
+			(struct demand_sample){(double)amount,
+					       (double)(now_ns - demand->read_ns) / NS_PER_SECOND},
+			packet);
 		if (amount)
 			demand->grew_ns = now_ns;
 	}

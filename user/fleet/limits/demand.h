@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-struct tally {
+struct demand_sample {
 	double amount;
 	double seconds;
 };
@@ -13,12 +13,13 @@ struct demand {
 	uint64_t counter;
 	uint64_t read_ns;
 	uint64_t grew_ns;
-	struct tally past; /* fades */
-	struct tally run;  /* the latest readings that were all above the estimate, or all below */
+	struct demand_sample past; /* a moving average, with exponential decay */
+	struct demand_sample
+		run; /* the latest readings that were all above the estimate, or all below */
 };
 
-/* `packet` is the size of a typical one in the counter's unit. */
+/* Adds a reading of the counter. `packet` is a typical packet's size, in the counter's unit. */
 void demand_observe(struct demand *demand, uint64_t counter, double packet, uint64_t now_ns);
 
-/* In the counter's unit a second. */
+/* The estimated rate, in the counter's unit per second. */
 double demand_rate(const struct demand *demand);

@@ -53,7 +53,7 @@ const char *lease_unit(const struct lease *lease)
 int lease_add_key(const struct lease *lease, const char *what, const char *suffix,
 		  struct round *round)
 {
-	*vector_add(&round->keys) = memory_format(KEY_VERSION "%s:%s:%s%s", what, lease->name,
-						  lease_unit(lease), suffix);
+	lines_add(&round->keys, KEY_VERSION "%s:%s:%s%s", what, lease->name, lease_unit(lease),
+		  suffix);
 	return (int)round->keys.count;
 }

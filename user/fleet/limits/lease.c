@@ -14,7 +14,7 @@
 /* How long a new rule waits for Redis before `on-outage` applies. */
 #define FIRST_ANSWER_NS (500 * NS_PER_MS)
 
-/* Enough for the other hosts to give up a part. */
+/* The longest that a new rule runs on an advance: enough for other hosts to give up a part. */
 #define LONGEST_ADVANCE_NS (2 * NS_PER_SECOND)
 
 static const struct lease_kind *kind_of(const struct rule *rule)
@@ -31,7 +31,7 @@ static const struct lease_kind *kind_of(const struct rule *rule)
 	return rule->per ? &sources_kind : of_totals[rule->algorithm];
 }
 
-/* Limits compare only within a class. */
+/* Hosts' limits for a rule are compared only if they have the same kind, unit and algorithm. */
 static json_t *class_of(const struct lease *lease)
 {
 	return json_sprintf("%s %s %d", lease->kind->name, lease_unit(lease), lease->algorithm);
@@ -39,12 +39,12 @@ static json_t *class_of(const struct lease *lease)
 
 static uint64_t digest_of(const struct rule *rule)
 {
-	static const char *const own_affairs[] = {"on-outage", "max-sources", "rate", "burst"};
+	static const char *const left_out[] = {"on-outage", "max-sources", "rate", "burst"};
 	json_auto_t *keys = rule_to_json(rule);
 	AUTO_FREE char *text = NULL;
 
-	for (size_t i = 0; i < ARRAY_SIZE(own_affairs); i++)
-		json_object_del(keys, own_affairs[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(left_out); i++)
+		json_object_del(keys, left_out[i]);
 	/* The same limit can be written in several ways. */
 	json_object_set_new(keys, "limit",
 			    json_sprintf("%d %" PRIu64 " %" PRIu64 " %" PRIu64, rule->rate.unit,
@@ -53,7 +53,7 @@ static uint64_t digest_of(const struct rule *rule)
 	return checksum_of(text, strlen(text));
 }
 
-static json_t *terms_of(const struct lease *lease, const struct rule *rule)
+static json_t *limit_to_json(const struct lease *lease, const struct rule *rule)
 {
 	AUTO_FREE char *text = rule_describe_limit(rule);
 
@@ -73,7 +73,7 @@ static int rate_compare(const struct rate *a, const struct rate *b)
 }
 
 /* Puts in force the stricter of the rule's own limit and this one. */
-static void impose(struct lease *lease, struct terms terms)
+static void set_stricter_limit(struct lease *lease, struct rule_limit terms)
 {
 	struct share *share = &lease->share;
 	bool slower = rate_compare(&terms.rate, &lease->own.rate) < 0;
@@ -98,7 +98,7 @@ static bool read_kernel(const char *name, const struct round *round, struct shar
 	return share_read(round->datapath, name, reading) && reading->share.rate.period_ns;
 }
 
-void lease_open(struct lease *lease, const struct rule *rule, const json_t *memory,
+void lease_open(struct lease *lease, const struct rule *rule, const json_t *stored,
 		const struct round *round)
 {
 	struct share *share = &lease->share;
@@ -114,23 +114,23 @@ void lease_open(struct lease *lease, const struct rule *rule, const json_t *memo
 		.digest = digest_of(rule),
 	};
 	memcpy(lease->name, rule->name, sizeof(lease->name));
-	lease->terms = terms_of(lease, rule);
+	lease->terms = limit_to_json(lease, rule);
 	if (read_kernel(rule->name, round, &lease->reading)) {
 		*share = lease->reading.share;
 		share->credit = 0;
-		impose(lease, share->checkpoint[CHECKPOINT_IS_IMPOSED]
-				      ? (struct terms){share->rate, share->burst}
-				      : lease->own);
+		set_stricter_limit(lease, share->checkpoint[CHECKPOINT_IS_IMPOSED]
+						  ? (struct rule_limit){share->rate, share->burst}
+						  : lease->own);
 		return;
 	}
-	impose(lease, lease->own);
+	set_stricter_limit(lease, lease->own);
 	share->checkpoint[CHECKPOINT_EXPIRES_NS] = round->now_ns + FIRST_ANSWER_NS;
-	if (!json_equal(json_object_get(memory, "class"), json_object_get(lease->terms, "class")))
-		memory = NULL;
-	if (!memory)
+	if (!json_equal(json_object_get(stored, "class"), json_object_get(lease->terms, "class")))
+		stored = NULL;
+	if (!stored)
 		lease->advance_until_ns = round->now_ns + LONGEST_ADVANCE_NS;
 	if (lease->kind->start)
-		lease->kind->start(lease, memory);
+		lease->kind->start(lease, stored);
 }
 
 void lease_close(struct lease *lease)
@@ -149,7 +149,7 @@ bool lease_fits(const struct lease *lease, const struct rule *rule, const struct
 	       read_kernel(rule->name, round, &reading);
 }
 
-void lease_tend(struct lease *lease, struct round *round)
+void lease_refresh(struct lease *lease, struct round *round)
 {
 	const struct share_reading before = lease->reading;
 	uint64_t *checkpoint = lease->share.checkpoint;
@@ -191,7 +191,7 @@ int lease_check(const struct lease *lease, const struct rule_answer *answer, str
 	return 0;
 }
 
-static char *describe_dispute(const struct lease *lease, const struct rule_answer *answer)
+static char *describe_disagreement(const struct lease *lease, const struct rule_answer *answer)
 {
 	const struct share *share = &lease->share;
 	const char *own = json_string_value(json_object_get(lease->terms, "text"));
@@ -203,9 +203,9 @@ static char *describe_dispute(const struct lease *lease, const struct rule_answe
 			     size_format(share->rate.unit, share->burst).text);
 }
 
-static void note_dispute(struct lease *lease, const struct rule_answer *answer)
+static void note_disagreement(struct lease *lease, const struct rule_answer *answer)
 {
-	char *text = answer->dissenter ? text_defuse(describe_dispute(lease, answer)) : NULL;
+	char *text = answer->dissenter ? text_defuse(describe_disagreement(lease, answer)) : NULL;
 
 	if (text && !lease->disagreement)
 		log_line("hosts disagree about rule %s: %s", lease->name, text);
@@ -216,8 +216,8 @@ static void note_dispute(struct lease *lease, const struct rule_answer *answer)
 void lease_take(struct lease *lease, const struct rule_answer *answer, uint64_t expires_ns,
 		struct round *round)
 {
-	impose(lease, answer->terms);
-	note_dispute(lease, answer);
+	set_stricter_limit(lease, answer->terms);
+	note_disagreement(lease, answer);
 	lease->share.checkpoint[CHECKPOINT_EXPIRES_NS] = expires_ns;
 	lease->share.checkpoint[CHECKPOINT_HOSTS] = round->hosts;
 	lease->share.checkpoint[CHECKPOINT_EPOCH] = MAX(answer->epoch, 1);
@@ -240,13 +240,13 @@ struct share lease_share(struct lease *lease, const struct round *round)
 	return share;
 }
 
-json_t *lease_remember(const struct lease *lease)
+json_t *lease_save(const struct lease *lease)
 {
-	json_t *memory = lease->kind->remember ? lease->kind->remember(lease) : NULL;
+	json_t *stored = lease->kind->remember ? lease->kind->remember(lease) : NULL;
 
-	if (memory)
-		json_object_set_new(memory, "class", class_of(lease));
-	return memory;
+	if (stored)
+		json_object_set_new(stored, "class", class_of(lease));
+	return stored;
 }
 
 json_t *lease_describe(const struct lease *lease, bool is_cut_off)

@@ -1,11 +1,14 @@
-/* One fleet rule on this host: what it holds of the fleet's limit, and until when. */
+/*
+ * A lease: this host's share of one fleet rule's limit, and when that expires. Each kind of rule
+ * (total rate, count share, quota, rule with keys) has a table of operations, struct lease_kind.
+ */
 #pragma once
 
 #include "datapath/fleet/shares.h"
 #include "fleet/limits/answer.h"
 #include "fleet/limits/demand.h"
 
-/* Every key's name starts with its format's version. */
+/* The name of every Redis key starts with the version of its format. */
 #define KEY_VERSION "v1:"
 
 /* The words of share.checkpoint, which a controller that takes over finds in the kernel. */
@@ -14,7 +17,7 @@ enum checkpoint {
 	CHECKPOINT_IS_IMPOSED, /* the limit in force is another host's */
 	CHECKPOINT_EPOCH, /* of the rule's allocation table in Redis; 0 until that has answered */
 	CHECKPOINT_HOSTS, /* at the last sync */
-	CHECKPOINT_OWN,	  /* from here on they are the kind's */
+	CHECKPOINT_OWN,	  /* this word and those after it belong to the lease's kind */
 };
 
 struct watched_key {
@@ -25,14 +28,14 @@ struct watched_key {
 struct lease {
 	char name[RULE_NAME_MAX + 1];
 	const struct lease_kind *kind;
-	struct terms own;
+	struct rule_limit own;
 	enum algorithm algorithm;
 	uint32_t slots;
 	uint64_t warm_up_ns;
 	uint64_t max_delay_ns;
 	enum on_outage on_outage;
 	uint64_t digest; /* of all in the rule that hosts should agree on */
-	json_t *terms;	 /* for members.lua */
+	json_t *terms;	 /* the rule's limit, as members.lua compares it */
 
 	struct share share; /* what is in force, or is about to be */
 	struct share_reading reading;
@@ -62,7 +65,7 @@ struct lease {
 	uint64_t asked_ns;
 };
 
-/* One sync, or one look at the kernel while there can be none. */
+/* The context of one sync with Redis or, during an outage, of one local refresh of the leases. */
 struct round {
 	struct datapath *datapath;
 	uint64_t now_ns;
@@ -74,24 +77,29 @@ struct round {
 	size_t keyed_leases;
 	bool is_leaving;
 	bool is_cut_off;
-	heavy_key_list heavy; /* what keys have reported, or once answered what they owe */
-	string_list keys;     /* of the request */
+	heavy_key_list heavy; /* before the request, keys' usage; after the reply, their debts */
+	string_list keys;     /* the Redis keys of the request */
 };
 
-/* Each may be NULL but for `ask`, `take` and `describe`. */
+/* The operations of one kind of lease. Only `ask`, `take` and `describe` are required. */
 struct lease_kind {
 	const char *name; /* of its function in sync.lua */
-	/* The kernel has no share for the rule. `memory` is from `remember`, or NULL. */
-	void (*start)(struct lease *lease, const json_t *memory);
+	/* Called if the kernel has no share for the rule. `stored` is from `remember`, or NULL. */
+	void (*start)(struct lease *lease, const json_t *stored);
 	/* The counter of what comes to the rule, if that is not reading.demand. */
 	uint64_t (*count)(struct lease *lease, const struct share_reading *before);
-	/* Follows the kernel and the clock, with or without Redis. */
+	/* Updates the lease from the kernel's reading and the time, with or without Redis. */
 	void (*tend)(struct lease *lease, struct round *round);
 	/* Returns its part of the request, and adds the keys that that needs. */
 	json_t *(*ask)(struct lease *lease, struct round *round);
-	/* The answer's terms are in lease->share already, and the old ones in lease->reading. */
+	/*
+	 * Applies the reply. Its limit is already in lease->share, and the old one in
+	 * lease->reading.
+	 */
 	void (*take)(struct lease *lease, const struct rule_answer *answer, struct round *round);
-	/* Sets when the kernel is to roll `share` on by itself, and to what; and adds any advance.
+	/*
+	 * Sets when the kernel is to move on to the next share by itself, and what that share is.
+	 * Also adds any advance to `share`.
 	 */
 	void (*plan_roll)(const struct lease *lease, const struct round *round,
 			  struct share *share);
@@ -101,15 +109,15 @@ struct lease_kind {
 
 extern const struct lease_kind total_kind, count_share_kind, quota_kind, sources_kind;
 
-/* Goes on from what the kernel has for the rule; if that is nothing, from `memory`. */
-void lease_open(struct lease *lease, const struct rule *rule, const json_t *memory,
+/* Resumes from the share that the kernel has for the rule or, if it has none, from `stored`. */
+void lease_open(struct lease *lease, const struct rule *rule, const json_t *stored,
 		const struct round *round);
 void lease_close(struct lease *lease);
 
 /* Whether it is for this very rule, and the kernel still has its share. */
 bool lease_fits(const struct lease *lease, const struct rule *rule, const struct round *round);
 
-void lease_tend(struct lease *lease, struct round *round);
+void lease_refresh(struct lease *lease, struct round *round);
 json_t *lease_ask(struct lease *lease, struct round *round);
 
 /* Refuses an answer that is for another kind of rule, or would loosen this one. */
@@ -117,14 +125,14 @@ int lease_check(const struct lease *lease, const struct rule_answer *answer, str
 void lease_take(struct lease *lease, const struct rule_answer *answer, uint64_t expires_ns,
 		struct round *round);
 
-/* What the kernel is to have. Call once for each shares_set(), since it spends the credit. */
+/* The share to give the kernel. Call it once for each shares_set(), since it spends the credit. */
 struct share lease_share(struct lease *lease, const struct round *round);
 
 /* NULL if there is nothing to keep. The caller owns what these return. */
-json_t *lease_remember(const struct lease *lease);
+json_t *lease_save(const struct lease *lease);
 json_t *lease_describe(const struct lease *lease, bool is_cut_off);
 
-/* The rest is for the kinds, and is in kinds.c. */
+/* Helpers for the kinds of lease, in kinds.c. */
 
 /* "packets" or "bytes". */
 const char *lease_unit(const struct lease *lease);
@@ -134,7 +142,7 @@ double lease_packet(const struct lease *lease);
 double rate_a_second(const struct rate *rate);
 bool lease_slides(const struct lease *lease);
 
-/* An even part is the limit over this many. */
+/* The number of hosts to divide the limit by, for an even part. */
 uint64_t lease_even_parts(const struct lease *lease, const struct round *round);
 
 /*
@@ -143,7 +151,10 @@ uint64_t lease_even_parts(const struct lease *lease, const struct round *round);
  */
 bool lease_has_advance(const struct lease *lease, const struct round *round);
 
-/* Names what the kernel counts from 0, so Redis can tell it from what this host used before. */
+/*
+ * A random id for a count that the kernel starts from 0. Redis uses it to tell that count from what
+ * this host used before.
+ */
 uint64_t claim_draw(void);
 
 /* The next sync comes after at most that long. */

@@ -1,4 +1,7 @@
-/* A rule with keys: the host reports its heavy ones, and takes on their debts. See sources.lua. */
+/*
+ * The lease of a rule with keys, such as `per: source`. The host reports its heavy keys' usage, and
+ * gets back what each owes across the fleet. See sources.lua.
+ */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -9,10 +12,13 @@
 #include "fleet/limits/lease.h"
 #include "policy/values/units.h"
 
-/* A key that has gone quiet here may only be waiting for its debt, which others still add to. */
+/*
+ * How long a quiet key is still asked about. It may be quiet only because it is paying off a debt,
+ * which other hosts are still adding to.
+ */
 #define WATCH_NS (2 * NS_PER_SECOND)
 
-/* Between all rules. Usage that finds no room waits for the next request. */
+/* The most keys in one request, over all rules. The rest wait for the next request. */
 #define KEYS_A_REQUEST 1024
 
 static int by_name(const void *a, const void *b)
@@ -91,22 +97,22 @@ static json_t *key_row(struct heavy_key *key)
 	return row;
 }
 
-/* The names of the meters in sources.lua. */
-static const char *meter_of(const struct lease *lease)
+/* The algorithm's name in sources.lua, which is also part of its Redis keys. */
+static const char *algorithm_name(const struct lease *lease)
 {
-	static const char *const meters[] = {
+	static const char *const names[] = {
 		[ALGORITHM_TOKEN_BUCKET] = "bucket", [ALGORITHM_LEAKY_BUCKET] = "leaky",
 		[ALGORITHM_FIXED_WINDOW] = "window", [ALGORITHM_SLIDING_WINDOW] = "slots",
 		[ALGORITHM_SLIDING_LOG] = "log",
 	};
 
-	return lease->warm_up_ns ? "warming" : meters[lease->algorithm];
+	return lease->warm_up_ns ? "warming" : names[lease->algorithm];
 }
 
 static json_t *sources_ask(struct lease *lease, struct round *round)
 {
-	const char *meter = meter_of(lease);
-	AUTO_FREE char *suffix = memory_format(":%s", meter);
+	const char *algorithm = algorithm_name(lease);
+	AUTO_FREE char *suffix = memory_format(":%s", algorithm);
 	uint64_t span_ns = lease->asked_ns ? round->now_ns - lease->asked_ns : round->interval_ns;
 	int key = lease_add_key(lease, "debts", suffix, round);
 	json_t *rows = json_array();
@@ -120,7 +126,7 @@ static json_t *sources_ask(struct lease *lease, struct round *round)
 	lease->asked_ns = round->now_ns;
 	for (size_t i = 0; i < lease->asked; i++)
 		json_array_append_new(rows, key_row(&lease->watched.items[i].key));
-	return json_pack("{si ss sf sf sI so}", "key", key, "meter", meter, "span_ms",
+	return json_pack("{si ss sf sf sI so}", "key", key, "meter", algorithm, "span_ms",
 			 (double)span_ns / NS_PER_MS, "warm_up_ms",
 			 (double)lease->warm_up_ns / NS_PER_MS, "slots", (json_int_t)lease->slots,
 			 "keys", rows);
@@ -139,8 +145,8 @@ static double number_at(const json_t *array, size_t index)
 }
 
 /*
- * These two return what the key owes, if that is soon to change. A warming bucket's debt comes with
- * its warmth.
+ * take_debt() and take_steps() queue a key's debt for the kernel. They return what it owes, or 0 if
+ * that will not change soon. A warm-up bucket's debt comes with its warmth.
  */
 static double take_debt(const struct lease *lease, struct heavy_key key, const json_t *debt,
 			struct round *round)
@@ -183,8 +189,7 @@ static void sources_take(struct lease *lease, const struct rule_answer *answer, 
 		double owed = lease_slides(lease) ? take_steps(watched, debt, round)
 						  : take_debt(lease, watched->key, debt, round);
 
-		/* The sooner the hosts hear of each other, the less a key that is at its limit
-		 * swings. */
+		/* Sync sooner while a key is near its limit, so that its rate swings less. */
 		if (owed > (double)watched->key.burst / 2)
 			round_hurry(round, round->interval_ns / 2);
 	}

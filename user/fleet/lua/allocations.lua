@@ -1,5 +1,6 @@
--- An allocation table is a hash with one claim for each host, and a pool that sums them up. A sync reads only
--- the pool and its own claim; all claims are surveyed once an interval, or each time if few.
+-- An allocation table records how one limit is divided among hosts. It is a Redis hash with a claim
+-- for each host, and a pool that holds their sums. A sync reads only the pool and its own claim.
+-- All claims are read (a survey) once an interval, or at every sync if there are few.
 local allocations = {}
 
 local LEASE_MS = 3000
@@ -12,7 +13,8 @@ local LIST_FIELDS = {fading = true, ends = true, amounts = true}
 local OPTIONAL_FIELDS = {origin = true, time = true, read = true, shift = true}
 
 local function refuse(key, what)
-	error('WEIR the key ' .. key .. ' ' .. what .. '; delete it, or choose another redis.prefix', 0)
+	error('WEIR the key ' .. key .. ' ' .. what ..
+		'; delete it, or choose another redis.prefix', 0)
 end
 
 local function call(command, key, ...)
@@ -26,7 +28,7 @@ local function call(command, key, ...)
 	return reply
 end
 
--- Numbers in text would keep only 14 digits.
+-- Records are stored as MessagePack, since numbers in text would keep only 14 digits.
 local function encode(fields, record)
 	local values = {}
 	for i, field in ipairs(fields) do
@@ -86,24 +88,24 @@ function allocations.layout(pool, claim)
 	}
 end
 
--- The entry has `pool`, and `claim` as it was left, which is blank for a newcomer.
+-- Reads the pool and this host's claim. In the result, `claim` is blank if the host has none yet.
 function allocations.read(key, layout, id)
 	local stored = call('HMGET', key, POOL, id)
 	local entry = {key = key, layout = layout, id = id, is_new = not stored[1]}
 	entry.pool = stored[1] and decode(key, layout.pool, stored[1]) or blank(layout.pool)
 	entry.claim = stored[2] and decode(key, layout.claim, stored[2]) or blank(layout.claim)
-	entry.is_newcomer = not stored[2]
+	entry.is_new_claim = not stored[2]
 	return entry
 end
 
--- Lets the host's request in, unless it is out of order.
+-- Counts a new host in the pool, and refuses a request that is repeated or out of order.
 function allocations.enter(entry, round)
 	if entry.is_new then
 		entry.pool.epoch = math.floor(round.now)
 	end
-	-- A clock that was lost, and began again earlier, must not make a freeze last until it is back.
+	-- If the fleet's clock restarted at an earlier time, a freeze still ends within a lease.
 	entry.pool.frozen_until = math.min(entry.pool.frozen_until, round.now + LEASE_MS)
-	if entry.is_newcomer then
+	if entry.is_new_claim then
 		entry.pool.claims = entry.pool.claims + 1
 	elseif entry.claim.expires > round.now and entry.claim.sequence >= round.sequence then
 		error('WEIR a request came twice, or after a later one', 0)
@@ -115,7 +117,8 @@ function allocations.open(key, layout, id, round)
 	return allocations.enter(allocations.read(key, layout, id), round)
 end
 
--- A host that knew another epoch shows that data was lost. All get a lease's time to report.
+-- If a host reports another epoch, Redis has lost the table. Shares are then frozen for one lease,
+-- so that all hosts can report what they hold.
 function allocations.notice_loss(entry, epoch)
 	local pool = entry.pool
 	local lost = epoch ~= 0 and epoch ~= pool.epoch

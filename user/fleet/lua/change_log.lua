@@ -1,13 +1,15 @@
--- Reads or writes a fleet's standing changes: the latest text for each subject, which only hosts
--- can read. Each write gives its subject a new position, so a host asks for what is past its own.
+-- Reads or writes the fleet's change log: the latest record for each key, such as "ban 192.0.2.1".
+-- A record's text is opaque here. Each write gives its key a new position, so a host asks only for
+-- what is past the position that it has read.
 --
--- ARGV: epoch, position, the time by the host's reckoning or 0. To write, also the latest time for
--- it, then subject, text, end for each.
--- Reply: verdict, time, epoch, position; for a read, also subject, text for each.
+-- ARGV: epoch, position, and the host's estimate of the time or 0. A write adds its deadline, and
+-- then key, text and expiry time for each record.
+--
+-- Reply: verdict, time, epoch, position. A read adds key and text for each record.
 local head, texts, order, ends = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local DONE, MORE, BEHIND, FULL, LATE = 0, 1, 2, 3, 4
-local MAX_SUBJECTS, MAX_SUBJECT_BYTES, MAX_TEXT_BYTES = 10000, 160, 8192
-local PAGE_SUBJECTS, PAGE_BYTES = 1000, 262144
+local MAX_RECORDS, MAX_KEY_BYTES, MAX_TEXT_BYTES = 10000, 160, 8192
+local PAGE_RECORDS, PAGE_BYTES = 1000, 262144
 local LEAST_STEP_MS = 500
 
 local function whole(number)
@@ -42,8 +44,9 @@ elseif epoch > 0 and epoch == their_epoch and position < their_position then
 	redis.call('HSET', head, 'epoch', whole(epoch))
 end
 
--- A step back of Redis's clock is taken out, or a change would outstay its deadline. Hosts tell of
--- it, so it outlives Redis's data. A Redis that takes no writes must still answer a read.
+-- A step back of Redis's clock is cancelled out, or a change would outlast its deadline. Hosts
+-- report the time, so the correction survives a loss of data. The write may fail, since a Redis
+-- that takes no writes must still answer a read.
 if their_ms > clock_ms + ahead_ms + LEAST_STEP_MS and is_sane(their_ms, 48) then
 	ahead_ms = their_ms - clock_ms
 	if count > 0 then
@@ -60,16 +63,16 @@ local function read()
 		return reply
 	end
 	local found = redis.call('ZRANGEBYSCORE', order, '(' .. whole(from), whole(position),
-		'WITHSCORES', 'LIMIT', 0, PAGE_SUBJECTS)
+		'WITHSCORES', 'LIMIT', 0, PAGE_RECORDS)
 	for i = 1, #found, 2 do
-		local subject = found[i]
-		local text = redis.call('HSTRLEN', texts, subject) <= MAX_TEXT_BYTES and
-			redis.call('HGET', texts, subject) or ''
+		local log_key = found[i]
+		local text = redis.call('HSTRLEN', texts, log_key) <= MAX_TEXT_BYTES and
+			redis.call('HGET', texts, log_key) or ''
 
-		reply[#reply + 1] = subject:sub(1, MAX_SUBJECT_BYTES)
+		reply[#reply + 1] = log_key:sub(1, MAX_KEY_BYTES)
 		reply[#reply + 1] = text
-		bytes = bytes + #subject + #text
-		if bytes >= PAGE_BYTES or i + 1 == 2 * PAGE_SUBJECTS then
+		bytes = bytes + #log_key + #text
+		if bytes >= PAGE_BYTES or i + 1 == 2 * PAGE_RECORDS then
 			reply[1], reply[4] = MORE, math.ceil(found[i + 1])
 			break
 		end
@@ -78,10 +81,10 @@ local function read()
 end
 
 local function sweep()
-	for _, subject in ipairs(redis.call('ZRANGEBYSCORE', ends, '-inf', whole(now_ms))) do
-		count = count - redis.call('HDEL', texts, subject)
-		redis.call('ZREM', order, subject)
-		redis.call('ZREM', ends, subject)
+	for _, log_key in ipairs(redis.call('ZRANGEBYSCORE', ends, '-inf', whole(now_ms))) do
+		count = count - redis.call('HDEL', texts, log_key)
+		redis.call('ZREM', order, log_key)
+		redis.call('ZREM', ends, log_key)
 	end
 end
 
@@ -98,7 +101,7 @@ local function set_expiry()
 	end
 end
 
--- All or nothing, and only over what the host has seen.
+-- Writes all the records or none, and overwrites only records that the host has seen.
 local function write()
 	local added = 0
 
@@ -117,7 +120,7 @@ local function write()
 			return BEHIND
 		end
 	end
-	if count + added > MAX_SUBJECTS then
+	if count + added > MAX_RECORDS then
 		return FULL
 	end
 	-- Positions follow the clock, so that none is used again after Redis has lost some.

@@ -8,20 +8,21 @@
 local count_shares = {}
 
 -- What idle hosts keep between them under contention, rounded down.
-local IDLE_PORTION = 1 / 100
+local IDLE_FRACTION = 1 / 100
 
-local function wanted_portion(pool, claim, count)
-	return math.max(claim.want, math.floor(count * IDLE_PORTION / math.max(pool.hosts, 1)))
+local function wanted_count(pool, claim, count)
+	return math.max(claim.want, math.floor(count * IDLE_FRACTION / math.max(pool.hosts, 1)))
 end
 
 -- The fair part, rounded down and up.
-local function fair_portion(pool, claim, count)
-	local fair = math.min(wanted_portion(pool, claim, count), pool.level * claim.weight) +
+local function fair_count(pool, claim, count)
+	local fair = math.min(wanted_count(pool, claim, count), pool.level * claim.weight) +
 		pool.surplus * claim.weight
 	return math.floor(fair + 1e-6), math.ceil(fair - 1e-6)
 end
 
--- A host with no lease holds what is left of its usage: `fading` has that for each `step` of time.
+-- Recomputes the pool's sums. A host whose lease has expired still holds what is left of its usage;
+-- claim.fading has that amount for each `step` of time since it was last seen.
 function count_shares.survey(pool, claims, count, now)
 	local live, lingering = {}, 0
 	for _, claim in ipairs(claims) do
@@ -34,10 +35,10 @@ function count_shares.survey(pool, claims, count, now)
 	end
 	pool.hosts, pool.held, pool.owed = #live, lingering, 0
 	pool.level, pool.surplus = shares.divide(math.max(count - lingering, 0), live,
-		function(claim) return wanted_portion(pool, claim, count) end)
+		function(claim) return wanted_count(pool, claim, count) end)
 	for _, claim in ipairs(live) do
 		pool.held = pool.held + claim.held
-		pool.owed = pool.owed + math.max(fair_portion(pool, claim, count) - claim.held, 0)
+		pool.owed = pool.owed + math.max(fair_count(pool, claim, count) - claim.held, 0)
 	end
 end
 
@@ -55,19 +56,19 @@ end
 
 -- Sets claim.granted. Returns whether more is due to the host, and may be free soon.
 function count_shares.grant(pool, claim, in_force, count, frozen)
-	local least, most = fair_portion(pool, claim, count)
+	local least, most = fair_count(pool, claim, count)
 	local owed = math.max(least - claim.held, 0)
 	local room = math.max(count - (pool.held - claim.held), 0)
 	local unowed = room - math.max(pool.owed - owed, 0)
-	local portion = math.min(math.max(unowed, least), most, math.max(room, claim.granted))
+	local share = math.min(math.max(unowed, least), most, math.max(room, claim.granted))
 	if frozen then
-		portion = math.min(in_force, math.max(room, most))
-	elseif in_force <= room and math.abs(portion - in_force) < portion * TRIFLE and
-		portion < count then
-		portion = in_force
+		share = math.min(in_force, math.max(room, most))
+	elseif in_force <= room and math.abs(share - in_force) < share * MIN_CHANGE and
+		share < count then
+		share = in_force
 	end
-	local growth = math.max(portion - claim.held, 0)
-	claim.granted, claim.held, pool.held = portion, claim.held + growth, pool.held + growth
+	local growth = math.max(share - claim.held, 0)
+	claim.granted, claim.held, pool.held = share, claim.held + growth, pool.held + growth
 	pool.owed = math.max(pool.owed - math.min(owed, growth), 0)
-	return portion < least * 0.9
+	return share < least * 0.9
 end

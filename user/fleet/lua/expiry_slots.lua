@@ -47,7 +47,8 @@ function expiry_slots.take(record, key, since, round)
 	record.ends, record.amounts = {unpack(ends, first)}, {unpack(amounts, first)}
 end
 
--- Pairs of an amount, and the ms for which at least that much is taken; or 0.
+-- Returns pairs of an amount and the ms for which at least that much stays taken, or 0 if nothing
+-- is. Also returns how long the record must be kept.
 function expiry_slots.tell(record, round)
 	local ends, steps, taken, first = record.ends, {}, 0, #record.ends + 1
 	while first > 1 and ends[first - 1] > round.now do

@@ -1,18 +1,21 @@
--- Who is in the fleet, on what terms each has its fleet rules, and the fleet's time.
+-- The fleet's members, the limit that each has for each fleet rule (its `terms`), and the fleet's
+-- time.
 local members = {}
 
 local MEMBERS = allocations.layout({'roster', 'variants', 'namesake', 'origin', 'time', 'read'},
 	{'joined', 'weight', 'name', 'terms'})
 local MAX_LISTED = 64
 
--- Long enough for hosts that hold shares to say so, if this Redis is not as new as it looks.
+-- A new fleet grants nothing for this long. If Redis has only lost its data, the hosts that hold
+-- shares report them meanwhile.
 local NEW_FLEET_MS = 250
 
 local function slower(a, b)
 	return a.count / a.period_ns < b.count / b.period_ns
 end
 
--- Two variants show every host that there is a dispute. More matter only if they are stricter.
+-- Whether to keep this variant of a rule. Two are enough to show every host that they disagree; a
+-- further one matters only if it is stricter.
 local function matters(variants, terms)
 	local slowest, smallest = true, true
 	for _, other in ipairs(variants) do
@@ -44,7 +47,8 @@ local function disputes(claims)
 	return disputed
 end
 
--- A host that has rebooted leaves a claim of its name behind, but does not renew it.
+-- Whether two claims were renewed at the same time, and so are two hosts. A host that has rebooted
+-- leaves an old claim with its name, but does not renew it.
 local function overlap(a, b)
 	return math.min(a.expires, b.expires) - LEASE_MS > math.max(a.joined, b.joined)
 end
@@ -100,11 +104,13 @@ function members.sync(key, request, terms, round)
 		refuse(key, 'holds junk')
 	end
 	allocations.close(entry, not request.leaving and claim, LEASE_MS, round)
-	round.hosts, round.frozen, round.variants = pool.claims, round.now < pool.frozen_until, variants
+	round.hosts, round.variants = pool.claims, variants
+	round.frozen = round.now < pool.frozen_until
 	return pool
 end
 
--- The lowest rate and burst of the hosts that count alike, and the terms of one that differs.
+-- Returns the lowest rate and burst among the hosts whose rule is of the same class, and the
+-- variant of one host that disagrees.
 function members.strictest(own, variants)
 	local terms = {count = own.count, period_ns = own.period_ns, burst = own.burst}
 	local dissent
@@ -114,7 +120,8 @@ function members.strictest(own, variants)
 		end
 		if other.class == own.class then
 			if slower(other, terms) then
-				terms.count, terms.period_ns, dissent = other.count, other.period_ns, other
+				terms.count, terms.period_ns = other.count, other.period_ns
+				dissent = other
 			end
 			terms.burst = math.min(terms.burst, other.burst)
 		end

@@ -91,7 +91,8 @@ local function draw(pool, claim, sum, change, frozen)
 	return granted
 end
 
--- All that the host may use of this window and the next. Those before ask.thaws do not grow.
+-- Returns all that the host may use of this window and of the next. Grants do not grow in windows
+-- before ask.thaws.
 function quotas.grant(pool, claim, ask)
 	local block = block_size(pool, claim, ask, math.max(ask.count - pool.used, 0), ask.left_ms)
 	local change = adjustment(pool, claim, ask, block, claim.drawn - claim.used,

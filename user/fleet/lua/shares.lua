@@ -12,8 +12,8 @@ local RESERVE = shares.WHOLE / 1024
 -- What idle hosts keep between them under contention.
 local IDLE_PART = shares.WHOLE / 100
 
--- A smaller change is not worth a host's while.
-local TRIFLE = 1 / 256
+-- A share that would change by less than this fraction stays as it is.
+local MIN_CHANGE = 1 / 256
 
 local function wanted(pool, claim)
 	return math.max(claim.want, IDLE_PART / pool.claims)
@@ -32,19 +32,19 @@ function shares.divide(left, claims, want_of)
 		weights = weights + claim.weight
 	end
 	table.sort(levels)
-	local thirsty = weights
+	local unsatisfied = weights
 	for _, level in ipairs(levels) do
-		if level * thirsty >= left then
-			return left / thirsty, 0
+		if level * unsatisfied >= left then
+			return left / unsatisfied, 0
 		end
-		left, thirsty = left - level * weight_at[level], thirsty - weight_at[level]
+		left, unsatisfied = left - level * weight_at[level], unsatisfied - weight_at[level]
 	end
 	return whole, left / math.max(weights, 1)
 end
 
 function shares.survey(pool, claims)
-	pool.level, pool.surplus = shares.divide(shares.WHOLE - (#claims > 1 and RESERVE or 0), claims,
-		function(claim) return wanted(pool, claim) end)
+	pool.level, pool.surplus = shares.divide(shares.WHOLE - (#claims > 1 and RESERVE or 0),
+		claims, function(claim) return wanted(pool, claim) end)
 	pool.held = 0
 	for _, claim in ipairs(claims) do
 		pool.held = pool.held + claim.held
@@ -55,7 +55,8 @@ local function unheld(pool)
 	return math.max(shares.WHOLE - pool.held, 0)
 end
 
--- What nobody holds earns burst as a host's share would. `bursts` is how many the whole has earned.
+-- The unheld part earns burst as a host's share would. `bursts` is how many bursts the whole rate
+-- has earned since the last refill.
 function shares.refill(pool, bursts)
 	pool.spare = math.min(pool.spare + unheld(pool) * bursts, unheld(pool))
 end
@@ -81,9 +82,10 @@ function shares.grant(pool, claim, frozen)
 		pool.surplus * claim.weight)
 	local share = math.min(fair, room)
 	if frozen then
-		-- Nobody could take up what it gave away, so it yields only what is held twice.
+		-- While frozen no other host may grow, so this one gives up only what is held
+		-- twice.
 		share = math.min(in_force, math.max(left_by_others, fair))
-	elseif in_force <= room and math.abs(share - in_force) < share * TRIFLE and
+	elseif in_force <= room and math.abs(share - in_force) < share * MIN_CHANGE and
 		share < shares.WHOLE then
 		share = in_force
 	end

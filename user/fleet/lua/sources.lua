@@ -12,8 +12,9 @@ local RECORDS = {
 local MAX_SOURCES = 65536
 local MAX_SWEPT = 2048
 
--- Each returns the debt to tell the host, and in how many ms the record is of no more use.
-local meters = {}
+-- One function for each algorithm. It charges key.used, and returns the debt to tell the host and
+-- in how many ms the record may be dropped.
+local algorithms = {}
 
 -- What is reported now was used earlier, and up to this much of it has been paid off since.
 local function paid_meanwhile(key, report)
@@ -33,15 +34,15 @@ local function owe(record, debt, key, report, round)
 	return math.max(record.debt - lag, 0), (record.debt + report.packet) / per_ms + LEASE_MS
 end
 
-function meters.bucket(record, key, report, round)
+function algorithms.bucket(record, key, report, round)
 	local debt = math.max(drained(record, key, round), -paid_meanwhile(key, report))
 	return owe(record, debt + key.used, key, report, round)
 end
 
-meters.leaky = meters.bucket
+algorithms.leaky = algorithms.bucket
 
 -- As bpf/algo/warm_up.h. The host is told the debt and the warmth.
-function meters.warming(record, key, report, round)
+function algorithms.warming(record, key, report, round)
 	local warm = key.count / key.period_ms * report.warm_up_ms
 	local debt = drained(record, key, round)
 	local function floor()
@@ -58,21 +59,23 @@ function meters.warming(record, key, report, round)
 	return {told, record.warmth}, life_ms + record.warmth * report.warm_up_ms
 end
 
-function meters.window(record, key, report, round)
+function algorithms.window(record, key, report, round)
 	local period, used = key.period_ms, key.used
 	local into = round.utc % period
 	local turns = math.max(
 		math.floor(round.utc / period) - math.floor((record.at - round.offset) / period), 0)
 	if turns > 0 then
 		local debt = record.debt - turns * key.count
-		record.debt, record.unspent = math.max(debt, 0), math.min(math.max(-debt, 0), key.count)
+		record.debt = math.max(debt, 0)
+		record.unspent = math.min(math.max(-debt, 0), key.count)
 	end
 	if into < report.span_ms then
 		local earlier = math.min(used, record.unspent)
 		used, record.unspent = used - earlier, record.unspent - earlier
 	end
 	-- A long window is not overdrawn by much, and the next one starts afresh.
-	record.debt = math.min(record.debt + used, key.count * (period > LEASE_MS and 1 or round.hosts))
+	record.debt = math.min(record.debt + used,
+		key.count * (period > LEASE_MS and 1 or round.hosts))
 	-- So near its end, the host may be in the next window by the time that it hears.
 	local turning = period - into < math.min(round.interval, period / 10) / 2
 	return math.max(record.debt - (turning and key.count or 0), 0),
@@ -84,12 +87,12 @@ local function used_since(key, report, round)
 	return round.now - math.min(report.span_ms, key.period_ms / 2)
 end
 
-function meters.log(record, key, report, round)
+function algorithms.log(record, key, report, round)
 	expiry_slots.take(record, key, used_since(key, report, round), round)
 	return expiry_slots.tell(record, round)
 end
 
-function meters.slots(record, key, report, round)
+function algorithms.slots(record, key, report, round)
 	local slot_ms = key.period_ms / report.slots
 	local slot = math.floor((used_since(key, report, round) - round.offset) / slot_ms)
 	expiry_slots.take(record, key, slot * slot_ms + round.offset, round)
@@ -103,7 +106,7 @@ local function forget(debts, expiries, names)
 	end
 end
 
--- Past the most that are kept, those go first that are nearest to being paid off.
+-- Drops expired records. Beyond MAX_SOURCES, it drops those that are nearest to being paid off.
 local function sweep(debts, expiries, now)
 	forget(debts, expiries, call('ZRANGEBYSCORE', expiries, '-inf', now, 'LIMIT', 0, MAX_SWEPT))
 	local excess = math.min(call('HLEN', debts) - MAX_SOURCES, MAX_SWEPT)
@@ -131,7 +134,7 @@ function sources.sync(debts, expiries, report, round)
 	for i, row in ipairs(report.keys) do
 		local key = {used = row[2], count = row[3], period_ms = row[4], burst = row[5]}
 		local record = stored[i] and decode(debts, fields, stored[i]) or blank(fields)
-		local debt, life_ms = meters[report.meter](record, key, report, round)
+		local debt, life_ms = algorithms[report.meter](record, key, report, round)
 		answers[i] = debt
 		if key.used > 0 then
 			record.at = round.now

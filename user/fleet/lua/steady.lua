@@ -1,8 +1,8 @@
--- The fleet's time: Redis's clock, less its steps. It uses no clock or key.
+-- The fleet's time: Redis's clock, with its steps taken out. This file calls no Redis command.
 --
 -- A clock has the `time` at the last sync, what Redis's clock `read` then, and an `origin` that
--- tells it from any other fleet's. A host reckons the time by its boot clock, which is how
--- a step is told from a silence, and how the time outlives Redis's data.
+-- tells it from any other fleet's. Each host sends an estimate of the time, from its boot clock.
+-- That tells a step from a long silence, and restores the time if Redis loses its data.
 local steady = {}
 
 -- Redis's clock has stepped if it is this far from the time that is known, which lags by the trips
@@ -14,15 +14,15 @@ local BEHIND_MS, AHEAD_MS = 200, 800
 local GRAIN_MS, SHORT_MS = 250, 50
 
 -- Moves the clock on to Redis's `utc_ms`. Returns how far the fleet's time is ahead of that.
-function steady.advance(clock, utc_ms, reckoning)
+function steady.advance(clock, utc_ms, estimate)
 	local offset = math.floor(clock.time - clock.read + 0.5)
 	if clock.origin == 0 then
-		clock.origin = reckoning and reckoning.origin or math.floor(utc_ms)
+		clock.origin = estimate and estimate.origin or math.floor(utc_ms)
 	end
-	local is_witness = reckoning and reckoning.origin == clock.origin
-	local known = math.max(clock.time, is_witness and reckoning.time_ms or 0)
+	local has_estimate = estimate and estimate.origin == clock.origin
+	local known = math.max(clock.time, has_estimate and estimate.time_ms or 0)
 	local ahead = utc_ms + offset - known
-	if ahead < -BEHIND_MS or (is_witness and ahead > AHEAD_MS) then
+	if ahead < -BEHIND_MS or (has_estimate and ahead > AHEAD_MS) then
 		offset = offset - math.floor((ahead + SHORT_MS) / GRAIN_MS) * GRAIN_MS
 	end
 	clock.time, clock.read = utc_ms + offset, utc_ms

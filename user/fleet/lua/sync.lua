@@ -1,18 +1,18 @@
--- One host's sync. KEYS[1] is the members' allocation table, and each rule names its own keys by index.
--- ARGV has the request and the host's terms, both in JSON. So are the two strings of the reply:
+-- One host's sync. KEYS[1] is the members' allocation table, and each rule names its own keys by
+-- index. ARGV has the request and the host's limits, both in JSON. The reply is two JSON strings:
 -- the answer, and the list of members.
 local TOTAL = allocations.layout({'held', 'level', 'surplus', 'spare', 'refilled'},
 	{'want', 'weight', 'granted', 'held'})
-local PORTION = allocations.layout({'held', 'owed', 'level', 'surplus', 'hosts', 'seen'},
+local COUNT_SHARE = allocations.layout({'held', 'owed', 'level', 'surplus', 'hosts', 'seen'},
 	{'seen', 'leased', 'step', 'fading', 'want', 'weight', 'granted', 'held'})
 local QUOTA = allocations.layout({'window', 'drawn', 'ahead', 'used', 'pull', 'shift'},
 	{'seen', 'window', 'drawn', 'ahead', 'used', 'pull'})
 
 local kinds = {}
 
--- If Redis itself was away, the others have kept their shares too, and say so once they have
--- connected again.
-local function notice_absence(entry, idle_ms, held, round)
+-- After a long silence Redis itself may have been unreachable, and the other hosts may still hold
+-- their shares. Grants are frozen for one lease, so that those hosts can report them.
+local function freeze_after_silence(entry, idle_ms, held, round)
 	if not entry.is_new and idle_ms > LEASE_MS and held > 0 then
 		entry.pool.frozen_until = round.now + LEASE_MS
 	end
@@ -29,7 +29,7 @@ function kinds.total(report, terms, round)
 	if entry.is_new then
 		pool.spare = shares.WHOLE
 	end
-	notice_absence(entry, idle_ms, report.held, round)
+	freeze_after_silence(entry, idle_ms, report.held, round)
 	shares.refill(pool, idle_ms * per_ms / math.max(terms.burst, 1))
 	pool.refilled = round.now
 	if allocations.notice_loss(entry, report.epoch) then
@@ -50,12 +50,12 @@ end
 
 -- A claim outlives its lease by a period, for the sake of what its host has used.
 function kinds.portion(report, terms, round)
-	local entry = allocations.open(KEYS[report.key], PORTION, report.id, round)
+	local entry = allocations.open(KEYS[report.key], COUNT_SHARE, report.id, round)
 	local pool, life_ms = entry.pool, LEASE_MS + report.step_ms * #report.fading
-	notice_absence(entry, round.now - pool.seen, report.allowance + report.used, round)
+	freeze_after_silence(entry, round.now - pool.seen, report.allowance + report.used, round)
 	allocations.notice_loss(entry, report.epoch)
 	if round.leaving or (entry.claim.seen > 0 and entry.claim.leased <= round.now) then
-		-- The pool's sums do not have this claim as it stands.
+		-- Force a survey, since the pool's sums are out of date for this claim.
 		pool.surveyed = 0
 	end
 	report.weight = round.weight
@@ -67,12 +67,14 @@ function kinds.portion(report, terms, round)
 		count_shares.survey(pool, claims, terms.count, round.now)
 	end
 	local short = not round.leaving and
-		count_shares.grant(pool, claim, report.allowance, terms.count, is_frozen(pool, round))
+		count_shares.grant(pool, claim, report.allowance, terms.count,
+			is_frozen(pool, round))
 	allocations.close(entry, (not round.leaving or report.used > 0) and claim, life_ms, round)
 	return {epoch = pool.epoch, allowance = math.min(claim.granted, terms.count), short = short}
 end
 
--- The first window that may grow. Hosts hold blocks of two, which a new allocation table knows nothing of.
+-- The first window in which grants may grow. Hosts may hold blocks of two windows, of which a new
+-- allocation table knows nothing.
 local function first_thawed(pool, period_ms, round)
 	if round.frozen or round.now < pool.frozen_until then
 		return math.floor((math.min(pool.epoch, round.now) - pool.shift) / period_ms) + 2
@@ -94,7 +96,7 @@ function kinds.quota(report, terms, round)
 	local entry = allocations.open(KEYS[report.key], QUOTA, report.id, round)
 	local pool, period_ms = entry.pool, report.period_ns / 1e6
 	if entry.is_new and report.epoch ~= 0 then
-		-- This host knows how the allocation table that was lost counted its windows.
+		-- The allocation table was lost. Go on with this host's numbering of the windows.
 		pool.window, pool.shift = report.window, report.shift_ms
 	elseif entry.is_new then
 		pool.shift = math.floor(round.offset % period_ms)

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "fleet/lua/embed.h"
@@ -17,7 +16,7 @@ static const string_list keys = {.items = key_names, .count = ARRAY_SIZE(key_nam
 
 static void add_number(string_list *arguments, uint64_t number)
 {
-	*vector_add(arguments) = memory_format("%" PRIu64, number);
+	lines_add(arguments, "%" PRIu64, number);
 }
 
 static string_list arguments_of(struct change_log_cursor cursor, uint64_t known_ms)
@@ -43,11 +42,14 @@ void change_log_write(struct redis *redis, struct change_log_cursor cursor, uint
 {
 	CLEANUP(strings_free) string_list arguments = arguments_of(cursor, now_ms);
 
-	/* A stalled Redis must not wake and carry out what the operator was told had failed. */
+	/*
+	 * A deadline, so that a stalled Redis cannot later make a write that was reported as
+	 * failed.
+	 */
 	add_number(&arguments, now_ms + REDIS_TIMEOUT_MS);
 	for (size_t i = 0; i < items->count; i++) {
-		*vector_add(&arguments) = memory_format("%s", items->items[i].log_key);
-		*vector_add(&arguments) = memory_format("%s", items->items[i].text);
+		lines_add(&arguments, "%s", items->items[i].log_key);
+		lines_add(&arguments, "%s", items->items[i].text);
 		add_number(&arguments, items->items[i].ends_ms);
 	}
 	redis_run(redis, &change_log_script, &keys, &arguments, callback, context);

@@ -1,5 +1,4 @@
-/* Reads and writes the change log in Redis, which holds what operators have changed with --fleet.
- */
+/* Reads and writes the change log in Redis, which holds the changes made with --fleet. */
 #pragma once
 
 #include "redis/redis.h"
@@ -21,15 +20,21 @@ struct change_log_reply {
 };
 
 /*
- * Asks for what is past the cursor or, in another epoch, for all. `known_ms` is a time that has
- * surely come, or 0; the reply's is not much earlier.
+ * Asks for the records past the cursor, or for all if the epoch has changed. `known_ms` is a time
+ * on Redis's clock that has surely passed, or 0. The reply's time is never much before it.
  */
 void change_log_read(struct redis *redis, struct change_log_cursor cursor, uint64_t known_ms,
 		     redis_callback *callback, void *context);
 
-/* Writes all, unless a log key has changed past the cursor or the request comes too late. */
+/*
+ * Writes all the records or none. It writes none if one of their keys was written after the cursor,
+ * or if the request reaches Redis too late.
+ */
 void change_log_write(struct redis *redis, struct change_log_cursor cursor, uint64_t now_ms,
 		      const log_record_list *items, redis_callback *callback, void *context);
 
-/* Checks the form of the reply to either, not the texts. The caller frees the items anyhow. */
+/*
+ * Parses the reply to a read or a write, without checking the records' texts. The caller frees
+ * reply->items, even after an error.
+ */
 int change_log_parse(const redisReply *raw, struct change_log_reply *reply, struct error *err);

@@ -1,7 +1,6 @@
 /* Values that name something: rules, groups, interfaces and files. */
 #include <errno.h>
 #include <net/if.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "policy/text.h"

@@ -45,7 +45,10 @@ static int parse_hex(const struct key *key, void *owner, const char *text, struc
 	return 0;
 }
 
-/* Takes the node, since spaces at the ends count. YAML makes two bytes of "\xff". */
+/*
+ * Parses the YAML node itself, since leading and trailing spaces count. Only ASCII is allowed: YAML
+ * would turn "\xff" into two bytes of UTF-8.
+ */
 static int parse_text(void *owner, const struct node *value, struct fault *fault)
 {
 	fault->line = value->line;

@@ -1,4 +1,6 @@
-/* Where a Redis is. No error repeats the text, which may have a password in it. */
+/*
+ * Parses and formats the address of a Redis. No error quotes the text, which may hold a password.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -37,7 +39,7 @@ int redis_url_parse(const char *text, struct redis_url *url, struct error *err);
 /* [redis[s]://]HOST[:PORT]. */
 int redis_sentinel_parse(const char *text, struct redis_address *address, struct error *err);
 
-/* Sets the host and port of `address`, if they can be such. */
+/* Sets the host and port of `address`. False if either is not valid. */
 bool redis_address_set(struct redis_address *address, const char *host, const char *port);
 
 bool redis_address_equal(const struct redis_address *a, const struct redis_address *b);

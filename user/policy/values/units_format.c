@@ -5,7 +5,7 @@
 
 #include "policy/values/units_private.h"
 
-/* Every stretch and multiple is made of twos and fives, so the decimals come to an end. */
+/* Writes a fraction in decimal. Its denominator has only the factors 2 and 5, so the digits end. */
 static struct unit_text decimal(struct fraction value, const char *multiple, const char *measure)
 {
 	struct unit_text out;
@@ -21,7 +21,7 @@ static struct unit_text decimal(struct fraction value, const char *multiple, con
 	return out;
 }
 
-/* With the last multiple that takes the fewest characters. */
+/* Picks the multiple (k, Mi and so on) that gives the shortest text; of equals, the last listed. */
 static struct unit_text bytes_text(struct fraction bytes, bool in_bits)
 {
 	const char *measure = in_bits ? "bit" : "B";

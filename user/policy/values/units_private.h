@@ -1,4 +1,4 @@
-/* What reading units and writing them share. */
+/* The tables of multiples and time units that units.c and units_format.c share. */
 #pragma once
 
 #include "policy/values/units.h"

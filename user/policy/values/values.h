@@ -1,4 +1,7 @@
-/* The kinds of value that several keys share. Each says what its field and its row must hold. */
+/*
+ * The value types that several policy keys share. The comment on each gives the C type of the
+ * field, and the members of struct key that the type reads.
+ */
 #pragma once
 
 #include "base/clock.h"

@@ -16,12 +16,12 @@ struct applying {
 	uint64_t now_ms;
 };
 
-struct arrival {
+struct parsed_record {
 	const struct log_record *item;
 	struct replicated_change replicated;
 };
 
-/* Only the state in force can refuse; the others take what they can. */
+/* Applies a change to every state of the history. Only an error in the state in force counts. */
 static int apply(struct applying *in, const struct change *change, uint64_t made_ms,
 		 struct error *err)
 {
@@ -40,7 +40,7 @@ static int apply(struct applying *in, const struct change *change, uint64_t made
 	return 0;
 }
 
-/* Takes the request, which this host has captured. */
+/* Applies a request that log_key_capture() made on this host, and releases it. */
 static int apply_captured(struct applying *in, json_t *request, uint64_t made_ms, struct error *err)
 {
 	CLEANUP(change_free) struct change change = {0};
@@ -56,7 +56,10 @@ static int return_to_file(struct applying *in, const struct change *change, stru
 		in, log_key_capture(change, in->file, &(struct runtime_entries){0}, 0), 0, err);
 }
 
-/* Each `set` repeats the keys of the one before, unless an `undo` came between that we missed. */
+/*
+ * Whether this host missed an `undo` of the rule. Each `set` repeats the rule keys of the one
+ * before it, so a `set` that lacks some must have come after an `undo`.
+ */
 static bool follows_missed_undo(const struct change *change, const struct replicated_change *held)
 {
 	if (!held->json || change->kind != CHANGE_SET || change->source.count ||
@@ -86,8 +89,8 @@ static int apply_replicated(struct applying *in, const char *log_key,
 	return apply(in, change, replicated->made_ms, err);
 }
 
-static void note_way_back(struct applying *in, struct replica_entry *entry,
-			  const struct change *change)
+static void save_revert_request(struct applying *in, struct replica_entry *entry,
+				const struct change *change)
 {
 	const struct editor *now = &in->editors[STATE_NOW];
 	json_auto_t *request =
@@ -97,8 +100,8 @@ static void note_way_back(struct applying *in, struct replica_entry *entry,
 	entry->back_made_ms = in->now_ms;
 }
 
-static int carry_out(struct applying *in, struct replica_entry *entry,
-		     const struct replicated_change *replicated, struct error *err)
+static int apply_record(struct applying *in, struct replica_entry *entry,
+			const struct replicated_change *replicated, struct error *err)
 {
 	CLEANUP(replicated_free)
 	struct replicated_change in_force = replicated_in_force(replicated, in->now_ms);
@@ -107,7 +110,7 @@ static int carry_out(struct applying *in, struct replica_entry *entry,
 	int code;
 
 	if (waits && !entry->back)
-		note_way_back(in, entry, &replicated->change);
+		save_revert_request(in, entry, &replicated->change);
 	if (!waits && replicated->deadline_ms && entry->back) {
 		if ((code = apply_captured(in, json_loads(entry->back, 0, NULL),
 					   entry->back_made_ms, err)))
@@ -126,15 +129,15 @@ static int carry_out(struct applying *in, struct replica_entry *entry,
 	return 0;
 }
 
-static void take_one(struct applying *in, const struct arrival *arrival)
+static void receive_record(struct applying *in, const struct parsed_record *parsed)
 {
-	struct replica_entry *entry = replica_insert(in->replica, arrival->item->log_key);
-	const struct replicated_change *replicated = &arrival->replicated;
+	struct replica_entry *entry = replica_insert(in->replica, parsed->item->log_key);
+	const struct replicated_change *replicated = &parsed->replicated;
 	const char *failure = in->batch->refusal;
-	bool is_new = strcmp(entry->item.text, arrival->item->text) != 0;
+	bool is_new = strcmp(entry->item.text, parsed->item->text) != 0;
 	struct error err;
 
-	if (!failure && carry_out(in, entry, replicated, &err))
+	if (!failure && apply_record(in, entry, replicated, &err))
 		failure = err.text;
 	if (failure && (is_new || !entry->failure || strcmp(entry->failure, failure) != 0)) {
 		AUTO_FREE char *line = replicated_describe(replicated);
@@ -144,42 +147,42 @@ static void take_one(struct applying *in, const struct arrival *arrival)
 	free(entry->failure);
 	entry->failure = failure ? memory_format("%s", failure) : NULL;
 	free(entry->item.text);
-	entry->item.text = memory_format("%s", arrival->item->text);
+	entry->item.text = memory_format("%s", parsed->item->text);
 	entry->item.ends_ms = replicated_kept_until(replicated);
 	entry->version = replicated->version;
 	entry->deadline_ms = replicated->deadline_ms > in->now_ms ? replicated->deadline_ms : 0;
 }
 
 /* Rules come before the overrides and pauses that need them. */
-static int compare_arrivals(const void *a, const void *b)
+static int compare_records(const void *a, const void *b)
 {
-	const struct replicated_change *first = &((const struct arrival *)a)->replicated;
-	const struct replicated_change *second = &((const struct arrival *)b)->replicated;
+	const struct replicated_change *first = &((const struct parsed_record *)a)->replicated;
+	const struct replicated_change *second = &((const struct parsed_record *)b)->replicated;
 	int order = (int)log_key_kind(&first->change) - (int)log_key_kind(&second->change);
 
 	return order ? order
 		     : (first->version > second->version) - (first->version < second->version);
 }
 
-static void take_all(struct applying *in)
+static void receive_batch(struct applying *in)
 {
 	const struct replica_batch *batch = in->batch;
-	AUTO_FREE struct arrival *arrivals = memory_zeroed(batch->count, sizeof(*arrivals));
+	AUTO_FREE struct parsed_record *records = memory_zeroed(batch->count, sizeof(*records));
 	struct error ignored;
 	size_t count = 0;
 
 	for (size_t i = 0; i < batch->count; i++) {
-		arrivals[count].item = &batch->items[i];
-		if (replicated_read(arrivals[count].item, CHANGE_LOG_FOREVER_MS,
-				    &arrivals[count].replicated, &ignored))
-			replicated_free(&arrivals[count].replicated);
+		records[count].item = &batch->items[i];
+		if (replicated_read(records[count].item, CHANGE_LOG_FOREVER_MS,
+				    &records[count].replicated, &ignored))
+			replicated_free(&records[count].replicated);
 		else
 			count++;
 	}
-	qsort(arrivals, count, sizeof(*arrivals), compare_arrivals);
+	qsort(records, count, sizeof(*records), compare_records);
 	for (size_t i = 0; i < count; i++) {
-		take_one(in, &arrivals[i]);
-		replicated_free(&arrivals[i].replicated);
+		receive_record(in, &records[i]);
+		replicated_free(&records[i].replicated);
 	}
 }
 
@@ -197,7 +200,7 @@ int replica_apply(struct history *history, struct replica_batch *batch, uint64_t
 	for (enum state_id id = 0; batch->count && id < STATE_FILE; id++)
 		if (states[id].snapshot)
 			in.editors[id] = (struct editor){.state = &states[id], .overwrites = true};
-	take_all(&in);
+	receive_batch(&in);
 	replica_forget_ended(in.replica, in.now_ms);
 	for (enum state_id id = 0; id < STATE_FILE; id++) {
 		if (!code && in.editors[id].state)
@@ -209,7 +212,9 @@ int replica_apply(struct history *history, struct replica_batch *batch, uint64_t
 	return code;
 }
 
-/* What has failed before stays out, lest the kernel refuse the whole snapshot; it is tried later.
+/*
+ * Changes that failed before are left out, so that they cannot make the kernel refuse the whole
+ * snapshot. They are retried later.
  */
 int replica_apply_over(struct history *history, struct snapshot *snapshot, uint64_t now_ns,
 		       struct snapshot **result, struct error *err)

@@ -1,15 +1,17 @@
 /*
- * What replicated changes make of a history. They go into each state that it can go back to as
- * well, so a host's own `undo` or missed `confirm` takes none away. Needs no kernel, file or clock.
+ * Applies changes from the fleet's change log to a history. They also go into every state that the
+ * history can return to, so a local `undo` or a missed `confirm` does not remove them. Needs no
+ * kernel, file or clock.
  */
 #pragma once
 
 #include "state/history.h"
 
 struct replica_batch {
-	const struct log_record *items; /* new, or to be tried again, or due to go back */
+	const struct log_record *items; /* new, to be retried, or due to be reverted */
 	size_t count;
-	const char *refusal; /* if set, they are only noted, as having failed for this reason */
+	/* If set, nothing is applied: all are recorded as failed for this reason. */
+	const char *refusal;
 
 	/* Results, which replica_batch_free() releases. */
 	string_list log;
@@ -18,8 +20,8 @@ struct replica_batch {
 };
 
 /*
- * A replicated change that cannot be applied is noted in the replica, and is no error. After an
- * error the history is fit only for history_free(), so give it a copy.
+ * A change that cannot be applied is recorded as failed in the replica, and is no error. After an
+ * error the history is fit only for history_free(), so pass a copy.
  */
 int replica_apply(struct history *history, struct replica_batch *batch, uint64_t now_ns,
 		  struct error *err);

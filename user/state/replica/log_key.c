@@ -1,4 +1,7 @@
-/* The log keys of replicated changes: their names, and what a state has for each. */
+/*
+ * Keys of the change log. Each names what a change is about: a rule, an override, a ban, an allow
+ * or a pause. This file builds the names, and captures what a state has under one.
+ */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,7 +67,7 @@ json_t *log_key_request(const struct change *change, const char *command)
 	return request;
 }
 
-/* Takes `keys`, which are as a policy file has them. */
+/* A request that sets the rule keys in `keys`, written as in a policy file. Releases `keys`. */
 static json_t *capture_keys(const struct change *change, const char *command, json_t *keys)
 {
 	json_t *request = log_key_request(change, command), *arguments = json_array(), *value;
@@ -83,8 +86,8 @@ static json_t *capture_keys(const struct change *change, const char *command, js
 	return request;
 }
 
-static json_t *capture_term(const struct change *change, const char *begin, const char *end,
-			    uint64_t until_ns, uint64_t now_ns)
+static json_t *capture_timed(const struct change *change, const char *begin, const char *end,
+			     uint64_t until_ns, uint64_t now_ns)
 {
 	json_t *request = log_key_request(change, until_ns > now_ns ? begin : end);
 
@@ -96,7 +99,7 @@ static json_t *capture_term(const struct change *change, const char *begin, cons
 	return request;
 }
 
-static uint64_t term_of(const timed_prefix_list *list, const struct change *change)
+static uint64_t expiry_of(const timed_prefix_list *list, const struct change *change)
 {
 	const struct timed_prefix *entry = timed_find(list, change->prefixes.items);
 
@@ -120,13 +123,14 @@ json_t *log_key_capture(const struct change *change, const struct policy *policy
 		return override ? capture_keys(change, "set", override_to_json(override))
 				: log_key_request(change, "unset");
 	case LOG_KEY_BAN:
-		return capture_term(change, "ban", "unban", term_of(&entries->bans, change),
-				    now_ns);
+		return capture_timed(change, "ban", "unban", expiry_of(&entries->bans, change),
+				     now_ns);
 	case LOG_KEY_ALLOW:
-		return capture_term(change, "allow", "unallow", term_of(&entries->allows, change),
-				    now_ns);
+		return capture_timed(change, "allow", "unallow",
+				     expiry_of(&entries->allows, change), now_ns);
 	default:
 		pause = pause_find(entries, change->rule ? change->rule : "");
-		return capture_term(change, "pause", "resume", pause ? pause->until_ns : 0, now_ns);
+		return capture_timed(change, "pause", "resume", pause ? pause->until_ns : 0,
+				     now_ns);
 	}
 }

@@ -1,6 +1,6 @@
 /*
- * The fleet's change log has the latest record for each log key, such as "ban 192.0.2.1". A
- * record's text is a replicated change; see replicated.h. Times are on Redis's clock.
+ * The records of the fleet's change log. The log keeps the latest record for each key, such as "ban
+ * 192.0.2.1". A record's text is a change in JSON; see replicated.h. Times are on Redis's clock.
  */
 #pragma once
 

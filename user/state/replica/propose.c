@@ -16,7 +16,7 @@ static void put_time(json_t *replicated, const char *name, uint64_t time_ms)
 	json_object_set_new(replicated, name, json_integer((json_int_t)time_ms));
 }
 
-/* Signs a replicated change, and checks it as every other host will. */
+/* Adds the version and author to a change, checks it as every other host will, and appends it. */
 static int issue(const struct proposal *in, const char *log_key, json_t *json,
 		 log_record_list *items, struct error *err)
 {
@@ -37,7 +37,10 @@ static int issue(const struct proposal *in, const char *log_key, json_t *json,
 	return 0;
 }
 
-/* A timed one outlasts what it replaces, for the sake of hosts that are away. */
+/*
+ * When the change's record may be forgotten. A timed change outlasts the record that it replaces,
+ * so that a host that was offline still learns of the replacement.
+ */
 static uint64_t end_of(const struct proposal *in, const struct change *change,
 		       const struct replicated_change *held)
 {
@@ -50,7 +53,9 @@ static uint64_t end_of(const struct proposal *in, const struct change *change,
 	return MAX(in->now_ms + change->for_ns / NS_PER_MS + 1, MIN(held->ends_ms, removal_ms));
 }
 
-/* The keys of earlier replicated changes go along. Those that the rule has dropped since are reset.
+/*
+ * Repeats in `request` the rule keys that earlier fleet changes set, since hosts read only the
+ * latest record. Keys that the rule has dropped since are reset.
  */
 static void merge_keys(const struct proposal *in, const struct change *change,
 		       const struct replicated_change *held, json_t *request)
@@ -84,7 +89,9 @@ static json_t *request_for(const struct proposal *in, const struct change *chang
 		return log_key_capture(change, &in->after->snapshot->policy,
 				       &(struct runtime_entries){0}, 0);
 	request = log_key_request(change, change_name(change));
-	/* A rule can shut out only the caller, which no other host guards. */
+	/*
+	 * A rule needs --force only for the caller's SSH session, which other hosts do not guard.
+	 */
 	if (change->force && change->kind > CHANGE_UNSET)
 		json_object_set_new(request, "force", json_true());
 	if (change->for_ns)
@@ -97,7 +104,7 @@ static json_t *request_for(const struct proposal *in, const struct change *chang
 	return request;
 }
 
-/* `change` is about one log key. */
+/* Proposes a change that has a single key in the log: one rule, override, prefix or pause. */
 static int propose_one(const struct proposal *in, const struct change *change,
 		       log_record_list *items, struct error *err)
 {
@@ -134,7 +141,7 @@ static int propose_one(const struct proposal *in, const struct change *change,
 	return issue(in, log_key, json, items, err);
 }
 
-/* `confirm` keeps all that waits, and `undo` brings its deadline forward. */
+/* Settles all unconfirmed changes: `confirm` removes their deadline, and `undo` expires it. */
 static int settle_unconfirmed(const struct proposal *in, log_record_list *items, struct error *err)
 {
 	const struct replica *replica = in->history->replica;
@@ -164,7 +171,7 @@ static int settle_unconfirmed(const struct proposal *in, log_record_list *items,
 				 : "");
 }
 
-/* Whether `unset RULE`, `undo RULE` or a bare `resume` takes this replicated change with it. */
+/* Whether `unset RULE`, `undo RULE` or a bare `resume` also removes the fleet change `held`. */
 static bool is_removed_with(const struct change *change, const struct change *held)
 {
 	enum log_key_kind kind = log_key_kind(held);
@@ -197,7 +204,9 @@ static int remove_dependents(const struct proposal *in, log_record_list *items, 
 	return code;
 }
 
-/* An override that leaves a group hands the group's limit to another, which all hosts must learn.
+/*
+ * An override that leaves a group hands the group's limit to another override. This proposes that
+ * one's change too, so that all hosts learn of it.
  */
 static int propose_group_members(const struct proposal *in, log_record_list *items,
 				 struct error *err)

@@ -1,4 +1,4 @@
-/* Turns a command with --fleet into replicated changes. Needs no kernel, file or clock. */
+/* Turns a command with --fleet into records for the change log. Needs no kernel, file or clock. */
 #pragma once
 
 #include "state/history.h"
@@ -11,5 +11,5 @@ struct proposal {
 	uint64_t now_ms;
 };
 
-/* The caller frees the items anyhow. */
+/* Appends the records to write. The caller frees `items`, even after an error. */
 int propose(const struct proposal *in, log_record_list *items, struct error *err);

@@ -105,15 +105,15 @@ struct replica_entry *replica_find(const struct replica *replica, const char *lo
 
 struct replica_entry *replica_insert(struct replica *replica, const char *log_key)
 {
-	struct replica_entry *place = replica_find(replica, log_key);
+	struct replica_entry *entry = replica_find(replica, log_key);
 
-	if (place)
-		return place;
-	place = vector_add(&replica->entries);
-	for (; place > replica->entries.items && compare_log_key(log_key, place - 1) < 0; place--)
-		*place = place[-1];
-	*place = (struct replica_entry){.item = {copy_of(log_key), copy_of(""), 0}};
-	return place;
+	if (entry)
+		return entry;
+	entry = vector_add(&replica->entries);
+	for (; entry > replica->entries.items && compare_log_key(log_key, entry - 1) < 0; entry--)
+		*entry = entry[-1];
+	*entry = (struct replica_entry){.item = {copy_of(log_key), copy_of(""), 0}};
+	return entry;
 }
 
 void replica_forget_ended(struct replica *replica, uint64_t now_ms)

@@ -14,7 +14,10 @@
 #define AUTHOR_MAX_BYTES 400
 #define CLOCK_SLACK_MS	 (86400 * 1000ull) /* a version from the far future could never be beaten */
 
-/* Files are a host's own, and overrides are log keys of their own. */
+/*
+ * Refuses rule keys that cannot be replicated. Paths are local to a host, and each override has its
+ * own record in the change log.
+ */
 static int check_argument(const char *argument, struct error *err)
 {
 	const struct key *key = argument_key(argument);
@@ -129,7 +132,10 @@ struct replicated_change replicated_in_force(const struct replicated_change *rep
 	return result;
 }
 
-/* Hosts go back by themselves, so one that waits need not outlast its deadline for their sake. */
+/*
+ * Each host reverts an unconfirmed change by itself, so its record is needed only until the
+ * deadline, or for as long as the change that it falls back to.
+ */
 uint64_t replicated_kept_until(const struct replicated_change *replicated)
 {
 	CLEANUP(replicated_free)

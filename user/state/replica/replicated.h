@@ -1,7 +1,6 @@
 /*
- * A replicated change: what the fleet has to say on one log key, which is a rule, an override, a
- * ban, an allow or a pause. It is whole in itself, so a host needs only the latest. Needs no socket
- * or clock.
+ * A replicated change: the fleet's latest change to one rule, override, ban, allow or pause.
+ * It is complete in itself, so a host needs no earlier record. Needs no socket or clock.
  *
  *   {"version": 7, "made": 7, "ends": 9, "by": "login uid 1000 on web1",
  *    "change": {"command": "ban", "prefixes": ["192.0.2.1"], "for": "2ms", "fleet": true}}
@@ -27,15 +26,15 @@ struct replicated_change {
 	struct change change;
 };
 
-/* Trusts nothing in the item. replicated_free() follows anyhow. */
+/* Parses a record and checks every field. Call replicated_free() even after an error. */
 int replicated_read(const struct log_record *item, uint64_t now_ms,
 		    struct replicated_change *replicated, struct error *err);
 
-/* What stands at that time: past its deadline, the replicated change before it, or none. */
+/* The change in force at `now_ms`. Past its deadline that is the one it replaced, or all zeroes. */
 struct replicated_change replicated_in_force(const struct replicated_change *replicated,
 					     uint64_t now_ms);
 
-/* When it can be forgotten. */
+/* When its record may be dropped from the change log. */
 uint64_t replicated_kept_until(const struct replicated_change *replicated);
 
 /* Who changed what, for the log. The caller frees it. */
@@ -56,12 +55,18 @@ enum log_key_kind log_key_kind(const struct change *change);
 /* "rule ssh", "rule ssh for 192.0.2.0/24", "ban 192.0.2.1" and so on. The caller frees it. */
 char *log_key_of(const struct change *change);
 
-/* Whether a log key of that name is a rule or an override. */
+/* Whether the key is that of a rule or an override. */
 bool log_key_is_in_policy(const char *log_key);
 
-/* A request about the log key of `change`, with no other field. The caller owns the reference. */
+/*
+ * A request for `command` that names the same rule, source or prefix as `change`, and has no other
+ * field. The caller owns the reference.
+ */
 json_t *log_key_request(const struct change *change, const char *command);
 
-/* The same, for the request that would make the log key what it is in `policy` and `orders`. */
+/*
+ * The request that would restore that rule, override, ban, allow or pause to what it is in `policy`
+ * and `entries`. The caller owns the reference.
+ */
 json_t *log_key_capture(const struct change *change, const struct policy *policy,
 			const struct runtime_entries *entries, uint64_t now_ns);

@@ -3,7 +3,7 @@
 
 #include <sys/param.h>
 
-#include "suggest/tally.h"
+#include "suggest/traffic_stats.h"
 
 #define SOURCES 3000
 #define PACKETS 40000
@@ -22,20 +22,20 @@ static struct arrival next_arrival(uint64_t *seed, struct arrival last, uint64_t
 
 static struct sizing size_for(uint64_t seed, uint64_t gap_ns, size_t spare_bytes, bool *crowded)
 {
-	struct tally tally = {0};
+	struct traffic_stats stats = {0};
 	struct arrival arrival = {0};
 	struct sizing sizing;
 
 	for (int i = 0; i < PACKETS; i++) {
 		arrival = next_arrival(&seed, arrival, gap_ns);
-		tally_add_source(
-			&tally,
+		traffic_stats_add_source(
+			&stats,
 			&(struct packet){.tuple.source.high = arrival.source << 32, .segments = 1},
 			arrival.time_ns, &spare_bytes);
 	}
-	sizing = envelope_size(&tally.each_source, arrival.time_ns, 0);
-	*crowded = tally.crowded;
-	tally_clear(&tally, &spare_bytes);
+	sizing = envelope_size(&stats.each_source, arrival.time_ns, 0);
+	*crowded = stats.crowded;
+	traffic_stats_clear(&stats, &spare_bytes);
 	return sizing;
 }
 
