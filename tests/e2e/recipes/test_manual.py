@@ -10,7 +10,8 @@ import pytest
 from .support import EXAMPLES
 
 ROOT = EXAMPLES.parent
-PAGES = [ROOT / "README.md", EXAMPLES / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md",
+         EXAMPLES / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -27,6 +28,14 @@ def policies(page):
             yield "rules:\n" + textwrap.indent(text, "  ")
         elif not text.startswith("# prometheus.yml"):
             yield text
+
+
+def commands(page):
+    """The arguments of each weir command in the page's shell blocks, in order."""
+    for line in "".join(blocks(page, "sh")).splitlines():
+        words = shlex.split(line.removeprefix("sudo "), comments=True)
+        if words[0] == "weir":
+            yield words[1:]
 
 
 def prose(page):
@@ -67,3 +76,39 @@ def test_live_changes_print_what_is_shown(weir):
         assert weir.command(*shlex.split(words)).stdout == shown
     for line in blocks(ROOT / "docs/overrides.md", "sh")[0].splitlines():
         assert "client" in weir.command(*shlex.split(line)[2:]).stdout
+
+
+def test_the_index_lists_every_page():
+    listed = set(re.findall(r"\]\(([\w-]+\.md)\)", prose(ROOT / "docs/README.md")))
+    assert listed == {page.name for page in ROOT.glob("docs/*.md")} - {"README.md"}
+
+
+def test_the_first_command_is_a_dry_run(weir):
+    run, status = commands(ROOT / "README.md")
+    weir.run(*run[1:])
+    weir.command(*status)
+    assert weir.shown()["default"]["action"] == "count"
+    assert weir.logged("12 Mbit/s")
+
+
+def test_the_guide_ends_with_the_web_recipe_in_force(weir):
+    weir.policy_file.write_text((ROOT / "packaging/weir.yaml").read_text())
+    weir.run("-c", weir.policy_file)
+    weir.policy_file.write_text((EXAMPLES / "web/weir.yaml").read_text())
+    for words in commands(ROOT / "docs/guide.md"):
+        weir.command(*words, *[weir.policy_file] * (words == ["check"]))
+        if words == ["reload"]:
+            assert weir.status()["paused"]
+    status = weir.status()
+    assert [interface["name"] for interface in status["interfaces"]] == ["eth0"]
+    assert (status["paused"], status["degraded"], status["confirm_in"]) == ([], [], None)
+    assert weir.shown()["client"]["rate"] == "100/s"
+
+
+def test_every_step_under_attack_works(weir):
+    weir.policy_file.write_text("interfaces: [eth0]\nrules: []\n")
+    weir.run("-c", weir.policy_file)
+    for words in commands(ROOT / "docs/under-attack.md"):
+        done = weir.command(*(weir.policy_file if word == "/etc/weir/weir.yaml" else word
+                              for word in words))
+        assert "no change" not in done.stdout, words
