@@ -49,7 +49,7 @@ json_t *part_write(struct part_writer *writer, const struct part_kind *kind, con
 {
 	CLEANUP(bytes_free) bytes contents = {0};
 	AUTO_FREE char *path = NULL;
-	const char *name;
+	char name[32];
 
 	if (!count || writer->code)
 		return json_null();
@@ -57,7 +57,11 @@ json_t *part_write(struct part_writer *writer, const struct part_kind *kind, con
 		contents = encode(kind, records, count);
 		digest = checksum_of(contents.items, contents.count);
 	}
-	name = lines_add(&writer->names, "part-%016" PRIx64, digest);
+	snprintf(name, sizeof(name), "part-%016" PRIx64, digest);
+	/* The states of a history have most of their parts in common. */
+	if (strings_have(&writer->names, name))
+		return json_string(name);
+	lines_add(&writer->names, "%s", name);
 	path = memory_format("%s/%s", writer->folder, name);
 	if (!access(path, F_OK))
 		return json_string(name);

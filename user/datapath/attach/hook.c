@@ -5,6 +5,7 @@
 #include <linux/pkt_sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <bpf/bpf.h>
@@ -90,10 +91,23 @@ static int put_filter(struct hook hook, int program_fd, uint32_t priority)
 	return bpf_tc_attach(&parent, &filter);
 }
 
+bool hook_clsact_is_marked(struct hook hook)
+{
+	AUTO_FREE char *mark = qdisc_mark_path(hook);
+
+	return !lstat(mark, &(struct stat){0});
+}
+
+int hook_mark_clsact(struct hook hook)
+{
+	AUTO_FREE char *mark = qdisc_mark_path(hook);
+
+	return symlink("weir", mark) && errno != EEXIST ? -errno : 0;
+}
+
 int hook_need_clsact(struct hook hook, struct error *err)
 {
 	CLEANUP(qdisc_list_free) qdisc_list qdiscs = {0};
-	AUTO_FREE char *mark = qdisc_mark_path(hook);
 	struct bpf_tc_hook parent = filter_parent(hook);
 	int code = qdisc_list_all(&qdiscs, err);
 	struct qdisc qdisc = qdisc_at(&qdiscs, hook.ifindex, TC_H_INGRESS);
@@ -105,7 +119,7 @@ int hook_need_clsact(struct hook hook, struct error *err)
 			"qdisc that weir needs; move its filters to clsact");
 	if (code || *qdisc.kind)
 		return code;
-	code = symlink("weir", mark) && errno != EEXIST ? -errno : bpf_tc_hook_create(&parent);
+	code = hook_mark_clsact(hook) ?: bpf_tc_hook_create(&parent);
 	return code ? error_system(err, code, "cannot add a clsact qdisc") : 0;
 }
 

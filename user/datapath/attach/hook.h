@@ -61,3 +61,7 @@ void hook_remove(struct hook hook);
 /* Adds the interface's clsact qdisc if need be; removes it if weir added it and it is empty. */
 int hook_need_clsact(struct hook hook, struct error *err);
 void hook_release_clsact(struct hook hook);
+
+/* The entry that says that weir added the interface's clsact qdisc. Marking returns 0 or -errno. */
+bool hook_clsact_is_marked(struct hook hook);
+int hook_mark_clsact(struct hook hook);

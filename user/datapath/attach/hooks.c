@@ -159,6 +159,9 @@ static int attach(struct hooks *hooks, const struct interface *interface,
 	info->ingress = (uint8_t)attachment->inbound;
 	interface_info_note_least_mtu(hooks->global);
 	attachment->clsact = hook_is_clsact(hook_at(hooks, interface->index, HOOK_EGRESS));
+	attachment->added_qdisc |=
+		attachment->clsact &&
+		hook_clsact_is_marked(hook_at(hooks, interface->index, HOOK_EGRESS));
 	if (code && fresh)
 		detach(hooks, attachment);
 	return code;
@@ -282,8 +285,13 @@ int hooks_mend(struct hooks *hooks, const char *pins, const struct attach_spec *
 	if ((code = owner_mark(hooks->folder, err)) ||
 	    (code = roots_pin_all(&hooks->roots, pins, err)))
 		return code;
-	for (size_t i = 0; i < hooks->attached.count && !is_due; i++)
-		is_due = is_missing_a_hook(hooks, &hooks->attached.items[i], spec);
+	for (size_t i = 0; i < hooks->attached.count; i++) {
+		const struct attachment *attachment = &hooks->attached.items[i];
+
+		if (attachment->added_qdisc)
+			hook_mark_clsact(hook_at(hooks, attachment->ifindex, HOOK_EGRESS));
+		is_due |= is_missing_a_hook(hooks, attachment, spec);
+	}
 	if (!is_due)
 		return 0;
 	hooks_follow(hooks, spec);

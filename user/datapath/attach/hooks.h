@@ -20,7 +20,8 @@ struct attachment {
 	enum hook_kind inbound;
 	enum attach_mode asked; /* what the policy said when `inbound` was chosen */
 	bool clsact;
-	bool adopted; /* from an earlier controller */
+	bool added_qdisc; /* for its clsact filters; kept here in case the pins are removed */
+	bool adopted;	  /* from an earlier controller */
 	bool was_up;
 	bool is_refused;     /* the driver refused the hook that `mode` names */
 	uint64_t xdp_due_ns; /* when XDP is next to be tried */

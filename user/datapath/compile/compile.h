@@ -8,12 +8,19 @@
 #include "datapath/names.h"
 #include "datapath/runtime.h"
 
+/*
+ * From so many on, a rule's overrides, or the bans and allows, have a range map of their own, which
+ * other changes keep. Smaller trees are built again each time, in the map that all share.
+ */
+#define OWN_MAP_PREFIXES 256
+
 struct compilation {
 	/* Set by the caller. */
 	const struct policy *policy;
 	const struct runtime_entries *runtime;
 	const struct config *previous;	      /* or NULL; its maintenance is finished */
 	const struct policy *previous_policy; /* empty unless this process put it in force */
+	const struct runtime_entries *previous_runtime; /* likewise */
 	struct maps *maps;
 	struct config *config; /* zeroed */
 	uint64_t now_ns;
@@ -24,7 +31,7 @@ struct compilation {
 	 * left. */
 	struct new_tables tables;
 	struct range_map range_map;
-	range_map_list own_range_maps; /* of overrides */
+	range_map_list own_range_maps; /* of overrides, and of bans and allows */
 
 	/* For each rule of the policy. */
 	const struct rule_config *kept[MAX_RULES]; /* whose buckets it goes on with */

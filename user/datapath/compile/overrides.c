@@ -10,9 +10,6 @@
 /* The overrides that go and those that come are all there for a moment. */
 _Static_assert(2 * RULE_MAX_OVERRIDES + 1 < OVERRIDE_ID_CHANGING, "an id must fit 16 bits");
 
-/* From so many on, a rule's overrides have a range map of their own, which other changes keep. */
-#define OWN_MAP_OVERRIDES 256
-
 /* Ids by the word that names an override, as an open hash. */
 struct registry {
 	struct registered {
@@ -92,7 +89,7 @@ static valued_prefix_list assign_ids(struct override_plan *plan)
 	return prefixes;
 }
 
-/* Whether the tree and the limits that are in force would come out the same. */
+/* Whether the ids and the limits that are in force would come out the same. */
 static bool can_stay(const struct compilation *work, size_t position,
 		     const struct rule_config *target)
 {
@@ -100,33 +97,46 @@ static bool can_stay(const struct compilation *work, size_t position,
 	const struct rule *old = policy_find_rule(work->previous_policy, rule->name);
 	const struct rule_config *kept = work->kept[position];
 
-	return kept && old && rule->overrides.count >= OWN_MAP_OVERRIDES &&
+	return kept && old && rule->overrides.count &&
 	       old->overrides.digest == rule->overrides.digest &&
 	       old->warm_up_ns == rule->warm_up_ns && old->max_delay_ns == rule->max_delay_ns &&
 	       !(target->flags & RULE_RESIZING) && !work->realigns;
 }
 
-static void keep(const struct rule_config *kept, struct rule_config *target)
-{
-	memcpy(target->overrides, kept->overrides, sizeof(target->overrides));
-	target->flags |= RULE_OVERRIDES;
-	target->limits = kept->limits;
-	target->limit_count = kept->limit_count;
-	target->tables.override_ids = kept->tables.override_ids;
-}
-
 static int build_trees(struct compilation *work, struct override_plan *plan,
-		       struct rule_config *target, struct error *err)
+		       const struct rule_config *kept, struct rule_config *target,
+		       struct error *err)
 {
-	valued_prefix_list prefixes = assign_ids(plan);
 	struct range_map *range_map = &work->range_map;
+	valued_prefix_list prefixes;
+	int code;
 
-	if (prefixes.count >= OWN_MAP_OVERRIDES &&
+	if (plan->old_count && (code = view_table(work->maps, &kept->limits, kept->limits.sets,
+						  &plan->old_limits, err)))
+		return code;
+	prefixes = assign_ids(plan);
+	if (prefixes.count >= OWN_MAP_PREFIXES &&
 	    !(range_map = range_maps_add(work->maps, &work->own_range_maps, err))) {
 		free(prefixes.items);
 		return -ENOSPC;
 	}
 	trees_of_prefixes(range_map, &prefixes, LONGEST_WINS, target->overrides);
+	return 0;
+}
+
+/* Makes no table, since each that is replaced costs the kernel a wait for the packets under way. */
+static int keep(struct compilation *work, struct override_plan *plan,
+		const struct rule_config *kept, struct rule_config *target, struct error *err)
+{
+	CLEANUP(override_plan_free) struct override_plan for_trees = *plan;
+
+	plan->kept = kept;
+	target->limits = kept->limits;
+	target->limit_count = kept->limit_count;
+	target->tables.override_ids = kept->tables.override_ids;
+	if (plan->rule->overrides.count < OWN_MAP_PREFIXES)
+		return build_trees(work, &for_trees, kept, target, err);
+	memcpy(target->overrides, kept->overrides, sizeof(target->overrides));
 	return 0;
 }
 
@@ -142,17 +152,11 @@ int compile_overrides(struct compilation *work, size_t position, struct error *e
 	plan->old_count = kept ? kept->limit_count : 0;
 	if (!plan->rule->overrides.count && !plan->old_count)
 		return 0;
-	if (can_stay(work, position, target)) {
-		plan->kept = kept;
-		keep(kept, target);
-		return 0;
-	}
-	if (plan->old_count && (code = view_table(work->maps, &kept->limits, kept->limits.sets,
-						  &plan->old_limits, err)))
-		return code;
-	if ((code = build_trees(work, plan, target, err)))
-		return code;
 	target->flags |= RULE_OVERRIDES;
+	if (can_stay(work, position, target))
+		return keep(work, plan, kept, target, err);
+	if ((code = build_trees(work, plan, kept, target, err)))
+		return code;
 	if (!plan->count)
 		return 0;
 	target->limit_count = plan->count;

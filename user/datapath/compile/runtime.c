@@ -20,7 +20,7 @@ uint64_t compile_pause_ns(const struct compilation *work, const char *rule)
 }
 
 static void compile_timed(struct compilation *work, const timed_prefix_list *timed,
-			  struct range_tree *trees)
+			  struct range_map *range_map, struct range_tree *trees)
 {
 	valued_prefix_list prefixes = {0};
 
@@ -33,7 +33,38 @@ static void compile_timed(struct compilation *work, const timed_prefix_list *tim
 			timed->items[i].prefix, (uint32_t)MIN(ticks, RUNTIME_FOREVER)};
 		work->config->has_runtime_entries = true;
 	}
-	trees_of_prefixes(&work->range_map, &prefixes, GREATEST_WINS, trees);
+	trees_of_prefixes(range_map, &prefixes, GREATEST_WINS, trees);
+}
+
+static bool is_unchanged(const timed_prefix_list *before, const timed_prefix_list *after)
+{
+	return before->count == after->count &&
+	       (!after->count ||
+		!memcmp(before->items, after->items, after->count * sizeof(*after->items)));
+}
+
+/* They count their time from one start, so they are kept or built together. */
+static int compile_bans_and_allows(struct compilation *work, struct error *err)
+{
+	const struct runtime_entries *runtime = work->runtime;
+	bool are_many = runtime->bans.count + runtime->allows.count >= OWN_MAP_PREFIXES;
+	struct range_map *range_map = &work->range_map;
+	struct config *config = work->config;
+
+	if (are_many && is_unchanged(&work->previous_runtime->bans, &runtime->bans) &&
+	    is_unchanged(&work->previous_runtime->allows, &runtime->allows)) {
+		config->runtime_since_ns = work->previous->runtime_since_ns;
+		config->has_runtime_entries = work->previous->has_runtime_entries;
+		memcpy(config->bans, work->previous->bans, sizeof(config->bans));
+		memcpy(config->allows, work->previous->allows, sizeof(config->allows));
+		return 0;
+	}
+	if (are_many && !(range_map = range_maps_add(work->maps, &work->own_range_maps, err)))
+		return -ENOSPC;
+	config->runtime_since_ns = work->now_ns;
+	compile_timed(work, &runtime->bans, range_map, config->bans);
+	compile_timed(work, &runtime->allows, range_map, config->allows);
+	return 0;
 }
 
 static int compile_files(struct compilation *work, const string_list *paths,
@@ -61,9 +92,6 @@ int compile_runtime(struct compilation *work, struct error *err)
 	struct config *config = work->config;
 	int code;
 
-	config->runtime_since_ns = work->now_ns;
-	compile_timed(work, &work->runtime->bans, config->bans);
-	compile_timed(work, &work->runtime->allows, config->allows);
 	config->paused_until_ns = compile_pause_ns(work, "");
 	code = compile_files(work, &policy->allow_files, &config->files[FILES_ALLOW], err);
 	if (!code)
@@ -78,5 +106,6 @@ int compile_runtime(struct compilation *work, struct error *err)
 		if (!(code = compile_files(work, &rule->from_files, files + FILES_FROM, err)))
 			code = compile_files(work, &rule->except_files, files + FILES_EXCEPT, err);
 	}
-	return code;
+	/* Last, since a list takes the first free id of a range map, even one that is planned. */
+	return code ? code : compile_bans_and_allows(work, err);
 }

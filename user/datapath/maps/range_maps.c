@@ -82,6 +82,14 @@ int range_maps_add_list(struct maps *maps, const struct list *list, struct file_
 	return range_maps_install(maps, range_map, 1, err);
 }
 
+static void mark_own_maps(const struct range_tree trees[FAMILY_COUNT], bool *used)
+{
+	for (enum family family = 0; family < FAMILY_COUNT; family++)
+		if (trees[family].range_map >= FIRST_OWN_MAP &&
+		    trees[family].range_map != RANGE_MAP_INLINE)
+			used[trees[family].range_map] = true;
+}
+
 void range_maps_release_unused(struct maps *maps, const struct config *config)
 {
 	bool used[RANGE_MAP_IDS] = {0};
@@ -90,12 +98,9 @@ void range_maps_release_unused(struct maps *maps, const struct config *config)
 	for (size_t i = 0; i < FILE_LISTS; i++)
 		used[config->files[i].trees[0].range_map] |= config->files[i].digest != 0;
 	for (size_t i = 0; i < config->rule_count; i++)
-		for (enum family family = 0; family < FAMILY_COUNT; family++) {
-			const struct range_tree *tree = &config->rules[i].overrides[family];
-
-			if (tree->range_map >= FIRST_OWN_MAP && tree->range_map != RANGE_MAP_INLINE)
-				used[tree->range_map] = true;
-		}
+		mark_own_maps(config->rules[i].overrides, used);
+	mark_own_maps(config->bans, used);
+	mark_own_maps(config->allows, used);
 	for (uint32_t id = 0; id < RANGE_MAP_IDS; id++)
 		if (!used[id] && maps->outers[OUTER_RANGES].inner_fds[id] >= 0)
 			outer_clear(maps, OUTER_RANGES, id);

@@ -1,6 +1,6 @@
 /*
  * Installs range maps in the kernel, and frees them. Each list of files has a map of its own, which
- * outlives a change of policy. So has a large set of overrides.
+ * outlives a change of policy. So has a large set of overrides, or of bans.
  */
 #pragma once
 

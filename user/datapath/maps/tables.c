@@ -221,12 +221,15 @@ struct table_usage table_usage(const struct maps *maps, const struct rule_config
 	for (size_t i = 0; i < (size_t)TABLE_LINES(sample) * SET_WAYS; i++) {
 		size_t slot =
 			i < (size_t)sample * SET_WAYS ? i : i + (size_t)(sets - sample) * SET_WAYS;
-		const struct limit *limit = rule_view_limit(&view, slot);
 		uint64_t tat = *table_value(&view.sets, slot);
+		const struct limit *limit;
 
-		used += tat &&
-			tat_debt(limit, tat,
-				 limit == &rule->limit ? now_tokens : token_clock(limit, now_ns));
+		if (!tat)
+			continue;
+		limit = rule_view_limit(&view, slot);
+		used += tat_debt(limit, tat,
+				 limit == &rule->limit ? now_tokens : token_clock(limit, now_ns)) >
+			0;
 	}
 	return (struct table_usage){(uint64_t)TABLE_LINES(sets) * SET_WAYS, used * sets / sample};
 }

@@ -13,8 +13,10 @@
 #include "policy/text.h"
 
 #define MEMORY_CHECK_ENTRIES 32768
-#define IPV4_ENTRY_BYTES     140
-#define IPV6_ENTRY_BYTES     260
+
+/* Scattered single addresses cost the most: 145 and 255 bytes of address space were measured. */
+#define IPV4_ENTRY_BYTES 160
+#define IPV6_ENTRY_BYTES 280
 
 #define PROGRESS_LINES 65536
 #define READING_SHARE  0.9 /* of the progress; sorting is the rest */
@@ -115,9 +117,11 @@ static int read_line(struct list_file *file, struct error *err)
 /* For all that has yet to be made of the entries so far: steps, a stored copy and a tree. */
 static int check_memory(const struct list_reading *reading, struct error *err)
 {
-	return memory_check_room((reading->entries + MEMORY_CHECK_ENTRIES) * IPV4_ENTRY_BYTES +
-					 reading->spans[FAMILY_IPV6].count *
-						 (IPV6_ENTRY_BYTES - IPV4_ENTRY_BYTES),
+	/* Those that come before the next check may all be IPv6. */
+	uint64_t ipv6 = reading->spans[FAMILY_IPV6].count + MEMORY_CHECK_ENTRIES;
+
+	return memory_check_room(reading->spans[FAMILY_IPV4].count * IPV4_ENTRY_BYTES +
+					 ipv6 * IPV6_ENTRY_BYTES,
 				 err);
 }
 

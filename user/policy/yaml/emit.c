@@ -63,7 +63,9 @@ static void put_inline(bytes *out, json_t *value)
 		return;
 	}
 	json_object_foreach(value, name, item) {
-		bytes_format(out, "%s%s: ", lead, name);
+		put(out, lead);
+		put(out, name);
+		put(out, ": ");
 		put_scalar(out, item);
 		lead = ", ";
 	}
@@ -76,7 +78,8 @@ static void put_mapping(bytes *out, json_t *mapping, const char *indent)
 	json_t *value;
 
 	json_object_foreach(mapping, name, value) {
-		bytes_format(out, "\n  %s", indent);
+		put(out, "\n  ");
+		put(out, indent);
 		put_string(out, name);
 		put(out, ": ");
 		put_inline(out, value);
@@ -155,12 +158,14 @@ json_t *policy_to_json(const struct policy *policy)
 
 char *policy_to_yaml(const struct policy *policy)
 {
-	json_auto_t *given = keys_to_json(&policy_keys, policy, KEYS_GIVEN);
+	struct policy without_rules = *policy;
+	json_auto_t *given = NULL;
 	bytes out = {0};
 	const char *name;
 	json_t *value;
 
-	json_object_del(given, "rules");
+	keys_forget(&policy_keys, &without_rules, keys_find(&policy_keys, "rules"));
+	given = keys_to_json(&policy_keys, &without_rules, KEYS_GIVEN);
 	json_object_foreach(given, name, value) {
 		put_pair(&out, name, value, "");
 		put(&out, "\n");
