@@ -38,15 +38,15 @@ static void a_packet_is_judged_on_one_interface(void **state)
 		size_t skipped, doubts;
 	} cases[] = {
 		{{"[bet]*"}, "eth0 eth1 tap0 ", 4},
-		{{"l*"}, "", 1},
+		{{"l*"}, "", 1, 1},
 		{{"lo"}, "lo ", 0},
 		{{"left"}, "eth0 ", 0},
-		{{"enp*"}, "", 1},
+		{{"enp*"}, "", 1, 1},
 		{{"bond0"}, "eth0 eth1 ", 1},
 		{{"bond1"}, "", 1},
 		{{"bond0.100", "bond0"}, "eth0 eth1 ", 2},
 		{{"bond0.100", "eth1"}, "eth0 eth1 ", 1},
-		{{"bond0.100", "late0"}, "bond0.100 ", 1},
+		{{"bond0.100", "late0"}, "bond0.100 ", 1, 1},
 		{{"gre1", "eth0"}, "eth0 gre1 ", 0},
 		{{"br0"}, "br0 ", 0},
 		{{"br0", "tap0"}, "bond0.100 tap0 ", 1},

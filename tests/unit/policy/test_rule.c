@@ -162,7 +162,7 @@ static void rule_that_cannot_work_is_refused(void **state)
 		{"rate: 1/s, ban-after: 5/s, per: total", "no effect without per: source"},
 		{"rate: 1/s, ban-after: 5/s, per: [source, destination]", "without per: source"},
 		{"rate: 1/s, ban-after: 5/s, direction: out, per: source", "with direction: out"},
-		{"rate: 1/s, ban-after: 5/s, action: count", "no effect with action: count"},
+		{"rate: 1/s, ban-after: 5/s, action: mark, mark: 1", "no effect with action: mark"},
 		{"rate: 1/s, ban-for: 1h", "ban-for has no effect without ban-after"},
 		{"rate: 1/s, ban-scope: all", "ban-scope has no effect without ban-after"},
 		{"rate: 1/s, ban-renew: true", "ban-renew has no effect without ban-after"},
