@@ -158,7 +158,7 @@ AS_INSTANCE := -e 's/@OF_INSTANCE@/ %i/; s/@INSTANCE@/ --instance %i/; s/@POLICY
 
 install: all ## install under DESTDIR and PREFIX (default /usr/local)
 	install -D -m 755 $(BUILD)/weir $(DESTDIR)$(BINDIR)/weir
-	install -D -m 644 -t $(DESTDIR)$(DOCDIR) README.md CHANGELOG.md LICENSE
+	install -D -m 644 -t $(DESTDIR)$(DOCDIR) README.md CHANGELOG.md CONTRIBUTING.md LICENSE
 	install -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs docs/*
 	find examples monitoring -type f -exec install -D -m 644 {} $(DESTDIR)$(DOCDIR)/{} ';'
 	$(call install_filled,$(MANDIR)/man8/weir.8,weir.8)

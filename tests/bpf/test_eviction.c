@@ -1,4 +1,4 @@
-/* Who stays limited while forged sources fill the table: "A full table" in docs/policy.md. */
+/* Who stays limited while forged sources fill the table: "A full table" in docs/packet-path.md. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

@@ -119,7 +119,7 @@ static void store_known(struct checkpoint *checkpoint)
 
 static void store_shares(struct checkpoint *checkpoint, const struct fleet *fleet)
 {
-	json_auto_t *memory = fleet_remember(fleet);
+	json_auto_t *memory = fleet_save(fleet);
 	AUTO_FREE char *text = json_dumps(memory, JSON_COMPACT | JSON_SORT_KEYS);
 	uint64_t checksum = text ? checksum_of(text, strlen(text)) : 0;
 	struct error err;

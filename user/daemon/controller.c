@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <malloc.h>
+#include <net/ethernet.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -15,6 +16,7 @@
 #include "daemon/instance.h"
 #include "daemon/start.h"
 #include "datapath/attach/netlink.h"
+#include "policy/values/units.h"
 
 #define PRUNE_PERIOD_NS	  (10 * NS_PER_SECOND)
 #define CLOCK_STEP_NS	  (2 * NS_PER_SECOND)
@@ -223,6 +225,21 @@ static void open_subsystems(struct controller *controller, const char *instance,
 		listen_for(controller, signals[i], EV_SIGNAL, on_signal, NULL);
 }
 
+/* A rate in packets sounds like more than it is: 1000/s holds an upload to 12 Mbit/s. */
+static void explain_packet_rate(const struct rule *rule)
+{
+	double packets = (double)rule->rate.count / seconds_of(rule->rate.period_ns);
+
+	if (rule->rate.unit == UNIT_PACKETS && rule->rate.count && !rule->syn && !rule->handshake &&
+	    rule->algorithm != ALGORITHM_CONNECTIONS)
+		log_line("%s is at most %.*f Mbit/s, in packets of %d bytes; a transfer or a "
+			 "tunnel that is faster %s",
+			 rate_format(&rule->rate).text, packets < 1000 ? 3 : 0,
+			 packets * ETH_DATA_LEN * 8 / 1e6, ETH_DATA_LEN,
+			 rule->action == ACTION_COUNT ? "would be held to that"
+						      : "is held to that");
+}
+
 static void announce(struct controller *controller, bool took_over)
 {
 	const struct policy *policy = &state_in_force(&controller->committer)->snapshot->policy;
@@ -233,6 +250,8 @@ static void announce(struct controller *controller, bool took_over)
 			 policy->rules.count, policy->rules.count == 1 ? "" : "s");
 	else
 		log_line("nothing to limit: the policy names no interfaces");
+	if (!controller->status.path)
+		explain_packet_rate(policy->rules.items);
 	service_ready(&controller->service, summary);
 }
 

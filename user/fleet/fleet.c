@@ -223,7 +223,7 @@ struct redis *fleet_redis(const struct fleet *fleet)
 	return fleet->redis;
 }
 
-json_t *fleet_remember(const struct fleet *fleet)
+json_t *fleet_save(const struct fleet *fleet)
 {
 	return json_pack("{siso}", "version", STORED_VERSION, "rules", save_rules(fleet));
 }

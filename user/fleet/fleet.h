@@ -9,7 +9,7 @@
 struct fleet;
 
 /*
- * `stored` is what fleet_remember() last returned, or NULL. The fleet does nothing until
+ * `stored` is what fleet_save() last returned, or NULL. The fleet does nothing until
  * fleet_follow() gets a policy with `redis`. `instance` is part of this host's name in the fleet.
  */
 struct fleet *fleet_open(struct event_base *base, struct datapath *datapath, const char *instance,
@@ -28,7 +28,7 @@ void fleet_follow(struct fleet *fleet, const struct policy *policy);
 struct redis *fleet_redis(const struct fleet *fleet);
 
 /* The state to store across a reboot, such as a quota's usage. The caller owns the reference. */
-json_t *fleet_remember(const struct fleet *fleet);
+json_t *fleet_save(const struct fleet *fleet);
 
 /*
  * The "fleet" object of `status`, or null with no Redis. Adds any degraded reasons to `degraded`.

@@ -246,7 +246,7 @@ static int check_useful(const struct survey *survey, struct error *err)
 	else if (survey->packets == survey->not_ip)
 		cause = "none of the packets is IP";
 	else if (survey->packets == survey->not_ip + survey->malformed)
-		cause = "every IP packet is malformed, or cut short in its headers";
+		cause = "every IP packet is malformed";
 	else if (!survey->outbound && !survey->to_host)
 		cause = "no packet is to or from the host; check --host";
 	else if (!survey->counted)

@@ -86,19 +86,43 @@ def test_each_short_window_has_its_own_quota(make_fleet):
     wait_for(third_window_is_used, "three windows' worth")
 
 
-def test_outage_spends_only_the_block_in_hand(make_fleet, redis):
+@pytest.mark.parametrize("on_outage, least, most", [
+    ("share", 500 + (SIZE - 500) * 0.45, SIZE * 0.65), ("closed", 500, SIZE * 0.3)])
+def test_outage_leaves_an_even_part_of_the_rest(make_fleet, redis, on_outage, least, most):
     fleet = a, _ = make_fleet(2)
-    fleet.start(QUOTA)
+    fleet.start({**QUOTA, "on-outage": on_outage})
     spend(a, 500)
+    a.wait_for_syncs()
     redis.pause()
     a.wait_until("outage")
-    block = a.rule()["allowance"]
+    wait_for(lambda: a.rule()["allowance"] >= least, "the even part")
     a.lab.flood(a.link, count=2 * SIZE)
     a.weir.judged(2 * SIZE + 500)
-    assert 500 <= a.passed == block < SIZE
+    assert least <= a.passed <= most
 
     redis.resume()
     exhaust(fleet, a)
+
+
+def test_outage_gives_an_even_part_of_each_later_window(make_fleet, redis):
+    fleet = a, _ = make_fleet(2)
+    fleet.start({**QUOTA, "rate": "100/s"})
+    redis.kill()
+    a.wait_until("outage")
+    start_s = time.time()
+    a.load(2000)
+    wait_for(lambda: a.passed >= 4 * 50, "four windows' parts")
+    assert a.passed <= 50 * windows_since(start_s, 1) + 2
+
+
+@pytest.mark.parametrize("algorithm", ["token-bucket", "fixed-window", "sliding-window"])
+def test_new_rule_starts_with_an_even_part(make_fleet, redis, algorithm):
+    fleet = a, _ = make_fleet(2)
+    fleet.start({**TOTAL, "port": 9})
+    redis.pause()
+    a.weir.command("add", "new", f"port={PORT}", "per=total", "rate=20/day", "scope=fleet",
+                   f"algorithm={algorithm}")
+    assert Probe(a.link).passed() == 10
 
 
 def test_usage_is_reported_again_after_redis_loses_it(make_fleet, redis):

@@ -1,4 +1,4 @@
-"""The promises of docs/exemptions.md, against a seeded forger who never hears the host's answers.
+"""The promises of docs/packet-path.md, against a seeded forger who never hears the host's answers.
 
 Nothing is dropped, so a real kernel answers all of it. WEIR_FORGER_SEEDS=50 searches longer.
 """

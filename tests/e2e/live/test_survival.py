@@ -170,7 +170,14 @@ def test_release_with_another_map_layout_takes_over_on_the_same_link(lab, link, 
              "the old maps to be freed")
 
 
-def test_change_that_a_full_disk_cannot_store_is_refused(lab, weir, probe):
+@pytest.fixture
+def wider(tmp_path):
+    path = tmp_path / "wider.yaml"
+    path.write_text("{interfaces: eth0, rules: [{name: r, rate: 1/day, burst: 30}]}")
+    return path
+
+
+def test_file_that_a_full_disk_cannot_store_is_refused(lab, weir, probe, wider):
     weir.state.mkdir(parents=True)
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", weir.state], check=True)
     lab.callback(subprocess.run, ["umount", "--lazy", weir.state], check=True)
@@ -180,8 +187,7 @@ def test_change_that_a_full_disk_cannot_store_is_refused(lab, weir, probe):
     with contextlib.suppress(OSError):
         filler.write_bytes(bytes(1 << 20))
 
-    for change in ["set", "r", "burst=30"], ["ban", SOURCE]:
-        assert "No space" in weir.command(*change, expect=1).stderr
+    assert "No space" in weir.command("apply", wider, expect=1).stderr
     assert probe.passed() == 20
     weir.reboot()
     assert probe.passed() == 20
@@ -191,14 +197,14 @@ def test_change_that_a_full_disk_cannot_store_is_refused(lab, weir, probe):
     assert probe.passed() == 10
 
 
-def test_change_refused_for_a_folder_that_cannot_sync_stays_refused(weir, probe):
+def test_file_refused_for_a_folder_that_cannot_sync_stays_refused(weir, probe, wider):
     weir.start(TEN)
     with subprocess.Popen(["strace", "-p", str(weir.process.pid), "-P", weir.state,
                            "-e", "trace=fsync", "-e", "inject=fsync:error=EIO"],
                           stderr=subprocess.PIPE, text=True) as tracer:
         try:
             assert "attached" in tracer.stderr.readline()
-            assert "nothing was changed" in weir.command("set", "r", "burst=30", expect=1).stderr
+            assert "nothing was changed" in weir.command("apply", wider, expect=1).stderr
         finally:
             tracer.terminate()
     weir.reboot()

@@ -270,7 +270,7 @@ def test_surge_is_a_flood_but_busy_answered_traffic_is_not(suggest):
     (b"", ["-"], 1, "it is empty"),
     (pcap([]), ["-"], 1, "there are no packets"),
     (pcap(spaced([ether(p.arp_request(PEER, HOST))], 0)), ["-"], 1, "none of the packets is IP"),
-    (pcap(steady(1, 1), snap=14), ["-"], 1, "cut short in its headers"),
+    (pcap(steady(1, 1), snap=14), ["-"], 1, "cut off before their addresses"),
     (pcap(steady(1, 1)), ["-", "--host", OTHER], 1, "no packet is to or from the host"),
     (pcap(download(OTHER, 45000, 5)), ["-", "--host", HOST], 1, "the host's own or a reply"),
     (pcap(steady(5, 1))[:-3], ["-"], 1, "cut short at packet 5"),

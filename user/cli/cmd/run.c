@@ -1,12 +1,11 @@
 /* The commands that start and end weir: run and detach. */
 #include <errno.h>
-#include <net/ethernet.h>
+
 #include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/log.h"
 #include "cli/client.h"
 #include "cli/cmd/inputs.h"
 #include "cli/output/print.h"
@@ -14,7 +13,6 @@
 #include "daemon/instance.h"
 #include "datapath/datapath.h"
 #include "datapath/maps/pins.h"
-#include "policy/values/units.h"
 
 #define DETACH_RETRY_US 100000
 #define DETACH_TRIES	600 /* a minute */
@@ -38,21 +36,6 @@ static int trial_policy(const struct invocation *call, struct policy *policy, st
 	return code;
 }
 
-/* A rate in packets sounds like more than it is: 1000/s holds an upload to 12 Mbit/s. */
-static void explain_packet_rate(const struct rule *rule)
-{
-	double packets = (double)rule->rate.count / seconds_of(rule->rate.period_ns);
-
-	if (rule->rate.unit == UNIT_PACKETS && rule->rate.count && !rule->syn && !rule->handshake &&
-	    rule->algorithm != ALGORITHM_CONNECTIONS)
-		log_line("%s is at most %.*f Mbit/s, in packets of %d bytes; a transfer or a "
-			 "tunnel that is faster %s",
-			 rate_format(&rule->rate).text, packets < 1000 ? 3 : 0,
-			 packets * ETH_DATA_LEN * 8 / 1e6, ETH_DATA_LEN,
-			 rule->action == ACTION_COUNT ? "would be held to that"
-						      : "is held to that");
-}
-
 int command_run(const struct invocation *call, struct error *err)
 {
 	CLEANUP(change_free)
@@ -65,8 +48,7 @@ int command_run(const struct invocation *call, struct error *err)
 	else if ((code = trial_policy(call, &policy, err)) ||
 		 (code = snapshot_make(&policy, NULL, &first.snapshot, err)))
 		return code;
-	if (first.snapshot)
-		explain_packet_rate(first.snapshot->policy.rules.items);
+
 	free(caller_ssh_connection(&first.session));
 	return controller_run(call->instance, &first, err);
 }

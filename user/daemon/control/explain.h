@@ -1,4 +1,4 @@
-/* The answer to `explain`: all that bears on one address. docs/commands.md has the fields. */
+/* The answer to `explain`: all that bears on one address. docs/json.md has the fields. */
 #pragma once
 
 #include "datapath/datapath.h"

@@ -1,6 +1,6 @@
 /*
  * The clients of `monitor`. Each gets {"result": ...}, and then a line of JSON for each event, as
- * docs/watching.md has them. What waits for one is bounded, and what it loses is counted.
+ * docs/json.md has them. What waits for one is bounded, and what it loses is counted.
  */
 #pragma once
 

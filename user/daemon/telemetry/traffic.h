@@ -50,7 +50,7 @@ void traffic_advance(struct traffic *traffic, uint64_t now_ns, double kept);
 /* Starts a slot, so that a query since now has nothing older in it. */
 void traffic_turn(struct traffic *traffic);
 
-/* {sampled_seconds, total, sources, protocols, ports, source_ports, lengths}; docs/watching.md */
+/* {sampled_seconds, total, sources, protocols, ports, source_ports, lengths}; docs/json.md */
 json_t *traffic_report(const struct traffic *traffic, const struct traffic_query *query);
 
 /* Whether its addresses, ports and protocol mean anything. */

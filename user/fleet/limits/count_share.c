@@ -53,7 +53,7 @@ static uint64_t count_share_count(struct lease *lease, const struct share_readin
 	return lease->admitted + now->refused;
 }
 
-static void count_share_tend(struct lease *lease, struct round *round __attribute__((unused)))
+static void count_share_refresh(struct lease *lease, struct round *round __attribute__((unused)))
 {
 	struct share *share = &lease->share;
 
@@ -121,7 +121,7 @@ static void count_share_take(struct lease *lease, const struct rule_answer *answ
 	lease->is_granted |= !answer->is_short;
 }
 
-static json_t *count_share_remember(const struct lease *lease)
+static json_t *count_share_save(const struct lease *lease)
 {
 	const uint64_t *checkpoint = lease->share.checkpoint;
 	uint64_t allowance = checkpoint[CHECKPOINT_EPOCH] ? lease->share.allowance
@@ -149,10 +149,10 @@ const struct lease_kind count_share_kind = {
 	.name = "portion",
 	.start = count_share_start,
 	.count = count_share_count,
-	.tend = count_share_tend,
+	.refresh = count_share_refresh,
 	.ask = count_share_ask,
 	.take = count_share_take,
 	.plan_roll = count_share_plan_roll,
-	.remember = count_share_remember,
+	.save = count_share_save,
 	.describe = count_share_describe,
 };

@@ -129,6 +129,7 @@ void lease_open(struct lease *lease, const struct rule *rule, const json_t *stor
 		stored = NULL;
 	if (!stored)
 		lease->advance_until_ns = round->now_ns + LONGEST_ADVANCE_NS;
+	lease->is_joining = !round->hosts;
 	if (lease->kind->start)
 		lease->kind->start(lease, stored);
 }
@@ -163,8 +164,8 @@ void lease_refresh(struct lease *lease, struct round *round)
 	if (round->is_cut_off && !checkpoint[CHECKPOINT_EPOCH])
 		checkpoint[CHECKPOINT_EXPIRES_NS] =
 			MIN(checkpoint[CHECKPOINT_EXPIRES_NS], round->now_ns);
-	if (lease->kind->tend)
-		lease->kind->tend(lease, round);
+	if (lease->kind->refresh)
+		lease->kind->refresh(lease, round);
 }
 
 json_t *lease_ask(struct lease *lease, struct round *round)
@@ -242,7 +243,7 @@ struct share lease_share(struct lease *lease, const struct round *round)
 
 json_t *lease_save(const struct lease *lease)
 {
-	json_t *stored = lease->kind->remember ? lease->kind->remember(lease) : NULL;
+	json_t *stored = lease->kind->save ? lease->kind->save(lease) : NULL;
 
 	if (stored)
 		json_object_set_new(stored, "class", class_of(lease));

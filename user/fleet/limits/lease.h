@@ -42,6 +42,7 @@ struct lease {
 	struct demand demand;
 	bool is_granted;	   /* by Redis, to this controller */
 	uint64_t advance_until_ns; /* see lease_has_advance() */
+	bool is_joining;	   /* the host had not synced when the lease was opened */
 	char *disagreement;
 
 	/* For a total. */
@@ -89,7 +90,7 @@ struct lease_kind {
 	/* The counter of what comes to the rule, if that is not reading.demand. */
 	uint64_t (*count)(struct lease *lease, const struct share_reading *before);
 	/* Updates the lease from the kernel's reading and the time, with or without Redis. */
-	void (*tend)(struct lease *lease, struct round *round);
+	void (*refresh)(struct lease *lease, struct round *round);
 	/* Returns its part of the request, and adds the keys that that needs. */
 	json_t *(*ask)(struct lease *lease, struct round *round);
 	/*
@@ -103,7 +104,7 @@ struct lease_kind {
 	 */
 	void (*plan_roll)(const struct lease *lease, const struct round *round,
 			  struct share *share);
-	json_t *(*remember)(const struct lease *lease);
+	json_t *(*save)(const struct lease *lease);
 	json_t *(*describe)(const struct lease *lease);
 };
 

@@ -59,7 +59,7 @@ static void begin_claim(struct share *share)
 	enter_window(share, 0);
 }
 
-static uint64_t recall(const json_t *memory, const char *key, uint64_t most)
+static uint64_t stored_number(const json_t *memory, const char *key, uint64_t most)
 {
 	json_int_t value = json_integer_value(json_object_get(memory, key));
 
@@ -71,11 +71,11 @@ static void quota_start(struct lease *lease, const json_t *memory)
 	struct share *share = &lease->share;
 
 	begin_claim(share);
-	if (recall(memory, "period_ns", RATE_MAX_PERIOD_NS) != share->rate.period_ns)
+	if (stored_number(memory, "period_ns", RATE_MAX_PERIOD_NS) != share->rate.period_ns)
 		return;
-	share->window = recall(memory, "window", 1ull << 53);
-	share->checkpoint[CHECKPOINT_CARRIED] = recall(memory, "used", RATE_MAX_BYTES);
-	share->checkpoint[CHECKPOINT_CARRIED_EPOCH] = recall(memory, "epoch", 1ull << 53);
+	share->window = stored_number(memory, "window", 1ull << 53);
+	share->checkpoint[CHECKPOINT_CARRIED] = stored_number(memory, "used", RATE_MAX_BYTES);
+	share->checkpoint[CHECKPOINT_CARRIED_EPOCH] = stored_number(memory, "epoch", 1ull << 53);
 }
 
 /* Redis has never said when a window ends, so this host's clock does. */
@@ -105,7 +105,7 @@ static void go_on_alone(struct lease *lease, const struct round *round)
 	share->next_allowance = MAX(share->next_allowance, even);
 }
 
-static void quota_tend(struct lease *lease, struct round *round)
+static void quota_refresh(struct lease *lease, struct round *round)
 {
 	struct share *share = &lease->share;
 	uint64_t *ends_ns = &share->checkpoint[CHECKPOINT_WINDOW_ENDS_NS],
@@ -193,7 +193,7 @@ static void quota_plan_roll(const struct lease *lease, const struct round *round
 		share->allowance = howmany(share->rate.count, lease_even_parts(lease, round));
 }
 
-static json_t *quota_remember(const struct lease *lease)
+static json_t *quota_save(const struct lease *lease)
 {
 	const uint64_t *checkpoint = lease->share.checkpoint;
 	uint64_t total = checkpoint[CHECKPOINT_CARRIED] + used(lease);
@@ -222,10 +222,10 @@ static json_t *quota_describe(const struct lease *lease)
 const struct lease_kind quota_kind = {
 	.name = "quota",
 	.start = quota_start,
-	.tend = quota_tend,
+	.refresh = quota_refresh,
 	.ask = quota_ask,
 	.take = quota_take,
 	.plan_roll = quota_plan_roll,
-	.remember = quota_remember,
+	.save = quota_save,
 	.describe = quota_describe,
 };

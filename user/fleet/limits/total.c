@@ -93,7 +93,7 @@ static void total_start(struct lease *lease, const json_t *memory)
 		(uint64_t)parts_of(json_number_value(json_object_get(memory, "share")));
 }
 
-static void total_tend(struct lease *lease, struct round *round)
+static void total_refresh(struct lease *lease, struct round *round)
 {
 	if (lease->reading.rolled)
 		lease->share.rate_part = lease->share.burst_part = lease->reading.share.next_part;
@@ -158,7 +158,7 @@ static void total_take(struct lease *lease, const struct rule_answer *answer, st
 		round_hurry(round, 0);
 }
 
-static json_t *total_remember(const struct lease *lease)
+static json_t *total_save(const struct lease *lease)
 {
 	const uint64_t *checkpoint = lease->share.checkpoint;
 	double part = checkpoint[CHECKPOINT_EPOCH] && lease->share.rate_part > 0
@@ -179,10 +179,10 @@ static json_t *total_describe(const struct lease *lease)
 const struct lease_kind total_kind = {
 	.name = "total",
 	.start = total_start,
-	.tend = total_tend,
+	.refresh = total_refresh,
 	.ask = total_ask,
 	.take = total_take,
 	.plan_roll = total_plan_roll,
-	.remember = total_remember,
+	.save = total_save,
 	.describe = total_describe,
 };
