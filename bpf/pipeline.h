@@ -32,7 +32,7 @@ INLINE enum verdict bypass(struct frame frame, struct cpu_state *cpu, const stru
 		     &cpu->packet);
 	cpu->sample.other = (__u8)(kind + 1);
 	if (verdict == VERDICT_DROP && kind != OTHER_MALFORMED)
-		drop_cache_keep(frame, cpu, COUNTERS_OF_OTHER + kind);
+		drop_cache_keep(frame, cpu, COUNTERS_OF_OTHER + kind, false);
 	return verdict;
 }
 
@@ -61,8 +61,12 @@ INLINE bool hook_takes(struct frame frame, struct cpu_state *cpu, const struct c
 INLINE enum verdict filter(struct frame frame, struct cpu_state *cpu, const struct config *config)
 {
 	classify(frame, cpu, config);
-	if (!rule_set_is_empty(&cpu->evaluation.unasked))
+	if (!rule_set_is_empty(&cpu->evaluation.unasked)) {
+		if (HAS(FEATURE_ADAPTIVE) && frame.hook != HOOK_TC_EGRESS)
+			signatures_match(frame, cpu);
+		FORGET_ADDRESSES(cpu, config);
 		return rules_apply(frame, cpu, config, is_for_tc(frame, cpu));
+	}
 	if (frame.hook != HOOK_TC_EGRESS && unlikely(READ_ONCE(cpu->packet.control)))
 		return bypass(frame, cpu, config, OTHER_CONTROL, VERDICT_PASS);
 	return is_for_tc(frame, cpu) ? VERDICT_UNDECIDED : VERDICT_PASS;

@@ -34,6 +34,9 @@ INLINE enum verdict judge(struct frame frame, struct cpu_state *cpu)
 			sample_send(frame, cpu, verdict);
 		cpu->sampler.due = 0;
 	}
+	if (HAS(FEATURE_ADAPTIVE) && frame.hook != HOOK_TC_EGRESS && unlikely(cpu->sampled_check))
+		rule_sample_send(cpu, config_of(READ_ONCE(global.generation)), lead_of(frame, cpu),
+				 verdict != VERDICT_UNDECIDED);
 	if (is_challenged)
 		challenge(frame, cpu, config_of(READ_ONCE(global.generation)));
 	return verdict;

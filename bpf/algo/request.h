@@ -32,7 +32,8 @@ struct request {
 	const struct rule_config *rule;
 	const struct limit *limit; /* the rule's own, or an override's */
 	struct check *check;
-	__u64 cost; /* in tokens */
+	__u64 cost;    /* in tokens */
+	__u64 reserve; /* the tokens of a token bucket that this packet must leave for others */
 	__u64 now_ns;
 	__u64 now_tokens;
 	bool charging; /* else the packet only asks */

@@ -29,12 +29,16 @@ INLINE enum take_outcome token_bucket_charge(struct request *req, __u64 debt)
 	return OUTCOME_ADMITTED;
 }
 
+INLINE bool token_bucket_admits(const struct request *req, __u64 debt)
+{
+	return limit_admits(req->limit, debt, req->cost + req->reserve);
+}
+
 INLINE enum take_outcome token_bucket_take(struct request *req)
 {
 	__u64 debt = request_debt(req);
 
-	return limit_admits(req->limit, debt, req->cost) ? token_bucket_charge(req, debt)
-							 : OUTCOME_REFUSED;
+	return token_bucket_admits(req, debt) ? token_bucket_charge(req, debt) : OUTCOME_REFUSED;
 }
 
 /* The most tokens that can have come since the cached clock: none, in the middle of a window. */
@@ -73,7 +77,7 @@ INLINE enum take_outcome token_bucket_take_cached(struct request *req)
 	}
 	if (ahead > req->limit->max_debt || (ahead && req->seen & TAT_ESTIMATED))
 		return OUTCOME_NEEDS_CLOCK;
-	if (!limit_admits(req->limit, ahead, req->cost))
+	if (!token_bucket_admits(req, ahead))
 		return may_refuse_on_cached_clock(req) ? OUTCOME_REFUSED : OUTCOME_NEEDS_CLOCK;
 	return ahead < lag ? OUTCOME_NEEDS_CLOCK : token_bucket_charge(req, ahead);
 }

@@ -26,6 +26,7 @@ INLINE void account_charge(struct cpu_state *cpu, const struct config *config,
 INLINE void account_limited(struct cpu_state *cpu, const struct rule_config *rule)
 {
 	count_packet(&counters_at(cpu, rule->counters)->limited, &cpu->packet);
+	signatures_count_refusal(cpu, rule);
 	event_limited(cpu, rule);
 	cpu->sample.event.rule = rule->identity;
 }
@@ -151,6 +152,6 @@ INLINE enum verdict rules_apply(struct frame frame, struct cpu_state *cpu,
 	if (HAS(FEATURE_BANS) && rule->flags & RULE_BANS && check->state == CHECK_REFUSED)
 		ban_strike(cpu, config, rule, check->override);
 	else if (refusal_lasts(cpu, rule, check))
-		drop_cache_keep(frame, cpu, rule->counters);
+		drop_cache_keep(frame, cpu, rule->counters, signatures_of_rule(cpu, rule));
 	return VERDICT_DROP;
 }

@@ -58,6 +58,8 @@ INLINE enum check_state check_start(struct cpu_state *cpu, const struct config *
 			return expiry == EXPIRY_OPEN ? CHECK_EXEMPT : CHECK_BLOCKED;
 		check->override |= expiry == EXPIRY_ROLL ? OVERRIDE_ROLLED : 0;
 	}
+	if (rule_is_adaptive(rule))
+		rule_sampler_count(cpu, check);
 	return CHECK_PENDING;
 }
 

@@ -8,8 +8,7 @@
  */
 #pragma once
 
-#include "lib/clock.h"
-#include "lib/parser.h"
+#include "filter/adaptive.h"
 
 /* What the cache compares beyond struct tuple, where the policy has a use for it. */
 struct drop_details {
@@ -84,13 +83,31 @@ INLINE bool drop_cache_has(struct frame frame, struct cpu_state *cpu, __u64 epoc
 	       clock_is_shared(&cpu->clock);
 }
 
+/* An adaptive rule counts these packets too, and must judge the one that is to be its sample. */
+INLINE bool is_next_sample(struct cpu_state *cpu)
+{
+	struct rule_sampler *sampler;
+
+	if (!HAS(FEATURE_ADAPTIVE))
+		return false;
+	sampler = rule_sampler_at(cpu, cpu->drop_cache.counters);
+	if (unlikely(sampler->countdown == 1))
+		return true;
+	sampler->countdown--;
+	return false;
+}
+
 /* Counts the packet and returns true if it is to be dropped. Else the cache is empty after it. */
 INLINE bool drop_cache_drops(struct frame frame, struct cpu_state *cpu, __u64 generation)
 {
 	__u64 epoch = cpu->clock.now_ns + generation;
 
-	if (drop_cache_has(frame, cpu, epoch)) {
-		count_packet(&counters_at(cpu, cpu->drop_cache.counters)->limited, &cpu->packet);
+	if (drop_cache_has(frame, cpu, epoch) && !is_next_sample(cpu)) {
+		struct rule_counters *counters = counters_at(cpu, cpu->drop_cache.counters);
+
+		count_packet(&counters->limited, &cpu->packet);
+		if (HAS(FEATURE_ADAPTIVE))
+			counters->by_signature += cpu->drop_cache.by_signature;
 		return true;
 	}
 	cpu->drop_cache.epoch = 0;
@@ -99,7 +116,8 @@ INLINE bool drop_cache_drops(struct frame frame, struct cpu_state *cpu, __u64 ge
 }
 
 /* For a packet that has just been dropped, and counted as limited in `counters`. */
-INLINE void drop_cache_keep(struct frame frame, struct cpu_state *cpu, __u32 counters)
+INLINE void drop_cache_keep(struct frame frame, struct cpu_state *cpu, __u32 counters,
+			    bool by_signature)
 {
 	struct drop_cache *cache = &cpu->drop_cache;
 	const struct packet *pkt = &cpu->packet;
@@ -123,4 +141,5 @@ INLINE void drop_cache_keep(struct frame frame, struct cpu_state *cpu, __u32 cou
 	cache->flags = pkt->flags;
 	cache->hop_limit = pkt->hop_limit;
 	cache->hook = (__u8)frame.hook;
+	cache->by_signature = by_signature;
 }

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "filter/adaptive.h"
 #include "filter/algorithms.h"
 #include "filter/misses.h"
 
@@ -84,6 +85,8 @@ INLINE enum check_state key_ask_slot(struct cpu_state *cpu, struct request *req,
 		return key_ask_other_algorithm(cpu, req, slot, at);
 	check->line = at.line;
 	check->way = (__u8)at.way;
+	if (signatures_of_rule(cpu, req->rule))
+		req->reserve = req->limit->burst / 2;
 	if (bucket_decide(req, &cpu->clock) == OUTCOME_REFUSED) {
 		tat_mark_refused(req);
 		key_count_packet(cpu, req->rule, at.set, at.way, 0);

@@ -286,7 +286,7 @@ INLINE bool parse_transport(struct frame frame, struct cpu_state *cpu, __u32 pla
 		size = sizeof(*tcp);
 		pkt->payload_offset = offset + (tcp->words >> 4) * 4u;
 		tuple->tcp_flags = tcp->flags;
-		if (HAS(FEATURE_WINDOWS | FEATURE_CHALLENGE))
+		if (HAS(FEATURE_WINDOWS | FEATURE_CHALLENGE | FEATURE_ADAPTIVE))
 			pkt->window = bpf_ntohs(tcp->window);
 		if (!frame.is_plain || frame.hook == HOOK_TC_EGRESS || HAS(FEATURE_ESTABLISHED)) {
 			pkt->sequence = bpf_ntohl(tcp->sequence);

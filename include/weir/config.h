@@ -14,7 +14,7 @@
 #include "weir/table.h"
 
 /* Raise this with any change to a struct or map of include/weir. */
-#define LAYOUT_VERSION 4
+#define LAYOUT_VERSION 5
 
 #define MAX_RULES 256
 
@@ -31,6 +31,7 @@ enum rule_flag {
 	RULE_BANS = 1 << 2,
 	RULE_FLEET = 1 << 3,
 	RULE_REPORTS_HEAVY_KEYS = 1 << 4,
+	RULE_ADAPTIVE = 1 << 5,
 };
 
 /*

@@ -8,7 +8,8 @@
 enum event_kind {
 	EVENT_LIMITED, /* a sample: at most one a second for each rule */
 	EVENT_BANNED,
-	EVENT_SAMPLE, /* a struct sample_record, while somebody watches */
+	EVENT_SAMPLE,	   /* a struct sample_record, while somebody watches */
+	EVENT_RULE_SAMPLE, /* a struct rule_sample */
 };
 
 struct event_record {

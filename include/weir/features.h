@@ -59,6 +59,7 @@
 #define FEATURE_HANDSHAKES (1ull << 36)
 
 #define FEATURE_CHALLENGE (1ull << 37)
+#define FEATURE_ADAPTIVE  (1ull << 38)
 
 /* Algorithms. Every program has token buckets, and fixed windows with them. */
 #define FEATURE_ALGORITHM(algorithm) (1ull << 40 << (algorithm))
@@ -77,4 +78,4 @@
 	 FEATURE_HEAVY_KEYS | FEATURE_REJECT | FEATURE_MARK | FEATURE_HANDOVER |                   \
 	 FEATURE_OVER_64_RULES | FEATURE_OUTBOUND)
 #define COMMON_FEATURES (ALL_FEATURES & ~RARE_FEATURES)
-#define ALL_FEATURES	((2 * FEATURE_CHALLENGE - 1) | FEATURES_OF_ALGORITHMS)
+#define ALL_FEATURES	((2 * FEATURE_ADAPTIVE - 1) | FEATURES_OF_ALGORITHMS)

@@ -6,6 +6,7 @@
 #include "weir/flow.h"
 #include "weir/maintenance.h"
 #include "weir/root.h"
+#include "weir/signature.h"
 
 struct counter {
 	__u64 packets;
@@ -20,6 +21,7 @@ struct rule_counters {
 	__u64 untracked;  /* packets that passed with no slot */
 	__u64 challenged; /* of those that were limited */
 	__u64 proven;
+	__u64 by_signature; /* of those that were limited: they fit a signature */
 };
 
 /* Packets that never reach the rules. */
@@ -155,6 +157,7 @@ struct drop_cache {
 	__u8 flags;
 	__u8 hook;
 	__u8 hop_limit;
+	__u8 by_signature;
 };
 
 /* The flow of the packet that is being judged; see bpf/conntrack/flow_table.h. */
@@ -173,6 +176,10 @@ struct cpu_state {
 	struct flow flow;
 	struct evaluation evaluation;
 	struct effects effects;
+	__u64 signatures;    /* that the packet fits */
+	__u32 sampled_check; /* 1 + the index of the check that wants this packet as a sample, or 0
+			      */
+	struct rule_sample rule_sample;
 	struct slot_snapshot slot;
 	struct limit limit;
 	struct ban_key ban_key;
@@ -187,6 +194,7 @@ struct cpu_state {
 	struct sample_record sample;
 	struct check checks[MAX_RULES];
 	struct rule_counters counters[COUNTER_IDS];
+	struct rule_sampler rule_samplers[COUNTER_IDS];
 } __attribute__((aligned(64)));
 
 enum ingress_hook {
@@ -284,6 +292,8 @@ struct global_state {
 	__u64 asking_ports[PORT_COUNT / 64]; /* by UDP clients that were */
 	__u64 started_ns; /* since when requests have been seen coming in; 0 in a replay */
 	__u64 unsolicited[2][PORT_COUNT]; /* see bpf/conntrack/unsolicited.h */
+	struct signature_table signatures __attribute__((aligned(64)));
+	__u64 rule_signatures[COUNTER_IDS]; /* a bit for each that is this rule's */
 	struct challenge_state challenge;
 	__u64 challenging_ns[COUNTER_IDS]; /* when each rule last challenged, to a second */
 	struct tag_filter tag_filters[TRACKER_TABLES];
@@ -306,7 +316,7 @@ INLINE void reply_port_add(struct global_state *state, const struct config *conf
 }
 
 /* Pinned maps outlive a program, so a change of these sizes must come with a new LAYOUT_VERSION. */
-_Static_assert(LAYOUT_VERSION == 4 && sizeof(struct global_state) == 6513216 &&
-		       sizeof(struct cpu_state) == 65600 &&
+_Static_assert(LAYOUT_VERSION == 5 && sizeof(struct global_state) == 6600896 &&
+		       sizeof(struct cpu_state) == 90624 &&
 		       sizeof(struct ban) + sizeof(struct ban_key) + sizeof(struct heavy_id) == 88,
 	       "a pinned struct has changed: raise LAYOUT_VERSION, and put the new sizes here");

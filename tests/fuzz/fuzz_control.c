@@ -29,6 +29,7 @@ static struct committer committer = {.health = &(struct health){0}};
 static struct status_sources status = {.instance = "fuzz", .committer = &committer};
 static struct requests requests = {.status = &status, .committer = &committer};
 static struct control *control;
+static struct adaptive *adaptive;
 static struct history history;
 
 /* As the loader does, but the list files that the text names are not opened. */
@@ -80,7 +81,9 @@ static void start_controller(void)
 		err.text);
 	committer.fleet = fleet_open(requests.base, committer.datapath, status.instance, NULL);
 	status.replicator = replicator_open(requests.base, &committer);
-	requests.watch = watch_open(requests.base, committer.datapath);
+	adaptive = adaptive_open(committer.datapath, &(baseline_list){0}, NULL, NULL);
+	status.adaptive = adaptive;
+	requests.watch = watch_open(requests.base, committer.datapath, adaptive);
 }
 
 static void check_answer(const bytes *received)

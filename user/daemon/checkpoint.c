@@ -10,10 +10,11 @@
 #include "store/checkpoints.h"
 
 /* Reading bans out takes time for each, so many are stored less often: 65,536 every half minute. */
-#define REST_NS_PER_BAN	   (NS_PER_MS / 2)
-#define REST_NS_PER_CLIENT NS_PER_MS /* likewise: 500,000 every 8 minutes */
-#define KNOWN_PERIOD_NS	   (60 * NS_PER_SECOND)
-#define SHARES_PERIOD_NS   (10 * NS_PER_SECOND)
+#define REST_NS_PER_BAN	    (NS_PER_MS / 2)
+#define REST_NS_PER_CLIENT  NS_PER_MS /* likewise: 500,000 every 8 minutes */
+#define KNOWN_PERIOD_NS	    (60 * NS_PER_SECOND)
+#define BASELINES_PERIOD_NS (60 * NS_PER_SECOND)
+#define SHARES_PERIOD_NS    (10 * NS_PER_SECOND)
 
 json_t *checkpoint_read_shares(const struct checkpoint *checkpoint)
 {
@@ -134,6 +135,28 @@ static void store_shares(struct checkpoint *checkpoint, const struct fleet *flee
 		checkpoint->shares_checksum = checksum;
 }
 
+baseline_list checkpoint_read_baselines(const struct checkpoint *checkpoint)
+{
+	baseline_list baselines = {0};
+	struct error err;
+	int code =
+		checkpoint->folder ? store_read_baselines(checkpoint->folder, &baselines, &err) : 0;
+
+	if (code && code != -ENOENT)
+		log_line("%s; usual traffic must be learnt again", err.text);
+	return baselines;
+}
+
+static void store_baselines(struct checkpoint *checkpoint)
+{
+	CLEANUP(baselines_free) baseline_list baselines = adaptive_baselines(checkpoint->adaptive);
+	struct error err;
+
+	checkpoint->baselines_due_ns = boot_ns() + BASELINES_PERIOD_NS;
+	health_set(checkpoint->health, PROBLEM_BASELINES,
+		   store_write_baselines(checkpoint->folder, &baselines, &err) ? err.text : NULL);
+}
+
 void checkpoint_outdate(struct checkpoint *checkpoint)
 {
 
@@ -149,6 +172,8 @@ void checkpoint_store(struct checkpoint *checkpoint, const struct fleet *fleet, 
 		checkpoint_store_bans(checkpoint);
 	if (checkpoint->folder && now_ns >= checkpoint->known_due_ns)
 		store_known(checkpoint);
+	if (checkpoint->folder && checkpoint->adaptive && now_ns >= checkpoint->baselines_due_ns)
+		store_baselines(checkpoint);
 	if (checkpoint->folder && fleet && now_ns >= checkpoint->shares_due_ns)
 		store_shares(checkpoint, fleet);
 }

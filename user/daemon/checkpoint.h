@@ -1,10 +1,11 @@
 /*
- * Carries what weir has learnt by itself across a reboot: earned bans, known sources and fleet
- * shares. Each is stored when it has changed, and less often the larger it is.
+ * Carries what weir has learnt by itself across a reboot: earned bans, known sources, fleet shares
+ * and usual traffic. Each is stored when it has changed, and less often the larger it is.
  */
 #pragma once
 
 #include "daemon/health.h"
+#include "detect/adaptive.h"
 #include "fleet/fleet.h"
 
 /* Start with the first three. With no folder, nothing is stored. */
@@ -19,6 +20,8 @@ struct checkpoint {
 	uint64_t known_due_ns;
 	uint64_t shares_checksum;
 	uint64_t shares_due_ns;
+	uint64_t baselines_due_ns;
+	const struct adaptive *adaptive; /* NULL until a policy is in force */
 };
 
 /* Call before the first policy is put in force. */
@@ -26,6 +29,9 @@ void checkpoint_restore(struct checkpoint *checkpoint);
 
 /* For fleet_open(); NULL if there are none. The caller owns the reference. */
 json_t *checkpoint_read_shares(const struct checkpoint *checkpoint);
+
+/* For adaptive_open(). */
+baseline_list checkpoint_read_baselines(const struct checkpoint *checkpoint);
 
 /* `fleet` is NULL while the policy names no Redis. */
 void checkpoint_store(struct checkpoint *checkpoint, const struct fleet *fleet, bool only_if_due);

@@ -37,6 +37,7 @@ struct controller {
 	struct status_sources status;
 	struct requests requests; /* has the queue, the replicator and the watch */
 	struct control *control;
+	struct adaptive *adaptive;
 	struct service service;
 
 	uint64_t stored_offset_ns; /* UTC less the boot clock, in the stored state */
@@ -64,9 +65,11 @@ static void on_commit(void *context, const struct state *before)
 	struct controller *controller = context;
 	struct requests *requests = &controller->requests;
 
-	if (requests->watch)
+	if (requests->watch) {
 		watch_bans(requests->watch, &before->runtime->entries.bans,
 			   &state_in_force(&controller->committer)->runtime->entries.bans);
+		watch_follow(requests->watch);
+	}
 	queue_wake(requests->queue);
 	replicator_wake(requests->replicator);
 	requests->count++;
@@ -215,8 +218,8 @@ static void open_subsystems(struct controller *controller, const char *instance,
 		.queue = queue_open(base, committer, path),
 		.replicator = replicator_open(base, committer),
 	};
-	controller->status =
-		(struct status_sources){instance, path, committer, controller->requests.replicator};
+	controller->status = (struct status_sources){instance, path, committer,
+						     controller->requests.replicator, NULL};
 	controller->stored_offset_ns = utc_ns() - boot_ns();
 	controller->log_has_room =
 		event_new(base, STDERR_FILENO, EV_WRITE, on_log_has_room, controller);
@@ -238,6 +241,22 @@ static void explain_packet_rate(const struct rule *rule)
 			 packets * ETH_DATA_LEN * 8 / 1e6, ETH_DATA_LEN,
 			 rule->action == ACTION_COUNT ? "would be held to that"
 						      : "is held to that");
+}
+
+static void log_signature(void *context, const char *rule, const json_t *signature, uint64_t now_ns)
+{
+	(void)context, (void)now_ns;
+	log_line("rule %s found a flood: %s", rule, text_at(signature, "words"));
+}
+
+static void open_watch(struct controller *controller)
+{
+	struct datapath *datapath = controller->committer.datapath;
+	baseline_list baselines = checkpoint_read_baselines(&controller->checkpoint);
+
+	controller->adaptive = adaptive_open(datapath, &baselines, log_signature, NULL);
+	controller->checkpoint.adaptive = controller->status.adaptive = controller->adaptive;
+	controller->requests.watch = watch_open(controller->base, datapath, controller->adaptive);
 }
 
 static void announce(struct controller *controller, bool took_over)
@@ -274,12 +293,13 @@ static int serve(struct controller *controller, struct start *start, int interfa
 	listen_for(controller, datapath_prepared_fd(datapath), EV_READ, on_prepared, NULL);
 	listen_for(controller, -1, 0, on_tick, &tick_period);
 	listen_for(controller, -1, 0, on_kernel_check, &kernel_check_period);
-	requests->watch = watch_open(controller->base, datapath);
+	open_watch(controller);
 
 	event_base_dispatch(controller->base);
 
 	watch_close(TAKE(requests->watch));
 	keep_stored(controller, false);
+	adaptive_close(controller->adaptive);
 	controller->detach_at_exit = requests->wants_detach;
 	return 0;
 }

@@ -10,9 +10,10 @@ enum problem {
 	PROBLEM_REVERT,	 /* an unconfirmed change could not be taken back */
 	PROBLEM_METRICS, /* its port cannot be had */
 	PROBLEM_KERNEL,	 /* pins or hooks were removed, and cannot be put back */
-	PROBLEM_BANS,	 /* these three are checkpoints that could not be stored */
+	PROBLEM_BANS,	 /* these four are checkpoints that could not be stored */
 	PROBLEM_KNOWN,
 	PROBLEM_SHARES,
+	PROBLEM_BASELINES,
 	PROBLEM_COUNT,
 };
 

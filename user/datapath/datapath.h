@@ -59,6 +59,9 @@ int datapath_mend(struct datapath *datapath, struct error *err);
 /* Call every second or so: it sweeps, moves to XDP, and follows a wall clock that has stepped. */
 int datapath_maintain(struct datapath *datapath, struct error *err);
 
+/* The policy in force. It is empty until this process has applied one. */
+const struct policy *datapath_policy(const struct datapath *datapath);
+
 /* The rules in force, in the policy's order. The datapath owns the strings. */
 size_t datapath_rule_count(const struct datapath *datapath);
 const char *datapath_rule_name(const struct datapath *datapath, size_t position);

@@ -5,6 +5,7 @@
 #include "datapath/challenge/firewall.h"
 #include "datapath/compile/limit.h"
 #include "datapath/datapath.h"
+#include "datapath/inspect/events.h"
 #include "datapath/maps/bans.h"
 #include "datapath/maps/maps.h"
 #include "datapath/programs/preload.h"
@@ -39,6 +40,8 @@ struct datapath {
 	bool has_own_flows;
 	struct ring_buffer *events;
 	struct event_reading *event_reading;
+	rule_sample_handler *on_rule_sample;
+	void *rule_sample_context;
 	uint64_t ports_checked_ns;
 };
 

@@ -185,6 +185,7 @@ struct rule {
 	uint64_t max_delay_ns;
 	uint64_t idle_timeout_ns;
 	enum action action;
+	bool adaptive;
 	uint32_t mark; /* only bits of the mask */
 	uint32_t mark_mask;
 	enum rule_scope scope;

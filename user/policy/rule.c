@@ -32,6 +32,23 @@ static int check_rate(const struct rule *rule, struct error *err)
 	return algorithm_check_rate(rule, &rule->rate, err);
 }
 
+static int check_adaptive(const struct rule *rule, struct error *err)
+{
+	const char *flaw = NULL;
+
+	if (rule->direction != INBOUND)
+		flaw = "only inbound floods can be told apart";
+	else if (rule->per & (PER_SOURCE | PER_SOURCE_PORT))
+		flaw = "it is for caps that many sources share; set per to total, port or "
+		       "destination";
+	else if (rule->algorithm != ALGORITHM_TOKEN_BUCKET || rule->warm_up_ns)
+		flaw = "it needs a token-bucket without warm-up, whose burst it keeps for real "
+		       "clients";
+	else if (!rule->rate.count)
+		flaw = "a rate of 0 refuses all, and leaves nothing to choose";
+	return rule->adaptive && flaw ? error_set(err, -EINVAL, "%s", flaw) : 0;
+}
+
 /* Each with the key that its error is about. */
 static const struct {
 	const char *key;
@@ -63,6 +80,7 @@ static const struct {
 	{"exempt", algorithm_check_exempt},
 	{"scope", algorithm_check_scope},
 	{"action", challenge_check},
+	{"adaptive", check_adaptive},
 };
 
 static int settle(struct rule *rule, const struct key_lines *lines, struct fault *fault)

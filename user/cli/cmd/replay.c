@@ -11,6 +11,7 @@
 #include "cli/output/print.h"
 #include "daemon/control/report.h"
 #include "datapath/challenge/proofs.h"
+#include "datapath/inspect/events.h"
 #include "datapath/simulator.h"
 #include "policy/match.h"
 
@@ -19,6 +20,9 @@ struct replay {
 	struct policy policy;
 	struct capture *capture;
 	struct simulator *simulator;
+	struct adaptive *adaptive;
+	uint64_t tick_due_ns;
+	json_t *signatures; /* all that were found */
 
 	uint64_t packets;
 	uint64_t dropped;
@@ -32,9 +36,31 @@ static void replay_close(struct replay *replay)
 {
 	free(replay->passes.items);
 	json_decref(replay->effects);
+	json_decref(replay->signatures);
+	adaptive_close(replay->adaptive);
 	simulator_close(replay->simulator);
 	capture_close(&replay->capture);
 	policy_free(&replay->policy);
+}
+
+static void on_found(void *context, const char *rule, const json_t *signature, uint64_t now_ns)
+{
+	struct replay *replay = context;
+	json_t *found = json_pack("{ss sI}", "rule", rule, "found_ns",
+				  (json_int_t)(now_ns - replay->start_ns));
+
+	json_object_update(found, (json_t *)signature);
+	json_array_append_new(replay->signatures, found);
+}
+
+/* What the controller would do by now, on the capture's clock. */
+static void detect(struct replay *replay, uint64_t now_ns)
+{
+	if (!adaptive_has_rules(replay->adaptive) || now_ns < replay->tick_due_ns)
+		return;
+	events_read(simulator_datapath(replay->simulator), NULL, NULL, NULL);
+	adaptive_tick(replay->adaptive, now_ns);
+	replay->tick_due_ns = now_ns + ADAPTIVE_TICK_NS;
 }
 
 static int replay_open(struct replay *replay, struct error *err)
@@ -50,7 +76,12 @@ static int replay_open(struct replay *replay, struct error *err)
 	code = capture_open(replay->call->arguments[0], &replay->capture, err);
 	if (code < 0)
 		return code;
-	return simulator_open(&replay->policy, &entries, &replay->simulator, err);
+	code = simulator_open(&replay->policy, &entries, &replay->simulator, err);
+	if (code < 0)
+		return code;
+	replay->adaptive = adaptive_open(simulator_datapath(replay->simulator), &(baseline_list){0},
+					 on_found, replay);
+	return 0;
 }
 
 static bool prints_lines(const struct invocation *call)
@@ -115,6 +146,7 @@ static int judge_packet(struct replay *replay, const struct capture_packet *pack
 		replay->start_ns = packet->time_ns;
 	replay->elapsed_ns = packet->time_ns - replay->start_ns;
 	replay->dropped += !passed;
+	detect(replay, packet->time_ns);
 
 	if (prints_lines(replay->call)) {
 		printf("%s %" PRIu64, verdict_name(passed), packet->number);
@@ -194,6 +226,17 @@ static void print_totals(const struct replay *replay)
 	printf("\n\n");
 }
 
+static void print_signatures(const json_t *signatures)
+{
+	const json_t *found;
+	size_t i;
+
+	json_array_foreach(signatures, i, found)
+		printf("%sat %.2f s, rule %s found a flood: %s\n    %s\n", i ? "" : "\n",
+		       seconds_of(number_at(found, "found_ns")), text_at(found, "rule"),
+		       text_at(found, "words"), text_at(found, "keys"));
+}
+
 static void print_summary(const struct replay *replay)
 {
 	json_auto_t *report = report_counters(simulator_datapath(replay->simulator));
@@ -201,9 +244,11 @@ static void print_summary(const struct replay *replay)
 	if (!replay->call->json) {
 		print_totals(replay);
 		print_counters(report);
+		print_signatures(replay->signatures);
 		return;
 	}
 	json_object_set_new(report, "totals", report_totals(replay));
+	json_object_set(report, "signatures", replay->signatures);
 	if (replay->call->verdicts) {
 		json_object_set_new(report, "verdicts", report_verdicts(replay));
 		json_object_set(report, "effects", replay->effects);
@@ -213,7 +258,8 @@ static void print_summary(const struct replay *replay)
 
 int command_replay(const struct invocation *call, struct error *err)
 {
-	CLEANUP(replay_close) struct replay replay = {.call = call, .effects = json_array()};
+	CLEANUP(replay_close)
+	struct replay replay = {.call = call, .effects = json_array(), .signatures = json_array()};
 	int code;
 
 	if (!call->config)

@@ -275,6 +275,27 @@ static void print_proofs(const json_t *proofs)
 	grid_print(&grid);
 }
 
+static void print_signatures(const json_t *rules)
+{
+	struct grid grid = {.alignments = "ll"};
+	const json_t *rule, *signature;
+	size_t i, j, count = 0;
+
+	json_array_foreach(rules, i, rule) {
+		json_array_foreach(json_object_get(json_object_get(rule, "adaptive"), "signatures"),
+				   j, signature) {
+			if (!count++)
+				grid_add_all(&grid, (const char *[]){"RULE", "DROPS FIRST", NULL});
+			grid_add(&grid, "%s", text_at(rule, "name"));
+			grid_add(&grid, "%s", text_at(signature, "words"));
+		}
+	}
+	if (!count)
+		return;
+	putchar('\n');
+	grid_print(&grid);
+}
+
 void print_status(const json_t *report)
 {
 	struct grid grid = {.alignments = "lll"};
@@ -297,6 +318,7 @@ void print_status(const json_t *report)
 	print_queues(json_object_get(report, "queues"));
 	putchar('\n');
 	print_counters(report);
+	print_signatures(json_object_get(report, "rules"));
 	print_proofs(json_object_get(report, "challenges"));
 	print_tracker(json_object_get(report, "tracker"));
 	print_fleet(json_object_get(report, "fleet"));

@@ -27,14 +27,15 @@ static json_t *rule_json(const struct datapath *datapath, size_t position)
 	struct rule_counters counters = datapath_rule_counters(datapath, position);
 	struct table_usage usage = datapath_rule_usage(datapath, position);
 
-	return json_pack("{ss so so so so sI sI s{sI sI sI sI}}", "name",
+	return json_pack("{ss so so so so sI sI sI s{sI sI sI sI}}", "name",
 			 datapath_rule_name(datapath, position), "limit",
 			 json_text(datapath_rule_limit(datapath, position)), "passed",
 			 counter_json(counters.passed), "limited", counter_json(counters.limited),
 			 "exempt", counter_json(counters.exempt), "challenged",
 			 (json_int_t)counters.challenged, "proven", (json_int_t)counters.proven,
-			 "table", "slots", (json_int_t)usage.slots, "used", (json_int_t)usage.used,
-			 "evictions", (json_int_t)counters.evictions, "untracked",
+			 "by_signature", (json_int_t)counters.by_signature, "table", "slots",
+			 (json_int_t)usage.slots, "used", (json_int_t)usage.used, "evictions",
+			 (json_int_t)counters.evictions, "untracked",
 			 (json_int_t)counters.untracked);
 }
 
@@ -48,6 +49,16 @@ json_t *report_counters(const struct datapath *datapath)
 		json_object_set_new(other, other_names[kind],
 				    counter_json(datapath_other_counter(datapath, kind)));
 	return json_pack("{soso}", "rules", rules, "other", other);
+}
+
+void report_adaptive(json_t *report, const struct adaptive *adaptive)
+{
+	json_t *rule;
+	size_t i;
+
+	json_array_foreach(json_object_get(report, "rules"), i, rule)
+		json_object_set_new(rule, "adaptive",
+				    adaptive_report(adaptive, text_at(rule, "name")));
 }
 
 static json_t *tracker_json(const struct datapath *datapath)

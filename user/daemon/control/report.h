@@ -5,6 +5,7 @@
 
 #include "daemon/health.h"
 #include "datapath/datapath.h"
+#include "detect/adaptive.h"
 #include "state/history.h"
 
 /* {rules: [{name, limit, passed, limited, exempt, table}], other: {...}} */
@@ -15,6 +16,9 @@ json_t *report_status(const struct datapath *datapath, const char *instance);
 
 /* Adds a sentence for each thing that is amiss on an interface. */
 void report_degraded(const struct datapath *datapath, string_list *lines);
+
+/* Adds "adaptive" to each rule of report_counters(). */
+void report_adaptive(json_t *report, const struct adaptive *adaptive);
 
 /* Adds to a status what the controller knows besides. */
 void report_history(json_t *status, const struct history *history, const struct datapath *datapath);

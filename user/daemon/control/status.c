@@ -37,6 +37,7 @@ json_t *status_json(const struct status_sources *sources)
 	status = report_status(committer->datapath, sources->instance);
 	json_object_set_new(status, "fleet", gather_degraded(sources, &degraded));
 	json_object_set_new(status, "degraded", report_lines(&degraded));
+	report_adaptive(status, sources->adaptive);
 	report_history(status, &committer->history, committer->datapath);
 	json_object_set_new(status, "controller",
 			    json_pack("{si ss so? sI}", "pid", getpid(), "version", WEIR_VERSION,

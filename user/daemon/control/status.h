@@ -8,6 +8,7 @@ struct status_sources {
 	const char *path; /* of the policy file, or NULL */
 	struct committer *committer;
 	const struct replicator *replicator;
+	const struct adaptive *adaptive;
 };
 
 /* Puts back what has been removed from the kernel, or else makes the controller degraded. */

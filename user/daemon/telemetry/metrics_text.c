@@ -57,6 +57,10 @@ static const struct metric metrics[] = {
 	{"rule_challenged_total", "Limited packets whose sender was given a way to prove itself.",
 	 OF_RULES("challenged")},
 	{"rule_proven_total", "Senders that have met a challenge.", OF_RULES("proven")},
+	{"rule_signature_packets_total", "Limited packets that fit a flood's signature.",
+	 OF_RULES("by_signature")},
+	{"rule_signatures", "Signatures in force, for an adaptive rule.",
+	 OF_RULES("adaptive.signatures")},
 	{"other_packets_total", "Packets that never reached the rules.", OF_OTHER("packets")},
 	{"other_bytes_total", "Bytes that never reached the rules.", OF_OTHER("bytes")},
 

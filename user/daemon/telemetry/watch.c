@@ -4,13 +4,15 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/timer.h"
 #include "daemon/telemetry/event_log.h"
 #include "daemon/telemetry/monitors.h"
 #include "daemon/telemetry/traffic.h"
 #include "state/state.h"
 
-#define LINGER_NS (3 * NS_PER_SECOND)
-#define STEER_NS  (100 * NS_PER_MS)
+#define LINGER_NS     (3 * NS_PER_SECOND)
+#define QUIET_TICK_MS 500
+#define STEER_NS      (100 * NS_PER_MS)
 
 /* Samples wake nobody. With their frames, they would fill their half of the ring in 50 ms. */
 static const struct timeval poll_interval = {.tv_usec = 20000};
@@ -19,10 +21,13 @@ struct watch {
 	struct datapath *datapath;
 	struct event *readable;
 	struct event *poll;
+	struct adaptive *adaptive;
+	struct event *detect;
 	struct event_log record;
 	struct monitors monitors;
 	struct traffic *traffic; /* NULL while no `top` is open */
 	uint64_t top_until_ns;
+	bool is_detecting; /* some adaptive rule is refusing packets, or has signatures */
 
 	uint64_t started_ns; /* an older sample is left from another time */
 	uint64_t polled_ns;
@@ -37,6 +42,11 @@ static void on_event(void *context, const struct packet_event *event)
 	struct watch *watch = context;
 
 	event_log_write(&watch->record, event);
+	/* Samples wake nobody, but the first packet that a rule refuses does. */
+	if (!watch->is_detecting && adaptive_has_rules(watch->adaptive)) {
+		watch->is_detecting = true;
+		timer_start(watch->detect, ADAPTIVE_TICK_NS / NS_PER_MS);
+	}
 	if (event->kind == EVENT_BANNED)
 		monitors_ban(&watch->monitors, &event->remote, event->rule, event->until_ns);
 }
@@ -66,6 +76,25 @@ static void on_readable(evutil_socket_t fd, short what, void *watch)
 {
 	(void)fd, (void)what;
 	read_events(watch);
+}
+
+static void on_detect(evutil_socket_t fd, short what, void *data)
+{
+	struct watch *watch = data;
+
+	(void)fd, (void)what;
+	read_events(watch);
+	adaptive_tick(watch->adaptive, boot_ns());
+	watch->is_detecting = adaptive_is_busy(watch->adaptive, boot_ns());
+	if (adaptive_has_rules(watch->adaptive))
+		timer_start(watch->detect,
+			    watch->is_detecting ? ADAPTIVE_TICK_NS / NS_PER_MS : QUIET_TICK_MS);
+}
+
+void watch_follow(struct watch *watch)
+{
+	adaptive_follow(watch->adaptive);
+	timer_start(watch->detect, 0);
 }
 
 /* No core needs more than the whole budget; more would only fill the ring when a flood starts. */
@@ -133,7 +162,8 @@ static void wake(struct watch *watch)
 	catch_up(watch);
 }
 
-struct watch *watch_open(struct event_base *base, struct datapath *datapath)
+struct watch *watch_open(struct event_base *base, struct datapath *datapath,
+			 struct adaptive *adaptive)
 {
 	struct watch *watch = memory_zeroed(1, sizeof(*watch));
 
@@ -142,6 +172,9 @@ struct watch *watch_open(struct event_base *base, struct datapath *datapath)
 	watch->readable =
 		event_new(base, events_fd(datapath), EV_READ | EV_PERSIST, on_readable, watch);
 	event_add(watch->readable, NULL);
+	watch->adaptive = adaptive;
+	watch->detect = evtimer_new(base, on_detect, watch);
+	timer_start(watch->detect, 0);
 	return watch;
 }
 
@@ -153,6 +186,7 @@ void watch_close(struct watch *watch)
 	traffic_close(watch->traffic);
 	event_free(watch->readable);
 	event_free(watch->poll);
+	event_free(watch->detect);
 	free(watch->record.paces.items);
 	free(watch);
 }

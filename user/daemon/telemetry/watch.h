@@ -1,17 +1,23 @@
 /*
- * Reads what the packet path reports, for the log, `top` and `monitor`. Packets are sampled only
- * while one of those two is open, and the kernel stops by itself if the controller dies.
+ * Reads what the packet path reports, for the log, the adaptive rules, `top` and `monitor`. All
+ * packets are sampled only while one of the last two is open, and the kernel stops by itself if the
+ * controller dies.
  */
 #pragma once
 
 #include "daemon/control/control.h"
 #include "datapath/datapath.h"
+#include "detect/adaptive.h"
 
 #define WATCH_SAMPLES_A_SECOND 30000 /* on all cores together */
 
 struct watch;
 
-struct watch *watch_open(struct event_base *base, struct datapath *datapath);
+struct watch *watch_open(struct event_base *base, struct datapath *datapath,
+			 struct adaptive *adaptive);
+
+/* Call after each commit. */
+void watch_follow(struct watch *watch);
 
 /* Reads what still waits. */
 void watch_close(struct watch *watch);

@@ -137,7 +137,7 @@ static uint64_t features_of_rule(const struct rule *rule)
 	       when(rule->exempt & EXEMPT_KNOWN, FEATURE_KNOWN | FEATURE_ESTABLISHED) |
 	       when(rule->exempt & EXEMPT_ONGOING, FEATURE_ONGOING) |
 	       when(rule->overrides.count, FEATURE_OVERRIDES) |
-	       when(rule->ban_after.count, FEATURE_BANS) |
+	       when(rule->adaptive, FEATURE_ADAPTIVE) | when(rule->ban_after.count, FEATURE_BANS) |
 	       when(rule->ban_after.count && rule->ban_scope == BAN_ALL, FEATURE_WIDE_BANS) |
 	       when(rule->scope == SCOPE_FLEET && rule->per, FEATURE_HEAVY_KEYS) |
 	       when(rule->action == ACTION_MARK, FEATURE_MARK) |

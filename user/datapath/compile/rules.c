@@ -63,6 +63,7 @@ static uint16_t fresh_counters(const struct compilation *work, bool *taken)
 	taken[id] = true;
 	for (unsigned int cpu = 0; cpu < work->maps->cpu_count; cpu++)
 		work->maps->cpus[cpu].counters[id] = (struct rule_counters){0};
+	work->maps->global->rule_signatures[id] = 0;
 	work->maps->global->sample_due_ns[id] = work->maps->global->one_sided_ns[id] = 0;
 	return id;
 }
@@ -198,6 +199,7 @@ static void compile_rule(const struct compilation *work, const struct rule *rule
 		target->key_masks[grouping] = prefix_mask(rule_prefix_length(rule, grouping));
 	target->key_parts = (uint8_t)rule->per;
 	target->exemptions = exemptions_of(rule);
+	target->flags = rule->adaptive ? RULE_ADAPTIVE : 0;
 	target->basis = (rule->rate.unit == UNIT_BYTES ? BASIS_BYTES : 0) |
 			(rule_needs_first_fragment(rule) ? BASIS_NEEDS_FIRST_FRAGMENT : 0);
 	target->cost_shift = (uint8_t)algorithm_cost_shift(rule);

@@ -56,10 +56,15 @@ static int take_record(void *context, void *data, size_t size)
 	const struct event_record *record = data;
 
 	(void)size;
-	if (record->kind == EVENT_SAMPLE) {
+	if (record->kind == EVENT_RULE_SAMPLE) {
+		if (reading->datapath->on_rule_sample)
+			reading->datapath->on_rule_sample(reading->datapath->rule_sample_context,
+							  data);
+		reading->left--;
+	} else if (record->kind == EVENT_SAMPLE) {
 		reading->on_sample(reading->context, data);
 		reading->left--;
-	} else {
+	} else if (reading->on_event) {
 		take_event(reading, record);
 		reading->left -= EVENT_COST;
 	}
@@ -84,6 +89,13 @@ uint64_t events_read(struct datapath *datapath, event_handler *on_event, sample_
 	if (datapath->events)
 		ring_buffer__consume(datapath->events);
 	return __atomic_exchange_n(&datapath->maps.global->bans_unreported, 0, __ATOMIC_RELAXED);
+}
+
+void events_route_rule_samples(struct datapath *datapath, rule_sample_handler *handler,
+			       void *context)
+{
+	datapath->on_rule_sample = handler;
+	datapath->rule_sample_context = context;
 }
 
 void events_sample(struct datapath *datapath, uint64_t until_ns, uint32_t a_jiffy, bool frames)

@@ -24,10 +24,16 @@ int events_fd(const struct datapath *datapath);
 
 /*
  * Passes a bounded number of waiting records to the handlers. Returns how many bans the kernel
- * could not report since the last call.
+ * could not report since the last call. In a replay, both handlers may be NULL.
  */
 uint64_t events_read(struct datapath *datapath, event_handler *on_event, sample_handler *on_sample,
 		     void *context);
+
+typedef void rule_sample_handler(void *context, const struct rule_sample *sample);
+
+/* From now on, events_read() hands the samples of adaptive rules to this. */
+void events_route_rule_samples(struct datapath *datapath, rule_sample_handler *handler,
+			       void *context);
 
 /* Has each CPU sample about that many packets in a jiffy, until a time on the boot clock. */
 void events_sample(struct datapath *datapath, uint64_t until_ns, uint32_t a_jiffy, bool frames);

@@ -54,6 +54,7 @@ struct rule_counters datapath_rule_counters(const struct datapath *datapath, siz
 		sum.untracked += part->untracked;
 		sum.challenged += part->challenged;
 		sum.proven += part->proven;
+		sum.by_signature += part->by_signature;
 	}
 	return sum;
 }
@@ -114,4 +115,9 @@ const struct override *datapath_override(const struct datapath *datapath, size_t
 				 : 0;
 
 	return after ? &datapath->policy.rules.items[position].overrides.items[after - 1] : NULL;
+}
+
+const struct policy *datapath_policy(const struct datapath *datapath)
+{
+	return &datapath->policy;
 }

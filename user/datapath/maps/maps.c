@@ -370,9 +370,12 @@ int maps_open(struct maps *maps, const char *folder, bool create, struct error *
 		code = view_open(maps->global_fd, sizeof(struct global_state), &global, err);
 	maps->cpus = cpus.data;
 	maps->global = global.data;
-	if (!code && !maps->global->generation)
-		maps->global->least_generic_mtu = UINT32_MAX;
-	return code;
+	if (code || maps->global->generation)
+		return code;
+	maps->global->least_generic_mtu = UINT32_MAX;
+	maps->global->signatures.quiet_gap_ns = QUIET_GAP_NS;
+	maps->global->signatures.flood_gap_ns = FLOOD_GAP_NS;
+	return 0;
 }
 
 void maps_close(struct maps *maps)

@@ -219,6 +219,10 @@ void lease_take(struct lease *lease, const struct rule_answer *answer, uint64_t 
 {
 	set_stricter_limit(lease, answer->terms);
 	note_disagreement(lease, answer);
+	/* A host that joins finds the whole limit in use, so its advance would be on top of that.
+	 */
+	if (lease->is_joining)
+		lease->advance_until_ns = 0;
 	lease->share.checkpoint[CHECKPOINT_EXPIRES_NS] = expires_ns;
 	lease->share.checkpoint[CHECKPOINT_HOSTS] = round->hosts;
 	lease->share.checkpoint[CHECKPOINT_EPOCH] = MAX(answer->epoch, 1);

@@ -438,6 +438,13 @@ static const struct key keys[] = {
 		.pointless = without_fleet,
 	},
 	{
+		.name = "adaptive",
+		.type = &value_boolean,
+		.offset = FIELD(adaptive),
+		.help = "true: finds what sets a flood apart, and drops that first",
+		.default_text = "false",
+	},
+	{
 		.name = "overrides",
 		.type = &value_overrides,
 		.help = "prefix: a rate, {rate, burst, group} or unlimited",

@@ -1,0 +1,218 @@
+#include "detect/search.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define TRIES 5
+
+/* Of a pattern's packets, for a field to count as shared. */
+#define NEARLY_ALL 0.96
+
+#define LEAST_SAMPLES 8
+#define LEAST_SHARE   0.02
+
+/* How many times more common than usual a pattern must be, and how much a step must add to that. */
+#define LEAST_LIFT	1.8
+#define LEAST_STEP_LIFT 1.4
+
+/* In standard deviations. It is high, since thousands of patterns are tried on the same noise. */
+#define LEAST_SIGNIFICANCE 4.5
+
+#define MOST_BITS 64
+
+/* One packet, by what it has in common with the pattern's example. */
+struct likeness {
+	uint8_t bits[TRAIT_COUNT];
+	double weight;
+};
+
+/* The packets that fit the pattern so far. */
+struct group {
+	struct likeness *packets;
+	size_t count;
+	double weight;
+	/* What would be left of that with each prefix of each field. */
+	double with[TRAIT_COUNT][MOST_BITS + 1];
+};
+
+struct growth {
+	const struct usual *usual;
+	struct pattern pattern;
+	struct group now;
+	struct group before; /* of the usual packets, which weigh 1 each */
+	double all_weight;
+	size_t all_count;
+};
+
+static bool fits(const struct likeness *packet, const struct pattern *pattern)
+{
+	bool result = true;
+
+	for (enum trait trait = 0; trait < TRAIT_COUNT; trait++)
+		result &= packet->bits[trait] >= pattern->bits[trait];
+	return result;
+}
+
+static void narrow(struct group *group, const struct pattern *pattern)
+{
+	size_t kept = 0;
+
+	memset(group->with, 0, sizeof(group->with));
+	for (size_t i = 0; i < group->count; i++) {
+		const struct likeness *packet = &group->packets[i];
+
+		if (!fits(packet, pattern))
+			continue;
+		for (enum trait trait = 0; trait < TRAIT_COUNT; trait++)
+			group->with[trait][packet->bits[trait]] += packet->weight;
+		group->packets[kept++] = *packet;
+	}
+	group->count = kept;
+	for (enum trait trait = 0; trait < TRAIT_COUNT; trait++)
+		for (unsigned int bits = trait_width(trait); bits; bits--)
+			group->with[trait][bits - 1] += group->with[trait][bits];
+	group->weight = group->with[0][0];
+}
+
+static void take_shared_fields(struct growth *growth)
+{
+	const struct group *now = &growth->now;
+
+	for (enum trait trait = 0; trait < TRAIT_COUNT; trait++)
+		for (unsigned int bits = growth->pattern.bits[trait] + 1u;
+		     bits <= trait_width(trait); bits++)
+			if (trait_allows(trait, bits) &&
+			    now->with[trait][bits] >= NEARLY_ALL * now->weight)
+				growth->pattern.bits[trait] = (uint8_t)bits;
+	narrow(&growth->now, &growth->pattern);
+	narrow(&growth->before, &growth->pattern);
+}
+
+/* Whether a share of `count` samples is truly above one that `sources` usual sources showed. */
+static bool is_significant(double share, double count, double usual, double sources)
+{
+	double pooled = (share * count + usual * sources) / (count + sources);
+	double variance = sources >= 1 ? pooled * (1 - pooled) * (1 / count + 1 / sources)
+				       : usual * (1 - usual) / count;
+
+	return share - usual >= LEAST_SIGNIFICANCE * sqrt(variance);
+}
+
+static double share_before(const struct growth *growth)
+{
+	return usual_share(growth->usual, growth->before.count, &growth->pattern);
+}
+
+/* The flood that the step keeps, times how much rarer real packets become in it; 0 if it is no
+ * good. */
+static double step_gain(const struct growth *growth, enum trait trait, unsigned int bits,
+			double was)
+{
+	const struct group *now = &growth->now;
+	double kept = now->with[trait][bits] / now->weight, usual;
+	struct pattern next = growth->pattern;
+
+	if (kept * (double)now->count < LEAST_SAMPLES ||
+	    now->with[trait][bits] < LEAST_SHARE * growth->all_weight)
+		return 0;
+	next.bits[trait] = (uint8_t)bits;
+	/* What is already harmless gains nothing by becoming more so. */
+	usual = MAX(usual_share(growth->usual, (size_t)growth->before.with[trait][bits], &next),
+		    HARMLESS_SHARE / 2) /
+		was;
+	if (kept < LEAST_STEP_LIFT * usual ||
+	    !is_significant(kept, (double)now->count, usual, (double)growth->usual->sources * was))
+		return 0;
+	return kept * log(kept / usual);
+}
+
+static bool take_best_field(struct growth *growth)
+{
+	double was = share_before(growth), best = 0;
+	struct pattern chosen = growth->pattern;
+
+	for (enum trait trait = 0; was > HARMLESS_SHARE && trait < TRAIT_COUNT; trait++) {
+		for (unsigned int bits = growth->pattern.bits[trait] + 1u;
+		     bits <= trait_width(trait); bits++) {
+			double gain =
+				trait_allows(trait, bits) ? step_gain(growth, trait, bits, was) : 0;
+
+			if (gain <= best)
+				continue;
+			best = gain;
+			chosen = growth->pattern;
+			chosen.bits[trait] = (uint8_t)bits;
+		}
+	}
+	growth->pattern = chosen;
+	if (best > 0)
+		narrow(&growth->now, &chosen);
+	return best > 0;
+}
+
+/* Returns how good the pattern is, or 0 if it sets nothing apart. */
+static double grow(struct growth *growth)
+{
+	double share, usual;
+
+	narrow(&growth->now, &growth->pattern);
+	do
+		take_shared_fields(growth);
+	while (growth->now.count >= LEAST_SAMPLES && take_best_field(growth));
+	share = growth->now.weight / growth->all_weight;
+	usual = MAX(share_before(growth), HARMLESS_SHARE / 2);
+	if (growth->now.count < LEAST_SAMPLES || share < LEAST_LIFT * usual ||
+	    !is_significant(share, (double)growth->all_count, usual,
+			    (double)growth->usual->sources))
+		return 0;
+	return share * log(share / usual);
+}
+
+static const union fingerprint *draw(const struct weighted_print *samples, size_t count,
+				     double all_weight, uint64_t *random)
+{
+	double left = all_weight * (double)(next_random(random) % 65536) / 65536;
+	size_t i = 0;
+
+	while (i + 1 < count && (left -= samples[i].weight) >= 0)
+		i++;
+	return &samples[i].print;
+}
+
+bool pattern_search(const struct weighted_print *samples, size_t count, const struct usual *usual,
+		    uint64_t *random, struct pattern *found)
+{
+	AUTO_FREE struct likeness *room = memory_zeroed(count + usual->prints.count, sizeof(*room));
+	AUTO_FREE struct growth *growth = memory_zeroed(1, sizeof(*growth));
+	double all_weight = 0, best = 0;
+
+	for (size_t i = 0; i < count; i++)
+		all_weight += samples[i].weight;
+	for (int try = 0; try < TRIES && count >= LEAST_SAMPLES; try++) {
+		const union fingerprint *example = draw(samples, count, all_weight, random);
+		double score;
+
+		*growth = (struct growth){
+			.usual = usual,
+			.pattern.example = *example,
+			.now = {.packets = room, .count = count},
+			.before = {.packets = room + count, .count = usual->prints.count},
+			.all_weight = all_weight,
+			.all_count = count,
+		};
+		for (size_t i = 0; i < count + usual->prints.count; i++) {
+			traits_in_common(example,
+					 i < count ? &samples[i].print
+						   : &usual->prints.items[i - count],
+					 room[i].bits);
+			room[i].weight = i < count ? samples[i].weight : 1;
+		}
+		if ((score = grow(growth)) > best) {
+			best = score;
+			*found = growth->pattern;
+		}
+	}
+	return best > 0;
+}
