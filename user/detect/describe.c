@@ -65,6 +65,13 @@ static void add_tcp_flags(struct description *out)
 	bytes_format(&out->keys, " tcp-flags=%s", all.items);
 }
 
+static void add_icmp_type(struct description *out)
+{
+	bytes_format(&out->words, ", type %u", out->pattern.example.flags);
+	bytes_format(&out->keys, " icmp-type=ipv%c/%u", out->proto == PROTO_ICMP ? '4' : '6',
+		     out->pattern.example.flags);
+}
+
 /* The bytes that the packets surely have, with ".." for one that may be any. */
 static void add_lead(struct description *out, const struct signature *signature, size_t size)
 {
@@ -102,6 +109,13 @@ static size_t lead_size(const struct description *out)
 	return MIN(example->length - MIN(example->length, headers), LEAD_BYTES);
 }
 
+/* A rule can say that only by the length, of a packet that has no payload either. */
+static void add_no_options(struct description *out)
+{
+	bytes_format(&out->words, ", no options");
+	out->is_exact &= out->pattern.bits[TRAIT_LENGTH] == 16 && !lead_size(out);
+}
+
 static void add_transport(struct description *out, const struct signature *signature)
 {
 	const struct pattern *pattern = &out->pattern;
@@ -110,20 +124,24 @@ static void add_transport(struct description *out, const struct signature *signa
 
 	if (out->proto == PROTO_TCP && pattern->bits[TRAIT_FLAGS] && !is_later)
 		add_tcp_flags(out);
-	if (is_icmp_proto && !is_later)
-		add_range(out, TRAIT_FLAGS, "type", "icmp-type");
-	/* A fragment whose first was not seen has no ports. */
-	if ((out->proto < 0 || proto_has_ports((unsigned int)out->proto)) &&
-	    !(is_later && !pattern->example.source_port)) {
+	if (is_icmp_proto && !is_later && pattern->bits[TRAIT_FLAGS])
+		add_icmp_type(out);
+	/* Other protocols have no ports, and nor has a fragment whose first was not seen. */
+	if ((out->proto < 0 || is_later) && pattern->bits[TRAIT_SOURCE_PORT] == 16 &&
+	    !pattern->example.source_port && !pattern->example.port) {
+		add(out, "", NULL, memory_format("no ports"));
+	} else if (out->proto < 0 || proto_has_ports((unsigned int)out->proto)) {
 		add_range(out, TRAIT_SOURCE_PORT, "from port", "source-port");
 		add_range(out, TRAIT_PORT, "to port", "port");
 	}
 	if (is_later)
 		return;
-	if (out->proto == PROTO_TCP) {
+	if (out->proto == PROTO_TCP)
 		add_range(out, TRAIT_WINDOW, "window", "tcp-window");
+	if (out->proto == PROTO_TCP && pattern->example.option_bytes)
 		add_range(out, TRAIT_OPTION_BYTES, "option bytes", NULL);
-	}
+	else if (out->proto == PROTO_TCP && pattern->bits[TRAIT_OPTION_BYTES])
+		add_no_options(out);
 	add_lead(out, signature, lead_size(out));
 }
 

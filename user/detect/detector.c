@@ -8,7 +8,7 @@
 #include "detect/search.h"
 
 /* A search starts as soon as there are enough samples, or after a wait with what there is. */
-#define ENOUGH_SAMPLES	400
+#define ENOUGH_SAMPLES	300
 #define LONGEST_WAIT_NS (400 * NS_PER_MS)
 #define LEAST_SAMPLES	24
 #define MOST_SAMPLES	1024
@@ -29,7 +29,7 @@
 
 #define REVIEW_PERIOD_NS (250 * NS_PER_MS)
 
-/* A signature that real traffic fits too is not kept for its flood's next pulse. */
+/* A signature that real traffic fits too is not kept through another flood. */
 #define COSTLY_SHARE   0.005
 #define COSTLY_LIFE_NS (400 * NS_PER_MS)
 
@@ -66,10 +66,12 @@ void detector_add(struct detector *detector, const struct rule_sample *sample)
 	if (!sample->is_refused)
 		return;
 	detector->refused_ns = MAX(detector->refused_ns, sample->now_ns);
-	if (held)
+	if (held) {
 		held->weight += weight_of(recent);
-	else if (!detector->unexplained_ns && sample->now_ns > detector->searched_ns)
+		held->refused_ns = sample->now_ns;
+	} else if (!detector->unexplained_ns && sample->now_ns > detector->searched_ns) {
 		detector->unexplained_ns = sample->now_ns;
+	}
 }
 
 static void learn(struct detector *detector, uint64_t now_ns)
@@ -111,8 +113,9 @@ static void review(struct detector *detector, uint64_t now_ns)
 		if (held->weight > held->first_rate * seconds / 16)
 			held->active_ns = now_ns;
 		held->weight = 0;
-		if (now_ns - held->active_ns >
-		    (held->usual_share > COSTLY_SHARE ? COSTLY_LIFE_NS : SIGNATURE_LIFE_NS))
+		if (now_ns > held->active_ns + SIGNATURE_LIFE_NS ||
+		    (held->usual_share > COSTLY_SHARE &&
+		     detector->refused_ns > held->active_ns + COSTLY_LIFE_NS))
 			drop_signature(detector, held);
 	}
 	detector->reviewed_ns = now_ns;
@@ -191,7 +194,7 @@ static double remove_fitting(struct window *window, const struct signature *sign
  * there are several that are already out of use.
  */
 static void absorb_similar(struct detector *detector, const struct usual *usual,
-			   struct pattern *pattern, uint64_t now_ns)
+			   struct pattern *pattern, uint64_t idle_since_ns)
 {
 	struct pattern found = *pattern;
 	size_t left_behind = 0;
@@ -199,17 +202,16 @@ static void absorb_similar(struct detector *detector, const struct usual *usual,
 	for (size_t i = detector->held_count; i--;) {
 		struct held_signature *held = &detector->held[i];
 		struct pattern other = signature_pattern(&held->signature), both;
-		bool was_brief = held->active_ns < held->found_ns + 2 * REVIEW_PERIOD_NS &&
-				 held->found_ns < now_ns;
+		bool is_idle = MAX(held->refused_ns, held->found_ns) < idle_since_ns;
 		unsigned int differences;
 		double share;
 
 		pattern_union(&found, &other, &differences);
-		if (differences > 2 || !(was_brief || detector->held_count > SIGNATURES_A_RULE / 2))
+		if (differences > 2 || !(is_idle || detector->held_count > SIGNATURES_A_RULE / 2))
 			continue;
 		both = pattern_union(pattern, &other, &differences);
 		share = usual_share_of(usual, &both);
-		if (share <= HARMLESS_SHARE || ((left_behind += was_brief) >= 3 && share < 0.1)) {
+		if (share <= HARMLESS_SHARE || ((left_behind += is_idle) >= 3 && share < 0.1)) {
 			*pattern = both;
 			drop_signature(detector, held);
 		}
@@ -245,7 +247,8 @@ static bool add_signatures(struct detector *detector, struct window *window, uin
 			      &pattern)) {
 		struct held_signature held = {.found_ns = now_ns, .active_ns = now_ns};
 
-		absorb_similar(detector, &usual, &pattern, now_ns);
+		absorb_similar(detector, &usual, &pattern,
+			       now_ns - (uint64_t)(window->seconds / 2 * NS_PER_SECOND));
 		if (!make_room(detector, now_ns))
 			break;
 		held.signature = pattern_signature(&pattern);

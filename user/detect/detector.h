@@ -24,7 +24,8 @@ struct held_signature {
 	double first_rate;  /* of what fitted it when it was found, in the rule's unit a second */
 	double weight;	    /* that has fitted it since the last review */
 	uint64_t found_ns;
-	uint64_t active_ns; /* when its flood was last seen */
+	uint64_t refused_ns; /* when a sample that fits was last refused */
+	uint64_t active_ns;  /* when its flood was last seen */
 };
 
 /* All zeroes is a new one; free `baseline.packets.items`. */

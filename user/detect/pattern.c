@@ -94,6 +94,16 @@ void traits_in_common(const union fingerprint *a, const union fingerprint *b,
 		bits[TRAIT_SOURCE] = bits[TRAIT_DESTINATION] = 0;
 }
 
+/* Short packets are the most common: each doubling of the length is taken to hold as many. */
+static double length_prior(unsigned int first, unsigned int count)
+{
+	const double shortest = 40, longest = 1500;
+	double part =
+		log(fmin(first + count, longest) / fmax(first, shortest)) / log(longest / shortest);
+
+	return fmax(part, traits[TRAIT_LENGTH].prior);
+}
+
 /*
  * No bit may count for more than a half, or a field that a flood fills at random would seem to set
  * it apart. A whole field that is 0 is mostly one that the protocol does not have.
@@ -105,6 +115,9 @@ static double trait_prior(const struct pattern *pattern, enum trait trait)
 	if (trait == TRAIT_SOURCE)
 		return pow(0.6, pattern->example.family == FAMILY_IPV4 ? MIN(bits, 32)
 								       : bits - MIN(bits, 16));
+	if (trait == TRAIT_LENGTH && bits && bits < width)
+		return length_prior(pattern->example.length >> (width - bits) << (width - bits),
+				    1u << (width - bits));
 	if (bits == width && !trait_value(trait, &pattern->example))
 		return 1;
 	return pow(traits[trait].prior, (double)bits / width);

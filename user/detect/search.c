@@ -1,4 +1,5 @@
 #include "detect/search.h"
+#include "weir/config.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -120,10 +121,16 @@ static double step_gain(const struct growth *growth, enum trait trait, unsigned 
 	next.bits[trait] = (uint8_t)bits;
 	/* What is already harmless gains nothing by becoming more so. */
 	usual = MAX(usual_share(growth->usual, (size_t)growth->before.with[trait][bits], &next),
-		    HARMLESS_SHARE / 2) /
+		    HARMLESS_SHARE / 10) /
 		was;
-	if (kept < LEAST_STEP_LIFT * usual ||
-	    !is_significant(kept, (double)now->count, usual, (double)growth->usual->sources * was))
+	if (kept < LEAST_STEP_LIFT * usual)
+		return 0;
+	/* Few usual packets may be left to tell by, but then the flood's own uniformity does. */
+	if (!is_significant(kept, (double)now->count, usual,
+			    (double)growth->usual->sources * was) &&
+	    (growth->before.with[trait][bits] > 0 ||
+	     !is_significant(kept, (double)now->count,
+			     pattern_prior(&next) / pattern_prior(&growth->pattern), 0)))
 		return 0;
 	return kept * log(kept / usual);
 }
@@ -181,6 +188,33 @@ static const union fingerprint *draw(const struct weighted_print *samples, size_
 	return &samples[i].print;
 }
 
+/* A wide range that a flood is in just now may be one that it is counting through. */
+static bool is_incidental(const struct pattern *pattern, enum trait trait)
+{
+	unsigned int bits = pattern->bits[trait];
+
+	if (trait == TRAIT_SOURCE)
+		return bits < (pattern->example.family == FAMILY_IPV4 ? 24 : 48);
+	if (trait == TRAIT_SOURCE_PORT || trait == TRAIT_PORT)
+		return bits < 16 &&
+		       (bits < 6 || trait_value(trait, &pattern->example) >= WELL_KNOWN_PORTS);
+	return (trait == TRAIT_TTL || trait == TRAIT_WINDOW) && bits == 1;
+}
+
+static void drop_incidental_fields(const struct usual *usual, struct pattern *pattern)
+{
+	double most = MAX(HARMLESS_SHARE / 2, 1.1 * usual_share_of(usual, pattern));
+
+	for (enum trait trait = 0; trait < TRAIT_COUNT; trait++) {
+		struct pattern wider = *pattern;
+
+		wider.bits[trait] = 0;
+		if (pattern->bits[trait] && is_incidental(pattern, trait) &&
+		    usual_share_of(usual, &wider) <= most)
+			*pattern = wider;
+	}
+}
+
 bool pattern_search(const struct weighted_print *samples, size_t count, const struct usual *usual,
 		    uint64_t *random, struct pattern *found)
 {
@@ -214,5 +248,7 @@ bool pattern_search(const struct weighted_print *samples, size_t count, const st
 			*found = growth->pattern;
 		}
 	}
+	if (best > 0)
+		drop_incidental_fields(usual, found);
 	return best > 0;
 }

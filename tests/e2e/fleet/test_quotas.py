@@ -92,7 +92,7 @@ def test_outage_leaves_an_even_part_of_the_rest(make_fleet, redis, on_outage, le
     fleet = a, _ = make_fleet(2)
     fleet.start({**QUOTA, "on-outage": on_outage})
     spend(a, 500)
-    a.wait_for_syncs()
+    wait_for(lambda: a.rule()["drawn"] < 700, "the idle host to hand its block back")
     redis.pause()
     a.wait_until("outage")
     wait_for(lambda: a.rule()["allowance"] >= least, "the even part")
