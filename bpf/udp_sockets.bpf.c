@@ -41,6 +41,7 @@ int weir_unbound(struct bpf_iter__udp *context)
 	struct sock *socket = (struct sock *)context->udp_sk;
 	__u16 port;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): in libbpf's macro */
 	if (!socket || BPF_CORE_READ_BITFIELD(socket, sk_userlocks) & SOCK_BINDPORT_LOCK)
 		return 0;
 	port = socket->__sk_common.skc_num;

@@ -75,8 +75,9 @@ INLINE __u32 frame_length(struct frame frame, __u32 wanted)
 
 INLINE bool frame_copy(struct frame frame, __u32 offset, void *to, __u32 size)
 {
-	return frame.hook == HOOK_XDP ? !bpf_xdp_load_bytes(frame.context, offset, to, size)
-				      : !bpf_skb_load_bytes(frame.context, offset, to, size);
+	if (frame.hook == HOOK_XDP)
+		return !bpf_xdp_load_bytes(frame.context, offset, to, size);
+	return !bpf_skb_load_bytes(frame.context, offset, to, size);
 }
 
 /* `size` bytes at `offset`, good until the next call; NULL past the frame's end. */

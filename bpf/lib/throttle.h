@@ -14,6 +14,7 @@ struct throttle {
 /* How many packets' worth of the allowance is in use. */
 INLINE __u64 throttle_used(struct throttle throttle, __u64 full_ns, __u64 now_ns)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): no throttle has a rate of 0 */
 	return subtract_or_zero(full_ns, now_ns) / (NS_PER_SECOND / throttle.a_second);
 }
 

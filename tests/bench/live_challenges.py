@@ -74,7 +74,8 @@ def defended_links(lab, defences):
 def cost_of_a_syn(lab):
     """A veth does the server's work on the sender's core. What a dropped SYN takes is left out."""
     def measure(link):
-        with lab.flooding(link, proto="syn", port=80, count=300_000, rate=10**8, **spoofed()) as run:
+        with lab.flooding(link, proto="syn", port=80, count=300_000, rate=10**8,
+                          **spoofed()) as run:
             run.process.wait()
         return (1e9 * run.seconds / run.sent,)
 
@@ -133,7 +134,8 @@ def serve_container(lab, link):
     start_nginx(lab, types.SimpleNamespace(server=bridge.client, client=bridge.server,
                                            server_ip=bridge.client_ip), "")
     nft(lab, link.server, f"""table ip nat {{ chain pre {{
-        type nat hook prerouting priority dstnat; tcp dport 80 dnat to {bridge.client_ip[4]}; }}; }}""")
+        type nat hook prerouting priority dstnat;
+        tcp dport 80 dnat to {bridge.client_ip[4]}; }}; }}""")
 
 
 def serve_dns(lab, link):
@@ -148,7 +150,8 @@ def serve_dns(lab, link):
         pidfile: ""
         use-syslog: no
     """)
-    server = lab.enter_context(subprocess.Popen(link.server.command("unbound", "-d", "-c", settings),
+    server = lab.enter_context(subprocess.Popen(link.server.command("unbound", "-d", "-c",
+                                                                    settings),
                                                 stderr=subprocess.DEVNULL))
     lab.callback(server.terminate)
     wait_for(lambda: ask(link, link.client_ip[4])[0], "Unbound to answer")

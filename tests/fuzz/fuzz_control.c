@@ -53,6 +53,8 @@ static void on_request(void *context, struct client *client, const json_t *reque
 	}
 	if (change.kind == CHANGE_APPLY)
 		code = read_snapshot(&change, &err);
+	else if (change.kind == CHANGE_RELOAD)
+		change.snapshot = snapshot_hold(history.states[STATE_FILE].snapshot);
 	if (!fuzz_check_error(code, &err) && !change.fleet)
 		fuzz_step(&history, &change);
 	client_answer(client, json_object());

@@ -10,15 +10,15 @@
 
 #include "support/arrival.h"
 
-#define LEAD_BYTES 3
+#define CHOICE_BYTES 3
 
 #define agree(field) require(got->field == model->field, "the parsers differ")
 
 static struct arrival arrival_of(const uint8_t *data, size_t size)
 {
 	static const uint16_t bare_types[] = {0, ETH_P_IP, ETH_P_IPV6, ETH_P_ARP};
-	struct arrival arrival = {.data = data + LEAD_BYTES,
-				  .length = (uint32_t)size - LEAD_BYTES,
+	struct arrival arrival = {.data = data + CHOICE_BYTES,
+				  .length = (uint32_t)size - CHOICE_BYTES,
 				  .at_tc = data[0] & 1,
 				  .segment_size = data[2]};
 
@@ -72,7 +72,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct packet model;
 	enum parsed reading;
 
-	if (size < LEAD_BYTES)
+	if (size < CHOICE_BYTES)
 		return 0;
 	arrival = arrival_of(data, size);
 	reading = model_parse(&arrival, &model);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "fleet/limits/answer.h"
+#include "fleet/replication/change_log.h"
 #include "redis/cluster.h"
 #include "redis/sentinel.h"
 

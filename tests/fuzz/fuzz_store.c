@@ -78,6 +78,18 @@ static int read_known(struct error *err)
 	return code;
 }
 
+static int read_baselines(struct error *err)
+{
+	CLEANUP(baselines_free) baseline_list baselines = {0};
+	int code = store_read_baselines(fuzz_folder(), &baselines, err);
+
+	for (size_t i = 0; !code && i < baselines.count; i++) {
+		baseline_offer(&baselines.items[i].baseline, &(struct usual_packet){0}, i);
+		free(baseline_usual(&baselines.items[i].baseline).prints.items);
+	}
+	return code;
+}
+
 /* As after a reboot, with no share in the kernel and no Redis. */
 static void resume_lease(const struct rule *rule, const json_t *memory, struct datapath *datapath)
 {
@@ -148,6 +160,7 @@ static const struct file {
 	{'l', "list-0000000000000001", seal_binary, read_list},
 	{'b', "earned-bans", seal_binary, read_bans},
 	{'k', "known-sources", seal_binary, read_known},
+	{'u', "usual-traffic", seal_binary, read_baselines},
 	{'f', "fleet-shares", seal_binary, read_shares},
 };
 

@@ -59,7 +59,8 @@ class Server:
         self.client = lab.host()
         self.sources = itertools.count(100)
         self.ssh = self.client.command(
-            "ssh", "-q", "-F", "none", "-i", folder / "key", "-oBatchMode=yes", "-oConnectTimeout=10",
+            "ssh", "-q", "-F", "none", "-i", folder / "key", "-oBatchMode=yes",
+            "-oConnectTimeout=10",
             "-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "root@198.18.10.1")
         image = next(root.glob(f"boot/vmlinuz-{kernel}.*"))
         devices = [word for name, model in NICS.items() for word in (
@@ -141,7 +142,8 @@ class Server:
         """How many of 30 datagrams from a new source reach the stack. A last one marks the end."""
         self.device, mac, network, vlans = WAYS[way]
         source = source or f"{network}.{next(self.sources)}"
-        frames = [ether(ip(sender, f"{network}.1", UDP, udp(4000, port, bytes(size))), vlans, dst=mac)
+        frames = [ether(ip(sender, f"{network}.1", UDP, udp(4000, port, bytes(size))), vlans,
+                        dst=mac)
                   for sender, port in [(source, 9)] * 30 + [(f"{network}.99", 10)]]
         before = self.unheard()
         send_frames(self, frames)

@@ -108,7 +108,8 @@ def test_tunnels_pacing_and_the_operators_own_session(server):
     for network in 20, 21, 22:
         assert " 3 received" in server.attempt(
             f"ip netns exec peer ping -c 8 -i 0.05 -W 2 198.18.{network}.1").stdout
-    assert re.findall(r"qdisc (\S+)", server.run("tc qdisc show dev virt"))[:3] == ["mq", "fq", "fq"]
+    assert re.findall(r"qdisc (\S+)", server.run("tc qdisc show dev virt"))[:3] == ["mq", "fq",
+                                                                                    "fq"]
 
     server.write_policy(**policy, deny=[ADMIN])
     assert server.attempt("systemctl reload weir").returncode == 1

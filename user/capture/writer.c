@@ -9,8 +9,8 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "base/json.h"
 #include "base/memory.h"
-#include "cli/output/print.h"
 #include "policy/text.h"
 #include "weir/event.h"
 

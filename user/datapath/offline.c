@@ -20,8 +20,9 @@ static struct table_set flow_sets[CLASS_FLOWS_LINES], fragment_sets[TABLE_LINES(
 static struct cpu_state *this_state;
 static struct config *this_config;
 
-static long load_bytes(__u32 offset, void *to, __u32 size)
+static long load_bytes(const void *context, __u32 offset, void *to, __u32 size)
 {
+	(void)context;
 	memset(to, 0, size);
 	if (offset < recorded.captured)
 		memcpy(to, recorded.data + offset, MIN(size, recorded.captured - offset));
@@ -38,8 +39,8 @@ static void *look_up(void *map, __u32 index)
 
 /* There is no first buffer, so every header is copied, and is then aligned. */
 #define CONTEXT_POINTER(context, type, field) ((__u8 *)this_state)
-#define bpf_xdp_load_bytes(context, ...)      load_bytes(__VA_ARGS__)
-#define bpf_skb_load_bytes(context, ...)      load_bytes(__VA_ARGS__)
+#define bpf_xdp_load_bytes		      load_bytes
+#define bpf_skb_load_bytes		      load_bytes
 #define bpf_sk_lookup_udp(...)		      NULL
 #define bpf_skc_lookup_tcp(...)		      NULL
 #define array_at			      look_up
@@ -54,7 +55,7 @@ static void *look_up(void *map, __u32 index)
 
 static void start(void)
 {
-	if (this_state)
+	if (this_state && this_config)
 		return;
 	this_state = memory_zeroed(1, sizeof(*this_state));
 	this_config = memory_zeroed(1, sizeof(*this_config));

@@ -47,7 +47,7 @@ bool adaptive_is_busy(const struct adaptive *adaptive, uint64_t now_ns);
  * Null for a rule that is not adaptive. Else {learnt, signatures: [{words, keys, exact,
  * usual_share}]}, where `learnt` counts usual packets. The caller owns it.
  */
-json_t *adaptive_report(const struct adaptive *adaptive, const char *rule);
+json_t *adaptive_report(const struct adaptive *adaptive, const char *name);
 
 /* A copy. */
 baseline_list adaptive_baselines(const struct adaptive *adaptive);

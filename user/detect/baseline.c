@@ -29,7 +29,7 @@ static int compare_numbers(const void *a, const void *b)
 
 struct usual baseline_usual(const struct baseline *baseline)
 {
-	size_t count = baseline->packets.count;
+	size_t count = baseline->packets.count, quartile = count / 4;
 	AUTO_FREE uint64_t *numbers = memory_zeroed(count, sizeof(*numbers));
 	struct usual usual = {0};
 	double most;
@@ -37,7 +37,7 @@ struct usual baseline_usual(const struct baseline *baseline)
 	for (size_t i = 0; i < count; i++)
 		numbers[i] = baseline->packets.items[i].rate;
 	qsort(numbers, count, sizeof(*numbers), compare_numbers);
-	most = BUSY_FACTOR * (double)numbers[count / 4];
+	most = BUSY_FACTOR * (double)numbers[quartile];
 	for (size_t i = 0; i < count; i++) {
 		const struct usual_packet *packet = &baseline->packets.items[i];
 

@@ -9,7 +9,7 @@
 
 /* A search starts as soon as there are enough samples, or after a wait with what there is. */
 #define ENOUGH_SAMPLES	300
-#define LONGEST_WAIT_NS (400 * NS_PER_MS)
+#define LONGEST_WAIT_NS (250 * NS_PER_MS)
 #define LEAST_SAMPLES	24
 #define MOST_SAMPLES	1024
 
@@ -247,6 +247,9 @@ static bool add_signatures(struct detector *detector, struct window *window, uin
 			      &pattern)) {
 		struct held_signature held = {.found_ns = now_ns, .active_ns = now_ns};
 
+		/* The rest may be real. Later samples show whether the cap still refuses it. */
+		if (found && usual.sources && usual_share_of(&usual, &pattern) > COSTLY_SHARE)
+			break;
 		absorb_similar(detector, &usual, &pattern,
 			       now_ns - (uint64_t)(window->seconds / 2 * NS_PER_SECOND));
 		if (!make_room(detector, now_ns))
@@ -268,7 +271,7 @@ static void search(struct detector *detector, uint64_t now_ns)
 
 	gather(detector, now_ns, window);
 	if (window->count < (waited_ns < LONGEST_WAIT_NS ? ENOUGH_SAMPLES : LEAST_SAMPLES) &&
-	    waited_ns < 5 * LONGEST_WAIT_NS)
+	    waited_ns < 8 * LONGEST_WAIT_NS)
 		return;
 	if (window->count >= LEAST_SAMPLES &&
 	    window->refused >= LEAST_REFUSED_SHARE * window->weight &&

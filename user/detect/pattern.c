@@ -94,14 +94,13 @@ void traits_in_common(const union fingerprint *a, const union fingerprint *b,
 		bits[TRAIT_SOURCE] = bits[TRAIT_DESTINATION] = 0;
 }
 
-/* Short packets are the most common: each doubling of the length is taken to hold as many. */
+/* Short packets are the most common: each doubling of the length is taken to hold half as many. */
 static double length_prior(unsigned int first, unsigned int count)
 {
-	const double shortest = 40, longest = 1500;
-	double part =
-		log(fmin(first + count, longest) / fmax(first, shortest)) / log(longest / shortest);
+	const double shortest = 40;
 
-	return fmax(part, traits[TRAIT_LENGTH].prior);
+	return fmax(shortest / fmax(first, shortest) - shortest / (first + count),
+		    traits[TRAIT_LENGTH].prior);
 }
 
 /*
@@ -116,7 +115,7 @@ static double trait_prior(const struct pattern *pattern, enum trait trait)
 		return pow(0.6, pattern->example.family == FAMILY_IPV4 ? MIN(bits, 32)
 								       : bits - MIN(bits, 16));
 	if (trait == TRAIT_LENGTH && bits && bits < width)
-		return length_prior(pattern->example.length >> (width - bits) << (width - bits),
+		return length_prior(pattern->example.length & ~0u << (width - bits),
 				    1u << (width - bits));
 	if (bits == width && !trait_value(trait, &pattern->example))
 		return 1;

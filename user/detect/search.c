@@ -21,6 +21,9 @@
 /* In standard deviations. It is high, since thousands of patterns are tried on the same noise. */
 #define LEAST_SIGNIFICANCE 4.5
 
+/* A pattern that so much of the usual traffic fits scores half. */
+#define TOLERABLE_SHARE 0.1
+
 #define MOST_BITS 64
 
 /* One packet, by what it has in common with the pattern's example. */
@@ -174,7 +177,7 @@ static double grow(struct growth *growth)
 	    !is_significant(share, (double)growth->all_count, usual,
 			    (double)growth->usual->sources))
 		return 0;
-	return share * log(share / usual);
+	return share * log(share / usual) / (1 + usual / TOLERABLE_SHARE);
 }
 
 static const union fingerprint *draw(const struct weighted_print *samples, size_t count,

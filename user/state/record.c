@@ -7,7 +7,7 @@
 #include "policy/prefix.h"
 
 #define FOR_EACH_FIELD(field, table)                                                               \
-	for (const struct stored_field *field = (table); field->name; field++)
+	for (const struct stored_field *(field) = (table); (field)->name; (field)++)
 
 static void *field_address(const struct stored_field *field, const void *record)
 {

@@ -1,6 +1,7 @@
 /* The cost of a packet: each row measures two programs in one run, and gives their ratio. */
 #include <string.h>
 
+#include "adaptive.h"
 #include "challenges.h"
 #include "lists.h"
 #include "matches.h"
@@ -71,6 +72,18 @@ static const struct row {
 	{"challenges, a SYN remembered / LRU",
 	 {{.policy = CHALLENGED, .fate = FATE_LIMITED, .shape.kind = KIND_SYN},
 	  {"lru_limiter", .shape.kind = KIND_SYN}}},
+	{"adaptive, under the cap / plain cap",
+	 {{.policy = CAP_OF("1000M/s", "true"), .fate = FATE_PASSED},
+	  {.policy = CAP_OF("1000M/s", "false")}}},
+	{"adaptive, 16 signatures, spoofed / plain cap",
+	 {{.policy = CAP_OF("10000/s", "true"), .prepare = adaptive_fill, .fate = FATE_LIMITED},
+	  {.policy = CAP_OF("10000/s", "false")}}},
+	{"adaptive, 16 signatures, one source / plain cap",
+	 {{.policy = CAP_OF("10000/s", "true"), .prepare = adaptive_fill, .sources = 1},
+	  {.policy = CAP_OF("10000/s", "false"), .sources = 1}}},
+	{"adaptive, 16 signatures, spoofed / LRU",
+	 {{.policy = CAP_OF("10000/s", "true"), .prepare = adaptive_fill, .fate = FATE_LIMITED},
+	  {"lru_limiter"}}},
 	{"legitimate in / LRU",
 	 {{.policy = REPLIES, .fate = FATE_PASSED, LEGITIMATE},
 	  {"lru_policy", .lru_rules = GENEROUS, LEGITIMATE}}},

@@ -93,3 +93,14 @@ def test_hosts_that_disagree_say_so_and_the_stricter_limit_holds(make_fleet):
     fleet.wait_for_rates(2500, 2500)
     wait_for(lambda: not any(member.rule()["disagreement"] or member.degraded for member in fleet),
              "the hosts to agree")
+
+def test_an_adaptive_cap_keeps_room_for_strangers_within_its_share(make_fleet):
+    fleet = make_fleet(2)
+    fleet.start({**TOTAL, "adaptive": True})
+    probe, strangers = Probe(fleet[0].link), ["203.0.113.1", "203.0.113.77"]
+    with fleet.held_to(1000, burst=100):
+        fleet.load(5000, 5000)
+        fleet.wait_for_rates(500, 500)
+        wait_for(lambda: fleet[0].rule()["by_signature"], "a signature")
+        wait_for(lambda: probe.through(*strangers * 5, port=5000) == strangers * 5,
+                 "the strangers to pass")

@@ -72,7 +72,8 @@ def test_client_connects_at_the_first_try_with_its_options(weir, link, listener,
     for sender, receiver in (caller, accepted), (accepted, caller):
         assert transfer(sender, receiver, limit_bytes=4 << 20)[0] == 4 << 20
         assert tcp_info(sender)[5] == HAS_SACK | HAS_SCALING
-        assert sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) == {4: 1460, 6: 1440}[family]
+        assert sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) == {4: 1460,
+                                                                            6: 1440}[family]
     # Each end scales the other's window as the other does.
     assert tcp_info(caller)[6] == (tcp_info(accepted)[6] * 0x101 >> 4) & 0xff
     rule = weir.rule()
@@ -132,7 +133,8 @@ def test_answer_offers_only_what_the_syn_had(weir, link, listener, mode, family)
     for vlans in (), (7,), ((ETH_8021AD, 5), 7):
         for options, offered in offers.items():
             send_frames(link, [ether(ip(FORGED[family], link.server_ip[family], TCP,
-                                        tcp(5000, PORT, SYN, b"data", 99, options=options)), vlans)])
+                                        tcp(5000, PORT, SYN, b"data", 99, options=options)),
+                                     vlans)])
             got = capture.next()
             cookie, _, _, window = struct.unpack("!IIHH", got[-len(offered) - 16:][:12])
             assert window > 60_000
@@ -168,7 +170,8 @@ def test_only_the_cookies_own_ack_opens_a_connection_and_only_once(weir, link, l
     cookie = cookie_for(link, 4, options=MSS)
     wrong = [*(ack_of(link, cookie ^ 1 << bit) for bit in range(32)),
              ack_of(link, cookie, source="10.1.0.8"), ack_of(link, cookie, port=5001),
-             ack_of(link, cookie, seq=102), *(ack_of(link, cookie, flags=ACK | more) for more in (RST, FIN))]
+             ack_of(link, cookie, seq=102),
+             *(ack_of(link, cookie, flags=ACK | more) for more in (RST, FIN))]
     used = weir.status()["tracker"]["flows"]["used"]
     probe.deliver(wrong)
     assert weir.counts("stray") == (0, len(wrong))

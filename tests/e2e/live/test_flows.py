@@ -11,7 +11,8 @@ from lab.wait import Stopwatch, wait_for
 
 NO_UDP = {"proto": "udp", "rate": 0}
 SILENCE = ("nft 'table inet quiet { chain c { type filter hook output priority 0; "
-           "icmp type destination-unreachable drop; icmpv6 type destination-unreachable drop; }; }'")
+           "icmp type destination-unreachable drop; "
+           "icmpv6 type destination-unreachable drop; }; }'")
 
 
 @pytest.fixture

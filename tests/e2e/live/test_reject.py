@@ -8,9 +8,9 @@ import time
 import pytest
 
 from lab.answers import Capture, answer, back
-from lab.packets import (ACK, DESTINATION_MAC, DESTINATION_OPTIONS, ETH_8021AD, ETH_PPPOE, FIN, GRE,
-                         HOP_BY_HOP, ICMP, ICMPV6, RST, SOURCE_MAC, SYN, TCP, UDP, checksum, ether,
-                         extension, fragments, icmp, icmpv6, ip, pppoe, tcp, udp, write_pcap)
+from lab.packets import (ACK, DESTINATION_OPTIONS, ETH_8021AD, ETH_PPPOE, FIN, GRE, HOP_BY_HOP,
+                         ICMP, ICMPV6, RST, SYN, TCP, UDP, ether, extension, fragments, icmp,
+                         icmpv6, ip, pppoe, tcp, udp, write_pcap)
 from lab.peers import (connects, drain, introduce, receive, send_frames, tcp_connection,
                        tcp_listener, udp_socket)
 from lab.probe import PORT, SOL_PACKET, TEN

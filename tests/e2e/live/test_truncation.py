@@ -52,7 +52,8 @@ def test_all_else_is_dropped_in_silence(weir, link, server, mode):
     capture, good = Capture(link.client), dns_query()
     bad = [b"", good[:12], good[:-1], good[:20], dns_query(flags=0x8000), dns_query(flags=0x2800),
            dns_query(flags=0x0200), dns_query(counts=(2, 0, 0, 0)), dns_query(counts=(0, 0, 0, 0)),
-           dns_query(counts=(1, 1, 0, 0)), good[:12] + b"\xc0\x0c\0\1\0\1", dns_query(LONGEST + "x")]
+           dns_query(counts=(1, 1, 0, 0)), good[:12] + b"\xc0\x0c\0\1\0\1",
+           dns_query(LONGEST + "x")]
     pieces = fragments(FORGED[4], link.server_ip[4], UDP, udp(4000, 53, good + bytes(2000)))
     send_frames(link, [*(asking(link, 4, query) for query in bad), *map(ether, pieces),
                        asking(link, 4, good, port=54), asking(link, 4, good, source_port=0),

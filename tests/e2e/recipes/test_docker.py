@@ -48,7 +48,7 @@ def test_published_port_is_limited_for_each_client(weir, link, container):
     assert 50 <= sources.count(link.client_ip[4]) <= 50 + 10 * watch.seconds
 
 
-def test_spent_cap_delays_new_clients_and_spares_returning_ones_and_own_calls(weir, link, container):
+def test_spent_cap_delays_new_clients_but_not_returning_ones_or_own_calls(weir, link, container):
     site = tcp_listener(container.client, container.client_ip[4], 80)
     published = (link.server_ip[4], 8080)
     assert connects(link.client, published, patience_s=10)

@@ -87,8 +87,10 @@ def own_traffic(link, number):
 def visit(port):
     def packets(link, number):
         ports = 50000 + number, port
-        return [link.back(over_tcp(*ports, SYN)), link.out(over_tcp(*ports[::-1], SYN | ACK, seq=9)),
-                link.back(over_tcp(*ports, ack=10, data=b"x")), link.out(over_tcp(*ports[::-1], RST))]
+        return [link.back(over_tcp(*ports, SYN)),
+                link.out(over_tcp(*ports[::-1], SYN | ACK, seq=9)),
+                link.back(over_tcp(*ports, ack=10, data=b"x")),
+                link.out(over_tcp(*ports[::-1], RST))]
     return packets
 
 
@@ -153,7 +155,8 @@ def test_floods_are_capped_as_promised_and_real_traffic_passes(lab, weir_binary,
     limits = with_small_caps(policy_text(name, weir_binary, source_tree))
     (tmp_path / "cdn-ranges.txt").write_text("\n".join(CDN.values()))
     rng, numbers, records, spans = random.Random(0), count(), [], []
-    for turn, (flood, family) in enumerate((flood, family) for flood in FLOODS for family in (4, 6)):
+    for turn, (flood,
+               family) in enumerate((flood, family) for flood in FLOODS for family in (4, 6)):
         start_ns = turn * HOUR
         for seconds in 0, 10:
             records += at_once(real_frames(name, next(numbers)), start_ns + seconds * SECOND)

@@ -108,9 +108,11 @@ PROTOCOLS = {
              [over(OSPF, "203.0.113.9", HOST, 1), over(OSPF, PEER6, HOST6, 1),
               over(OSPF, "203.0.113.9", "224.0.0.5", 60)], {"proto": 89}),
     "large_ospf": ([ether(piece[:8] + b"\1" + piece[9:])
-                    for piece in fragments(PEER, "224.0.0.5", OSPF, bytes(3000))], [], {"proto": 89}),
+                    for piece in fragments(PEER, "224.0.0.5", OSPF, bytes(3000))], [],
+                   {"proto": 89}),
     "vrrp_in_ah": ([over(AH, PEER, "224.0.0.18", 255)], [over(AH, PEER, HOST, 255)], {"proto": AH}),
-    "ospf_in_esp": ([over(ESP, ROUTER, "ff02::5", 1)], [over(ESP, PEER6, HOST6, 1)], {"proto": ESP}),
+    "ospf_in_esp": ([over(ESP, ROUTER, "ff02::5", 1)], [over(ESP, PEER6, HOST6, 1)],
+                    {"proto": ESP}),
     "igmp": ([over(IGMP, PEER, group, 1) for group in ("224.0.0.1", "239.1.2.3")],
              [over(IGMP, PEER, HOST, 1), over(IGMP, PEER, "239.1.2.3", 60)], {"proto": "igmp"}),
     "bfd": ([bfd(3784), bfd(3784, PEER6), bfd(3785), bfd(3785, HOST, 254), bfd(6784)],

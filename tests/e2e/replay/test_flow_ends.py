@@ -48,7 +48,8 @@ def came(link, flags=ACK, **fields):
 @cases("ending, most", {
     "our_rst": (lambda link: [sent(link, RST)], 0),
     "their_rst": (lambda link: [came(link, RST)], 32),
-    "both_fins": (lambda link: [sent(link, FIN | ACK), came(link, FIN | ACK), sent(link, ACK)], 255),
+    "both_fins": (lambda link: [sent(link, FIN | ACK), came(link, FIN | ACK), sent(link, ACK)],
+                  255),
     "our_fin_alone": (lambda link: [sent(link, FIN | ACK)], 255),
 })
 def test_a_connection_that_is_over_spares_only_its_last_packets(replay, link, ending, most):

@@ -8,8 +8,8 @@ from lab.packets import (AH, DESTINATION_OPTIONS, ETH_8021AD, ETH_IPV4, ETH_MPLS
                          ICMPV6, ROUTING, SYN, TCP, UDP, arp_request, ether, extension,
                          fragment_header, ip, icmpv6, ipv4, ipv6, labelled, pppoe, tcp, udp)
 
-from .traffic import (HOST, HOST6, MS, OTHER, OTHER6, PEER, PEER6, allowance, at_once, cases,
-                      datagram, host_for, policy, rule)
+from .traffic import (HOST, HOST6, PEER, PEER6, allowance, at_once, cases, datagram, host_for,
+                      policy, rule)
 
 QUERY = udp(4000, 53, b"query")
 QUERY4, QUERY6 = ipv4(PEER, HOST, UDP, QUERY), ipv6(PEER6, HOST6, UDP, QUERY)

@@ -20,4 +20,4 @@ void print_lists(const json_t *lists);
 
 /* print_fleet.c: the "fleet" of a status, and its "standing". */
 void print_fleet(const json_t *fleet);
-void print_fleet_deadline(const json_t *replica);
+void print_fleet_deadline(const json_t *in_force);

@@ -95,10 +95,7 @@ static bool can_stay(const struct compilation *work, size_t position,
 {
 	const struct rule *rule = &work->policy->rules.items[position];
 	const struct rule *old = policy_find_rule(work->previous_policy, rule->name);
-	const struct rule_config *kept = work->kept[position];
-
-	return kept && old && rule->overrides.count &&
-	       old->overrides.digest == rule->overrides.digest &&
+	return old && rule->overrides.count && old->overrides.digest == rule->overrides.digest &&
 	       old->warm_up_ns == rule->warm_up_ns && old->max_delay_ns == rule->max_delay_ns &&
 	       !(target->flags & RULE_RESIZING) && !work->realigns;
 }
@@ -153,7 +150,7 @@ int compile_overrides(struct compilation *work, size_t position, struct error *e
 	if (!plan->rule->overrides.count && !plan->old_count)
 		return 0;
 	target->flags |= RULE_OVERRIDES;
-	if (can_stay(work, position, target))
+	if (kept && can_stay(work, position, target))
 		return keep(work, plan, kept, target, err);
 	if ((code = build_trees(work, plan, kept, target, err)))
 		return code;

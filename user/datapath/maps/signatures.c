@@ -55,13 +55,19 @@ static uint64_t bits_in_use(const struct datapath *datapath)
 	return used;
 }
 
+static bool is_same(const struct signature *a, const struct signature *b)
+{
+	return !memcmp(a->value.bytes, b->value.bytes, FINGERPRINT_BYTES) &&
+	       !memcmp(a->mask.bytes, b->mask.bytes, FINGERPRINT_BYTES);
+}
+
 static size_t find(const struct signature_table *table, uint64_t among,
 		   const struct signature *signature)
 {
 	size_t index = 0;
 
 	while (index < MAX_SIGNATURES &&
-	       !(among >> index & 1 && !memcmp(&table->list[index], signature, sizeof(*signature))))
+	       !(among >> index & 1 && is_same(&table->list[index], signature)))
 		index++;
 	return index;
 }
