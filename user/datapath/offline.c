@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define HAS(features) ((features) & (FEATURE_REPLAY | FEATURE_REPLIES | FEATURE_ESTABLISHED))
+#define HAS(features) (((features) & (FEATURE_REPLAY | FEATURE_REPLIES | FEATURE_ESTABLISHED)) != 0)
 
 #include "lib/bpf.h"
 

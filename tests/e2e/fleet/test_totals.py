@@ -101,6 +101,6 @@ def test_an_adaptive_cap_keeps_room_for_strangers_within_its_share(make_fleet):
     with fleet.held_to(1000, burst=100):
         fleet.load(5000, 5000)
         fleet.wait_for_rates(500, 500)
-        wait_for(lambda: fleet[0].rule()["by_signature"], "a signature")
+        wait_for(lambda: fleet[0].weir.rule()["by_signature"], "a signature")
         wait_for(lambda: probe.through(*strangers * 5, port=5000) == strangers * 5,
                  "the strangers to pass")
