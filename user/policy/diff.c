@@ -292,10 +292,22 @@ static void diff_redis(struct diff *diff, const struct policy *before, const str
 	}
 }
 
+/* diff_keys() compares URLs as they are shown, so it misses a change of the secret part alone. */
+static void diff_notify(struct diff *diff, const struct policy *before, const struct policy *after)
+{
+	const struct key *key = keys_find(&policy_keys, "notify");
+	json_auto_t *old = keys_value(&policy_keys, before, key);
+	json_auto_t *new = keys_value(&policy_keys, after, key);
+
+	if (json_equal(old, new) && strcmp(before->notify, after->notify) != 0)
+		add_line(diff, memory_format("notify: another URL on the same host"));
+}
+
 static void diff_policies(struct diff *diff, const struct policy *before,
 			  const struct policy *after)
 {
 	diff_keys(diff, "", &policy_keys, before, after);
+	diff_notify(diff, before, after);
 	diff_redis(diff, before, after);
 	for (size_t i = 0; i < before->rules.count; i++)
 		if (!policy_find_rule(after, before->rules.items[i].name))

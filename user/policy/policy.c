@@ -119,6 +119,7 @@ struct policy policy_copy(const struct policy *policy)
 	copy.allow_files = strings_copy(&policy->allow_files);
 	copy.deny_files = strings_copy(&policy->deny_files);
 	copy.redis = redis_settings_copy(policy->redis);
+	copy.notify = policy->notify ? memory_format("%s", policy->notify) : NULL;
 	interface_lists_unshare(&copy);
 	vector_unshare(&copy.allow);
 	vector_unshare(&copy.deny);

@@ -226,6 +226,7 @@ struct policy {
 	struct rate challenge_rate;
 	struct listen_address metrics;
 	struct redis_settings *redis; /* NULL if the policy names none */
+	char *notify;		      /* see policy/notify.h; may be secret; NULL for none */
 	VECTOR(struct rule) rules;
 };
 
@@ -243,6 +244,7 @@ int policy_from_arguments(const char *interface, char *const *arguments, size_t 
 /*
  * A policy file that policy_parse() reads back to an equal policy. Defaults are in comments, since
  * one that was written as a key would stop following the others. The caller frees it.
+ * The secret part of `notify` is hidden, and a policy that had one does not read back.
  */
 char *policy_to_yaml(const struct policy *policy);
 

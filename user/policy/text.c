@@ -75,16 +75,20 @@ struct shown text_show(const char *text)
 
 bool text_names_secret(const char *name)
 {
-	return strcasestr(name, "pass") || strcasestr(name, "secret") || !strcasecmp(name, "auth");
+	return strcasestr(name, "pass") || strcasestr(name, "secret") ||
+	       !strcasecmp(name, "auth") || !strcasecmp(name, "notify");
 }
 
-/* How much of it comes before anything like "redis://user:secret@" or "password: secret". */
+/*
+ * How much of it comes before anything like "redis://user:secret@", "https://host/secret" or
+ * "password: secret".
+ */
 static size_t public_length(const char *text)
 {
 	const char *url = strstr(text, "://"), *word = strcasestr(text, "password");
 	size_t length = strlen(text);
 
-	if (url && strpbrk(url + 3, ":@"))
+	if (url && (strpbrk(url + 3, ":@") || strcasestr(text, "http")))
 		length = (size_t)(url + 3 - text);
 	if (word && strpbrk(word, ":= "))
 		length = MIN(length, (size_t)(strpbrk(word, ":= ") + 1 - text));

@@ -9,30 +9,31 @@
 #include "base/sandbox.h"
 #include "policy/text.h"
 
-static int read_file(const char *path, char *text, struct error *err)
+int redis_secret_read_file(const char *kind, const char *path, struct redis_secret *secret,
+			   struct error *err)
 {
+	char *text = secret->text;
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	ssize_t size = fd < 0 ? -1 : read(fd, text, REDIS_SECRET_MAX + 1);
 	size_t start, length;
 
 	if (size < 0)
 		return sandbox_advise_access(
-			err, error_system(err, -errno, "cannot read the password file %s", path),
+			err, error_system(err, -errno, "cannot read the %s file %s", kind, path),
 			SANDBOX_READ_ANY_FILE);
 	if (size > REDIS_SECRET_MAX)
 		return error_set(err, -EINVAL,
-				 "the password file %s is larger than the limit of %d bytes", path,
+				 "the %s file %s is larger than the limit of %d bytes", kind, path,
 				 REDIS_SECRET_MAX);
 	if (strlen(text) != (size_t)size)
-		return error_set(err, -EINVAL,
-				 "the password file %s has NUL bytes; save it as UTF-8", path);
+		return error_set(err, -EINVAL, "the %s file %s has NUL bytes; save it as UTF-8",
+				 kind, path);
 	start = strncmp(text, BYTE_ORDER_MARK, 3) ? 0 : 3;
 	start += strspn(text + start, "\r\n");
 	length = strcspn(text + start, "\r\n");
 	if (!length || text[start + length + strspn(text + start + length, " \t\r\n")])
-		return error_set(err, -EINVAL,
-				 "the password file %s must have one line, and has %s", path,
-				 length ? "more" : "none");
+		return error_set(err, -EINVAL, "the %s file %s must have one line, and has %s",
+				 kind, path, length ? "more" : "none");
 	memmove(text, text + start, length);
 	text[length] = '\0';
 	return 0;
@@ -61,7 +62,7 @@ int redis_secret_read(const struct redis_login *login, struct redis_secret *secr
 {
 	redis_secret_wipe(secret);
 	if (login->password_file)
-		return read_file(login->password_file, secret->text, err);
+		return redis_secret_read_file("password", login->password_file, secret, err);
 	return login->password_env ? read_variable(login->password_env, secret->text, err) : 0;
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "policy/keys/keys.h"
+#include "policy/notify.h"
 
 /* The fewest bytes that an override takes in JSON. */
 #define LEAST_OVERRIDE_BYTES 22
@@ -14,11 +15,16 @@ static json_t *json_without_overrides(const struct policy *policy)
 	AUTO_FREE struct rule *rules =
 		memory_copy(policy->rules.items, policy->rules.count, sizeof(*rules));
 	struct policy bare = *policy;
+	json_t *json;
 
 	bare.rules.items = rules;
 	for (size_t i = 0; i < bare.rules.count; i++)
 		keys_forget(&rule_keys, &rules[i], overrides);
-	return policy_to_json(&bare);
+	json = policy_to_json(&bare);
+	/* This JSON is stored and compared, and never shown, so it has the whole URL. */
+	if (policy->notify)
+		json_object_set_new(json, "notify", notify_to_stored_json(policy->notify));
+	return json;
 }
 
 static size_t written_bytes(const struct snapshot *snapshot)

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "datapath/compile/classify.h"
 #include "policy/edit.h"
+#include "policy/values/webhook_url.h"
 #include "state/replica/apply.h"
 
 #define FIRST_POLICY                                                                               \
@@ -96,8 +97,11 @@ void fuzz_check_policy(const struct policy *policy)
 	struct error err;
 
 	require(dumped, yaml);
-	check_reads_back(yaml, yaml, policy);
-	check_reads_back(dumped, yaml, policy);
+	/* A URL that is shown without its secret is refused on purpose. */
+	if (!policy->notify || !strstr(yaml, WEBHOOK_HIDDEN)) {
+		check_reads_back(yaml, yaml, policy);
+		check_reads_back(dumped, yaml, policy);
+	}
 	for (size_t i = 0; i < policy->rules.count; i++)
 		free(rule_describe_limit(&policy->rules.items[i]));
 	/* No input is long enough to reach the limits of the tables. */

@@ -153,6 +153,7 @@ void assert_same_policy(const struct policy *a, const struct policy *b)
 	assert_int_equal(a->max_flows, b->max_flows);
 	assert_int_equal(a->challenge_rate.count, b->challenge_rate.count);
 	assert_true(listen_equal(&a->metrics, &b->metrics));
+	assert_string_equal(a->notify ? a->notify : "", b->notify ? b->notify : "");
 	assert_true(redis_settings_equal(a->redis, b->redis));
 	assert_int_equal(a->rules.count, b->rules.count);
 	for (size_t i = 0; i < a->rules.count; i++)

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "policy/challenge.h"
+#include "policy/notify.h"
 #include "policy/per_interface.h"
 #include "policy/rule.h"
 #include "policy/values/values.h"
@@ -173,6 +174,12 @@ static const struct key keys[] = {
 		.offset = FIELD(metrics),
 		.help = "where Prometheus can scrape /metrics: ADDRESS:PORT, or a port on loopback",
 		.default_text = "off",
+	},
+	{
+		.name = "notify",
+		.type = &value_notify,
+		.help = "the webhook that is told of incidents: a URL, or {url-file: PATH}",
+		.default_text = "none",
 	},
 	{
 		.name = "redis",
