@@ -69,7 +69,7 @@ static void on_request_end(struct evhttp_request *request, void *argument)
 		error_set(&post->failure, 0, "%s",
 			  request && !evhttp_request_get_response_code(request)
 				  ? "cannot connect"
-				  : "the connection ended with no HTTP answer");
+				  : "the connection failed, or gave no HTTP answer");
 	timer_start(post->timer, 0);
 }
 
