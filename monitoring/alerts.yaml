@@ -1,5 +1,16 @@
 # Prometheus alert rules for weir. Name this file under rule_files.
 groups:
+  - name: weir-incidents
+    interval: 10s
+    rules:
+      - alert: WeirIncident
+        # The counter catches an incident that opened and ended between two scrapes.
+        expr: weir_rule_incident_open == 1 or increase(weir_rule_incidents_total[2m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Rule {{ $labels.rule }} is limiting a flood"
+          description: "`weir incidents` shows its target, its signatures and its sources."
+
   - name: weir
     rules:
       - alert: WeirHighRejectRate

@@ -1,6 +1,32 @@
 # promtool test rules alerts_test.yaml
 rule_files: [alerts.yaml]
 tests:
+  - name: an incident alerts at its first scrape, even if it is over by then
+    interval: 30s
+    input_series:
+      - series: 'weir_rule_incident_open{rule="long"}'
+        values: 0 0 1 1 1 0x10
+      - series: 'weir_rule_incidents_total{rule="long"}'
+        values: 0 0 1x13
+      - series: 'weir_rule_incidents_total{rule="brief"}'
+        values: 4 4 5x13
+      - series: 'weir_rule_incidents_total{rule="calm"}'
+        values: 2x15
+    alert_rule_test:
+      - {alertname: WeirIncident, eval_time: 30s, exp_alerts: []}
+      - alertname: WeirIncident
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {rule: long, severity: warning}
+            exp_annotations:
+              summary: Rule long is limiting a flood
+              description: "`weir incidents` shows its target, its signatures and its sources."
+          - exp_labels: {rule: brief, severity: warning}
+            exp_annotations:
+              summary: Rule brief is limiting a flood
+              description: "`weir incidents` shows its target, its signatures and its sources."
+      - {alertname: WeirIncident, eval_time: 5m, exp_alerts: []}
+
   - name: a flooded rule alerts, and a busy or an idle one does not
     interval: 1m
     input_series:

@@ -92,7 +92,7 @@ INLINE void sample_send(struct frame frame, struct cpu_state *cpu, enum verdict 
 	sample->direction = (__u8)frame_direction(frame);
 	sample->dropped = verdict == VERDICT_DROP;
 	sample->raw_ip = pkt->is_bare;
-	sample->captured = sample->dropped && global.sample_frames
+	sample->captured = (sample->dropped || sample->event.rule) && global.sample_frames
 				   ? (__u16)sample_capture(frame, sample, start)
 				   : 0;
 	size += bounded(sample->captured, SAMPLE_FRAME_BYTES + 1);

@@ -64,6 +64,7 @@ static void on_request(void *context, struct client *client, const json_t *reque
 static void start_controller(void)
 {
 	const struct state *now = &committer.history.states[STATE_NOW];
+	struct incidents *incidents;
 	struct error err;
 
 	require(!unshare(CLONE_NEWNS | CLONE_NEWNET) &&
@@ -85,7 +86,9 @@ static void start_controller(void)
 	status.replicator = replicator_open(requests.base, &committer);
 	adaptive = adaptive_open(committer.datapath, &(baseline_list){0}, NULL, NULL);
 	status.adaptive = adaptive;
-	requests.watch = watch_open(requests.base, committer.datapath, adaptive);
+	incidents = incidents_open(&committer, adaptive, status.instance, NULL, NULL);
+	status.incidents = incidents;
+	requests.watch = watch_open(requests.base, committer.datapath, adaptive, incidents);
 }
 
 static void check_answer(const bytes *received)

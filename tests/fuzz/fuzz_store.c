@@ -8,8 +8,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/json.h"
+#include "capture/writer.h"
+#include "daemon/incidents/wording.h"
 #include "datapath/compile/range_tree.h"
 #include "fleet/limits/lease.h"
+#include "store/incident_files.h"
 
 #define FLEET_POLICY                                                                               \
 	"{redis: {url: 'redis://127.0.0.1'}, rules: ["                                             \
@@ -131,6 +135,25 @@ static int read_shares(struct error *err)
 	return code;
 }
 
+/* As the controller words and stores it again, and as `weir incidents` saves its samples. */
+static int read_incident(struct error *err)
+{
+	AUTO_FREE char *path = memory_format("%s/samples.pcap", fuzz_folder());
+	CLEANUP(dump_close) struct dump dump = {0};
+	json_auto_t *incident = NULL;
+	int code = store_read_incident(fuzz_folder(), 1, &incident, err);
+	const json_t *frame;
+	size_t i;
+
+	if (code)
+		return code;
+	free(incident_sentence(incident));
+	require(!dump_open(&dump, path, err), err->text);
+	json_array_foreach(json_object_get(incident, "frames"), i, frame)
+		require(!dump_add(&dump, frame, real_at(frame, "time"), err), err->text);
+	return store_write_incident(fuzz_folder(), incident, err);
+}
+
 static void seal_text(const char *name, const uint8_t *data, size_t size)
 {
 	CLEANUP(bytes_free) bytes contents = {0};
@@ -162,6 +185,7 @@ static const struct file {
 	{'k', "known-sources", seal_binary, read_known},
 	{'u', "usual-traffic", seal_binary, read_baselines},
 	{'f', "fleet-shares", seal_binary, read_shares},
+	{'i', "incident-000000001", seal_binary, read_incident},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

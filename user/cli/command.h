@@ -56,6 +56,7 @@ int command_detach(const struct invocation *call, struct error *err);
 int command_explain(const struct invocation *call, struct error *err);
 int command_top(const struct invocation *call, struct error *err);
 int command_monitor(const struct invocation *call, struct error *err);
+int command_incidents(const struct invocation *call, struct error *err);
 int command_bans(const struct invocation *call, struct error *err);
 
 /* The commands that change something, by what their arguments are. */

@@ -84,8 +84,10 @@ const struct command commands[] = {
 	{"top", "[--for DURATION]", "watch the rules and the heaviest traffic, live", command_top,
 	 0, 0, TAKES(FOR), false},
 	{"monitor", "[--rate N] [--pcap FILE] [--for DURATION]",
-	 "print a sample of the drops, and every ban", command_monitor, 0, 0,
+	 "print a sample of the drops, and every ban and incident", command_monitor, 0, 0,
 	 TAKES(RATE) | TAKES(PCAP) | TAKES(FOR), false},
+	{"incidents", "[ID [--pcap FILE]]", "list the floods that rules have met, or report on one",
+	 command_incidents, 0, 1, TAKES(PCAP), false},
 	{"explain", "ADDRESS", "say whether an address is limited, by what, and for how long",
 	 command_explain, 1, 1,
 	 TAKES(TO) | TAKES(PROTO) | TAKES(PORT) | TAKES(SOURCE_PORT) | TAKES(TTL) |

@@ -38,6 +38,7 @@ struct controller {
 	struct requests requests; /* has the queue, the replicator and the watch */
 	struct control *control;
 	struct adaptive *adaptive;
+	struct incidents *incidents;
 	struct service service;
 
 	uint64_t stored_offset_ns; /* UTC less the boot clock, in the stored state */
@@ -218,8 +219,10 @@ static void open_subsystems(struct controller *controller, const char *instance,
 		.queue = queue_open(base, committer, path),
 		.replicator = replicator_open(base, committer),
 	};
-	controller->status = (struct status_sources){instance, path, committer,
-						     controller->requests.replicator, NULL};
+	controller->status = (struct status_sources){.instance = instance,
+						     .path = path,
+						     .committer = committer,
+						     .replicator = controller->requests.replicator};
 	controller->stored_offset_ns = utc_ns() - boot_ns();
 	controller->log_has_room =
 		event_new(base, STDERR_FILENO, EV_WRITE, on_log_has_room, controller);
@@ -249,6 +252,14 @@ static void log_signature(void *context, const char *rule, const json_t *signatu
 	log_line("rule %s found a flood: %s", rule, text_at(signature, "words"));
 }
 
+static void on_incident(void *context, json_t *incident)
+{
+	const struct controller *controller = context;
+
+	log_line("%s", text_at(incident, "text"));
+	watch_incident(controller->requests.watch, incident);
+}
+
 static void open_watch(struct controller *controller)
 {
 	struct datapath *datapath = controller->committer.datapath;
@@ -256,7 +267,11 @@ static void open_watch(struct controller *controller)
 
 	controller->adaptive = adaptive_open(datapath, &baselines, log_signature, NULL);
 	controller->checkpoint.adaptive = controller->status.adaptive = controller->adaptive;
-	controller->requests.watch = watch_open(controller->base, datapath, controller->adaptive);
+	controller->status.incidents = controller->incidents =
+		incidents_open(&controller->committer, controller->adaptive,
+			       controller->status.instance, on_incident, controller);
+	controller->requests.watch =
+		watch_open(controller->base, datapath, controller->adaptive, controller->incidents);
 }
 
 static void announce(struct controller *controller, bool took_over)
@@ -298,6 +313,7 @@ static int serve(struct controller *controller, struct start *start, int interfa
 	event_base_dispatch(controller->base);
 
 	watch_close(TAKE(requests->watch));
+	incidents_close(controller->incidents);
 	keep_stored(controller, false);
 	adaptive_close(controller->adaptive);
 	controller->detach_at_exit = requests->wants_detach;

@@ -14,6 +14,7 @@ enum problem {
 	PROBLEM_KNOWN,
 	PROBLEM_SHARES,
 	PROBLEM_BASELINES,
+	PROBLEM_INCIDENTS, /* one could not be stored */
 	PROBLEM_COUNT,
 };
 

@@ -73,13 +73,28 @@ def test_light_traffic_is_counted_exactly_and_ipv6_by_its_64(link, weir, probe):
             ] == [PORT, 4000, 48]
 
 
-def test_offered_line_caps_a_spoofed_flood_that_no_rule_matches(lab, link, weir):
+def test_line_is_offered_only_in_an_incident_and_caps_a_spoofed_flood(lab, link, weir):
     weir.start(TEN)
     with lab.flooding(link, proto="syn", port=443, **SPOOFED):
+        assert weir.json("top", "--for", "500ms")["offer"] is None
+        weir.command("add", "watch", "per=total", "rate=1000/s", "action=count")
+        wait_for(lambda: weir.status()["incidents"], "an incident")
         text = weir.command("top", "--for", "500ms").stdout
         assert "\x1b" not in text and re.search(r"tcp syn +\d+% +tcp 443", text)
         weir.command(*shlex.split(re.search(r"to cap it: weir (add .*)", text)[1]))
         wait_for(lambda: weir.counts("cap-syn-443")[1], "the new rule to limit the flood")
+
+
+def test_sources_can_be_ranked_by_new_connections(lab, link, weir):
+    weir.start(TEN)
+    with lab.flooding(link, rate=3000, **{"from": SOURCE}), \
+            lab.flooding(link, rate=300, proto="syn", **{"from": NEIGHBOUR}):
+        terminal = Terminal(lab, weir.argv("top"))
+        terminal.shows(f">{SOURCE}", NEIGHBOUR)
+        terminal.press("s", "s", "s", "s")
+        terminal.shows("sort: new", "NEW/s", f">{NEIGHBOUR}")
+        rows = {row["source"]: row for row in weir.json("top", "--for", "500ms")["sources"]}
+    assert rows[SOURCE]["syn_pps"] == 0 < rows[NEIGHBOUR]["syn_pps"] == rows[NEIGHBOUR]["pps"]
 
 
 def test_keys_sort_filter_and_ban_after_asking(lab, link, weir):
@@ -91,7 +106,7 @@ def test_keys_sort_filter_and_ban_after_asking(lab, link, weir):
         assert COLOUR.search(terminal.screen(styled=True))
         terminal.press("s", "s")
         terminal.shows("sort: passed", f">{NEIGHBOUR}")
-        terminal.press("s", "s", "Down", "b", "y")
+        terminal.press("s", "s", "s", "Down", "b", "y")
         terminal.shows("not banned", "your own SSH session")
         terminal.press("Up", "b")
         terminal.shows(f"ban {SOURCE} for 10m?")

@@ -1,4 +1,5 @@
-/* `weir monitor`: prints the controller's stream of drops and bans, across its restarts. */
+/* `weir monitor`: prints the controller's stream of drops, bans and incidents, across its restarts.
+ */
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -69,17 +70,20 @@ static void print_event(const json_t *event)
 {
 	CLEANUP(bytes_free) bytes line = {0};
 	const char *kind = text_at(event, "event");
+	const json_t *incident = json_object_get(event, "incident");
 	long long time_ms = (long long)(real_at(event, "time") * 1000);
 	struct tm local = {0};
 
 	localtime_r(&(time_t){time_ms / 1000}, &local);
-	bytes_format(&line, "%02d:%02d:%02d.%03lld %-4s ", local.tm_hour, local.tm_min,
-		     local.tm_sec, time_ms % 1000, kind);
+	bytes_format(&line, "%02d:%02d:%02d.%03lld ", local.tm_hour, local.tm_min, local.tm_sec,
+		     time_ms % 1000);
+	/* An incident's own text starts with the word. */
+	bytes_format(&line, incident ? "%s" : "%-4s ", incident ? text_at(incident, "text") : kind);
 	if (!strcmp(kind, "drop"))
 		describe_drop(&line, event);
 	else if (!strcmp(kind, "ban"))
 		describe_ban(&line, event);
-	else
+	else if (!strcmp(kind, "lost"))
 		bytes_format(&line, "%s samples and %s bans, which came faster than they were read",
 			     figure_count(number_at(event, "samples")).text,
 			     figure_count(number_at(event, "bans")).text);

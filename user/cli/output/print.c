@@ -303,6 +303,11 @@ void print_status(const json_t *report)
 	size_t i;
 
 	print_lines("degraded: ", json_object_get(report, "degraded"));
+	json_array_foreach(json_object_get(report, "incidents"), i, entry) {
+		AUTO_FREE char *line = memory_format("%s", text_at(entry, "text"));
+
+		puts(text_defuse(line));
+	}
 	grid_add_all(&grid, (const char *[]){"INTERFACE", "MODE", "", NULL});
 	json_array_foreach(json_object_get(report, "interfaces"), i, entry) {
 		grid_add(&grid, "%s", text_at(entry, "name"));

@@ -18,6 +18,10 @@ void print_outcome(const json_t *outcome);
 /* From report_lists(). */
 void print_lists(const json_t *lists);
 
+/* print_incidents.c */
+void print_incidents(const json_t *incidents);
+void print_incident(const json_t *incident);
+
 /* print_fleet.c: the "fleet" of a status, and its "standing". */
 void print_fleet(const json_t *fleet);
 void print_fleet_deadline(const json_t *in_force);

@@ -15,8 +15,11 @@
 
 #define TIMEOUT_S 2
 
-const struct sort_order sort_orders[SORT_ORDERS] = {
-	{"pps", "packets"}, {"limited_pps", "limited"}, {"passed_pps", "passed"}, {"bps", "bits"}};
+const struct sort_order sort_orders[SORT_ORDERS] = {{"pps", "packets"},
+						    {"limited_pps", "limited"},
+						    {"passed_pps", "passed"},
+						    {"bps", "bits"},
+						    {"syn_pps", "new"}};
 
 static json_t *find_rule(const json_t *rules, const char *name)
 {
@@ -98,6 +101,15 @@ static void measure_rules(struct top *top, json_t *answer)
 	top->baseline = json_incref(answer);
 }
 
+/* The offer is for the heaviest protocol, which may be a download that has no part in a flood. */
+static bool is_flooded(const json_t *snapshot)
+{
+	const json_t *heaviest = json_array_get(json_object_get(snapshot, "protocols"), 0);
+
+	return json_array_size(json_object_get(snapshot, "incidents")) &&
+	       real_at(heaviest, "limited_pps") > 0;
+}
+
 static json_t *offer_json(const struct top *top)
 {
 	struct ssh_session session = {.server_port = SSH_PORT};
@@ -107,7 +119,7 @@ static json_t *offer_json(const struct top *top)
 	const char *instance = top->call->instance;
 	AUTO_FREE char *words = NULL;
 
-	if (!(words = offer_make(top->snapshot, &login)))
+	if (!is_flooded(top->snapshot) || !(words = offer_make(top->snapshot, &login)))
 		return json_null();
 	if (!strcmp(instance, "default"))
 		return json_sprintf("weir add %s", words);
@@ -119,7 +131,7 @@ int top_refresh(struct top *top, bool with_rates, struct error *err)
 	static const char *const copied[] = {
 		"instance", "interfaces", "degraded",	  "paused",	     "bans",
 		"fleet",    "total",	  "sources",	  "sampled_seconds", "protocols",
-		"ports",    "lengths",	  "source_ports",
+		"ports",    "lengths",	  "source_ports", "incidents",
 	};
 	json_t *request = json_pack("{ss}", "sort", sort_orders[top->order].key);
 	struct invocation call = *top->call;

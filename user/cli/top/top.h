@@ -17,7 +17,7 @@ struct sort_order {
 	const char *name;
 };
 
-#define SORT_ORDERS 4
+#define SORT_ORDERS 5
 
 extern const struct sort_order sort_orders[SORT_ORDERS];
 

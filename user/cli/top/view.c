@@ -1,4 +1,5 @@
 /* Lays a snapshot out: a title, the rules, the sources, the kinds of traffic, and the keys. */
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
@@ -7,6 +8,7 @@
 #include "cli/output/figure.h"
 #include "cli/output/print.h"
 #include "cli/top/top.h"
+#include "daemon/incidents/wording.h"
 
 #define NAME_WIDTH	24 /* the longest /64 */
 #define SHARE_CELLS	10
@@ -19,7 +21,7 @@
 
 static const char *const help[][2] = {
 	{"up, down", "select a source; also k and j, Page Up, Page Down and Home"},
-	{"s", "sort by packets, limited, passed or bits"},
+	{"s", "sort by packets, limited, passed, bits or new TCP connections"},
 	{"/", "filter by address, rule or cause; Esc clears it"},
 	{"b", "ban the selected source for " TOP_BAN_FOR ", after asking"},
 	{"?", "this help; any key closes it"},
@@ -112,10 +114,24 @@ static void put_fleet(struct canvas *canvas, const json_t *fleet)
 			   100 * real_at(rule, "share"));
 }
 
+static void put_incident(struct canvas *canvas, const json_t *incident)
+{
+	const json_t *signatures = json_object_get(incident, "signatures");
+	size_t count = json_array_size(signatures);
+	AUTO_FREE char *target = incident_target(incident);
+
+	canvas_put(canvas, STYLE_LIMITED, " incident %" PRIu64 ": rule %s, to %s",
+		   number_at(incident, "id"), text_at(incident, "rule"), target);
+	if (count)
+		canvas_put(canvas, STYLE_LIMITED, "; %s",
+			   text_at(json_array_get(signatures, count - 1), "words"));
+	canvas->column++;
+}
+
 static void draw_notice(const struct top *top, struct canvas *canvas)
 {
 	const json_t *degraded = json_array_get(json_object_get(top->snapshot, "degraded"), 0);
-	const json_t *fleet = json_object_get(top->snapshot, "fleet"), *pause;
+	const json_t *fleet = json_object_get(top->snapshot, "fleet"), *pause, *incident;
 	size_t i;
 
 	if (*top->problem.text)
@@ -125,6 +141,8 @@ static void draw_notice(const struct top *top, struct canvas *canvas)
 			   *text_at(pause, "rule") ? text_at(pause, "rule") : "everything");
 	if (degraded)
 		canvas_put(canvas, STYLE_WARNING, " degraded: %s ", json_string_value(degraded));
+	json_array_foreach(json_object_get(top->snapshot, "incidents"), i, incident)
+		put_incident(canvas, incident);
 	if (json_is_object(fleet))
 		put_fleet(canvas, fleet);
 	canvas_next_row(canvas);
@@ -168,6 +186,12 @@ static void put_challenges(struct canvas *canvas, const json_t *rule, int width)
 	canvas_put(canvas, STYLE_PLAIN, "%-*s", width, text);
 }
 
+/* While sources are ranked by new connections, that rate takes the place of their share. */
+static bool ranks_by_syns(const struct top *top)
+{
+	return !strcmp(sort_orders[top->order].key, "syn_pps");
+}
+
 /* If the rules do not all fit on the screen, drops those that rank lowest by the sort key. */
 static void keep_heaviest(json_t *rules, size_t room, const char *key)
 {
@@ -191,7 +215,7 @@ static void draw_rules(const struct top *top, struct canvas *canvas, json_t *rul
 	const json_t *rule;
 
 	history = has_limits ? MIN(history, canvas->width - 90) : history;
-	keep_heaviest(rules, room, sort_orders[top->order].key);
+	keep_heaviest(rules, room, ranks_by_syns(top) ? "pps" : sort_orders[top->order].key);
 	put_heading(canvas, width, "RULE", json_array_size(rules), count);
 	canvas_put(canvas, STYLE_HEADING, "  TABLE  %-*s%s", history, history ? "HISTORY" : "",
 		   has_limits ? " LIMIT" : "");
@@ -213,13 +237,18 @@ static void draw_rules(const struct top *top, struct canvas *canvas, json_t *rul
 }
 
 /* Draws a source's row. A source that sends `peak` packets a second gets a full bar. */
-static void put_source(struct canvas *canvas, int width, const json_t *source, double peak)
+static void put_source(struct canvas *canvas, int width, const json_t *source, double peak,
+		       bool shows_syns)
 {
 	int cells = (int)ceil(SHARE_CELLS * real_at(source, "pps") / peak);
 	int passed = (int)round(SHARE_CELLS * real_at(source, "passed_pps") / peak);
 
 	put_row(canvas, width, text_at(source, "source"), source);
-	canvas_put(canvas, STYLE_PLAIN, "%6.1f%%  ", 100 * real_at(source, "share"));
+	if (shows_syns)
+		canvas_put(canvas, STYLE_PLAIN, "%7s  ",
+			   figure_rate(real_at(source, "syn_pps")).text);
+	else
+		canvas_put(canvas, STYLE_PLAIN, "%6.1f%%  ", 100 * real_at(source, "share"));
 	passed = real_at(source, "limited_pps") ? MIN(passed, cells - 1) : cells;
 	canvas_bar(canvas, STYLE_PASSED, passed);
 	canvas_bar(canvas, STYLE_LIMITED, cells - passed);
@@ -248,13 +277,15 @@ static void draw_sources(const struct top *top, struct canvas *canvas, size_t ro
 	for (size_t i = 0; i < count; i++)
 		peak = fmax(peak, real_at(json_array_get(sources, i), "pps"));
 	put_heading(canvas, width, "SOURCE", MIN(room, count), count);
-	canvas_put(canvas, STYLE_HEADING, "  SHARE  %*s CAUSE", SHARE_CELLS, "");
+	canvas_put(canvas, STYLE_HEADING, "  %s  %*s CAUSE", ranks_by_syns(top) ? "NEW/s" : "SHARE",
+		   SHARE_CELLS, "");
 	canvas_next_row(canvas);
 	if (!count)
 		canvas_put(canvas, STYLE_FAINT, " %s", why_no_sources(top));
 	for (size_t i = first; i < first + room; i++) {
 		if (i < count)
-			put_source(canvas, width, json_array_get(sources, i), peak);
+			put_source(canvas, width, json_array_get(sources, i), peak,
+				   ranks_by_syns(top));
 		if (i < count && i == selection && top->is_live) {
 			canvas->column = 0;
 			canvas_put(canvas, STYLE_SELECTED, ">%-*s", width,

@@ -1,6 +1,7 @@
 #include "daemon/control/requests.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "daemon/control/explain.h"
@@ -61,6 +62,25 @@ static void handle_monitor(struct requests *requests, struct client *client, con
 	watch_monitor(requests->watch, client, request);
 }
 
+static void handle_incidents(struct requests *requests, struct client *client,
+			     const json_t *request)
+{
+	const struct incidents *incidents = requests->status->incidents;
+	uint64_t id = number_at(request, "id");
+	json_t *answer = id ? incidents_get(incidents, id)
+			    : json_pack("{so}", "incidents", incidents_list(incidents));
+	struct error err;
+
+	if (answer) {
+		client_answer(client, answer);
+		return;
+	}
+	error_set(&err, -ENOENT,
+		  "there is no incident %" PRIu64 "; `weir incidents` lists those that are kept",
+		  id);
+	client_fail(client, &err);
+}
+
 /* The client knows that all is gone when its connection closes. */
 static void handle_detach(struct requests *requests, struct client *client, const json_t *request)
 {
@@ -73,9 +93,9 @@ static const struct {
 	const char *command;
 	void (*handle)(struct requests *requests, struct client *client, const json_t *request);
 } handlers[] = {
-	{"status", handle_status},   {"show", handle_show},	{"bans", handle_bans},
-	{"explain", handle_explain}, {"detach", handle_detach}, {"top", handle_top},
-	{"monitor", handle_monitor},
+	{"status", handle_status},   {"show", handle_show},	      {"bans", handle_bans},
+	{"explain", handle_explain}, {"detach", handle_detach},	      {"top", handle_top},
+	{"monitor", handle_monitor}, {"incidents", handle_incidents},
 };
 
 void requests_handle(void *context, struct client *client, const json_t *request)

@@ -38,6 +38,7 @@ json_t *status_json(const struct status_sources *sources)
 	json_object_set_new(status, "fleet", gather_degraded(sources, &degraded));
 	json_object_set_new(status, "degraded", report_lines(&degraded));
 	report_adaptive(status, sources->adaptive);
+	incidents_report(sources->incidents, status);
 	report_history(status, &committer->history, committer->datapath);
 	json_object_set_new(status, "controller",
 			    json_pack("{si ss so? sI}", "pid", getpid(), "version", WEIR_VERSION,

@@ -1,6 +1,7 @@
 /* What the controller says of itself, to `status`, `top`, Prometheus and systemd. */
 #pragma once
 
+#include "daemon/incidents/incidents.h"
 #include "daemon/replication/replicator.h"
 
 struct status_sources {
@@ -9,6 +10,7 @@ struct status_sources {
 	struct committer *committer;
 	const struct replicator *replicator;
 	const struct adaptive *adaptive;
+	const struct incidents *incidents;
 };
 
 /* Puts back what has been removed from the kernel, or else makes the controller degraded. */

@@ -61,6 +61,8 @@ static const struct metric metrics[] = {
 	 OF_RULES("by_signature")},
 	{"rule_signatures", "Signatures in force, for an adaptive rule.",
 	 OF_RULES("adaptive.signatures")},
+	{"rule_incident_open", "Whether a rule has an open incident.", OF_RULES("incidents.open")},
+	{"rule_incidents_total", "Incidents that a rule has opened.", OF_RULES("incidents.count")},
 	{"other_packets_total", "Packets that never reached the rules.", OF_OTHER("packets")},
 	{"other_bytes_total", "Bytes that never reached the rules.", OF_OTHER("bytes")},
 

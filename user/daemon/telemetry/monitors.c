@@ -164,17 +164,6 @@ static json_t *ends_json(const struct event_record *event)
 			 has_ports ? json_integer(tuple->port) : NULL);
 }
 
-static json_t *frame_json(const struct sample_record *sample)
-{
-	size_t size = MIN(sample->captured, SAMPLE_FRAME_BYTES);
-	char hex[2 * SAMPLE_FRAME_BYTES];
-
-	for (size_t i = 0; i < 2 * size; i++)
-		hex[i] = "0123456789abcdef"[sample->frame[i / 2] >> (i % 2 ? 0 : 4) & 0xf];
-	return json_pack("{ss% sI sb}", "hex", hex, 2 * size, "length",
-			 (json_int_t)sample->frame_length, "raw_ip", sample->raw_ip);
-}
-
 static json_t *drop_json(const struct datapath *datapath, const struct sample_record *sample)
 {
 	const char *cause = events_cause(datapath, sample->event.rule, sample->other);
@@ -206,7 +195,7 @@ void monitors_drop(struct monitors *monitors, const struct datapath *datapath,
 		}
 		event = event ? event : drop_json(datapath, sample);
 		if (monitor->frames)
-			json_object_set_new(event, "frame", frame_json(sample));
+			json_object_set_new(event, "frame", sample_frame_json(sample));
 		send_event(monitor, event);
 		json_object_del(event, "frame");
 	}
@@ -238,6 +227,17 @@ void monitors_ban(struct monitors *monitors, const struct prefix *prefix, const 
 		event = event ? event : ban_json(prefix, rule, until_ns);
 		send_event(monitor, event);
 	}
+}
+
+void monitors_incident(struct monitors *monitors, json_t *incident)
+{
+	json_auto_t *event = event_json("incident", boot_ns());
+	struct monitor *monitor;
+
+	json_object_set(event, "incident", incident);
+	LIST_FOREACH(monitor, &monitors->all, siblings)
+		if (backlog_bytes(monitor) < BANS_BACKLOG_BYTES)
+			send_event(monitor, event);
 }
 
 void monitors_missed_bans(struct monitors *monitors, uint64_t count)

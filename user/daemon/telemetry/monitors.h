@@ -31,4 +31,5 @@ void monitors_drop(struct monitors *monitors, const struct datapath *datapath,
 /* `rule` is NULL for a manual ban. */
 void monitors_ban(struct monitors *monitors, const struct prefix *prefix, const char *rule,
 		  uint64_t until_ns);
+void monitors_incident(struct monitors *monitors, json_t *incident);
 void monitors_missed_bans(struct monitors *monitors, uint64_t count);

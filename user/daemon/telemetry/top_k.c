@@ -25,6 +25,7 @@ void amount_add(struct amount *sum, const struct amount *part)
 	sum->limited += part->limited;
 	sum->bytes += part->bytes;
 	sum->samples += part->samples;
+	sum->syns += part->syns;
 }
 
 static struct amount sum_of(const struct amount amounts[TOP_K_SLOTS], unsigned int slots)

@@ -25,6 +25,7 @@ struct amount {
 	double limited; /* of those packets */
 	double bytes;
 	double samples;
+	double syns; /* of those packets: each asks for a new TCP connection */
 };
 
 struct top_k_row {

@@ -43,7 +43,7 @@ void traffic_close(struct traffic *traffic)
  * The kind of a source is its family. Behind NAT64 or on the link each address is a source, whose
  * kind is the first 32 bits; the next 32 are zero there.
  */
-static struct top_k_key key_of_source(const struct tuple *tuple)
+struct top_k_key traffic_source_key(const struct tuple *tuple)
 {
 	const struct address *source = &tuple->source;
 
@@ -53,11 +53,22 @@ static struct top_k_key key_of_source(const struct tuple *tuple)
 	return (struct top_k_key){source->high, tuple->family};
 }
 
-static struct prefix source_of_key(struct top_k_key key)
+struct prefix traffic_source_prefix(struct top_k_key key)
 {
 	if (key.kind >= FAMILY_COUNT)
 		return (struct prefix){{(uint64_t)key.kind << 32, key.value}, FAMILY_IPV6, 128};
 	return (struct prefix){{key.value, 0}, key.kind, key.kind == FAMILY_IPV4 ? 32 : 64};
+}
+
+json_t *sample_frame_json(const struct sample_record *sample)
+{
+	size_t size = MIN(sample->captured, SAMPLE_FRAME_BYTES);
+	char hex[2 * SAMPLE_FRAME_BYTES];
+
+	for (size_t i = 0; i < 2 * size; i++)
+		hex[i] = "0123456789abcdef"[sample->frame[i / 2] >> (i % 2 ? 0 : 4) & 0xf];
+	return json_pack("{ss% sI sb}", "hex", hex, 2 * size, "length",
+			 (json_int_t)sample->frame_length, "raw_ip", sample->raw_ip);
 }
 
 void traffic_add(struct traffic *traffic, const struct sample_record *sample)
@@ -67,10 +78,11 @@ void traffic_add(struct traffic *traffic, const struct sample_record *sample)
 	bool limited = sample->dropped || sample->event.rule;
 	double packets = (double)sample->weight * segments;
 	struct amount amount = {packets, limited ? packets : 0,
-				(double)sample->weight * sample->bytes, 1};
+				(double)sample->weight * sample->bytes, 1,
+				sample->event.packet_flags & PACKET_SYN ? packets : 0};
 	uint64_t cause = limited ? (uint64_t)sample->other << 32 | sample->event.rule : 0;
 	const struct top_k_key keys[RANK_COUNT] = {
-		[RANK_SOURCES] = key_of_source(tuple),
+		[RANK_SOURCES] = traffic_source_key(tuple),
 		[RANK_PROTOCOLS] = {!!(sample->event.packet_flags & PACKET_SYN), tuple->proto},
 		[RANK_PORTS] = {tuple->port, tuple->proto},
 		[RANK_SOURCE_PORTS] = {tuple->source_port, tuple->proto},
@@ -122,10 +134,11 @@ static json_t *rates_json(const struct amount *amount, const struct span *span)
 {
 	double share = span->all.packets ? amount->packets / span->all.packets : 0;
 
-	return json_pack("{sf sf sf sf sf}", "pps", per_second(amount->packets, span), "passed_pps",
-			 per_second(amount->packets - amount->limited, span), "limited_pps",
-			 per_second(amount->limited, span), "bps",
-			 per_second(8 * amount->bytes, span), "share", round(1e4 * share) / 1e4);
+	return json_pack("{sf sf sf sf sf sf}", "pps", per_second(amount->packets, span),
+			 "passed_pps", per_second(amount->packets - amount->limited, span),
+			 "limited_pps", per_second(amount->limited, span), "bps",
+			 per_second(8 * amount->bytes, span), "syn_pps",
+			 per_second(amount->syns, span), "share", round(1e4 * share) / 1e4);
 }
 
 static double measure_of(const struct amount *amount, const char *sort)
@@ -134,6 +147,8 @@ static double measure_of(const struct amount *amount, const char *sort)
 		return amount->packets - amount->limited;
 	if (!strcmp(sort, "limited_pps"))
 		return amount->limited;
+	if (!strcmp(sort, "syn_pps"))
+		return amount->syns;
 	return strcmp(sort, "bps") ? amount->packets : amount->bytes;
 }
 
@@ -156,7 +171,7 @@ static json_t *key_json(enum ranking ranking, const struct top_k_row *row,
 	AUTO_FREE char *proto = NULL;
 
 	if (ranking == RANK_SOURCES) {
-		struct prefix source = source_of_key(row->key);
+		struct prefix source = traffic_source_prefix(row->key);
 
 		return json_pack("{ss ss?}", name, prefix_format(&source).text, "cause",
 				 row->amount.limited

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "daemon/telemetry/top_k.h"
+#include "policy/values/values.h"
 #include "weir/state.h"
 
 /* The key of a source has its family for a kind, and that of the others a protocol. */
@@ -32,7 +33,7 @@ typedef const char *cause_namer(const void *context, uint32_t rule, uint8_t othe
 
 struct traffic_query {
 	uint64_t since_ns;
-	const char *sort; /* "pps", "passed_pps", "limited_pps" or "bps" */
+	const char *sort; /* "pps", "passed_pps", "limited_pps", "bps" or "syn_pps" */
 	cause_namer *name_cause;
 	const void *context;
 };
@@ -52,6 +53,13 @@ void traffic_turn(struct traffic *traffic);
 
 /* {sampled_seconds, total, sources, protocols, ports, source_ports, lengths}; docs/json.md */
 json_t *traffic_report(const struct traffic *traffic, const struct traffic_query *query);
+
+/* A source as it is ranked: an IPv4 address, or mostly an IPv6 /64. */
+struct top_k_key traffic_source_key(const struct tuple *tuple);
+struct prefix traffic_source_prefix(struct top_k_key key);
+
+/* {hex, length, raw_ip}, for dump_add(). */
+json_t *sample_frame_json(const struct sample_record *sample);
 
 /* Whether its addresses, ports and protocol mean anything. */
 static inline bool sample_is_ip(const struct sample_record *sample)

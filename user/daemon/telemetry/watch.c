@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/timer.h"
+#include "daemon/incidents/trigger.h"
 #include "daemon/telemetry/event_log.h"
 #include "daemon/telemetry/monitors.h"
 #include "daemon/telemetry/traffic.h"
@@ -13,6 +14,11 @@
 #define LINGER_NS     (3 * NS_PER_SECOND)
 #define QUIET_TICK_MS 500
 #define STEER_NS      (100 * NS_PER_MS)
+
+#define QUIET_COUNT_MS 1000
+
+/* While only incidents want samples, they get one in this many of WATCH_SAMPLES_A_SECOND. */
+#define INCIDENT_THINNING 15
 
 /* Samples wake nobody. With their frames, they would fill their half of the ring in 50 ms. */
 static const struct timeval poll_interval = {.tv_usec = 20000};
@@ -23,6 +29,9 @@ struct watch {
 	struct event *poll;
 	struct adaptive *adaptive;
 	struct event *detect;
+	struct incidents *incidents;
+	struct event *count;
+	bool is_counting; /* some rule is limiting, so its counters are read often */
 	struct event_log record;
 	struct monitors monitors;
 	struct traffic *traffic; /* NULL while no `top` is open */
@@ -35,6 +44,7 @@ struct watch {
 	uint64_t steered_ns;
 	uint64_t picked; /* since then, lost or not */
 	double a_jiffy;
+	double thinning; /* 1 or INCIDENT_THINNING; 0 while there are no samples */
 };
 
 static void on_event(void *context, const struct packet_event *event)
@@ -47,6 +57,10 @@ static void on_event(void *context, const struct packet_event *event)
 		watch->is_detecting = true;
 		timer_start(watch->detect, ADAPTIVE_TICK_NS / NS_PER_MS);
 	}
+	if (!watch->is_counting) {
+		watch->is_counting = true;
+		timer_start(watch->count, 0);
+	}
 	if (event->kind == EVENT_BANNED)
 		monitors_ban(&watch->monitors, &event->remote, event->rule, event->until_ns);
 }
@@ -58,6 +72,7 @@ static void on_sample(void *context, const struct sample_record *sample)
 	if (sample->now_ns < watch->started_ns)
 		return;
 	watch->taken++;
+	incidents_add_sample(watch->incidents, sample);
 	if (watch->traffic)
 		traffic_add(watch->traffic, sample);
 	if (sample->dropped)
@@ -95,6 +110,8 @@ void watch_follow(struct watch *watch)
 {
 	adaptive_follow(watch->adaptive);
 	timer_start(watch->detect, 0);
+	incidents_follow(watch->incidents);
+	timer_start(watch->count, 0);
 }
 
 /* No core needs more than the whole budget; more would only fill the ring when a flood starts. */
@@ -105,19 +122,32 @@ double watch_steer(double a_jiffy, double jiffy_seconds, double samples_a_second
 	return MAX(MIN(a_jiffy * factor, WATCH_SAMPLES_A_SECOND * jiffy_seconds), 1);
 }
 
+static bool has_viewers(const struct watch *watch)
+{
+	return watch->traffic || !LIST_EMPTY(&watch->monitors.all);
+}
+
 static void renew(struct watch *watch)
 {
+	double thinning = has_viewers(watch) ? 1 : INCIDENT_THINNING;
+	double most = MAX(WATCH_SAMPLES_A_SECOND * events_jiffy_seconds() / thinning, 1);
 	uint64_t now_ns = watch->polled_ns;
 
+	if (thinning != watch->thinning) {
+		watch->thinning = thinning;
+		watch->a_jiffy = most;
+	}
 	if (now_ns - watch->steered_ns >= STEER_NS) {
-		watch->a_jiffy =
-			watch_steer(watch->a_jiffy, events_jiffy_seconds(),
-				    (double)watch->picked / seconds_of(now_ns - watch->steered_ns));
+		watch->a_jiffy = watch_steer(watch->a_jiffy, events_jiffy_seconds(),
+					     thinning * (double)watch->picked /
+						     seconds_of(now_ns - watch->steered_ns));
+		watch->a_jiffy = MIN(watch->a_jiffy, most);
 		watch->steered_ns = now_ns;
 		watch->picked = 0;
 	}
 	events_sample(watch->datapath, now_ns + LINGER_NS, (uint32_t)watch->a_jiffy,
-		      monitors_want_frames(&watch->monitors));
+		      monitors_want_frames(&watch->monitors) ||
+			      incidents_want_samples(watch->incidents));
 }
 
 static void catch_up(struct watch *watch)
@@ -144,7 +174,7 @@ static void on_poll(evutil_socket_t fd, short what, void *data)
 
 	(void)fd, (void)what;
 	catch_up(watch);
-	if (watch->traffic || !LIST_EMPTY(&watch->monitors.all)) {
+	if (has_viewers(watch) || incidents_want_samples(watch->incidents)) {
 		renew(watch);
 		return;
 	}
@@ -156,14 +186,28 @@ static void wake(struct watch *watch)
 {
 	if (!evtimer_pending(watch->poll, NULL)) {
 		watch->started_ns = watch->polled_ns = watch->steered_ns = boot_ns();
-		watch->a_jiffy = WATCH_SAMPLES_A_SECOND * events_jiffy_seconds();
+		watch->thinning = 0;
 		event_add(watch->poll, &poll_interval);
 	}
 	catch_up(watch);
 }
 
+static void on_count(evutil_socket_t fd, short what, void *data)
+{
+	struct watch *watch = data;
+
+	(void)fd, (void)what;
+	watch->is_counting = incidents_tick(watch->incidents, boot_ns());
+	timer_start(watch->count,
+		    watch->is_counting ? TRIGGER_TICK_NS / NS_PER_MS : QUIET_COUNT_MS);
+	if (incidents_want_samples(watch->incidents) && !evtimer_pending(watch->poll, NULL)) {
+		wake(watch);
+		renew(watch);
+	}
+}
+
 struct watch *watch_open(struct event_base *base, struct datapath *datapath,
-			 struct adaptive *adaptive)
+			 struct adaptive *adaptive, struct incidents *incidents)
 {
 	struct watch *watch = memory_zeroed(1, sizeof(*watch));
 
@@ -175,6 +219,9 @@ struct watch *watch_open(struct event_base *base, struct datapath *datapath,
 	watch->adaptive = adaptive;
 	watch->detect = evtimer_new(base, on_detect, watch);
 	timer_start(watch->detect, 0);
+	watch->incidents = incidents;
+	watch->count = evtimer_new(base, on_count, watch);
+	timer_start(watch->count, 0);
 	return watch;
 }
 
@@ -187,6 +234,7 @@ void watch_close(struct watch *watch)
 	event_free(watch->readable);
 	event_free(watch->poll);
 	event_free(watch->detect);
+	event_free(watch->count);
 	free(watch->record.paces.items);
 	free(watch);
 }
@@ -225,6 +273,11 @@ void watch_monitor(struct watch *watch, struct client *client, const json_t *req
 	wake(watch);
 	monitors_add(&watch->monitors, client, request);
 	renew(watch);
+}
+
+void watch_incident(struct watch *watch, json_t *incident)
+{
+	monitors_incident(&watch->monitors, incident);
 }
 
 void watch_bans(struct watch *watch, const timed_prefix_list *before,

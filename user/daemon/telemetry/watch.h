@@ -1,11 +1,12 @@
 /*
- * Reads what the packet path reports, for the log, the adaptive rules, `top` and `monitor`. All
- * packets are sampled only while one of the last two is open, and the kernel stops by itself if the
- * controller dies.
+ * Reads what the packet path reports, for the log, the adaptive rules, incidents, `top` and
+ * `monitor`. All packets are sampled only while one of the last three is open, and the kernel stops
+ * by itself if the controller dies.
  */
 #pragma once
 
 #include "daemon/control/control.h"
+#include "daemon/incidents/incidents.h"
 #include "datapath/datapath.h"
 #include "detect/adaptive.h"
 
@@ -14,7 +15,7 @@
 struct watch;
 
 struct watch *watch_open(struct event_base *base, struct datapath *datapath,
-			 struct adaptive *adaptive);
+			 struct adaptive *adaptive, struct incidents *incidents);
 
 /* Call after each commit. */
 void watch_follow(struct watch *watch);
@@ -29,6 +30,9 @@ void watch_close(struct watch *watch);
 json_t *watch_top(struct watch *watch, const json_t *request);
 
 void watch_monitor(struct watch *watch, struct client *client, const json_t *request);
+
+/* Tells monitors that an incident has opened or ended. */
+void watch_incident(struct watch *watch, json_t *incident);
 
 /* Tells monitors of the manual bans that a change has made. */
 void watch_bans(struct watch *watch, const timed_prefix_list *before,
