@@ -13,8 +13,10 @@
 #include "base/log.h"
 #include "daemon/control/requests.h"
 #include "daemon/host_check.h"
+#include "daemon/incidents/wording.h"
 #include "daemon/instance.h"
 #include "daemon/start.h"
+#include "daemon/telemetry/notify.h"
 #include "datapath/attach/netlink.h"
 #include "policy/values/units.h"
 
@@ -39,6 +41,7 @@ struct controller {
 	struct control *control;
 	struct adaptive *adaptive;
 	struct incidents *incidents;
+	struct notifier *notifier;
 	struct service service;
 
 	uint64_t stored_offset_ns; /* UTC less the boot clock, in the stored state */
@@ -255,9 +258,12 @@ static void log_signature(void *context, const char *rule, const json_t *signatu
 static void on_incident(void *context, json_t *incident)
 {
 	const struct controller *controller = context;
+	const struct policy *policy = &state_in_force(&controller->committer)->snapshot->policy;
+	json_auto_t *post = incident_post(incident);
 
 	log_line("%s", text_at(incident, "text"));
 	watch_incident(controller->requests.watch, incident);
+	notifier_post(controller->notifier, policy->notify, post);
 }
 
 static void open_watch(struct controller *controller)
@@ -267,6 +273,7 @@ static void open_watch(struct controller *controller)
 
 	controller->adaptive = adaptive_open(datapath, &baselines, log_signature, NULL);
 	controller->checkpoint.adaptive = controller->status.adaptive = controller->adaptive;
+	controller->notifier = notifier_open(controller->base);
 	controller->status.incidents = controller->incidents =
 		incidents_open(&controller->committer, controller->adaptive,
 			       controller->status.instance, on_incident, controller);
@@ -314,6 +321,7 @@ static int serve(struct controller *controller, struct start *start, int interfa
 
 	watch_close(TAKE(requests->watch));
 	incidents_close(controller->incidents);
+	notifier_close(controller->notifier);
 	keep_stored(controller, false);
 	adaptive_close(controller->adaptive);
 	controller->detach_at_exit = requests->wants_detach;

@@ -1,16 +1,18 @@
 """Incidents: what a real flood leaves on record, where it shows, and how the record is stored."""
 
 import contextlib
+import http.client
 import json
 import os
 import shlex
 import signal
+import socket
 import subprocess
 
 import pytest
 
 from lab.flood import SPOOFED
-from lab.probe import NEIGHBOUR, SOURCE, TEN
+from lab.probe import NEIGHBOUR, PORT, SOURCE, TEN
 from lab.wait import wait_for
 
 from .test_metrics import PORT as METRICS_PORT, get, samples
@@ -86,9 +88,34 @@ def test_signature_makes_a_rule_that_drops_the_saved_samples(lab, link, weir):
     assert listed(weir)[0]["end"], "an incident ends with its rule"
 
 
+def receive_post(webhook):
+    connection, _ = webhook.accept()
+    with connection, connection.makefile("rb") as request:
+        assert request.readline().startswith(b"POST /hook ")
+        body = request.read(int(http.client.parse_headers(request)["Content-Length"]))
+        connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+    return json.loads(body)
+
+
+def test_webhook_is_told_of_the_start_and_the_end(lab, link, weir):
+    webhook = link.server.socket(socket.AF_INET, socket.SOCK_STREAM)
+    webhook.settimeout(30)
+    webhook.bind(("127.0.0.1", 0))
+    webhook.listen()
+    weir.start(CAP, notify=f"http://127.0.0.1:{webhook.getsockname()[1]}/hook")
+    with lab.flooding(link, rate=10_000, **SPOOFED):
+        start = receive_post(webhook)
+    weir.command("unset", "cap")
+    end = receive_post(webhook)
+    assert (start["event"], start["incident"]["end"], end["event"]) == ("start", None, "end")
+    assert f"on {socket.gethostname()}: incident 1 began" in start["text"]
+    assert "incident 1 ended" in end["text"] and f"{link.server_ip[4]} udp/9" in end["text"]
+    assert [end["incident"]] == listed(weir)
+
+
 def test_trimming_is_no_incident_and_a_trial_that_counts_has_samples(lab, link, weir, probe):
     weir.start({**TEN, "from": SOURCE}, {**CAP, "from": "10.0.0.0/8", "action": "count"})
-    with lab.flooding(link, rate=30, **{"from": SOURCE}):
+    with lab.flooding(link, rate=30, port=PORT, **{"from": SOURCE}):
         wait_for(lambda: weir.counts()[1] > 60, "two seconds of trimming")
         assert weir.command("incidents").stdout == "no incidents\n"
         incident = flood_until_open(lab, link, weir)

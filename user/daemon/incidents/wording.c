@@ -1,6 +1,7 @@
 #include "daemon/incidents/wording.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/bytes.h"
 #include "base/json.h"
@@ -62,4 +63,17 @@ char *incident_sentence(const json_t *incident)
 			     number_at(incident, "no_signature"));
 	add_signatures(&text, signatures);
 	return text.items;
+}
+
+json_t *incident_post(json_t *incident)
+{
+	const char *instance = text_at(incident, "instance");
+	bool is_default = !strcmp(instance, "default");
+	json_t *text = json_sprintf("weir%s%s on %s: %s", is_default ? "" : "@",
+				    is_default ? "" : instance, text_at(incident, "host"),
+				    text_at(incident, "text"));
+
+	return json_pack("{so ss sO}", "text", text, "event",
+			 json_is_null(json_object_get(incident, "end")) ? "start" : "end",
+			 "incident", incident);
 }

@@ -8,3 +8,6 @@ char *incident_target(const json_t *incident);
 
 /* One line, which says that it began or that it ended. The caller frees it. */
 char *incident_sentence(const json_t *incident);
+
+/* {text, event, incident} for a webhook. A chat shows only `text`, so that names the host. */
+json_t *incident_post(json_t *incident);
