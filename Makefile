@@ -72,6 +72,8 @@ $(BUILD)/sysconfdir: FORCE
 	@mkdir -p $(@D)
 	@echo '$(SYSCONFDIR)' | cmp -s - $@ || echo '$(SYSCONFDIR)' > $@
 
+$(BUILD)/user/policy/builtin.o: packaging/builtin.yaml
+
 # user/fleet/lua/embed.h embeds these.
 $(call objects_in,user/fleet): $(wildcard user/fleet/lua/*.lua)
 

@@ -30,4 +30,5 @@ rules:
     except-port: *elsewhere
     per: total
     rate: 10000/s
+    adaptive: true
     exempt: [replies, established]

@@ -23,6 +23,7 @@ rules:
     rate: 50000/s
     burst: 5000
     action: challenge
+    adaptive: true
     exempt: [replies, known]
 
   # So TCP must stay open during a flood, of whatever kind.
@@ -32,6 +33,7 @@ rules:
     per: total
     rate: 2000/s
     action: challenge
+    adaptive: true
     exempt: [replies, known]
 
   - name: stray
@@ -39,6 +41,7 @@ rules:
     tcp-flags: no-syn
     per: total
     rate: 1000/s
+    adaptive: true
     exempt: [replies, established]
 
   # All else but SSH, such as other servers' answers reflected at this one. Answers to the host's
@@ -47,4 +50,5 @@ rules:
     except-port: [tcp/22, tcp/53, udp/53]
     per: total
     rate: 5000/s
+    adaptive: true
     exempt: [replies, established]

@@ -23,6 +23,7 @@ rules:
     per: total
     rate: 2000/s
     action: challenge
+    adaptive: true
     exempt: [replies, known]
 
   # SYNs for other ports but SSH. If the host has another busy service, raise it.
@@ -32,6 +33,7 @@ rules:
     per: total
     rate: 500/s
     action: challenge
+    adaptive: true
 
   # ACKs and RSTs of no connection. With a cap of their own, they cannot spend those above.
   - name: stray
@@ -39,6 +41,7 @@ rules:
     tcp-flags: no-syn
     per: total
     rate: 500/s
+    adaptive: true
     exempt: [replies, established]
 
   # UDP and all else. The containers' own calls and running tunnels go round it.
@@ -46,6 +49,7 @@ rules:
     except-proto: tcp
     per: total
     rate: 1000/s
+    adaptive: true
     exempt: [replies, established, ongoing]
 
   # A patient forger can become `ongoing` at a UDP service that answers anyone.

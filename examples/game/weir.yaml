@@ -19,6 +19,7 @@ rules:
     payload: {offset: 0, hex: ffffffff54}
     per: [port]
     rate: 500/s
+    adaptive: true
 
   # One address on one server: room for four players at 128 ticks. For a LAN party behind one NAT,
   # give its address more: `weir set player --source ADDRESS rate=5000/s`.
@@ -35,6 +36,7 @@ rules:
     per: [port]
     rate: 10000/s
     burst: 2000
+    adaptive: true
     exempt: [ongoing]
 
   # All else but SSH. Steam, updates and open RCON connections go round it.
@@ -42,4 +44,5 @@ rules:
     except-port: [tcp/22, *servers]
     per: total
     rate: 5000/s
+    adaptive: true
     exempt: [replies, established]

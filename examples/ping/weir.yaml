@@ -10,11 +10,12 @@ rules:
     rate: 10/s
     burst: 20
 
-  # For forged sources. While the cap is spent the host looks down to those who ping it, so put
-  # your monitoring in `except`.
+  # For forged sources. In a flood that looks like real pings, the host looks down to those who
+  # ping it, so put your monitoring in `except`.
   - name: all-pings
     proto: icmp
     icmp-type: echo-request
     # except: [192.0.2.10]
     per: total
     rate: 1000/s
+    adaptive: true

@@ -12,6 +12,7 @@ rules:
     # except-port: [53, 443, 51820]
     per: total
     rate: 100/s
+    adaptive: true
     exempt: [replies, ongoing]
 
   # A patient forger can become `ongoing` at a service that answers anyone.

@@ -1,5 +1,5 @@
 # A web server that keeps serving, first-time visitors too, through floods from forged addresses.
-# Open connections are in no cap.
+# Open connections are in no cap. Past its rate, an `adaptive` cap drops the flood first.
 interfaces: [eth0]
 rules:
   # New connections from each real client. A browser opens about six; an office behind a NAT, or a
@@ -18,6 +18,7 @@ rules:
     per: total
     rate: 2000/s
     action: challenge
+    adaptive: true
     exempt: [replies, known]
 
   # ACKs and RSTs of no connection.
@@ -26,6 +27,7 @@ rules:
     tcp-flags: no-syn
     per: total
     rate: 1000/s
+    adaptive: true
     exempt: [replies, established]
 
   # HTTP/3. A browser that gets no answer here uses TCP, and is then `known`.
@@ -33,6 +35,7 @@ rules:
     port: udp/443
     per: total
     rate: 20000/s
+    adaptive: true
     exempt: [replies, known]
 
   # Other UDP, ICMP and all else. If the host has such a service, give it a cap of its own.
@@ -41,6 +44,7 @@ rules:
     except-port: udp/443
     per: total
     rate: 1000/s
+    adaptive: true
     exempt: [replies, established]
 
   # A forger can use a known client's address. These two bound what that gains.

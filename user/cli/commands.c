@@ -47,9 +47,9 @@ const struct option_kind option_kinds[OPTION_COUNT] = {
 };
 
 const struct command commands[] = {
-	{"run", "[-c FILE] | IFACE KEY=VALUE...",
-	 "enforce a policy (default " DEFAULT_POLICY "), or try one rule", command_run, 0, ANY,
-	 TAKES(CONFIG) | TAKES(FORCE), true},
+	{"run", "[-c FILE] | IFACE... [KEY=VALUE...]",
+	 "enforce a policy (default " DEFAULT_POLICY "), the built-in one, or one rule",
+	 command_run, 0, ANY, TAKES(CONFIG) | TAKES(FORCE), true},
 	{"check", "[FILE]", "validate a policy and its list files; needs no privilege",
 	 command_check, 0, 1, TAKES(CONFIG), false},
 	{"status", "", "show interfaces, rules and counters", command_status, 0, 0, 0, false},

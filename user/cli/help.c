@@ -28,7 +28,7 @@ void help_print(const struct command *command, FILE *out)
 		return;
 	}
 	fputs("usage: weir [--instance NAME] COMMAND ...\n\n"
-	      "Limits packet rates in the kernel. To try it: weir run eth0 rate=1000/s\n\n"
+	      "Limits packet rates in the kernel. To guard a host against floods: weir run eth0\n\n"
 	      "commands:\n",
 	      out);
 	for (command = commands; command->name; command++)

@@ -5,6 +5,7 @@
 #include <net/ethernet.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -249,6 +250,18 @@ static void explain_packet_rate(const struct rule *rule)
 						      : "is held to that");
 }
 
+static void explain_trial(const struct policy *policy)
+{
+	if (!strcmp(policy->rules.items[0].name, ARGUMENTS_RULE)) {
+		explain_packet_rate(&policy->rules.items[0]);
+		return;
+	}
+	log_line("the built-in policy caps strangers only: in a flood it challenges SYNs, "
+		 "and drops first what looks like the flood");
+	log_line("open connections, replies and running tunnels are not limited; `weir show` "
+		 "prints the rules");
+}
+
 static void log_signature(void *context, const char *rule, const json_t *signature, uint64_t now_ns)
 {
 	(void)context, (void)now_ns;
@@ -292,7 +305,7 @@ static void announce(struct controller *controller, bool took_over)
 	else
 		log_line("nothing to limit: the policy names no interfaces");
 	if (!controller->status.path)
-		explain_packet_rate(policy->rules.items);
+		explain_trial(policy);
 	service_ready(&controller->service, summary);
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/sandbox.h"
+#include "policy/builtin.h"
 #include "policy/keys/keys.h"
 #include "policy/per_interface.h"
 #include "policy/redis.h"
@@ -101,11 +102,16 @@ int policy_from_arguments(const char *interface, char *const *arguments, size_t 
 	if (interface)
 		document_add_pair(&document, top, "interfaces",
 				  document_add(&document, NODE_TEXT, interface));
-	document_add_pair(&document, rule, "name", document_add(&document, NODE_TEXT, "default"));
 	for (size_t i = 0; i < count; i++)
 		if (add_argument(&document, arguments[i], top, rule, &fault))
 			return error_set(err, -EINVAL, "%s", fault.error.text);
-	document_add_pair(&document, top, "rules", rule);
+	if (rule->children.count) {
+		document_add_pair(&document, rule, "name",
+				  document_add(&document, NODE_TEXT, ARGUMENTS_RULE));
+		document_add_pair(&document, top, "rules", rule);
+	} else if (builtin_add_keys(&document, top, &fault)) {
+		return error_set(err, -EINVAL, "the built-in policy: %s", fault.error.text);
+	}
 	if (read_policy(policy, top, &fault))
 		return error_set(err, -EINVAL, "%s", fault.error.text);
 	return 0;

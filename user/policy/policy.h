@@ -237,7 +237,12 @@ int policy_load(const char *path, struct policy *policy, struct error *err);
 int policy_parse(const char *text, size_t size, const char *path, struct policy *policy,
 		 struct error *err);
 
-/* The policy of `weir run IFACE KEY=VALUE...`: one rule named "default". Top-level keys work. */
+#define ARGUMENTS_RULE "default"
+
+/*
+ * The policy of `weir run IFACE [KEY=VALUE...]`. Rule keys make one rule, named ARGUMENTS_RULE;
+ * with none, the rules are the built-in ones. Top-level keys work with both.
+ */
 int policy_from_arguments(const char *interface, char *const *arguments, size_t count,
 			  struct policy *policy, struct error *err);
 

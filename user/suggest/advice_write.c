@@ -93,7 +93,7 @@ static void write_rule(bytes *out, const struct advised_rule *rule)
 		     rule->match, rule->total ? "per: total, " : "", sizing->rate, unit,
 		     sizing->burst);
 	if (rule->exempt)
-		bytes_format(out, ",\n     %sexempt: [%s]",
+		bytes_format(out, ",\n     %s%sexempt: [%s]", rule->total ? "adaptive: true, " : "",
 			     rule->challenges ? "action: challenge, " : "", rule->exempt);
 	bytes_format(out, "}\n");
 }
@@ -104,8 +104,11 @@ char *advice_to_yaml(const struct advice *advice)
 
 	write_heading(&out, advice);
 	write_settings(&out, advice);
-	bytes_format(&out, "\n# A total cap holds back forged sources. `exempt` lets returning "
-			   "clients go round it,\n# and `challenge` new ones.\nrules:");
+	bytes_format(
+		&out,
+		"\n# A total cap holds back forged sources. `exempt` lets returning "
+		"clients go round it,\n# and `challenge` new ones. `adaptive` drops first what "
+		"looks like the flood.\nrules:");
 	for (size_t i = 0; i < advice->rules.count; i++)
 		write_rule(&out, &advice->rules.items[i]);
 	return out.items;

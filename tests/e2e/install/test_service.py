@@ -79,7 +79,7 @@ def test_default_policy_limits_nothing_until_it_is_edited(link, service):
     assert '"interfaces" is missing' in service.reload_unit().stderr
     service.policy_file.write_text(examples.replace("interfaces: []", "interfaces: [eth0]"))
     assert service.reload_unit().returncode == 0
-    service.hear("STATUS=enforcing 6 rules")
+    service.hear("STATUS=enforcing 10 rules")
     assert service.status()["interfaces"][0]["name"] == "eth0"
 
 

@@ -58,6 +58,9 @@ def test_demo_drops_the_flood_and_serves_the_client(demo):
     assert row("pages loaded")[1] > 0
     assert row("reached the server's stack", 1)[1] < row("flood packets sent", 1)[1] / 10
     assert row("pages loaded", 1)[1] > max(row("pages loaded", 1)[0], row("pages failed", 1)[1])
+    assert re.search("rule game found a flood: .*UDP", output, re.IGNORECASE)
+    assert row("reached the server's stack", 2)[1] < row("flood packets sent", 2)[1] / 10
+    assert row("players served")[1] > max(row("players served")[0], row("players failed")[1])
     assert_cleaned_up(demo)
 
 

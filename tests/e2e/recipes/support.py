@@ -6,6 +6,7 @@ from lab.packets import ICMP, ICMPV6, UDP, ether, icmp, icmpv6, ip, udp
 from lab.probe import Probe
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
+BUILTIN = EXAMPLES.parent / "packaging/builtin.yaml"
 FAMILIES = (4, 6)
 INFO_QUERY = b"\xff\xff\xff\xffTSource Engine Query\0"
 

@@ -83,19 +83,27 @@ def test_the_index_lists_every_page():
     assert listed == {page.name for page in ROOT.glob("docs/*.md")} - {"README.md"}
 
 
-def test_the_first_command_is_a_dry_run(weir):
+def test_the_first_command_runs_the_builtin_policy(weir):
     run, status = commands(ROOT / "README.md")
     weir.run(*run[1:])
     weir.command(*status)
-    assert weir.shown()["default"]["action"] == "count"
+    assert weir.logged("built-in policy")
+
+
+def test_a_trial_says_what_its_rate_is_in_bits(weir):
+    weir.run("eth0", "rate=1000/s", "action=count")
     assert weir.logged("12 Mbit/s")
 
 
 def test_the_guide_ends_with_the_web_recipe_in_force(weir):
+    first, *later = commands(ROOT / "docs/guide.md")
+    weir.run(*first[1:])
+    assert weir.logged("built-in policy") and weir.stop() == 0
+
     weir.policy_file.write_text((ROOT / "packaging/weir.yaml").read_text())
     weir.run("-c", weir.policy_file)
     weir.policy_file.write_text((EXAMPLES / "web/weir.yaml").read_text())
-    for words in commands(ROOT / "docs/guide.md"):
+    for words in later:
         weir.command(*words, *[weir.policy_file] * (words == ["check"]))
         if words == ["reload"]:
             assert weir.status()["paused"]

@@ -5,7 +5,6 @@ Each cap is cut to a burst of CAP packets, so that a small flood spends it.
 
 import json
 import random
-import re
 import subprocess
 from dataclasses import dataclass
 from itertools import count
@@ -19,7 +18,7 @@ from replay.conftest import Replay
 from replay.conversation import Link, over_tcp, over_udp
 from replay.traffic import HOST, HOST6, HOSTS, HOUR, MS, SECOND, at_once, spaced
 
-from .support import EXAMPLES, INFO_QUERY
+from .support import BUILTIN, EXAMPLES, INFO_QUERY
 from .test_all import RECIPES, is_cap
 
 CAP, PACKETS = 20, 150
@@ -116,7 +115,7 @@ JOBS = {
     "router": (lambda flood: False, [visit(443), exchange(53), tunnel]),
     "ssh": (lambda flood: False, [visit(443)]),
     "web": (all_but_ssh, [visit(443), visit(80), exchange(443)]),
-    "packaged": (all_but_ssh, [visit(443), exchange(53)]),
+    "builtin": (lambda flood: True, [visit(443), exchange(53), exchange(51820), tunnel]),
     "suggested": (all_but_ssh, [visit(443), exchange(53), exchange(SSH), tunnel]),
 }
 LINKS = [Link(HOST, CDN[4], "203.0.113.1"), Link(HOST6, CDN[6], "2001:db8:2::1")]
@@ -127,9 +126,9 @@ def real_frames(name, number):
             for packet in job(link, number)]
 
 
-def policy_text(name, weir_binary, source_tree):
-    if name == "packaged":
-        return re.sub(r"(?m)^  #-", "  -", (source_tree / "packaging/weir.yaml").read_text())
+def policy_text(name, weir_binary):
+    if name == "builtin":
+        return BUILTIN.read_text()
     if name != "suggested":
         return (EXAMPLES / name / "weir.yaml").read_text()
     normal = spaced([frame for number in range(300) for frame in real_frames(name, number)], MS)
@@ -137,11 +136,11 @@ def policy_text(name, weir_binary, source_tree):
                           input=wire.pcap(normal), capture_output=True, check=True).stdout
 
 
-def with_small_caps(text):
+def with_small_caps(text, cap=CAP):
     limits = yaml.safe_load(text)
     for rule in limits["rules"]:
         if is_cap(rule):
-            rule.update(rate=f"{CAP}/s", burst=CAP)
+            rule.update(rate=f"{cap}/s", burst=cap)
     return {**json.loads(json.dumps(limits)), "interfaces": ["eth0"]}
 
 
@@ -150,9 +149,14 @@ def test_every_recipe_has_a_job():
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_floods_are_capped_as_promised_and_real_traffic_passes(lab, weir_binary, source_tree,
-                                                               tmp_path, name):
-    limits = with_small_caps(policy_text(name, weir_binary, source_tree))
+def test_every_cap_that_admits_something_is_adaptive(weir_binary, name):
+    assert [rule["name"] for rule in yaml.safe_load(policy_text(name, weir_binary))["rules"]
+            if is_cap(rule) and rule["rate"] != 0 and not rule.get("adaptive")] == []
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_floods_are_capped_as_promised_and_real_traffic_passes(lab, weir_binary, tmp_path, name):
+    limits = with_small_caps(policy_text(name, weir_binary))
     (tmp_path / "cdn-ranges.txt").write_text("\n".join(CDN.values()))
     rng, numbers, records, spans = random.Random(0), count(), [], []
     for turn, (flood,
@@ -177,3 +181,62 @@ def test_floods_are_capped_as_promised_and_real_traffic_passes(lab, weir_binary,
             wrong.append((flood, family, "real traffic was dropped before it"))
         real_from = start + size
     assert wrong == [] and "-" not in verdicts[real_from:]
+
+
+def first_visit(rng, family, number):
+    """What one new client sends, as frames: a SYN, and a list of others.
+
+    No listener is there to be given a cookie, so a SYN is proved by its retransmission.
+    """
+    link = Link(*((HOST, f"100.{rng.randrange(64, 128)}.{rng.randrange(256)}.{number + 1}")
+                  if family == 4 else (HOST6, f"2001:db8:{rng.randrange(16, 4096):x}:{number}::1")),
+                None)
+    port = rng.randrange(32768, 61000)
+    syn = over_tcp(port, rng.choice([SSH, 443]), SYN, seq=rng.getrandbits(32), window=64240,
+                   options=bytes.fromhex("020405b4 01010402 01030307"))
+    messages = [(UDP, wire.udp(port, 53, wire.dns_query(ident=rng.getrandbits(16)))),
+                (UDP, wire.udp(port, 443, b"\xc3" + rng.randbytes(1199))),
+                (UDP, wire.udp(port, 27015, rng.randbytes(rng.randrange(30, 200)))),
+                link.icmp(8, 128, ident=port, data=rng.randbytes(56)),
+                (ESP, rng.randbytes(rng.randrange(80, 400)))]
+
+    def sent(message):
+        return ether(ip(link.peer, link.host, *message, ttl=ttl))
+
+    ttl = rng.choice([64, 128]) - rng.randrange(4, 20)
+    return sent(syn), [sent(message) for message in messages]
+
+
+@pytest.mark.parametrize("proto", sorted({flood.proto for flood in FLOODS}))
+def test_the_builtin_policy_serves_first_time_clients(lab, weir_binary, tmp_path, family, proto):
+    """Each flood comes at 20 times the cap. Clients count from its second second on."""
+    cap, clients = 50, 10
+    rng, records, spans = random.Random(1), [], []
+    host = HOST if family == 4 else HOST6
+    for turn, flood in enumerate(flood for flood in FLOODS if flood.proto == proto):
+        start_ns, timed = turn * HOUR, []
+        for number in range(30 * cap):
+            source = (f"10.{rng.randrange(256)}.{rng.randrange(256)}.{rng.randrange(256)}"
+                      if family == 4 else f"2001:db8:f{rng.randrange(4096):03x}:{number:x}::1")
+            timed += [(number * SECOND // (20 * cap), "flood", ether(packet))
+                      for packet in flood_packets(flood, rng, source, host)]
+        for number in range(clients):
+            at = SECOND + number * 45 * MS
+            syn, others = first_visit(rng, family, number)
+            timed += [(at, number, syn), (at + SECOND, number, syn),
+                      *((at, "other", frame) for frame in others)]
+        timed.sort(key=lambda item: item[0])
+        spans.append((flood, len(records), [label for _, label, _ in timed]))
+        records += [record for at, _, frame in timed for record in at_once([frame], start_ns + at)]
+
+    limits = with_small_caps(BUILTIN.read_text(), cap)
+    verdicts = Replay(weir_binary, tmp_path)(limits, records, HOSTS).verdicts
+    wrong = []
+    for flood, start, labels in spans:
+        passed = [label for label, verdict in zip(labels, verdicts[start:]) if verdict == "+"]
+        if passed.count("flood") > labels.count("flood") / 5:
+            wrong.append((flood, f"{passed.count('flood')} of its packets passed"))
+        shut_out = {*range(clients)} - {*passed}
+        if lost := labels.count("other") - passed.count("other") + len(shut_out):
+            wrong.append((flood, f"{lost} real packets were dropped"))
+    assert wrong == []

@@ -1,11 +1,13 @@
 /* The commands that start and end weir: run and detach. */
 #include <errno.h>
 
+#include <fnmatch.h>
 #include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/bytes.h"
 #include "cli/client.h"
 #include "cli/cmd/inputs.h"
 #include "cli/output/print.h"
@@ -17,19 +19,29 @@
 #define DETACH_RETRY_US 100000
 #define DETACH_TRIES	600 /* a minute */
 
+/* Neither KEY=VALUE, nor a path or a rate that has lost its -c or its key. */
+static bool names_interfaces(const char *argument)
+{
+	return !strpbrk(argument, "=/") && fnmatch("*.yaml", argument, 0);
+}
+
 static int trial_policy(const struct invocation *call, struct policy *policy, struct error *err)
 {
-	const char *interface = call->arguments[0];
+	CLEANUP(bytes_free) bytes names = {0};
+	size_t count = 0;
 	int code;
 
-	if (call->config || call->argument_count < 2 || strchr(interface, '='))
+	for (; count < call->argument_count && names_interfaces(call->arguments[count]); count++)
+		bytes_format(&names, "%s%s", count ? "," : "", call->arguments[count]);
+	if (call->config || !count)
 		return error_set(err, ERROR_USAGE,
-				 "give either a file with -c, or an interface and a limit, as in "
-				 "`weir run eth0 rate=1000/s`");
-	code = policy_from_arguments(interface, call->arguments + 1, call->argument_count - 1,
-				     policy, err);
+				 "give either a file with -c, or an interface, as in "
+				 "`weir run eth0`");
+	code = policy_from_arguments(names.items, call->arguments + count,
+				     call->argument_count - count, policy, err);
 	for (size_t i = 0; !code && i < policy->interfaces.count; i++) {
-		interface = policy->interfaces.items[i];
+		const char *interface = policy->interfaces.items[i];
+
 		if (!strpbrk(interface, "*?[") && !if_nametoindex(interface))
 			code = error_set(err, -ENODEV, "there is no interface \"%s\"", interface);
 	}
