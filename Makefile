@@ -139,6 +139,7 @@ picture-of-top: all $(BUILD)/tests/tools/flood ## redraw docs/top.svg from a rea
 	scripts/draw_top.py $(BUILD) docs/top.svg
 
 POLICY = $(DESTDIR)$(SYSCONFDIR)/weir/weir.yaml
+DROP_INS = $(DESTDIR)$(SYSCONFDIR)/weir/conf.d
 
 TABLES := commands options policy-keys rule-keys redis-keys
 
@@ -169,12 +170,14 @@ install: all ## install under DESTDIR and PREFIX (default /usr/local)
 	$(call install_filled,$(UNITDIR)/weir@.service,weir.service,$(AS_INSTANCE))
 	install -D -m 644 packaging/weir.bash $(DESTDIR)$(BASHDIR)/weir
 	install -D -m 644 packaging/weir.zsh $(DESTDIR)$(ZSHDIR)/_weir
+	test -d $(DROP_INS) || install -d -m 755 $(DROP_INS)
 	test -e $(POLICY) || test -L $(POLICY) || install -D -m 644 packaging/weir.yaml $(POLICY)
 
 uninstall: ## remove what install put there, but for a policy that was edited
 	$(RM) $(addprefix $(DESTDIR),$(MANDIR)/man8/weir.8 $(MANDIR)/man5/weir.yaml.5 \
 		$(UNITDIR)/weir.service $(UNITDIR)/weir@.service $(BASHDIR)/weir $(ZSHDIR)/_weir)
 	if cmp -s packaging/weir.yaml $(POLICY); then \
+		test ! -d $(DROP_INS) || rmdir --ignore-fail-on-non-empty $(DROP_INS); \
 		$(RM) $(POLICY) && rmdir --ignore-fail-on-non-empty $(dir $(POLICY)); fi
 	$(RM) -r $(DESTDIR)$(BINDIR)/weir $(DESTDIR)$(DOCDIR)
 

@@ -18,6 +18,9 @@ interfaces: []
 # Files of sources to drop, one address or prefix a line.
 #deny-files: [drop.netset]
 
+# More rules and lists, from files that packages or Ansible can drop in.
+include: conf.d/*.yaml
+
 # A packet passes if every rule that matches it admits it. With `action: count`
 # a rule drops nothing, and `weir status` shows what it would have dropped.
 rules:

@@ -19,6 +19,7 @@ struct invocation {
 
 	/* Each option as it was written, or NULL. */
 	const char *config;
+	const char *base;
 	const char *source;
 	const char *duration; /* --for */
 	const char *confirm;
@@ -38,6 +39,8 @@ struct invocation {
 	bool force;
 	bool fleet;
 	bool quiet;
+	bool dry_run;
+	bool if_there;
 	bool can_force; /* the command is one that can lock its caller out */
 	bool json;
 	bool verdicts;

@@ -87,7 +87,7 @@ static void offer_values(const char *typed, const struct key *key)
 static void offer_kind(const char *typed, const char *kind, const struct line *line)
 {
 	kind += *kind == '[';
-	if (starts_with(kind, "FILE") || starts_with(kind, "CAPTURE"))
+	if (starts_with(kind, "FILE") || starts_with(kind, "CAPTURE") || starts_with(kind, "DIR"))
 		puts(COMPLETE_FILES);
 	else if (starts_with(kind, "IFACE"))
 		offer_interfaces(typed);
@@ -114,7 +114,8 @@ static void offer_keys(const char *typed, const struct key_table *table)
 	for (const struct key *key = table->keys; key < table->keys + table->count; key++) {
 		AUTO_FREE char *word = memory_format("%s=", key->name);
 
-		if (!strcmp(key->name, "name") || !strcmp(key->name, "rules"))
+		if (!strcmp(key->name, "name") || !strcmp(key->name, "rules") ||
+		    !strcmp(key->name, "include"))
 			continue;
 		if (starts_with(typed, word))
 			offer_values(typed + strlen(word), key);

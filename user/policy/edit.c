@@ -76,22 +76,39 @@ static int refuse(const struct editing *in, struct error *err)
 	return -EINVAL;
 }
 
+/* Overrides that were set since the first `add` count only if this one names overrides too. */
+static bool is_repeated_add(struct editing *in, const struct rule *existing)
+{
+	json_auto_t *wanted = NULL, *found = NULL;
+
+	if (read_arguments(in, in->mapping) || rule_read(&in->rule, in->mapping, &in->fault))
+		return false;
+	wanted = rule_to_json(&in->rule);
+	found = rule_to_json(existing);
+	if (!json_object_get(wanted, "overrides"))
+		json_object_del(found, "overrides");
+	return json_equal(wanted, found);
+}
+
 int policy_add(struct policy *policy, const struct edit *edit, struct error *err)
 {
 	CLEANUP(editing_free) struct editing in = editing_start(edit);
+	const struct rule *existing = policy_find_rule(policy, edit->rule);
 	size_t count = policy->rules.count;
 
 	if (edit->source)
 		return error_set(
 			err, -EINVAL,
 			"add makes a rule; for an override, use \"weir set RULE --source\"");
-	if (policy_find_rule(policy, edit->rule))
+	document_add_pair(&in.document, in.mapping, "name",
+			  document_add(&in.document, NODE_TEXT, edit->rule));
+	if (existing && is_repeated_add(&in, existing))
+		return 0;
+	if (existing)
 		return error_set(
 			err, -EEXIST,
 			"there is already a rule named \"%s\"; change it with \"weir set\"",
 			edit->rule);
-	document_add_pair(&in.document, in.mapping, "name",
-			  document_add(&in.document, NODE_TEXT, edit->rule));
 	if (read_arguments(&in, in.mapping) || policy_read_rule(policy, in.mapping, &in.fault) ||
 	    policy_check_scope(policy, &policy->rules.items[count], &in.fault.error) ||
 	    check_named_interfaces(policy, NULL, &in.fault.error)) {
@@ -250,7 +267,7 @@ int policy_unset(struct policy *policy, const struct edit *edit, struct error *e
 	struct override *override;
 
 	if (!rule)
-		return -ENOENT;
+		return edit->if_there ? 0 : -ENOENT;
 	if (count_arguments(edit))
 		return error_set(err, -EINVAL,
 				 "unset removes a whole rule or override; to put a key back to its "
@@ -264,7 +281,7 @@ int policy_unset(struct policy *policy, const struct edit *edit, struct error *e
 	overrides_own(&in.rule.overrides);
 	override = override_find(&in.rule, edit->source);
 	if (!override)
-		return refuse_missing(rule, edit->source, err);
+		return edit->if_there ? 0 : refuse_missing(rule, edit->source, err);
 	vector_remove(&in.rule.overrides, override);
 	hand_over_group(&in.rule, override_find(rule, edit->source));
 	return finish(&in, policy, rule, err);

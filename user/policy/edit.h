@@ -19,11 +19,13 @@ struct edit {
 	const string_list *arguments;
 	const char *folder;
 	const struct prefix *source; /* of an override; or NULL */
+	bool if_there;		     /* an `unset` of what is missing does nothing */
 };
 
 /* As policy_find_rule(), with an error that suggests a name. */
 struct rule *policy_need_rule(const struct policy *policy, const char *name, struct error *err);
 
+/* Does nothing if the policy has this very rule already. */
 int policy_add(struct policy *policy, const struct edit *edit, struct error *err);
 
 /* With a source, makes or changes that override; its one argument may be the word "unlimited". */

@@ -44,6 +44,37 @@ static struct interface_files *find_interface_list(const struct policy *policy,
 	return NULL;
 }
 
+/* Finds or makes the list for these interfaces. NULL if there is no room for it. */
+static struct interface_files *need_interface_list(struct policy *policy,
+						   const string_list *interfaces, struct error *err)
+{
+	struct interface_files *list = find_interface_list(policy, interfaces);
+
+	if (list)
+		return list;
+	if (policy->interface_deny_files.count == POLICY_MAX_INTERFACE_LISTS) {
+		error_set(err, -EINVAL,
+			  "files are tied to more than the limit of %d sets of interfaces",
+			  POLICY_MAX_INTERFACE_LISTS);
+		return NULL;
+	}
+	list = vector_add(&policy->interface_deny_files);
+	*list = (struct interface_files){.interfaces = strings_copy(interfaces)};
+	return list;
+}
+
+int interface_lists_merge(struct policy *policy, const struct policy *from, struct error *err)
+{
+	for (size_t i = 0; i < from->interface_deny_files.count; i++) {
+		const struct interface_files *more = &from->interface_deny_files.items[i];
+		struct interface_files *list = need_interface_list(policy, &more->interfaces, err);
+
+		if (!list || strings_merge(&list->paths, &more->paths, POLICY_MAX_FILES, err))
+			return -EINVAL;
+	}
+	return 0;
+}
+
 static int add_paths(struct interface_files *list, const string_list *paths, struct error *err)
 {
 	for (size_t i = 0; i < paths->count; i++)
@@ -66,16 +97,9 @@ static int parse_interface_item(void *owner, const struct node *mapping, struct 
 		return fault_set(
 			fault, mapping->line,
 			"an item is a path, or has both keys of {file: PATH, interface: NAME}");
-	list = find_interface_list(policy, &item.list.interfaces);
-	if (!list && policy->interface_deny_files.count == POLICY_MAX_INTERFACE_LISTS)
-		return fault_set(fault, mapping->line,
-				 "files are tied to more than the limit of %d sets of interfaces",
-				 POLICY_MAX_INTERFACE_LISTS);
-	if (!list) {
-		list = vector_add(&policy->interface_deny_files);
-		*list = (struct interface_files){.interfaces = strings_copy(&item.list.interfaces)};
-	}
 	fault->line = mapping->line;
+	if (!(list = need_interface_list(policy, &item.list.interfaces, &fault->error)))
+		return -EINVAL;
 	return add_paths(list, &item.file, &fault->error)
 		       ?: add_paths(list, &item.list.paths, &fault->error);
 }

@@ -11,3 +11,6 @@ void interface_lists_unshare(struct policy *policy);
 /* `changed`, which may be NULL, stands in for the policy's rule of the same name. */
 int check_named_interfaces(const struct policy *policy, const struct rule *changed,
 			   struct error *err);
+
+/* Adds the deny files that `from` ties to interfaces. */
+int interface_lists_merge(struct policy *policy, const struct policy *from, struct error *err);

@@ -8,16 +8,16 @@
 #include "base/bytes.h"
 #include "base/sandbox.h"
 #include "policy/builtin.h"
+#include "policy/include.h"
 #include "policy/keys/keys.h"
 #include "policy/per_interface.h"
 #include "policy/redis.h"
 #include "policy/rule.h"
 #include "policy/text.h"
 
-static int read_policy(struct policy *policy, const struct node *root, struct fault *fault)
+static int read_policy(struct policy *policy, const struct node *root, struct key_lines *lines,
+		       struct fault *fault)
 {
-	struct key_lines lines;
-
 	/* An empty file is more often a failed write than a wish to lift every limit. */
 	if (root->kind == NODE_EMPTY)
 		return fault_set(fault, 1,
@@ -25,21 +25,41 @@ static int read_policy(struct policy *policy, const struct node *root, struct fa
 	if (root->kind == NODE_LIST)
 		return fault_set(fault, root->line,
 				 "the policy is a list; put \"rules:\" above a list of rules");
-	if (keys_read(&policy_keys, policy, root, &lines, fault) ||
-	    keys_settle(&policy_keys, policy, &lines, fault)) {
+	if (keys_read(&policy_keys, policy, root, lines, fault) ||
+	    keys_settle(&policy_keys, policy, lines, fault)) {
 		policy_free(policy);
 		return -EINVAL;
 	}
 	for (size_t i = 0; i < policy->rules.count; i++) {
 		if (!policy_check_scope(policy, &policy->rules.items[i], &fault->error))
 			continue;
-		fault->line = keys_line(&policy_keys, &lines, "rules");
+		fault->line = keys_line(&policy_keys, lines, "rules");
 		policy_free(policy);
 		return -EINVAL;
 	}
 	if (!check_named_interfaces(policy, NULL, &fault->error))
 		return 0;
-	fault->line = keys_line(&policy_keys, &lines, "interfaces");
+	fault->line = keys_line(&policy_keys, lines, "interfaces");
+	policy_free(policy);
+	return -EINVAL;
+}
+
+int policy_parse_at(const char *text, size_t size, const char *path, const char *base,
+		    struct policy *policy, struct error *err)
+{
+	AUTO_FREE char *copy = memory_format("%s", path);
+	CLEANUP(document_free) struct document document = {.folder = base ?: dirname(copy)};
+	struct fault fault = NO_FAULT;
+	struct key_lines lines;
+	const struct node *root;
+
+	*policy = (struct policy){0};
+	if (document_read(&document, text, size, &root, &fault) ||
+	    read_policy(policy, root, &lines, &fault))
+		return error_set(err, -EINVAL, "%s:%u: %s", text_show(path).text, fault.line,
+				 fault.error.text);
+	if (!policy_merge_includes(policy, path, keys_line(&policy_keys, &lines, "include"), err))
+		return 0;
 	policy_free(policy);
 	return -EINVAL;
 }
@@ -47,17 +67,7 @@ static int read_policy(struct policy *policy, const struct node *root, struct fa
 int policy_parse(const char *text, size_t size, const char *path, struct policy *policy,
 		 struct error *err)
 {
-	AUTO_FREE char *copy = memory_format("%s", path);
-	CLEANUP(document_free) struct document document = {.folder = dirname(copy)};
-	struct fault fault = NO_FAULT;
-	const struct node *root;
-
-	*policy = (struct policy){0};
-	if (document_read(&document, text, size, &root, &fault) ||
-	    read_policy(policy, root, &fault))
-		return error_set(err, -EINVAL, "%s:%u: %s", text_show(path).text, fault.line,
-				 fault.error.text);
-	return 0;
+	return policy_parse_at(text, size, path, NULL, policy, err);
 }
 
 int policy_load(const char *path, struct policy *policy, struct error *err)
@@ -82,7 +92,7 @@ static int add_argument(struct document *document, const char *argument, struct 
 
 	if (document_read_argument(document, argument, &name, &value, fault))
 		return -EINVAL;
-	if (!strcmp(name, "rules") || !strcmp(name, "name"))
+	if (!strcmp(name, "rules") || !strcmp(name, "name") || !strcmp(name, "include"))
 		return fault_set(fault, 0,
 				 "%s needs a policy file; arguments make one rule, named default",
 				 name);
@@ -97,6 +107,7 @@ int policy_from_arguments(const char *interface, char *const *arguments, size_t 
 	struct node *top = document_add(&document, NODE_MAPPING, "");
 	struct node *rule = document_add(&document, NODE_MAPPING, "");
 	struct fault fault = NO_FAULT;
+	struct key_lines lines;
 
 	*policy = (struct policy){0};
 	if (interface)
@@ -112,7 +123,7 @@ int policy_from_arguments(const char *interface, char *const *arguments, size_t 
 	} else if (builtin_add_keys(&document, top, &fault)) {
 		return error_set(err, -EINVAL, "the built-in policy: %s", fault.error.text);
 	}
-	if (read_policy(policy, top, &fault))
+	if (read_policy(policy, top, &lines, &fault))
 		return error_set(err, -EINVAL, "%s", fault.error.text);
 	return 0;
 }

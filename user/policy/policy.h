@@ -214,6 +214,7 @@ struct redis_settings;
 
 struct policy {
 	uint64_t given;
+	string_list includes; /* empty once they are merged; see policy/include.h */
 	string_list interfaces;
 	enum attach_mode mode;
 	prefix_list allow;
@@ -236,6 +237,10 @@ int policy_load(const char *path, struct policy *policy, struct error *err);
 /* Reads text. `path` names it in errors, and relative paths in it start at that file. */
 int policy_parse(const char *text, size_t size, const char *path, struct policy *policy,
 		 struct error *err);
+
+/* The same for a file that is not in place yet: relative paths start at `base`, unless NULL. */
+int policy_parse_at(const char *text, size_t size, const char *path, const char *base,
+		    struct policy *policy, struct error *err);
 
 #define ARGUMENTS_RULE "default"
 

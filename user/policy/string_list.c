@@ -48,3 +48,12 @@ int strings_add_new(string_list *list, const char *text, size_t most, struct err
 	*vector_add(list) = memory_format("%s", text);
 	return 0;
 }
+
+int strings_merge(string_list *list, const string_list *more, size_t most, struct error *err)
+{
+	for (size_t i = 0; i < more->count; i++)
+		if (!strings_have(list, more->items[i]) &&
+		    strings_add_new(list, more->items[i], most, err))
+			return -EINVAL;
+	return 0;
+}

@@ -16,5 +16,8 @@ void strings_free(string_list *strings);
 /* Appends a copy, unless the list has it already or is full. */
 int strings_add_new(string_list *list, const char *text, size_t most, struct error *err);
 
+/* Appends copies of those in `more` that the list lacks, unless it is full. */
+int strings_merge(string_list *list, const string_list *more, size_t most, struct error *err);
+
 /* Appends a formatted string. */
 #define lines_add(lines, ...) (*vector_add(lines) = memory_format(__VA_ARGS__))

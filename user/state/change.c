@@ -24,7 +24,8 @@ const struct runtime_entries *editor_entries(const struct editor *editor)
 
 static int edit_rules(struct editor *editor, const struct change *change, struct error *err)
 {
-	struct edit edit = {change->rule, &change->arguments, change->folder, change->source.items};
+	struct edit edit = {change->rule, &change->arguments, change->folder, change->source.items,
+			    change->if_there};
 	struct policy *policy = &editor->policy;
 
 	if (!editor->has_policy)

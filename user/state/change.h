@@ -43,11 +43,14 @@ struct change {
 	uint64_t confirm_ns;
 	bool force;
 	bool fleet;
+	bool if_there;
 
 	/* For `apply` and a reload. */
 	const char *path;
 	const char *text; /* NULL to read the path */
 	size_t text_bytes;
+	const char *base; /* where the text's relative paths start; NULL for the path's folder */
+	bool dry_run;
 	bool is_own_file;	   /* the one that the controller was started with */
 	struct snapshot *snapshot; /* what the text says; the loader fills in this and `lists` */
 	list_set lists;		   /* loaded */

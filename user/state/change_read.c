@@ -20,6 +20,9 @@ enum field_id {
 	FIELD_FLEET,
 	FIELD_PATH,
 	FIELD_TEXT,
+	FIELD_BASE,
+	FIELD_DRY_RUN,
+	FIELD_IF_THERE,
 	FIELD_COUNT,
 };
 
@@ -36,6 +39,8 @@ static const struct {
 	[FIELD_FOR] = {"for", JSON_STRING},	     [FIELD_CONFIRM] = {"confirm", JSON_STRING},
 	[FIELD_FORCE] = {"force", JSON_TRUE},	     [FIELD_PATH] = {"path", JSON_STRING},
 	[FIELD_TEXT] = {"text", JSON_STRING},	     [FIELD_FLEET] = {"fleet", JSON_TRUE},
+	[FIELD_BASE] = {"base", JSON_STRING},	     [FIELD_DRY_RUN] = {"dry_run", JSON_TRUE},
+	[FIELD_IF_THERE] = {"if_there", JSON_TRUE},
 };
 
 static const struct {
@@ -44,8 +49,8 @@ static const struct {
 } kinds[] = {
 	[CHANGE_ADD] = {"add", HAS(RULE) | HAS(ARGUMENTS), HAS(FOLDER) | GUARDED},
 	[CHANGE_SET] = {"set", HAS(RULE) | HAS(ARGUMENTS), HAS(FOLDER) | HAS(SOURCE) | GUARDED},
-	[CHANGE_UNSET] = {"unset", HAS(RULE), HAS(SOURCE) | GUARDED},
-	[CHANGE_APPLY] = {"apply", HAS(PATH) | HAS(TEXT), GUARDED},
+	[CHANGE_UNSET] = {"unset", HAS(RULE), HAS(IF_THERE) | HAS(SOURCE) | GUARDED},
+	[CHANGE_APPLY] = {"apply", HAS(PATH) | HAS(TEXT), HAS(BASE) | HAS(DRY_RUN) | GUARDED},
 	[CHANGE_BAN] = {"ban", HAS(PREFIXES), HAS(FOR) | GUARDED},
 	[CHANGE_UNBAN] = {"unban", HAS(PREFIXES), HAS(CONFIRM)},
 	[CHANGE_ALLOW] = {"allow", HAS(PREFIXES), HAS(FOR) | HAS(CONFIRM)},
@@ -84,7 +89,10 @@ static int read_value(struct change *change, enum field_id id, const json_t *val
 		return 0;
 	case FIELD_FOLDER:
 	case FIELD_PATH:
-		*(id == FIELD_PATH ? &change->path : &change->folder) = text;
+	case FIELD_BASE:
+		*(id == FIELD_PATH   ? &change->path
+		  : id == FIELD_BASE ? &change->base
+				     : &change->folder) = text;
 		return *text == '/' ? 0
 				    : error_set(err, -EINVAL, "\"%s\" must start with /",
 						fields[id].name);
@@ -105,6 +113,20 @@ static int read_value(struct change *change, enum field_id id, const json_t *val
 	}
 }
 
+static bool *flag_of(struct change *change, enum field_id id)
+{
+	switch (id) {
+	case FIELD_FORCE:
+		return &change->force;
+	case FIELD_DRY_RUN:
+		return &change->dry_run;
+	case FIELD_IF_THERE:
+		return &change->if_there;
+	default:
+		return &change->fleet;
+	}
+}
+
 static int read_field(struct change *change, enum field_id id, const json_t *value,
 		      struct error *err)
 {
@@ -113,7 +135,7 @@ static int read_field(struct change *change, enum field_id id, const json_t *val
 	if (fields[id].type == JSON_STRING)
 		return read_value(change, id, value, err);
 	if (fields[id].type == JSON_TRUE) {
-		*(id == FIELD_FORCE ? &change->force : &change->fleet) = json_is_true(value);
+		*flag_of(change, id) = json_is_true(value);
 		return json_is_boolean(value)
 			       ? 0
 			       : error_set(err, -EINVAL, "\"%s\" must be true or false",

@@ -101,4 +101,6 @@ def test_install_honours_prefix_and_destdir(source_tree, build, tmp_path, settin
         tmp_path / "etc/weir/weir.yaml"]
     assert tmp_path / prefix / "share/doc/weir/README.md" in installed
     assert subprocess.check_output([tmp_path / prefix / "bin/weir", "--version"])[:5] == b"weir "
+    subprocess.run([build / "weir", "check", tmp_path / "etc/weir/weir.yaml"], check=True)
     assert make("uninstall") == []
+    assert not (tmp_path / "etc/weir").exists()

@@ -101,6 +101,7 @@ def test_the_guide_ends_with_the_web_recipe_in_force(weir):
     assert weir.logged("built-in policy") and weir.stop() == 0
 
     weir.policy_file.write_text((ROOT / "packaging/weir.yaml").read_text())
+    (weir.policy_file.parent / "conf.d").mkdir()
     weir.run("-c", weir.policy_file)
     weir.policy_file.write_text((EXAMPLES / "web/weir.yaml").read_text())
     for words in later:

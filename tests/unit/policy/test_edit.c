@@ -17,7 +17,7 @@ static int run(struct policy *policy, const char *command, struct error *err)
 	CLEANUP(strings_free) string_list arguments = {0};
 	char *rest = copy;
 	const char *verb = strsep(&rest, " ");
-	struct edit edit = {strsep(&rest, " "), &arguments, "/", NULL};
+	struct edit edit = {strsep(&rest, " "), &arguments, "/", NULL, false};
 	struct prefix source;
 
 	if (rest && *rest == '@') {

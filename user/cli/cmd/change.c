@@ -33,6 +33,10 @@ int change_send(const struct invocation *call, json_t *request, const bytes *tex
 	put_text(request, "confirm", call->confirm);
 	if (call->fleet)
 		json_object_set_new(request, "fleet", json_true());
+	if (call->if_there)
+		json_object_set_new(request, "if_there", json_true());
+	if (call->dry_run)
+		json_object_set_new(request, "dry_run", json_true());
 	if (call->force)
 		json_object_set_new(request, "force", json_true());
 	else
@@ -92,14 +96,17 @@ int command_undo(const struct invocation *call, struct error *err)
 
 int command_apply(const struct invocation *call, struct error *err)
 {
-	AUTO_FREE char *folder = get_current_dir_name(), *absolute = NULL;
+	AUTO_FREE char *folder = get_current_dir_name(), *absolute = NULL, *base = NULL;
 	CLEANUP(bytes_free) bytes text = {0};
 	const char *name;
 	int code = read_policy_text(call->arguments[0], &text, &name, err);
+	json_t *request;
 
-	if (code)
+	if (code || (code = read_base(call, &base, err)))
 		return code;
 	if (*name != '/')
 		name = absolute = memory_format("%s/%s", folder ? folder : "", name);
-	return submit(call, json_pack("{so}", "path", json_text(name)), &text, err);
+	request = json_pack("{so}", "path", json_text(name));
+	put_text(request, "base", base);
+	return submit(call, request, &text, err);
 }

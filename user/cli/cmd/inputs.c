@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/progress.h"
 #include "policy/text.h"
+#include "policy/values/path.h"
 #include "policy/values/units.h"
 
 int read_policy_text(const char *path, bytes *text, const char **name, struct error *err)
@@ -26,13 +27,30 @@ int read_policy_text(const char *path, bytes *text, const char **name, struct er
 	return 0;
 }
 
-int read_policy(const char *path, struct policy *policy, struct error *err)
+int read_base(const struct invocation *call, char **base, struct error *err)
 {
+	struct stat status;
+
+	if (!call->base)
+		return 0;
+	if (stat(call->base, &status))
+		return error_system(err, -errno, "--base %s", text_show(call->base).text);
+	if (!S_ISDIR(status.st_mode))
+		return error_system(err, -ENOTDIR, "--base %s", text_show(call->base).text);
+	return path_absolute(NULL, call->base, base, err);
+}
+
+int read_policy(const struct invocation *call, const char *path, struct policy *policy,
+		struct error *err)
+{
+	AUTO_FREE char *base = NULL;
 	CLEANUP(bytes_free) bytes text = {0};
 	const char *name;
 	int code = read_policy_text(path, &text, &name, err);
 
-	return code ? code : policy_parse(text.items, text.count, name, policy, err);
+	if (code || (code = read_base(call, &base, err)))
+		return code;
+	return policy_parse_at(text.items, text.count, name, base, policy, err);
 }
 
 int read_lists(const struct policy *policy, list_set *lists, struct error *err)

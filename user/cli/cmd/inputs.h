@@ -12,8 +12,12 @@
  */
 int read_policy_text(const char *path, bytes *text, const char **name, struct error *err);
 
-/* The same, parsed. */
-int read_policy(const char *path, struct policy *policy, struct error *err);
+/* The folder of --base, absolute, which the caller frees. Leaves `base` if there is none. */
+int read_base(const struct invocation *call, char **base, struct error *err);
+
+/* read_policy_text(), parsed. */
+int read_policy(const struct invocation *call, const char *path, struct policy *policy,
+		struct error *err);
 
 /* lists_load(), with progress on a terminal. */
 int read_lists(const struct policy *policy, list_set *lists, struct error *err);

@@ -22,7 +22,8 @@ int command_check(const struct invocation *call, struct error *err)
 	if (call->argument_count && call->config)
 		return error_set(err, ERROR_USAGE, "check takes one file, with or without -c");
 	path = path ?: DEFAULT_POLICY;
-	if (!(code = read_policy(path, &policy, err)) && (code = classify_check(&policy, err)))
+	if (!(code = read_policy(call, path, &policy, err)) &&
+	    (code = classify_check(&policy, err)))
 		error_wrap(err, code, "%s", path);
 	if (!code)
 		code = read_lists(&policy, &lists, err);

@@ -66,7 +66,7 @@ static void detect(struct replay *replay, uint64_t now_ns)
 static int replay_open(struct replay *replay, struct error *err)
 {
 	CLEANUP(runtime_entries_free) struct runtime_entries entries = {0};
-	int code = read_policy(replay->call->config, &replay->policy, err);
+	int code = read_policy(replay->call, replay->call->config, &replay->policy, err);
 
 	if (code < 0)
 		return code;

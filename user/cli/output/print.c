@@ -127,6 +127,10 @@ void print_outcome(const json_t *outcome)
 	if (!json_array_size(json_object_get(outcome, "changes")))
 		puts(sent ? "no change on this host" : "no change");
 	print_lines("", json_object_get(outcome, "changes"));
+	if (json_is_true(json_object_get(outcome, "dry_run"))) {
+		print_lines("would undo the live change ", json_object_get(outcome, "undone"));
+		return;
+	}
 	print_lines("undid the live change ", json_object_get(outcome, "undone"));
 	print_lines("sent to the fleet: ", sent);
 	if (*text_at(outcome, "not_stored"))

@@ -247,6 +247,24 @@ int commit_rehearse(struct committer *committer, const struct change *change, st
 	return check(committer, &transaction, after, &cache, err);
 }
 
+int commit_dry_run(struct committer *committer, const struct change *change,
+		   struct outcome *outcome, struct error *err)
+{
+	CLEANUP(history_free) struct history next = history_copy(&committer->history);
+	CLEANUP(list_cache_free)
+	struct list_cache cache = {.folder = committer->folder, .fresh = &change->lists};
+	/* With cannot_wait, check() starts no programs. */
+	const struct transaction transaction = {
+		.session = change->session, .is_forced = change->force, .cannot_wait = true};
+	const struct state *after = &next.states[STATE_NOW];
+	int code;
+
+	if ((code = history_step(&next, change, boot_ns(), outcome, err)) ||
+	    (code = classify_check(&after->snapshot->policy, err)))
+		return code;
+	return check(committer, &transaction, after, &cache, err);
+}
+
 int commit_current(struct committer *committer, struct error *err)
 {
 	CLEANUP(history_free) struct history next = history_copy(&committer->history);

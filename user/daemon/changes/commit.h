@@ -53,6 +53,10 @@ void commit_log(const struct change *change, const char *author, const struct ou
 int commit_rehearse(struct committer *committer, const struct change *change, struct state *after,
 		    struct error *err);
 
+/* Checks an `apply` as commit_change() would, and says what it would do. Changes nothing. */
+int commit_dry_run(struct committer *committer, const struct change *change,
+		   struct outcome *outcome, struct error *err);
+
 /* Enforces and stores the state in force again, less what has ended. */
 int commit_current(struct committer *committer, struct error *err);
 

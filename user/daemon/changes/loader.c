@@ -26,7 +26,7 @@ struct loader {
 
 void load_prepare(struct load *load, const char *folder, const struct history *history)
 {
-	load->folder = folder ? memory_format("%s", folder) : NULL;
+	load->folder = folder && !load->change.dry_run ? memory_format("%s", folder) : NULL;
 	if (load->change.kind == CHANGE_RELOAD) {
 		load->file = snapshot_hold(history->states[STATE_FILE].snapshot);
 		load->now = snapshot_hold(history->states[STATE_NOW].snapshot);
@@ -42,8 +42,8 @@ static bool is_idle(const struct policy *policy)
 static int read_snapshot(struct change *change, struct error *err)
 {
 	CLEANUP(policy_free) struct policy policy = {0};
-	int code = change->text ? policy_parse(change->text, change->text_bytes, change->path,
-					       &policy, err)
+	int code = change->text ? policy_parse_at(change->text, change->text_bytes, change->path,
+						  change->base, &policy, err)
 				: policy_load(change->path, &policy, err);
 
 	if (code)

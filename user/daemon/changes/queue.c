@@ -49,6 +49,8 @@ static void answer(const struct committer *committer, const struct job *job,
 
 	if (job->load.change.kind == CHANGE_APPLY)
 		json_object_set_new(result, "undone", report_lines(&outcome->undone));
+	if (job->load.change.dry_run)
+		json_object_set_new(result, "dry_run", json_true());
 	client_answer(job->client, result);
 }
 
@@ -62,13 +64,15 @@ static bool make_change(struct committer *committer, struct job *job)
 
 	if (!code && (code = load->store_code))
 		error_set(err, code, "%s; nothing was changed", err->text);
-	if (!code)
+	if (!code && load->change.dry_run)
+		code = commit_dry_run(committer, &load->change, &outcome, err);
+	else if (!code)
 		code = commit_change(committer, &load->change,
 				     job->client ? client_author(job->client) : "SIGHUP", &outcome,
 				     err);
 	if (code == -EINPROGRESS)
 		return false;
-	if (!code && load->change.is_own_file) {
+	if (!code && load->change.is_own_file && !load->change.dry_run) {
 		health_set(committer->health, PROBLEM_FILE, NULL);
 		health_set(committer->health, PROBLEM_LOST, NULL);
 	}

@@ -188,6 +188,13 @@ static const struct key keys[] = {
 		.default_text = "none",
 	},
 	{
+		.name = "include",
+		.type = &value_paths,
+		.offset = FIELD(includes),
+		.help = "files of more rules and lists: paths, or patterns such as conf.d/*.yaml",
+		.default_text = "none",
+	},
+	{
 		.name = "rules",
 		.type = &value_rules,
 		.help = "a list of rules, in a file only",

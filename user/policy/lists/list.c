@@ -1,9 +1,12 @@
 #include "policy/lists/list.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "policy/lists/list_file.h"
+#include "policy/text.h"
+#include "policy/values/pattern.h"
 #include "policy/values/values.h"
 
 _Static_assert(POLICY_MAX_FILES <= UINT8_MAX + 1, "a span's tag is the index of its path");
@@ -65,6 +68,34 @@ static void reading_free(struct list_reading *reading)
 		spans_free(&reading->spans[family]);
 }
 
+/* Reads the files of all paths. Those that one pattern matches share its tag. */
+static int read_files(struct list_reading *reading, const string_list *paths, struct error *err)
+{
+	CLEANUP(strings_free) string_list files = {0};
+	size_t ends[POLICY_MAX_FILES] = {0}; /* in `files`, of each path's matches */
+	int result = 0;
+
+	for (size_t i = 0; i < paths->count; i++) {
+		size_t before = files.count;
+
+		if ((result = pattern_expand(paths->items[i], &files, err)))
+			return result;
+		if (files.count == before)
+			return error_set(err, -ENOENT,
+					 "%s: no file matches; for an empty list, add one with a # "
+					 "comment in it",
+					 text_show(paths->items[i]).text);
+		ends[i] = files.count;
+	}
+	for (size_t i = 0; !result && i < files.count; i++)
+		result = list_file_measure(reading, files.items[i], err);
+	for (size_t i = 0, tag = 0; !result && i < files.count; i++) {
+		tag += i == ends[tag];
+		result = list_file_read(reading, files.items[i], (uint8_t)tag, err);
+	}
+	return result;
+}
+
 int list_load(struct list *list, list_progress *progress, void *context, struct error *err)
 {
 	CLEANUP(reading_free)
@@ -73,12 +104,8 @@ int list_load(struct list *list, list_progress *progress, void *context, struct 
 		.progress = progress,
 		.context = context,
 	};
-	int result = 0;
+	int result = read_files(&reading, &list->paths, err);
 
-	for (size_t i = 0; !result && i < list->paths.count; i++)
-		result = list_file_measure(&reading, list->paths.items[i], err);
-	for (size_t i = 0; !result && i < list->paths.count; i++)
-		result = list_file_read(&reading, list->paths.items[i], (uint8_t)i, err);
 	if (result)
 		return result;
 	list_unload(list);

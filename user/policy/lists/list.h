@@ -8,8 +8,8 @@
 
 /* What the files of one key, such as deny-files, hold. All zeroes is an empty one. */
 struct list {
-	string_list paths;
-	uint64_t digest; /* of the steps, and never 0: equal digests mean equal lists */
+	string_list paths; /* or patterns, which are expanded at each load */
+	uint64_t digest;   /* of the steps, and never 0: equal digests mean equal lists */
 	uint64_t entries;
 	/* A value is 1 + the index of a path that has the address. Empty after list_unload(). */
 	step_list steps[FAMILY_COUNT];

@@ -11,6 +11,7 @@
 #include "base/memory_room.h"
 #include "base/sandbox.h"
 #include "policy/text.h"
+#include "policy/values/path.h"
 
 #define MEMORY_CHECK_ENTRIES 32768
 
@@ -55,18 +56,10 @@ static const struct {
 int list_file_measure(struct list_reading *reading, const char *path, struct error *err)
 {
 	struct stat status;
+	int code = path_stat_regular(path, &status, err);
 
-	if (stat(path, &status))
-		return sandbox_advise_access(err,
-					     error_system(err, -errno, "%s", text_show(path).text),
-					     SANDBOX_READ_ANY_FILE);
-	if (!S_ISREG(status.st_mode))
-		return error_set(err, -EINVAL, "%s: is a %s, not a regular file",
-				 text_show(path).text,
-				 S_ISDIR(status.st_mode)    ? "folder"
-				 : S_ISFIFO(status.st_mode) ? "pipe"
-				 : S_ISSOCK(status.st_mode) ? "socket"
-							    : "device");
+	if (code)
+		return code;
 	reading->total_bytes += (uint64_t)status.st_size;
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/sandbox.h"
 #include "policy/text.h"
 
 /* Takes out each "/." and repeated "/". */
@@ -46,4 +47,19 @@ int path_absolute(const char *folder, const char *text, char **path, struct erro
 				 text_quote(whole).text, PATH_MAX - 1);
 	*path = TAKE(whole);
 	return 0;
+}
+
+int path_stat_regular(const char *path, struct stat *status, struct error *err)
+{
+	if (stat(path, status))
+		return sandbox_advise_access(err,
+					     error_system(err, -errno, "%s", text_show(path).text),
+					     SANDBOX_READ_ANY_FILE);
+	if (S_ISREG(status->st_mode))
+		return 0;
+	return error_set(err, -EINVAL, "%s: is a %s, not a regular file", text_show(path).text,
+			 S_ISDIR(status->st_mode)    ? "folder"
+			 : S_ISFIFO(status->st_mode) ? "pipe"
+			 : S_ISSOCK(status->st_mode) ? "socket"
+						     : "device");
 }

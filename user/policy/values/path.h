@@ -1,6 +1,8 @@
 /* Paths as a policy holds them: absolute, so that it means the same from any folder. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/error.h"
 
 /*
@@ -8,3 +10,6 @@
  * Symbolic links and ".." stay, since a link may point elsewhere tomorrow. The caller frees `path`.
  */
 int path_absolute(const char *folder, const char *text, char **path, struct error *err);
+
+/* stat(), which refuses all but a regular file: a pipe or a device may never end. */
+int path_stat_regular(const char *path, struct stat *status, struct error *err);

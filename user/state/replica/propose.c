@@ -217,7 +217,8 @@ static int propose_group_members(const struct proposal *in, log_record_list *ite
 		policy_find_rule(&in->history->states[STATE_NOW].snapshot->policy, change->rule);
 	int code = 0;
 
-	for (size_t i = 0; !code && i < rule->overrides.count; i++) {
+	/* With `unset --if-there`, this host may lack the rule. */
+	for (size_t i = 0; !code && rule && i < rule->overrides.count; i++) {
 		struct override *heir = &rule->overrides.items[i];
 		const struct override *old = override_find(was, &heir->prefix);
 		struct change set = {.kind = CHANGE_SET,
