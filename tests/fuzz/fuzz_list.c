@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "policy/lists/list_file.h"
+#include "policy/lists/list_json.h"
 #include "policy/lists/list_line.h"
 
 static uint32_t value_at(const step_list *steps, struct address address)
@@ -15,13 +17,18 @@ static uint32_t value_at(const step_list *steps, struct address address)
 	return value;
 }
 
-static void check_entry(const struct list *list, const char *text)
+static void check_entry(const struct list *list, struct list_layout *layout, const char *text)
 {
 	struct list_line line;
 	struct error err;
 
-	if (strchr(text, '\r') || list_line_parse(text, &line, &err) ||
-	    (line.kind != LINE_ENTRY && line.kind != LINE_RECORD))
+	if (list_line_parse(layout, text, &line, &err))
+		return;
+	if (line.kind == LINE_WORDS) {
+		require(!holds_address(text), "a row with an address was skipped");
+		list_columns_read_header(&layout->columns, text);
+	}
+	if (line.kind != LINE_ENTRY && line.kind != LINE_RECORD)
 		return;
 	require(value_at(&list->steps[line.span.family], line.span.first), text);
 	require(value_at(&list->steps[line.span.family], line.span.last), text);
@@ -42,7 +49,9 @@ static void check_copy(const step_list *steps, const step_list *copy)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	CLEANUP(strings_free) string_list lines = fuzz_lines(data, size);
+	AUTO_FREE char *whole = memory_format("%.*s", (int)size, (const char *)data);
+	AUTO_FREE char *start = memory_format("%.*s", LIST_MAX_LINE, whole);
+	struct list_layout layout = {0};
 	AUTO_FREE char *path = fuzz_write("list", data, size);
 	CLEANUP(list_unload) struct list list = {.paths = {.items = &path, .count = 1}};
 	CLEANUP(list_unload) struct list copy = list;
@@ -50,8 +59,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (fuzz_check_error(list_load(&list, NULL, NULL, &err), &err))
 		return 0;
-	for (size_t i = 0; i < lines.count; i++)
-		check_entry(&list, lines.items[i]);
+	if (!list_json_is_document(start))
+		for (char *rest = whole; rest;)
+			check_entry(&list, &layout, strsep(&rest, "\r\n"));
 	copy.digest = list.digest;
 	require(!store_write_list(fuzz_folder(), &list, &err) &&
 			!store_read_list(fuzz_folder(), &copy, &err),

@@ -1,13 +1,25 @@
-/* A policy file. */
+/* A policy file, and the same text as a drop-in. */
 #include "support/fuzz.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+#include <string.h>
+
+static void check(const char *text, size_t size)
 {
+	AUTO_FREE char *path = memory_format("%s/p.yaml", fuzz_folder());
 	CLEANUP(policy_free) struct policy policy = {0};
 	struct error err = {""};
 
-	if (!fuzz_check_error(policy_parse((const char *)data, size, "/p.yaml", &policy, &err),
-			      &err))
+	if (!fuzz_check_error(policy_parse(text, size, path, &policy, &err), &err))
 		fuzz_check_policy(&policy);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static const char including[] =
+		"{include: '*.yaml', deny-files: a, rules: {name: a, rate: 1/s}}";
+	AUTO_FREE char *drop_in = fuzz_write("drop-in.yaml", data, size);
+
+	check((const char *)data, size);
+	check(including, strlen(including));
 	return 0;
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "policy/lists/list_file.h"
+#include "policy/lists/list_json.h"
 #include "unit/support/check.h"
 
 #define AUTO_LISTS	CLEANUP(lists_free) list_set
@@ -12,6 +13,8 @@
 #define RANGE		A "\n198.51.100.8/29\n198.51.100.16/30\n198.51.100.20"
 #define RECORD		"{\"cidr\":\"" NET "\",\"sblid\":\"SBL1\"}\n"
 #define METADATA(count) "{\"type\":\"metadata\",\"records\":" #count "}\n"
+#define NET6		"2001:db8::/32"
+#define EXIT_NODE	"ExitNode 0123456789ABCDEF0123456789ABCDEF01234567\n"
 #define SPACE		2048 /* addresses of each family in the model */
 
 static const char *const names[] = {"a", "b", "c", "pipe"};
@@ -105,6 +108,47 @@ static void files_as_downloaded_or_saved_equal_clean_ones(void **state)
 		{A " to be reviewed", A},
 		{"2001:db8::-2001:db8::ff", "2001:db8::/120"},
 		{"0.0.0.0-255.255.255.255\n" A, "0.0.0.0/0"},
+		{"network,prefix_length\n198.51.100.0,24\n2001:db8::,32\n192.0.2.1,",
+		 NET "\n" NET6 "\n192.0.2.1"},
+		{"\"IP\";\"Why\";\"Subnet mask\"\n\"198.51.100.0\";\"a;b\";\"255.255.255.0\"", NET},
+		{"network cidr\n198.51.100.0 /24", NET},
+		{"address,hits\n198.51.100.0,24", "198.51.100.0"},
+		{"198.51.100.0\t24\n" A "\t24", "198.51.100.0\n" A},
+		{"198.51.100.0 # 24", "198.51.100.0"},
+		{"ip.src,frames\n" A ",3", A},
+		{"Blocked by example.com on 01.05.2024 12:30:45\n[hosts]\n" A, A},
+		{"[hosts]\n" A, A},
+		{A " # nomatch", A},
+		{"224.0.0.0/3\nfc00::/7", "224.0.0.0/4\n240.0.0.0/4\nfc00::/7"},
+		{"Start\tEnd\tNetmask\tAttacks\n198.51.100.0\t198.51.100.255\t24\t9\tA, "
+		 "B\tZZ\ta@example.com",
+		 NET},
+		{"A: \"B\", Inc:" A "-198.51.100.20", RANGE},
+		{"3 Corp:" A "-" A "\n192.0.2.1 alias:" A " - 198.51.100.20\n<x>:" A "-" A, RANGE},
+		{"create a-4 hash:net family inet\nadd a-4 " NET " timeout 5 comment \"nomatch\"\n"
+		 "create a-6 hash:net family inet6\nadd a-6 " NET6,
+		 NET "\n" NET6},
+		{"create a hash:ip netmask 24\nadd a 198.51.100.0\ncreate b hash:ip\nadd b "
+		 "192.0.2.0",
+		 NET "\n192.0.2.0"},
+		{"create empty hash:ip", "#"},
+		{"@type tordnsel 1.0\nDownloaded 2024-05-01 12:00:00\n" EXIT_NODE
+		 "Published 2024-05-01 10:00:00\n"
+		 "LastStatus 2024-05-01 11:00:00\nExitAddress " A
+		 " 2024-05-01 11:30:00\n" EXIT_NODE,
+		 A},
+		{"{\n \"createDate\": \"2024-05-01-12-00-00\",\n \"prefixes\": [{\"ip_prefix\": "
+		 "\"" NET "\", \"region\": \"a-1\"}],\n"
+		 " \"ipv6_prefixes\": [{\"ipv6_prefix\": \"" NET6 "\"}]}",
+		 NET "\n" NET6},
+		{"{\"creationTime\":\"2024-05-01T12:00:00.1\",\"prefixes\":[{\"ipv4Prefix\":\"" NET
+		 "\"},{\"ipv6Prefix\":\"" NET6 "\"}]}",
+		 NET "\n" NET6},
+		{"\xef\xbb\xbf{\"subnets\": {\"ipv4\": [\"" NET
+		 "\"], \"ipv6\": []}, \"tags\": [\"a\"]}",
+		 NET},
+		{"{\"subnets\": {\"ipv4\": [], \"ipv6\": []}}", "#"},
+		{"[\"" A "-198.51.100.20\"]", RANGE},
 		{"; only\n# comments", METADATA(0)},
 	};
 
@@ -152,6 +196,47 @@ static void bad_file_gives_line_and_cause(void **state)
 		{RECORD "{\"cidr\":\"" NET "\",\"sbl", "may have been cut short"},
 		{"{\"cidr\":\"" NET "\"}" RECORD, "not one whole JSON object"},
 		{"{\"error\":\"slow down\"}", "has no \"cidr\""},
+		{"198.51.100.0,24\n192.0.2.1,32", "/a:1: in every row, column 2 fits"},
+		{"Netz;Land;Anzahl\n198.51.100.0;ZZ;256", "/a:2: in every row, column 3 fits"},
+		{"2001:db8:: 32", "column 2 fits"},
+		{"198.51.100.0,office,255.255.255.0", "column 3 fits"},
+		{"network,prefix_length\n" A ",24", "/a:2: the header names column 2"},
+		{"network,prefix_length\n198.51.100.0,33", "the header names column 2"},
+		{"tcp|in|d=22|s=" A "\n" A, "/a:1: \"tcp|in|d=22|s=" A "\" does not start"},
+		{"[2001:db8::1]:80\n" A, "/a:1: "},
+		{"!" NET "\n" A, "/a:1: "},
+		{"deny from 198.51.100.*\n" A, "does not start with its address"},
+		{"bad-host.example.com\n" A, "/a:1: \"bad-host.example.com\" is not"},
+		{"*.example,spam\n" A, "looks up no names"},
+		{"AS64496\n" A, "looks up no names"},
+		{NET " nomatch", "is an exception"},
+		{NET " except " A, "has a second address"},
+		{"add a " NET " timeout 5 nomatch comment \"b\"", "is an exception"},
+		{"add a " NET " comment \"b\" nomatch", "is an exception"},
+		{"create a hash:ip,port\nadd a " A ",tcp:22", "/a:1: the ipset \"a\" is of type"},
+		{"add a " A ",tcp:22", "is not an IP"},
+		{"create a hash:ip\nadd a gateway\nadd a " A, "/a:2: \"gateway\" is not"},
+		{"create a hash:ip netmask 24\ncreate b hash:ip\nadd a " A, "/a:3: an ipset"},
+		{"create a hash:ip bitmask 255.0.255.0", "not a prefix length"},
+		{A "\n198.51.100.0/1", "/a:2: \"198.51.100.0/1\" has host bits set"},
+		{"2001:db8::/3", "if you mean 2000::/3"},
+		{"{\"cidr\":\"198.51.100.0/2\"}", "has host bits set"},
+		{"198.51.100.0\t198.51.100.255\t2", "has a second address"},
+		{"198.51.100.0\t198.51.100.254\t24", "has a second address"},
+		{"name:" A "-198.51.100", "the end of the range"},
+		{"192.0.2.1 alias:" A "-" A, "ends with another"},
+		{EXIT_NODE "ExitAddress 198.51.100", "/a:2: \"198.51.100\" is not"},
+		{EXIT_NODE, "no ExitAddress row"},
+		{"{\"prefixes\": [\n\"" NET "\",\n\"198.5", "may have been cut short"},
+		{"{\"a\": [\"" NET "\", \"example.com\"]}", "/a: at .a[1]: \"example.com\" is not"},
+		{"[{\"ip\": \"" A "\"}, {\"ip\": \"198.51\"}]", "at [1]: this item has no address"},
+		{"[{\"first\": \"" A "\", \"last\": \"" A "\"}]", "both \"first\" and \"last\""},
+		{"[{\"net\": \"198.51.100.0\", \"prefixLength\": 24}]", "in the member"},
+		{"{\n\"error\": \"slow down\", \"you\": \"" A "\"}", "outside any array"},
+		{"{\n\"" A "\": []}", "is a member's name"},
+		{"{\"errors\": [\"slow down\"], \"result\": []}", "has no addresses"},
+		{"[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]",
+		 "limit of 32 levels"},
 		{"\x1f\x8b\x08", "compressed with gzip"},
 		{"\xff\xfe\x31", "UTF-16"},
 		{"PK\x03\x04", "save it as CSV"},
@@ -163,6 +248,26 @@ static void bad_file_gives_line_and_cause(void **state)
 	}
 	save("a", A "\n# \0\n", sizeof(A "\n# \0\n") - 1);
 	assert_load_refused("a", &(struct refusal){"NUL", "/a:2: there is a NUL byte"});
+}
+
+static void skipped_header_rows_are_named(void **state)
+{
+	AUTO_LISTS lists = list_of("# comment\ngateway\n" A);
+
+	assert_int_equal(lists.items[0].headers.count, 1);
+	assert_non_null(strstr(lists.items[0].headers.items[0], "/a:2: \"gateway\""));
+}
+
+static void json_document_may_be_one_long_line_up_to_its_limit(void **state)
+{
+	AUTO_FREE char *longest =
+		memory_format("{\"a\":%*s", LIST_JSON_MAX_BYTES - 5, "[\"" A "\"]}");
+	AUTO_FREE char *too_long = memory_format("%s ", longest);
+	AUTO_LISTS lists = list_of(longest);
+
+	assert_int_equal(lists.items[0].entries, 1);
+	save("a", too_long, strlen(too_long));
+	assert_load_refused("a", &(struct refusal){"long", "at most 16 MiB"});
 }
 
 static void only_regular_files_are_read(void **state)
@@ -310,6 +415,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(files_as_downloaded_or_saved_equal_clean_ones),
 		cmocka_unit_test(bad_file_gives_line_and_cause),
+		cmocka_unit_test(skipped_header_rows_are_named),
+		cmocka_unit_test(json_document_may_be_one_long_line_up_to_its_limit),
 		cmocka_unit_test(only_regular_files_are_read),
 		cmocka_unit_test(limits_hold_and_the_old_list_stays),
 		cmocka_unit_test(policy_has_one_list_for_each_set_of_paths),

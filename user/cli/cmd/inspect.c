@@ -1,6 +1,7 @@
 /* The commands that change nothing: check, status, show and bans. */
 #include <errno.h>
 
+#include "base/log.h"
 #include "cli/client.h"
 #include "cli/cmd/inputs.h"
 #include "cli/output/print.h"
@@ -10,6 +11,14 @@
 #include "datapath/maps/pins.h"
 
 #define STATUS_PATIENCE_S 10
+
+/* A row of one bare word may be a title or a host, and only the file's author knows which. */
+static void print_headers(const list_set *lists)
+{
+	for (size_t i = 0; i < lists->count; i++)
+		for (size_t row = 0; row < lists->items[i].headers.count; row++)
+			log_line("%s is taken as a header row", lists->items[i].headers.items[row]);
+}
 
 int command_check(const struct invocation *call, struct error *err)
 {
@@ -27,6 +36,7 @@ int command_check(const struct invocation *call, struct error *err)
 		error_wrap(err, code, "%s", path);
 	if (!code)
 		code = read_lists(&policy, &lists, err);
+	print_headers(&lists);
 	if (call->json) {
 		result = code ? json_pack("{sb so}", "valid", false, "error", json_text(err->text))
 			      : json_pack("{sb sI so}", "valid", true, "rules",

@@ -98,9 +98,11 @@ static int read_files(struct list_reading *reading, const string_list *paths, st
 
 int list_load(struct list *list, list_progress *progress, void *context, struct error *err)
 {
+	CLEANUP(strings_free) string_list headers = {0};
 	CLEANUP(reading_free)
 	struct list_reading reading = {
 		.spans = {{.family = FAMILY_IPV4}, {.family = FAMILY_IPV6}},
+		.headers = &headers,
 		.progress = progress,
 		.context = context,
 	};
@@ -113,6 +115,8 @@ int list_load(struct list *list, list_progress *progress, void *context, struct 
 		list->steps[family] = spans_to_steps(&reading.spans[family]);
 		spans_free(&reading.spans[family]);
 	}
+	list->headers = headers;
+	headers = (string_list){0};
 	list->entries = reading.entries;
 	list->digest = digest_of(list);
 	list->loaded = true;
@@ -140,6 +144,7 @@ void list_unload(struct list *list)
 		free(list->steps[family].items);
 		list->steps[family] = (step_list){0};
 	}
+	strings_free(&list->headers);
 	list->loaded = false;
 }
 

@@ -13,6 +13,8 @@ struct list {
 	uint64_t entries;
 	/* A value is 1 + the index of a path that has the address. Empty after list_unload(). */
 	step_list steps[FAMILY_COUNT];
+	string_list
+		headers; /* the rows that were skipped as headers, with their places; likewise */
 	bool loaded;
 };
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -10,6 +11,8 @@
 
 #include "base/memory_room.h"
 #include "base/sandbox.h"
+#include "policy/lists/list_json.h"
+#include "policy/lists/list_line.h"
 #include "policy/text.h"
 #include "policy/values/path.h"
 
@@ -27,12 +30,14 @@
 
 struct list_file {
 	struct list_reading *reading;
+	const char *path;
 	FILE *stream;
 	uint8_t tag;
 
 	uint64_t line;
 	char text[LIST_MAX_LINE + 1];
-	bool has_entry;
+	struct list_layout layout;
+	uint64_t first_entry_line; /* 0 before it */
 	bool has_comment;
 	uint64_t records; /* since the last metadata */
 	unsigned int header_rows;
@@ -127,7 +132,7 @@ static int add_entry(struct list_file *file, const struct list_line *line, struc
 				 LIST_MAX_ENTRIES);
 	if (++reading->entries % MEMORY_CHECK_ENTRIES == 0 && check_memory(reading, err))
 		return -ENOMEM;
-	file->has_entry = true;
+	file->first_entry_line = file->first_entry_line ?: file->line;
 	file->records += line->kind == LINE_RECORD;
 	spans_add(&reading->spans[line->span.family], &line->span, file->tag);
 	return 0;
@@ -145,11 +150,25 @@ static int check_metadata(struct list_file *file, int64_t records, struct error 
 	return 0;
 }
 
+/* `err` says why the line is no entry. A bare word could be a host, so `check` names each row. */
+static int skip_header(struct list_file *file, const struct error *err)
+{
+	if (file->first_entry_line || ++file->header_rows > MAX_HEADER_ROWS)
+		return -EINVAL;
+	file->header_line = file->line;
+	file->header_error = *err;
+	list_columns_read_header(&file->layout.columns, file->text);
+	if (file->reading->headers)
+		lines_add(file->reading->headers, "%s:%" PRIu64 ": %s", text_show(file->path).text,
+			  file->line, text_quote(file->text).text);
+	return 0;
+}
+
 static int use_line(struct list_file *file, struct error *err)
 {
 	struct list_line line;
 
-	if (list_line_parse(file->text, &line, err))
+	if (list_line_parse(&file->layout, file->text, &line, err))
 		return -EINVAL;
 	switch (line.kind) {
 	case LINE_BLANK:
@@ -158,11 +177,7 @@ static int use_line(struct list_file *file, struct error *err)
 		file->has_comment = true;
 		break;
 	case LINE_WORDS:
-		if (file->has_entry || ++file->header_rows > MAX_HEADER_ROWS)
-			return -EINVAL;
-		file->header_line = file->line;
-		file->header_error = *err;
-		break;
+		return skip_header(file, err);
 	case LINE_ENTRY:
 	case LINE_RECORD:
 		return add_entry(file, &line, err);
@@ -175,7 +190,14 @@ static int use_line(struct list_file *file, struct error *err)
 /* "Not Found" or nothing at all is what a failed download leaves, and must not empty a list. */
 static int check_end(struct list_file *file, struct error *err)
 {
-	if (file->has_entry || (file->has_comment && !file->header_line))
+	if (file->first_entry_line) {
+		file->line = file->first_entry_line;
+		return list_columns_check(&file->layout.columns, err);
+	}
+	if (file->layout.export.format == EXPORT_TOR)
+		return error_set(err, -EINVAL,
+				 "there is no ExitAddress row; the download was cut short");
+	if (file->has_comment && !file->header_line)
 		return 0;
 	file->line = MAX(file->header_line, 1);
 	if (file->header_line)
@@ -210,12 +232,36 @@ static int read_lines(struct list_file *file, struct error *err)
 	return result ? result : check_end(file, err);
 }
 
+static bool is_json_document(struct list_file *file)
+{
+	ssize_t size = pread(fileno(file->stream), file->text, LIST_MAX_LINE, 0);
+
+	file->text[MAX(size, 0)] = '\0';
+	return list_json_is_document(file->text);
+}
+
+static int read_json_document(struct list_file *file, struct error *err)
+{
+	struct shown name = text_show(file->path);
+	span_list spans = {0};
+	int result = list_json_read(file->stream, name.text, &spans, err);
+
+	for (size_t i = 0; !result && i < spans.count; i++)
+		if ((result = add_entry(file, &(struct list_line){LINE_ENTRY, spans.items[i], 0},
+					err)))
+			error_wrap(err, result, "%s", name.text);
+	free(spans.items);
+	file->reading->bytes += (uint64_t)MAX(ftell(file->stream), 0);
+	return result;
+}
+
 int list_file_read(struct list_reading *reading, const char *path, uint8_t tag, struct error *err)
 {
 	/* Not blocking, in case a pipe has taken the file's place since it was measured. */
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	AUTO_FCLOSE FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
-	struct list_file file = {.reading = reading, .stream = stream, .tag = tag, .line = 1};
+	struct list_file file = {
+		.reading = reading, .path = path, .stream = stream, .tag = tag, .line = 1};
 	int result;
 
 	if (!stream)
@@ -223,6 +269,8 @@ int list_file_read(struct list_reading *reading, const char *path, uint8_t tag, 
 					     error_system(err, -errno, "%s", text_show(path).text),
 					     SANDBOX_READ_ANY_FILE);
 	take_descriptor(&fd);
+	if (is_json_document(&file))
+		return read_json_document(&file, err);
 	result = read_lines(&file, err);
 	return result ? error_wrap(err, result, "%s:%" PRIu64, text_show(path).text, file.line) : 0;
 }

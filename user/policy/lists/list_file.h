@@ -12,6 +12,7 @@ struct list_reading {
 	uint64_t entries;
 	uint64_t bytes;
 	uint64_t total_bytes;
+	string_list *headers; /* gets the place and text of each row skipped as a header; or NULL */
 	list_progress *progress;
 	void *context;
 };

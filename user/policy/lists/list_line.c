@@ -2,232 +2,115 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <string.h>
 
 #include <jansson.h>
 
 #include "policy/text.h"
 
-#define NO_BREAK_SPACE "\u00a0"
-#define EN_DASH	       "\u2013"
-#define EM_DASH	       "\u2014"
-#define QUOTES	       "\"'"
-
-/* Long enough for any address, and for a message to show what was there instead. */
-struct word {
-	char text[96];
-};
-
-static bool take(const char **at, const char *expected)
-{
-	size_t size = strlen(expected);
-
-	if (strncmp(*at, expected, size) != 0)
-		return false;
-	*at += size;
-	return true;
-}
-
-static const char *after_space(const char *at)
-{
-	for (;;) {
-		if (*at == ' ' || *at == '\t')
-			at++;
-		else if (!take(&at, NO_BREAK_SPACE))
-			return at;
-	}
-}
-
-static bool take_dash(const char **at)
-{
-	return take(at, "-") || take(at, EN_DASH) || take(at, EM_DASH);
-}
-
-static bool ends_word(const char *at)
-{
-	static const bool ends[256] = {[0] = 1,	  [' '] = 1, ['\t'] = 1, [','] = 1,  [';'] = 1,
-				       ['#'] = 1, ['|'] = 1, ['"'] = 1,	 ['\''] = 1, ['-'] = 1};
-
-	if ((unsigned char)*at < 0x80)
-		return ends[(unsigned char)*at];
-	return take(&at, NO_BREAK_SPACE) || take_dash(&at);
-}
-
-/* Spaces round a slash are passed over: to stop there would turn a prefix into one address. */
-static const char *read_word(const char *at, struct word *word)
-{
-	size_t size = 0;
-
-	while (size + 1 < sizeof(word->text)) {
-		if (ends_word(at)) {
-			const char *next = after_space(at);
-
-			if (!size || ends_word(next) ||
-			    (*next != '/' && word->text[size - 1] != '/') ||
-			    !strncmp(next, "//", 2))
-				break;
-			at = next;
-		}
-		word->text[size++] = *at++;
-	}
-	word->text[size] = '\0';
-	return at;
-}
-
-static size_t count_of(const char *text, char wanted)
-{
-	size_t count = 0;
-
-	for (; *text; text++)
-		count += *text == wanted;
-	return count;
-}
-
-/* Whether it was meant as an address, however damaged. */
-static bool resembles_address(const char *word)
-{
-	const char *dot = strchr(word, '.');
-
-	if (isdigit((unsigned char)*word) || (dot && isdigit((unsigned char)dot[1])))
-		return true;
-	return count_of(word, ':') > 1 ||
-	       (strchr(word, ':') && !word[strspn(word, "0123456789abcdefABCDEF:/")]);
-}
-
-static bool is_address(const char *word)
-{
-	struct prefix prefix;
-	struct error ignored;
-
-	return (count_of(word, '.') == 3 || count_of(word, ':') > 2 || strstr(word, "::")) &&
-	       !prefix_parse(word, &prefix, &ignored);
-}
-
-static bool holds_address(const char *at)
-{
-	struct word word;
-
-	while (*at) {
-		at = read_word(at, &word);
-		if (is_address(word.text))
-			return true;
-		at += *at && !*word.text;
-	}
-	return false;
-}
-
-static struct span span_of(const struct prefix *prefix)
-{
-	return (struct span){prefix->family, prefix->address, prefix_last(prefix)};
-}
-
 /* Reads what follows the dash. Words after a spaced dash are a note, as in "192.0.2.1 - spam". */
 static int read_range_end(const char *text, const char **at, bool spaced,
 			  const struct prefix *first, struct span *span, struct error *err)
 {
-	const char *why = NULL;
 	struct prefix last;
-	struct word word;
+	struct token word;
 
-	*at = read_word(after_space(*at), &word);
+	*at = token_read(after_space(*at), &word);
 	if (spaced && *word.text && !resembles_address(word.text))
 		return 0;
 	if (prefix_parse(word.text, &last, err))
 		return error_wrap(err, -EINVAL, "the end of the range");
-	if (first->family != last.family)
-		why = "mixes IPv4 and IPv6";
-	else if (first->length < family_bits(first->family) ||
-		 last.length < family_bits(last.family))
-		why = "needs an address at each end, not a prefix";
-	else if (address_compare(&first->address, &last.address) > 0)
-		why = "runs backwards";
-	if (why)
-		return error_set(err, -EINVAL, "the range %s %s", text_quote(text).text, why);
-	span->last = prefix_last(&last);
-	return 0;
+	return span_of_range(text, first, &last, span, err);
 }
 
-/* Reads the next column that is not empty. A ";" after a space starts a comment instead. */
-static const char *read_field(const char *at, struct word *word)
+/* Whether its first column starts with a host name, a URL or an AS number. */
+static bool starts_with_name(const char *start)
 {
-	at += strspn(at, QUOTES);
-	at += strspn(at, ";");
-	for (const char *last = NULL; at != last;) {
-		last = at;
-		at = after_space(at + strspn(at, ",|" QUOTES));
-	}
-	return read_word(at, word);
+	size_t size = strcspn(start, " \t,;\"");
+	const char *dot = memchr(start, '.', size);
+
+	if (!strncasecmp(start, "AS", 2) && size > 2 && strspn(start + 2, DIGITS) == size - 2)
+		return true;
+	if (!dot || dot == start + size - 1)
+		return false;
+	/* "ip.src" and "source.ip" are the names of columns, in tshark and Elasticsearch. */
+	return memchr(dot + 1, '.', (size_t)(start + size - dot - 1)) ||
+	       (strncmp(start, "ip.", 3) != 0 &&
+		(start + size - dot != 3 || strncmp(dot, ".ip", 3) != 0));
 }
 
-static bool joins_addresses(const char *word)
+/* A row that does not start with an entry. `err` says why its first word is none. */
+static int parse_other(struct list_layout *layout, const char *text, const char *start,
+		       struct list_line *line, struct error *err)
 {
-	static const char *const joiners[] = {"to", "through", "mask", "netmask", "~", "..", "..."};
+	struct token word;
+	const char *rest = token_read(start, &word);
+	int row = list_export_parse(&layout->export, text, &line->span, err);
 
-	for (size_t i = 0; i < ARRAY_SIZE(joiners); i++)
-		if (!strcasecmp(word, joiners[i]))
-			return true;
-	return false;
-}
-
-/* What follows an entry is a note, unless leaving it out would change what the line means. */
-static int check_next_field(const char *text, const char *at, struct error *err)
-{
-	struct word word;
-
-	at = read_field(at, &word);
-	if (word.text[0] == '/' && isdigit((unsigned char)word.text[1]))
-		return error_set(err, -EINVAL,
-				 "%s has its prefix length in a column of its own; join it to the "
-				 "address",
-				 text_quote(text).text);
-	if (joins_addresses(word.text))
-		read_field(at, &word);
-	if (!is_address(word.text))
+	if (row < 0)
+		return row;
+	line->kind = row == ROW_ENTRY ? LINE_ENTRY : LINE_COMMENT;
+	if (row != ROW_UNKNOWN)
 		return 0;
+	if (resembles_address(word.text) &&
+	    (word.text[strspn(word.text, DIGITS)] || !holds_address(rest)))
+		return -EINVAL;
+	if (holds_address(text))
+		return error_set(
+			err, -EINVAL,
+			"%s does not start with its address, which must be the first column",
+			text_quote(text).text);
+	if (starts_with_name(start))
+		return error_set(err, -EINVAL,
+				 "%s is not an IP address, prefix or range; weir looks up no "
+				 "names. If this is a title, put a # before it",
+				 text_quote(text).text);
+	line->kind = LINE_WORDS;
+	error_set(err, -EINVAL, "%s is not an IP address, prefix or range", text_quote(text).text);
+	return layout->export.format == EXPORT_NONE ? 0 : -EINVAL;
+}
+
+/* The name in a p2p row may start with an address. Only earlier rows can tell that from a note. */
+static int parse_p2p_name(struct list_layout *layout, const char *text, struct list_line *line,
+			  struct error *err)
+{
+	if (layout->export.format == EXPORT_P2P)
+		return list_export_parse(&layout->export, text, &line->span, err) < 0 ? -EINVAL : 0;
 	return error_set(err, -EINVAL,
-			 "%s has a second address; put one entry on each line, and write a range "
-			 "as FIRST-LAST and a mask as /24",
+			 "%s starts with one entry and ends with another; put one on each line",
 			 text_quote(text).text);
 }
 
-static int parse_entry(const char *text, const char *start, struct list_line *line,
-		       struct error *err)
+static int parse_entry(struct list_layout *layout, const char *text, const char *start,
+		       struct list_line *line, struct error *err)
 {
-	struct word word;
-	const char *at = read_word(start, &word), *next = after_space(at);
-	bool spaced = next != at;
+	struct token word;
+	const char *at = token_read(start, &word), *next = after_space(at);
+	bool spaced = next != at, is_range;
 	struct prefix prefix;
 
-	if (prefix_parse(word.text, &prefix, err)) {
-		bool is_number = !word.text[strspn(word.text, "0123456789")];
-
-		if ((is_number || !resembles_address(word.text)) && holds_address(at))
-			return error_set(err, -EINVAL,
-					 "%s does not start with its address, which must be the "
-					 "first column",
-					 text_quote(text).text);
-		if (resembles_address(word.text))
-			return -EINVAL;
-		line->kind = LINE_WORDS;
-		error_set(err, -EINVAL, "%s is not an IP address, prefix or range",
-			  text_quote(text).text);
-		return 0;
-	}
+	if (list_prefix_parse(word.text, &prefix, err))
+		return parse_other(layout, text, start, line, err);
 	line->kind = LINE_ENTRY;
 	line->span = span_of(&prefix);
-	if (take_dash(&next)) {
+	if (!*at)
+		return 0;
+	if (ends_with_p2p_range(at) && (layout->export.format == EXPORT_P2P || !strpbrk(at, "#;")))
+		return parse_p2p_name(layout, text, line, err);
+	if ((is_range = take_dash(&next))) {
 		at = next;
 		if (read_range_end(text, &at, spaced, &prefix, &line->span, err))
 			return -EINVAL;
 	}
-	return *at ? check_next_field(text, at, err) : 0;
+	return list_columns_read(&layout->columns, text, at,
+				 is_range || strchr(word.text, '/') ? NULL : &prefix, &line->span,
+				 err);
 }
 
 static int read_record(const char *cidr, struct list_line *line, struct error *err)
 {
 	struct prefix prefix;
 
-	if (prefix_parse(cidr, &prefix, err))
+	if (list_prefix_parse(cidr, &prefix, err))
 		return -EINVAL;
 	line->kind = LINE_RECORD;
 	line->span = span_of(&prefix);
@@ -235,14 +118,14 @@ static int read_record(const char *cidr, struct list_line *line, struct error *e
 }
 
 /* Nearly every record is one flat object that starts with its prefix, and needs no JSON tree. */
-static bool is_plain_record(const char *at, struct word *cidr)
+static bool is_plain_record(const char *at, struct token *cidr)
 {
 	if (!take(&at, "{\"cidr\":"))
 		return false;
 	at = after_space(at);
 	if (!take(&at, "\""))
 		return false;
-	at = read_word(at, cidr);
+	at = token_read(at, cidr);
 	if (*at != '"' || strchr(cidr->text, '\\'))
 		return false;
 	return !strcmp(at + strcspn(at, "{}"), "}");
@@ -253,7 +136,7 @@ static int parse_json(const char *text, struct list_line *line, struct error *er
 	json_auto_t *object = NULL;
 	const char *cidr, *type;
 	const json_t *records;
-	struct word word;
+	struct token word;
 
 	if (is_plain_record(text, &word))
 		return read_record(word.text, line, err);
@@ -276,7 +159,8 @@ static int parse_json(const char *text, struct list_line *line, struct error *er
 	return 0;
 }
 
-int list_line_parse(const char *text, struct list_line *line, struct error *err)
+int list_line_parse(struct list_layout *layout, const char *text, struct list_line *line,
+		    struct error *err)
 {
 	const char *start;
 
@@ -290,6 +174,8 @@ int list_line_parse(const char *text, struct list_line *line, struct error *err)
 		if (line->kind == LINE_COMMENT || !text[strspn(text, " \t,;\"")] ||
 		    (!strncmp(start, "sep=", 4) && strlen(start) <= 6))
 			return 0;
+		if ((*text == '<' || *text == '{') && ends_with_p2p_range(text))
+			return parse_other(layout, text, start, line, err);
 		if (*text == '<')
 			return error_set(err, -EINVAL,
 					 "this is an HTML or XML page, not a list of addresses; "
@@ -297,5 +183,5 @@ int list_line_parse(const char *text, struct list_line *line, struct error *err)
 		if (*text == '{')
 			return parse_json(text, line, err);
 	}
-	return parse_entry(text, start, line, err);
+	return parse_entry(layout, text, start, line, err);
 }

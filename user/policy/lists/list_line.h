@@ -1,21 +1,13 @@
 /* One line of a list file, in any of the forms that publishers and spreadsheets write. */
 #pragma once
 
-#include <stdint.h>
-
-#include "policy/prefix.h"
-
-/* Both ends are included. As with prefix_last(), an IPv4 `last` has its low 96 bits set. */
-struct span {
-	enum family family;
-	struct address first;
-	struct address last;
-};
+#include "policy/lists/list_columns.h"
+#include "policy/lists/list_exports.h"
 
 enum line_kind {
 	LINE_BLANK,
-	LINE_COMMENT,
-	LINE_WORDS,    /* nothing like an address, so it may be a header row */
+	LINE_COMMENT,  /* or a row of a known format that holds no entry */
+	LINE_WORDS,    /* nothing like an address or a host name, so it may be a header row */
 	LINE_ENTRY,    /* span */
 	LINE_RECORD,   /* span, from a JSON line */
 	LINE_METADATA, /* the JSON line that ends the records */
@@ -27,5 +19,12 @@ struct list_line {
 	int64_t records; /* as the metadata counts them; -1 if it does not */
 };
 
+/* What earlier lines of a file say about later ones. All zeroes before the first. */
+struct list_layout {
+	struct list_columns columns;
+	struct list_export export;
+};
+
 /* `text` has no line break. For LINE_WORDS, `err` says why the line is no entry. */
-int list_line_parse(const char *text, struct list_line *line, struct error *err);
+int list_line_parse(struct list_layout *layout, const char *text, struct list_line *line,
+		    struct error *err);

@@ -1,7 +1,9 @@
 /* Millions of address ranges of one family: gathered in little memory, then turned into steps. */
 #pragma once
 
-#include "policy/lists/list_line.h"
+#include <stdint.h>
+
+#include "policy/lists/list_entry.h"
 #include "policy/lists/steps.h"
 
 /* All zeroes, with the family set, is an empty one. */
