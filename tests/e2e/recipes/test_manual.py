@@ -26,7 +26,7 @@ def policies(page):
     for text in blocks(page, "yaml"):
         if text.startswith("- "):
             yield "rules:\n" + textwrap.indent(text, "  ")
-        elif not text.startswith("# prometheus.yml"):
+        elif not text.startswith(("# prometheus.yml", "# playbook.yml")):
             yield text
 
 
@@ -54,6 +54,7 @@ def test_policy_passes_check(weir_binary, tmp_path, policy):
     for name in re.findall(r"[\w/]+\.(?:netset|csv|json|txt)", policy):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("203.0.113.0/24\n")
+    (tmp_path / "conf.d").mkdir()
     (tmp_path / "weir.yaml").write_text(policy)
     done = subprocess.run([weir_binary, "check", tmp_path / "weir.yaml"], capture_output=True,
                           text=True, timeout=60)

@@ -234,14 +234,15 @@ int list_columns_read(struct list_columns *columns, const char *text, const char
 		return 0;
 	row = row_of(rest);
 	for (int i = 0; i < MAX_COLUMNS && next_column(&row, &value); i++) {
-		if (!*value.text)
-			continue;
 		if (columns->lengths & 1U << i)
 			return read_length(text, i, value.text, address, span, err);
-		if (!(columns->not_sizes & 1U << i))
+		if (*value.text && !(columns->not_sizes & 1U << i))
 			note_size(columns, 1U << i, address, value.text);
 	}
-	return 0;
+	/* The row ends before the column of its length. */
+	return columns->lengths
+		       ? read_length(text, __builtin_ctz(columns->lengths), "", address, span, err)
+		       : 0;
 }
 
 int list_columns_check(const struct list_columns *columns, struct error *err)

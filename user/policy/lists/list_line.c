@@ -92,7 +92,7 @@ static int parse_entry(struct list_layout *layout, const char *text, const char 
 		return parse_other(layout, text, start, line, err);
 	line->kind = LINE_ENTRY;
 	line->span = span_of(&prefix);
-	if (!*at)
+	if (!*at && !layout->columns.lengths)
 		return 0;
 	if (ends_with_p2p_range(at) && (layout->export.format == EXPORT_P2P || !strpbrk(at, "#;")))
 		return parse_p2p_name(layout, text, line, err);
@@ -141,6 +141,12 @@ static int parse_json(const char *text, struct list_line *line, struct error *er
 	if (is_plain_record(text, &word))
 		return read_record(word.text, line, err);
 	object = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
+	if (!strcmp(text, "{") ||
+	    (object && strchr(text, '[') && !json_object_get(object, "cidr") &&
+	     !json_object_get(object, "type")))
+		return error_set(
+			err, -EINVAL,
+			"a JSON document must be the whole file; remove what stands before it");
 	if (!object)
 		return error_set(
 			err, -EINVAL,

@@ -19,6 +19,9 @@ const char *token_read(const char *at, struct token *word)
 {
 	size_t size = 0;
 
+	/* The characters of an IPv4 prefix, "./0123456789", never end a word. */
+	while (*at >= '.' && *at <= '9' && size + 1 < sizeof(word->text))
+		word->text[size++] = *at++;
 	while (size + 1 < sizeof(word->text)) {
 		if (ends_word(at)) {
 			const char *next = after_space(at);
@@ -59,7 +62,8 @@ bool is_address(const char *word)
 	struct prefix prefix;
 	struct error ignored;
 
-	return (count_of(word, '.') == 3 || count_of(word, ':') > 2 || strstr(word, "::")) &&
+	return strpbrk(word, ".:") &&
+	       (count_of(word, '.') == 3 || count_of(word, ':') > 2 || strstr(word, "::")) &&
 	       !prefix_parse(word, &prefix, &ignored);
 }
 

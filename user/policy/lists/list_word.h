@@ -21,7 +21,7 @@ static inline bool take(const char **at, const char *expected)
 {
 	size_t size = strlen(expected);
 
-	if (strncmp(*at, expected, size) != 0)
+	if (**at != *expected || strncmp(*at, expected, size) != 0)
 		return false;
 	*at += size;
 	return true;
