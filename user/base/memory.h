@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <string.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -31,6 +32,11 @@ __attribute__((returns_nonnull, format(printf, 1, 0))) char *memory_vformat(cons
 	((vector)->items = memory_grow((vector)->items, (vector)->count, &(vector)->room,          \
 				       sizeof(__typeof__(*(vector)->items))),                      \
 	 &(vector)->items[(vector)->count++])
+
+/* Takes out the item at this address, and keeps the order of the rest. */
+#define vector_remove(vector, item)                                                                \
+	memmove(item, (item) + 1,                                                                  \
+		(--(vector)->count - (size_t)((item) - (vector)->items)) * sizeof(*(item)))
 
 /* Gives a vector that was copied by assignment items of its own. */
 #define vector_unshare(vector)                                                                     \

@@ -8,6 +8,7 @@ enum problem {
 	PROBLEM_LOST,	 /* the stored state could not be read */
 	PROBLEM_DISK,	 /* what is in force is not stored */
 	PROBLEM_REVERT,	 /* an unconfirmed change could not be taken back */
+	PROBLEM_EXPIRY,	 /* a timed override could not be ended */
 	PROBLEM_METRICS, /* its port cannot be had */
 	PROBLEM_KERNEL,	 /* pins or hooks were removed, and cannot be put back */
 	PROBLEM_BANS,	 /* these four are checkpoints that could not be stored */

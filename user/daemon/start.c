@@ -131,6 +131,17 @@ static void revert_if_overdue(struct committer *committer)
 	commit_log(&change, NULL, &outcome);
 }
 
+/* Likewise for timed overrides. */
+static void expire_overdue(struct committer *committer)
+{
+	CLEANUP(outcome_free) struct outcome outcome = {0};
+	struct change change = {.kind = CHANGE_EXPIRE};
+	struct error ignored;
+
+	history_step(&committer->history, &change, boot_ns(), &outcome, &ignored);
+	commit_log(&change, EXPIRY_AUTHOR, &outcome);
+}
+
 int start_enforcing(struct start *start, struct error *err)
 {
 	struct committer *committer = start->committer;
@@ -145,6 +156,7 @@ int start_enforcing(struct start *start, struct error *err)
 			"%s. The kernel goes on enforcing what it has; `weir run --force` sets "
 			"the state aside, and starts from the policy file alone",
 			unread.text);
+	expire_overdue(committer);
 	revert_if_overdue(committer);
 	load_file(start, load);
 	if (load->code && recalled) {

@@ -56,3 +56,13 @@ char *rule_describe_limit(const struct rule *rule)
 			     rule->scope == SCOPE_FLEET ? " across the fleet" : "", action,
 			     overrides, bans);
 }
+
+char *override_describe(const struct rule *rule, const struct override *override)
+{
+	AUTO_FREE char *rate = NULL;
+
+	if (override->unlimited)
+		return memory_format("unlimited");
+	rate = rule_describe_rate(rule, &override->rate, override->burst);
+	return memory_format("%s%s%s", rate, override->group[0] ? ", group " : "", override->group);
+}

@@ -170,25 +170,18 @@ static void diff_keys(struct diff *diff, const char *lead, const struct key_tabl
 static char *override_text(const struct diff *diff, const struct rule *rule,
 			   const struct override *override)
 {
-	AUTO_FREE char *rate = NULL;
-
 	if (diff->as_written) {
 		json_auto_t *given = override_to_json(override);
 
 		return scalar_text(given);
 	}
-	if (override->unlimited)
-		return memory_format("unlimited");
-	rate = rule_describe_rate(rule, &override->rate, override->burst);
-	return memory_format("%s%s%s", rate, override->group[0] ? ", group " : "", override->group);
+	return override_describe(rule, override);
 }
 
 static bool overrides_equal(const struct diff *diff, const struct override *a,
 			    const struct override *b)
 {
-	return a->unlimited == b->unlimited && rate_equal(&a->rate, &b->rate) &&
-	       a->burst == b->burst && !strcmp(a->group, b->group) &&
-	       (!diff->as_written || a->given == b->given);
+	return override_same_limit(a, b) && (!diff->as_written || a->given == b->given);
 }
 
 /* Either override may be NULL. */

@@ -184,24 +184,6 @@ static void change_group(struct rule *rule, const struct override *changed)
 	}
 }
 
-/* A group keeps its limit when the member that gave it leaves: another gives it from then on. */
-static void hand_over_group(struct rule *rule, const struct override *leaver)
-{
-	struct override *heir = NULL;
-	uint64_t lost = leaver->given;
-
-	for (size_t i = 0; leaver->group[0] && i < rule->overrides.count; i++) {
-		struct override *member = &rule->overrides.items[i];
-
-		if (strcmp(member->group, leaver->group) != 0)
-			continue;
-		heir = heir ?: member;
-		lost &= ~member->given;
-	}
-	if (heir)
-		heir->given |= lost;
-}
-
 static int set_override(struct editing *in)
 {
 	struct override *override = override_find(&in->rule, in->edit->source);
@@ -220,7 +202,7 @@ static int set_override(struct editing *in)
 	if ((!is_word && read_arguments(in, value)) || override_read(override, value, &in->fault))
 		return -EINVAL;
 	if (strcmp(before.group, override->group) != 0)
-		hand_over_group(&in->rule, &before);
+		overrides_hand_over_group(&in->rule.overrides, &before);
 	change_group(&in->rule, override);
 	return 0;
 }
@@ -256,10 +238,6 @@ static int refuse_missing(const struct rule *rule, const struct prefix *source, 
 			 prefix_format(source).text);
 }
 
-#define vector_remove(vector, item)                                                                \
-	memmove(item, (item) + 1,                                                                  \
-		(--(vector)->count - (size_t)((item) - (vector)->items)) * sizeof(*(item)))
-
 int policy_unset(struct policy *policy, const struct edit *edit, struct error *err)
 {
 	CLEANUP(editing_free) struct editing in = editing_start(edit);
@@ -283,6 +261,6 @@ int policy_unset(struct policy *policy, const struct edit *edit, struct error *e
 	if (!override)
 		return edit->if_there ? 0 : refuse_missing(rule, edit->source, err);
 	vector_remove(&in.rule.overrides, override);
-	hand_over_group(&in.rule, override_find(rule, edit->source));
+	overrides_hand_over_group(&in.rule.overrides, override_find(rule, edit->source));
 	return finish(&in, policy, rule, err);
 }

@@ -28,6 +28,36 @@ struct override *override_find(const struct rule *rule, const struct prefix *pre
 		       override_compare);
 }
 
+bool override_same_limit(const struct override *a, const struct override *b)
+{
+	return a->unlimited == b->unlimited && rate_equal(&a->rate, &b->rate) &&
+	       a->burst == b->burst && !strcmp(a->group, b->group);
+}
+
+void overrides_hand_over_group(struct override_list *overrides, const struct override *leaver)
+{
+	struct override *heir = NULL;
+	uint64_t lost = leaver->given;
+
+	for (size_t i = 0; leaver->group[0] && lost && i < overrides->count; i++) {
+		struct override *member = &overrides->items[i];
+
+		if (strcmp(member->group, leaver->group) != 0)
+			continue;
+		heir = heir ?: member;
+		lost &= ~member->given;
+	}
+	if (!heir)
+		return;
+	heir->given |= lost;
+	if (lost & RATE)
+		heir->rate = leaver->rate;
+	if (lost & BURST) {
+		heir->burst = leaver->burst;
+		heir->burst_unit = leaver->burst_unit;
+	}
+}
+
 static struct override_list copy_of(const struct override_list *overrides)
 {
 	struct override_list copy = {.items = overrides->items, .count = overrides->count};

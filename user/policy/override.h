@@ -34,6 +34,12 @@ int override_compare(const void *a, const void *b);
 /* NULL if the rule has none for exactly this prefix. */
 struct override *override_find(const struct rule *rule, const struct prefix *prefix);
 
+/* Whether two settled overrides limit alike, however they were written. */
+bool override_same_limit(const struct override *a, const struct override *b);
+
+/* A group keeps its limit when the member that gave it leaves: another gives it from then on. */
+void overrides_hand_over_group(struct override_list *overrides, const struct override *leaver);
+
 /* Another reference to the same overrides. overrides_release() ends either. */
 struct override_list overrides_share(const struct override_list *overrides);
 void overrides_release(struct override_list *overrides);

@@ -22,6 +22,9 @@ int policy_read_rule(struct policy *policy, const struct node *mapping, struct f
 /* "1000/s, burst 100". The caller frees it. */
 char *rule_describe_rate(const struct rule *rule, const struct rate *rate, uint64_t burst);
 
+/* The same for one of the rule's overrides, with its group; or "unlimited". */
+char *override_describe(const struct rule *rule, const struct override *override);
+
 struct rule rule_copy(const struct rule *rule);
 void rule_free(struct rule *rule);
 

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "policy/overwrite.h"
+#include "state/rule_edit.h"
 
 bool change_is_removal(const struct change *change)
 {
@@ -14,7 +14,12 @@ bool change_is_removal(const struct change *change)
 
 const struct policy *editor_policy(const struct editor *editor)
 {
-	return editor->has_policy ? &editor->policy : &editor->state->snapshot->policy;
+	return editor->has_policy ? &editor->policy : snapshot_lasting(editor->state->snapshot);
+}
+
+const timed_override_list *editor_timed(const struct editor *editor)
+{
+	return editor->has_policy ? &editor->timed : &editor->state->snapshot->timed;
 }
 
 const struct runtime_entries *editor_entries(const struct editor *editor)
@@ -22,21 +27,16 @@ const struct runtime_entries *editor_entries(const struct editor *editor)
 	return editor->has_entries ? &editor->entries : &editor->state->runtime->entries;
 }
 
-static int edit_rules(struct editor *editor, const struct change *change, struct error *err)
+static int edit_rules(struct editor *editor, const struct change *change, uint64_t until_ns,
+		      struct error *err)
 {
-	struct edit edit = {change->rule, &change->arguments, change->folder, change->source.items,
-			    change->if_there};
-	struct policy *policy = &editor->policy;
-
-	if (!editor->has_policy)
-		*policy = policy_copy(editor_policy(editor));
+	if (!editor->has_policy) {
+		editor->policy = policy_copy(editor_policy(editor));
+		editor->timed = timed_overrides_copy(editor_timed(editor), 0);
+	}
 	editor->has_policy = true;
-	if (editor->overwrites)
-		return policy_overwrite(policy, (enum edit_kind)change->kind, &edit, err);
-	if (change->kind == CHANGE_ADD)
-		return policy_add(policy, &edit, err);
-	return change->kind == CHANGE_SET ? policy_set(policy, &edit, err)
-					  : policy_unset(policy, &edit, err);
+	return rule_edit(&editor->policy, &editor->timed, change, editor->overwrites, until_ns,
+			 err);
 }
 
 static int edit_entries(struct editor *editor, const struct change *change, uint64_t until_ns,
@@ -67,7 +67,7 @@ int editor_apply(struct editor *editor, const struct change *change, uint64_t un
 		 struct error *err)
 {
 	if (change->kind <= CHANGE_UNSET)
-		return edit_rules(editor, change, err);
+		return edit_rules(editor, change, until_ns, err);
 	return edit_entries(editor, change, change_is_removal(change) ? 0 : until_ns, err);
 }
 
@@ -80,6 +80,13 @@ int editor_finish(struct editor *editor, uint64_t now_ns, struct error *err)
 	if (editor->has_policy) {
 		if ((code = snapshot_make(&editor->policy, state->snapshot, &snapshot, err)))
 			return code;
+		/* A timed override that no longer fits refuses a command, but yields to the fleet.
+		 */
+		if ((code = snapshot_lay_timed(snapshot, &editor->timed, err)) &&
+		    !editor->overwrites) {
+			snapshot_release(&snapshot);
+			return code;
+		}
 		state_set_snapshot(state, snapshot);
 	}
 	if (editor->has_entries)
@@ -91,6 +98,7 @@ int editor_finish(struct editor *editor, uint64_t now_ns, struct error *err)
 void editor_free(struct editor *editor)
 {
 	policy_free(&editor->policy);
+	timed_overrides_free(&editor->timed);
 	runtime_entries_free(&editor->entries);
 }
 
@@ -102,7 +110,7 @@ int change_apply(const struct change *change, struct state *state, uint64_t now_
 
 	state_prune(state, now_ns);
 	if (change->kind == CHANGE_APPLY)
-		state_set_snapshot(state, snapshot_hold(change->snapshot));
+		state_set_policy(state, change->snapshot);
 	else
 		code = editor_apply(&editor, change,
 				    change->for_ns ? now_ns + change->for_ns : FOREVER_NS, err);

@@ -28,6 +28,7 @@ enum change_kind {
 	CHANGE_CONFIRM,
 	CHANGE_RELOAD,
 	CHANGE_REVERT, /* comes only from the controller itself */
+	CHANGE_EXPIRE, /* likewise: timed overrides have ended */
 };
 
 struct change {
@@ -44,6 +45,7 @@ struct change {
 	bool force;
 	bool fleet;
 	bool if_there;
+	bool only_timed; /* the fleet's removal of a timed override, which leaves the lasting one */
 
 	/* For `apply` and a reload. */
 	const char *path;
@@ -78,16 +80,18 @@ struct editor {
 	bool overwrites; /* as in policy/overwrite.h */
 	bool has_policy;
 	bool has_entries;
-	struct policy policy;
+	struct policy policy; /* the lasting one */
+	timed_override_list timed;
 	struct runtime_entries entries;
 };
 
-/* The policy and the runtime entries, with the changes so far. */
+/* The lasting policy, its timed overrides and the runtime entries, with the changes so far. */
 const struct policy *editor_policy(const struct editor *editor);
+const timed_override_list *editor_timed(const struct editor *editor);
 const struct runtime_entries *editor_entries(const struct editor *editor);
 
 /*
- * For the kinds before CHANGE_UNDO, except CHANGE_APPLY. A ban, allow or pause ends at `until_ns`.
+ * For the kinds before CHANGE_UNDO, except CHANGE_APPLY. What has a --for ends at `until_ns`.
  * After an error the editor is as it was.
  */
 int editor_apply(struct editor *editor, const struct change *change, uint64_t until_ns,

@@ -12,6 +12,7 @@ enum field_id {
 	FIELD_ARGUMENTS,
 	FIELD_FOLDER,
 	FIELD_SOURCE,
+	FIELD_TIMED,
 	FIELD_PREFIXES,
 	FIELD_PEER,
 	FIELD_FOR,
@@ -40,7 +41,7 @@ static const struct {
 	[FIELD_FORCE] = {"force", JSON_TRUE},	     [FIELD_PATH] = {"path", JSON_STRING},
 	[FIELD_TEXT] = {"text", JSON_STRING},	     [FIELD_FLEET] = {"fleet", JSON_TRUE},
 	[FIELD_BASE] = {"base", JSON_STRING},	     [FIELD_DRY_RUN] = {"dry_run", JSON_TRUE},
-	[FIELD_IF_THERE] = {"if_there", JSON_TRUE},
+	[FIELD_IF_THERE] = {"if_there", JSON_TRUE},  [FIELD_TIMED] = {"timed", JSON_TRUE},
 };
 
 static const struct {
@@ -48,8 +49,9 @@ static const struct {
 	unsigned int required, optional;
 } kinds[] = {
 	[CHANGE_ADD] = {"add", HAS(RULE) | HAS(ARGUMENTS), HAS(FOLDER) | GUARDED},
-	[CHANGE_SET] = {"set", HAS(RULE) | HAS(ARGUMENTS), HAS(FOLDER) | HAS(SOURCE) | GUARDED},
-	[CHANGE_UNSET] = {"unset", HAS(RULE), HAS(IF_THERE) | HAS(SOURCE) | GUARDED},
+	[CHANGE_SET] = {"set", HAS(RULE) | HAS(ARGUMENTS),
+			HAS(FOLDER) | HAS(SOURCE) | HAS(FOR) | GUARDED},
+	[CHANGE_UNSET] = {"unset", HAS(RULE), HAS(IF_THERE) | HAS(SOURCE) | HAS(TIMED) | GUARDED},
 	[CHANGE_APPLY] = {"apply", HAS(PATH) | HAS(TEXT), HAS(BASE) | HAS(DRY_RUN) | GUARDED},
 	[CHANGE_BAN] = {"ban", HAS(PREFIXES), HAS(FOR) | GUARDED},
 	[CHANGE_UNBAN] = {"unban", HAS(PREFIXES), HAS(CONFIRM)},
@@ -57,10 +59,11 @@ static const struct {
 	[CHANGE_UNALLOW] = {"unallow", HAS(PREFIXES), GUARDED},
 	[CHANGE_PAUSE] = {"pause", HAS(FOR), HAS(RULE) | HAS(CONFIRM)},
 	[CHANGE_RESUME] = {"resume", 0, HAS(RULE) | HAS(CONFIRM)},
-	[CHANGE_UNDO] = {"undo", 0, HAS(RULE) | HAS(SOURCE) | GUARDED},
+	[CHANGE_UNDO] = {"undo", 0, HAS(RULE) | HAS(SOURCE) | HAS(TIMED) | GUARDED},
 	[CHANGE_CONFIRM] = {"confirm", 0, 0},
 	[CHANGE_RELOAD] = {"reload", 0, HAS(PEER) | HAS(FORCE)},
 	[CHANGE_REVERT] = {"revert", 0, 0},
+	[CHANGE_EXPIRE] = {"expiry", 0, 0},
 };
 
 static int read_duration(const char *name, const char *text, uint64_t *duration_ns,
@@ -120,6 +123,8 @@ static bool *flag_of(struct change *change, enum field_id id)
 		return &change->force;
 	case FIELD_DRY_RUN:
 		return &change->dry_run;
+	case FIELD_TIMED:
+		return &change->only_timed;
 	case FIELD_IF_THERE:
 		return &change->if_there;
 	default:
@@ -158,8 +163,10 @@ static int check_fleet_option(const struct change *change, struct error *err)
 			"files. Apply it on each host, or use add, set and unset with --fleet");
 	if (change->fleet && change->kind == CHANGE_RELOAD)
 		return error_set(err, -EINVAL, "reload takes no --fleet");
-	if (!change->fleet && change->kind == CHANGE_UNDO && (change->rule || change->source.count))
-		return error_set(err, -EINVAL, "undo takes a rule only with --fleet");
+	if (!change->fleet && change->kind == CHANGE_UNDO && change->source.count)
+		return error_set(err, -EINVAL, "undo takes a source only with --fleet");
+	if (change->only_timed && !(change->fleet && change->rule && change->source.count))
+		return error_set(err, -EINVAL, "\"timed\" needs --fleet, a rule and a source");
 	return 0;
 }
 
@@ -187,6 +194,10 @@ static int read_fields(const json_t *request, struct change *change, struct erro
 	if (missing)
 		return error_set(err, -EINVAL, "%s needs \"%s\"", change_name(change),
 				 fields[__builtin_ctz(missing)].name);
+	if (change->kind == CHANGE_SET && change->for_ns && !change->source.count)
+		return error_set(err, -EINVAL,
+				 "set takes --for only with --source; to try a change of the rule, "
+				 "use --confirm");
 	return check_fleet_option(change, err);
 }
 

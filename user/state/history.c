@@ -7,6 +7,7 @@ struct history history_copy(const struct history *history)
 {
 	struct history copy = {.deadline_ns = history->deadline_ns,
 			       .undo_deadline_ns = history->undo_deadline_ns,
+			       .rule_undos = rule_undos_copy(&history->rule_undos),
 			       .replica = replica_hold(history->replica),
 			       .redis_offset_ms = history->redis_offset_ms};
 
@@ -19,6 +20,7 @@ void history_free(struct history *history)
 {
 	for (enum state_id id = 0; id < STATE_COUNT; id++)
 		state_release(&history->states[id]);
+	rule_undos_free(&history->rule_undos);
 	replica_release(&history->replica);
 }
 
@@ -28,6 +30,7 @@ bool history_same(const struct history *a, const struct history *b)
 		if (!state_same(&a->states[id], &b->states[id]))
 			return false;
 	return a->deadline_ns == b->deadline_ns && a->undo_deadline_ns == b->undo_deadline_ns &&
+	       rule_undos_same(&a->rule_undos, &b->rule_undos) &&
 	       replica_same(a->replica, b->replica);
 }
 

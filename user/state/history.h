@@ -8,6 +8,7 @@
 #pragma once
 
 #include "state/replica/replica.h"
+#include "state/rule_undo.h"
 
 enum state_id {
 	STATE_NOW,
@@ -22,6 +23,7 @@ struct history {
 	struct state states[STATE_COUNT];
 	uint64_t deadline_ns; /* each of these counts only if its fallback is there */
 	uint64_t undo_deadline_ns;
+	rule_undo_list rule_undos;
 	struct replica *replica;  /* NULL while the policy names no Redis */
 	uint64_t redis_offset_ms; /* Redis's clock less the boot clock, as last seen */
 };

@@ -12,7 +12,7 @@ static string_list against_file(const struct state *file, const struct state *st
 {
 	if (!file->snapshot || snapshot_same_policy(file->snapshot, state->snapshot))
 		return (string_list){0};
-	return policy_diff(&file->snapshot->policy, &state->snapshot->policy);
+	return policy_diff(&file->snapshot->policy, snapshot_lasting(state->snapshot));
 }
 
 string_list history_live_changes(const struct history *history)
@@ -36,7 +36,7 @@ static string_list find_undone(const struct history *before, const struct state 
 static int refresh_lists(struct state *state, const struct snapshot *old, const list_set *fresh,
 			 struct error *err)
 {
-	struct policy policy = policy_copy(&state->snapshot->policy);
+	struct policy policy = policy_copy(snapshot_lasting(state->snapshot));
 	struct snapshot *snapshot;
 	int code = snapshot_make(&policy, state->snapshot, &snapshot, err);
 
@@ -50,7 +50,8 @@ static int refresh_lists(struct state *state, const struct snapshot *old, const 
 			snapshot_identify_lists(snapshot,
 						&(list_set){.items = &fresh->items[i], .count = 1});
 	}
-	state_set_snapshot(state, snapshot);
+	state_set_policy(state, snapshot);
+	snapshot_release(&snapshot);
 	return 0;
 }
 
@@ -72,7 +73,7 @@ static int reload(struct history *history, const struct history *before,
 		if (!state->snapshot)
 			continue;
 		if (replace)
-			state_set_snapshot(state, snapshot_hold(snapshot));
+			state_set_policy(state, snapshot);
 		else
 			code = refresh_lists(state, old, &change->lists, err);
 		state_prune(state, now_ns);
@@ -96,6 +97,22 @@ static int undo(struct history *history, const struct change *change, struct err
 	return 0;
 }
 
+static int undo_rule(struct history *history, const struct change *change, uint64_t now_ns,
+		     struct error *err)
+{
+	bool is_final = history_is_pending(history) && !change->confirm_ns;
+
+	return rule_undo(&history->rule_undos, change->rule, &history->states[STATE_NOW],
+			 is_final ? &history->states[STATE_FALLBACK] : NULL, now_ns, err);
+}
+
+static void end_overrides(struct history *history, uint64_t now_ns)
+{
+	for (enum state_id id = STATE_NOW; id <= STATE_FALLBACK; id++)
+		if (history->states[id].snapshot)
+			state_end_overrides(&history->states[id], now_ns);
+}
+
 static int confirm(struct history *history, uint64_t now_ns, struct outcome *outcome,
 		   struct error *err)
 {
@@ -107,6 +124,7 @@ static int confirm(struct history *history, uint64_t now_ns, struct outcome *out
 	kept = state_diff(&states[STATE_FALLBACK], &states[STATE_NOW], now_ns);
 	for (size_t i = 0; i < kept.count; i++)
 		lines_add(&outcome->changes, "confirmed: %s", kept.items[i]);
+	rule_undos_settle(&history->rule_undos, true);
 	state_release(&states[STATE_FALLBACK]);
 	state_release(&states[STATE_UNDO_FALLBACK]);
 	return 0;
@@ -157,6 +175,15 @@ static void await_confirm(struct history *history, const struct history *before,
 	history->deadline_ns = deadline_ns;
 }
 
+/* Nothing waits for `confirm` once going back would change nothing. */
+static void stop_needless_wait(struct history *history)
+{
+	if (state_same(&history->states[STATE_FALLBACK], &history->states[STATE_NOW]))
+		state_release(&history->states[STATE_FALLBACK]);
+	if (!history_is_pending(history))
+		rule_undos_settle(&history->rule_undos, false);
+}
+
 static void save_undo(struct history *history, const struct history *before)
 {
 	state_assign(&history->states[STATE_UNDO], &before->states[STATE_NOW]);
@@ -170,15 +197,16 @@ static void note_file(struct history *history, struct snapshot *snapshot)
 
 	if (!file->snapshot)
 		*file = state_empty();
-	if (snapshot_same_policy(snapshot, history->states[STATE_NOW].snapshot))
+	if (snapshot_same_policy(snapshot, history->states[STATE_NOW].snapshot) &&
+	    !history->states[STATE_NOW].snapshot->timed.count)
 		snapshot = history->states[STATE_NOW].snapshot;
 	else if (snapshot_same_policy(snapshot, file->snapshot))
 		return;
 	state_set_snapshot(file, snapshot_hold(snapshot));
 }
 
-int history_step(struct history *history, const struct change *change, uint64_t now_ns,
-		 struct outcome *outcome, struct error *err)
+static int step(struct history *history, const struct change *change, uint64_t now_ns,
+		struct outcome *outcome, struct error *err)
 {
 	CLEANUP(history_free) struct history before = history_copy(history);
 	struct state *now = &history->states[STATE_NOW];
@@ -189,6 +217,8 @@ int history_step(struct history *history, const struct change *change, uint64_t 
 		return confirm(history, now_ns, outcome, err);
 	if (change->kind == CHANGE_REVERT)
 		revert(history);
+	else if (change->kind == CHANGE_UNDO && change->rule)
+		code = undo_rule(history, change, now_ns, err);
 	else if (change->kind == CHANGE_UNDO)
 		code = undo(history, change, err);
 	else if (change->kind == CHANGE_RELOAD)
@@ -197,6 +227,8 @@ int history_step(struct history *history, const struct change *change, uint64_t 
 		code = edit(history, change, now_ns, &dependent, err);
 	if (code)
 		return code;
+	/* A state that has come back may have some. */
+	end_overrides(history, now_ns);
 	if (change->is_own_file)
 		note_file(history, change->snapshot);
 	if (is_first)
@@ -207,13 +239,32 @@ int history_step(struct history *history, const struct change *change, uint64_t 
 		outcome->undone = find_undone(&before, now);
 	if (outcome->changes.count && change->confirm_ns)
 		await_confirm(history, &before, now_ns + change->confirm_ns);
-	if (outcome->changes.count && change->kind != CHANGE_UNDO && change->kind != CHANGE_REVERT)
+	if (outcome->changes.count && change->kind != CHANGE_REVERT &&
+	    (change->kind != CHANGE_UNDO || change->rule))
 		save_undo(history, &before);
+	if (change->kind != CHANGE_UNDO && change->kind != CHANGE_REVERT)
+		rule_undos_note(&history->rule_undos, before.states[STATE_NOW].snapshot,
+				before.states[STATE_FALLBACK].snapshot, now->snapshot);
 	if (dependent)
 		lines_add(&outcome->changes,
 			  "this builds on a change that is not confirmed, and goes back with it");
-	if (state_same(&history->states[STATE_FALLBACK], now))
-		state_release(&history->states[STATE_FALLBACK]);
+	stop_needless_wait(history);
+	return 0;
+}
+
+/* The end of a timed override is no step for `undo`, and no part of the change that follows it. */
+int history_step(struct history *history, const struct change *change, uint64_t now_ns,
+		 struct outcome *outcome, struct error *err)
+{
+	CLEANUP(state_release) struct state before = {0};
+	struct state *now = &history->states[STATE_NOW];
+
+	state_assign(&before, now);
+	end_overrides(history, now_ns);
+	if (change->kind != CHANGE_EXPIRE)
+		return step(history, change, now_ns, outcome, err);
+	outcome->changes = state_diff(&before, now, now_ns);
+	stop_needless_wait(history);
 	return 0;
 }
 

@@ -55,6 +55,52 @@ int snapshot_make(struct policy *policy, const struct snapshot *origin, struct s
 	return 0;
 }
 
+int snapshot_lay_timed(struct snapshot *snapshot, const timed_override_list *timed,
+		       struct error *err)
+{
+	if (!timed->count)
+		return 0;
+	snapshot->lasting = policy_copy(&snapshot->policy);
+	snapshot->timed = timed_overrides_copy(timed, 0);
+	return timed_overrides_lay(&snapshot->timed, &snapshot->policy, err);
+}
+
+struct snapshot *snapshot_with_timed(struct snapshot *snapshot, const timed_override_list *timed)
+{
+	struct snapshot *copy;
+	struct error ignored;
+
+	if (timed_overrides_same(&snapshot->timed, timed))
+		return snapshot_hold(snapshot);
+	copy = memory_zeroed(1, sizeof(*copy));
+	*copy = (struct snapshot){.references = 1,
+				  .policy = policy_copy(snapshot_lasting(snapshot)),
+				  .lists = lists_copy(&snapshot->lists),
+				  .json = json_incref(snapshot->json)};
+	snapshot_lay_timed(copy, timed, &ignored);
+	return copy;
+}
+
+static const json_t *json_of_rule(const struct snapshot *snapshot, const struct rule *rule)
+{
+	return json_array_get(json_object_get(snapshot->json, "rules"),
+			      (size_t)(rule - snapshot_lasting(snapshot)->rules.items));
+}
+
+bool snapshot_same_rule(const struct snapshot *a, const struct snapshot *b, const char *name)
+{
+	const struct rule *first = policy_find_rule(snapshot_lasting(a), name);
+	const struct rule *second = policy_find_rule(snapshot_lasting(b), name);
+	timed_override_list first_timed = timed_overrides_of(&a->timed, name, NULL);
+	timed_override_list second_timed = timed_overrides_of(&b->timed, name, NULL);
+
+	if (!first || !second)
+		return first == second;
+	return first->overrides.digest == second->overrides.digest &&
+	       json_equal(json_of_rule(a, first), json_of_rule(b, second)) &&
+	       timed_overrides_same(&first_timed, &second_timed);
+}
+
 void snapshot_identify_lists(struct snapshot *snapshot, const list_set *known)
 {
 	for (size_t i = 0; i < snapshot->lists.count; i++) {
@@ -82,6 +128,8 @@ void snapshot_release(struct snapshot **held)
 	if (!snapshot || --snapshot->references)
 		return;
 	policy_free(&snapshot->policy);
+	policy_free(&snapshot->lasting);
+	timed_overrides_free(&snapshot->timed);
 	lists_free(&snapshot->lists);
 	json_decref(snapshot->json);
 	free(snapshot);
@@ -92,15 +140,15 @@ bool snapshot_same_policy(const struct snapshot *a, const struct snapshot *b)
 	if (a == b || !a || !b || !json_equal(a->json, b->json))
 		return a == b;
 	for (size_t i = 0; i < a->policy.rules.count; i++)
-		if (a->policy.rules.items[i].overrides.digest !=
-		    b->policy.rules.items[i].overrides.digest)
+		if (snapshot_lasting(a)->rules.items[i].overrides.digest !=
+		    snapshot_lasting(b)->rules.items[i].overrides.digest)
 			return false;
 	return true;
 }
 
 bool snapshot_same(const struct snapshot *a, const struct snapshot *b)
 {
-	if (!snapshot_same_policy(a, b))
+	if (!snapshot_same_policy(a, b) || (a != b && !timed_overrides_same(&a->timed, &b->timed)))
 		return false;
 	for (size_t i = 0; a != b && i < a->lists.count; i++)
 		if (a->lists.items[i].digest != b->lists.items[i].digest ||

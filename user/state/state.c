@@ -43,6 +43,20 @@ void state_set_snapshot(struct state *state, struct snapshot *snapshot)
 	state->snapshot = snapshot;
 }
 
+void state_set_policy(struct state *state, struct snapshot *snapshot)
+{
+	state_set_snapshot(state, snapshot_with_timed(snapshot, &state->snapshot->timed));
+}
+
+void state_end_overrides(struct state *state, uint64_t now_ns)
+{
+	CLEANUP(timed_overrides_free)
+	timed_override_list kept = timed_overrides_copy(&state->snapshot->timed, now_ns);
+
+	if (kept.count != state->snapshot->timed.count)
+		state_set_snapshot(state, snapshot_with_timed(state->snapshot, &kept));
+}
+
 void state_set_entries(struct state *state, struct runtime_entries *entries)
 {
 	if (state->runtime && entries_same(&state->runtime->entries, entries)) {

@@ -55,6 +55,12 @@ void state_share(struct state *state, const struct state *other);
 /* Drops the runtime entries that have ended, and pauses of rules that are gone. */
 void state_prune(struct state *state, uint64_t now_ns);
 
+/* Takes the lasting policy and the lists of `snapshot`. The state's timed overrides stay. */
+void state_set_policy(struct state *state, struct snapshot *snapshot);
+
+/* Drops the timed overrides that have ended. */
+void state_end_overrides(struct state *state, uint64_t now_ns);
+
 /* A line for each difference, with the old value and the new. */
 string_list state_diff(const struct state *before, const struct state *after, uint64_t now_ns);
 

@@ -94,12 +94,46 @@ static void diff_lists(struct diff *diff, const list_set *before, const list_set
 	}
 }
 
+static void diff_override_end(struct diff *diff, const struct timed_override *timed,
+			      uint64_t before_ns, uint64_t after_ns)
+{
+	AUTO_FREE char *name = NULL;
+
+	if (!expiries_differ(diff, before_ns, after_ns))
+		return;
+	name = memory_format("%s of rule %s", prefix_format(&timed->override.prefix).text,
+			     timed->rule);
+	add_expiry(diff, "timed override", name, before_ns, after_ns);
+}
+
+/* Only their ends; policy_diff() tells of their limits. */
+static void diff_timed_overrides(struct diff *diff, const timed_override_list *before,
+				 const timed_override_list *after)
+{
+	for (size_t i = 0; i < before->count; i++) {
+		const struct timed_override *old = &before->items[i];
+
+		if (timed_override_is_top(before, i))
+			diff_override_end(
+				diff, old, old->until_ns,
+				timed_override_end(after, old->rule, &old->override.prefix));
+	}
+	for (size_t i = 0; i < after->count; i++) {
+		const struct timed_override *new = &after->items[i];
+
+		if (timed_override_is_top(after, i) &&
+		    !timed_override_end(before, new->rule, &new->override.prefix))
+			diff_override_end(diff, new, 0, new->until_ns);
+	}
+}
+
 string_list state_diff(const struct state *before, const struct state *after, uint64_t now_ns)
 {
 	struct diff diff = {.now_ns = now_ns};
 
 	if (before->snapshot != after->snapshot) {
 		diff.lines = policy_diff(&before->snapshot->policy, &after->snapshot->policy);
+		diff_timed_overrides(&diff, &before->snapshot->timed, &after->snapshot->timed);
 		diff_lists(&diff, &before->snapshot->lists, &after->snapshot->lists);
 	}
 	if (before->runtime != after->runtime)

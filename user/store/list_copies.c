@@ -86,20 +86,28 @@ int store_read_list(const char *folder, struct list *list, struct error *err)
 	return 0;
 }
 
+static bool has_list(const struct snapshot *snapshot, const char *name)
+{
+	for (size_t i = 0; snapshot && i < snapshot->lists.count; i++) {
+		AUTO_FREE char *needed = name_of(&snapshot->lists.items[i]);
+
+		if (!strcmp(name, needed))
+			return true;
+	}
+	return false;
+}
+
 static bool is_needed(const char *name, const void *context)
 {
 	const struct history *history = context;
 
-	for (enum state_id id = 0; id < STATE_FILE; id++) {
-		const struct snapshot *snapshot = history->states[id].snapshot;
-
-		for (size_t i = 0; snapshot && i < snapshot->lists.count; i++) {
-			AUTO_FREE char *needed = name_of(&snapshot->lists.items[i]);
-
-			if (!strcmp(name, needed))
-				return true;
-		}
-	}
+	for (enum state_id id = 0; id < STATE_FILE; id++)
+		if (has_list(history->states[id].snapshot, name))
+			return true;
+	for (size_t i = 0; i < history->rule_undos.count; i++)
+		if (has_list(history->rule_undos.items[i].before, name) ||
+		    has_list(history->rule_undos.items[i].fallback, name))
+			return true;
 	return false;
 }
 

@@ -16,23 +16,33 @@ static const struct stored_field timed_fields[] = {
 	{0},
 };
 
-static const struct stored_field override_fields[] = {
-	OF_OVERRIDE(prefix, "prefix", STORED_PREFIX),
-	OF_OVERRIDE(given, "given", STORED_NUMBER),
-	OF_OVERRIDE(unlimited, "unlimited", STORED_FLAG),
-	{"unit", STORED_CHOICE, offsetof(struct override, rate.unit), UNIT_BYTES + 1},
-	OF_OVERRIDE(rate.count, "count", STORED_NUMBER),
-	OF_OVERRIDE(rate.period_ns, "period_ns", STORED_NUMBER),
-	OF_OVERRIDE(rate.stretch, "stretch", STORED_NUMBER),
-	OF_OVERRIDE(rate.in_bits, "in_bits", STORED_FLAG),
-	OF_OVERRIDE(burst, "burst", STORED_NUMBER),
-	{"burst_unit", STORED_CHOICE, offsetof(struct override, burst_unit), UNIT_BYTES + 1},
-	OF_OVERRIDE(group, "group", STORED_TEXT),
+#define OVERRIDE_FIELDS                                                                            \
+	OF_OVERRIDE(prefix, "prefix", STORED_PREFIX), OF_OVERRIDE(given, "given", STORED_NUMBER),  \
+		OF_OVERRIDE(unlimited, "unlimited", STORED_FLAG),                                  \
+		{"unit", STORED_CHOICE, offsetof(struct override, rate.unit), UNIT_BYTES + 1},     \
+		OF_OVERRIDE(rate.count, "count", STORED_NUMBER),                                   \
+		OF_OVERRIDE(rate.period_ns, "period_ns", STORED_NUMBER),                           \
+		OF_OVERRIDE(rate.stretch, "stretch", STORED_NUMBER),                               \
+		OF_OVERRIDE(rate.in_bits, "in_bits", STORED_FLAG),                                 \
+		OF_OVERRIDE(burst, "burst", STORED_NUMBER),                                        \
+		{"burst_unit", STORED_CHOICE, offsetof(struct override, burst_unit),               \
+		 UNIT_BYTES + 1},                                                                  \
+		OF_OVERRIDE(group, "group", STORED_TEXT)
+
+static const struct stored_field override_fields[] = {OVERRIDE_FIELDS, {0}};
+
+_Static_assert(offsetof(struct timed_override, override) == 0, "it shares the rows of an override");
+
+static const struct stored_field timed_override_fields[] = {
+	OVERRIDE_FIELDS,
+	STORED(struct timed_override, rule, "rule", STORED_TEXT),
+	STORED(struct timed_override, until_ns, "until_ns", STORED_NUMBER),
 	{0},
 };
 
 const struct part_kind timed_part = {timed_fields, sizeof(struct timed_prefix)};
 const struct part_kind override_part = {override_fields, sizeof(struct override)};
+const struct part_kind timed_override_part = {timed_override_fields, sizeof(struct timed_override)};
 const struct part_kind replica_part = {replica_entry_fields, sizeof(struct replica_entry)};
 
 static bytes encode(const struct part_kind *kind, const char *records, size_t count)

@@ -14,7 +14,7 @@ struct part_kind {
 	size_t record_bytes;
 };
 
-extern const struct part_kind timed_part, override_part, replica_part;
+extern const struct part_kind timed_part, override_part, timed_override_part, replica_part;
 
 /* The parts that one state file names. After a failure, no more are written. */
 struct part_writer {

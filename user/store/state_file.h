@@ -35,4 +35,4 @@ char *store_set_aside(const char *folder);
 
 /* The rest is for state_write.c and state_read.c. */
 extern const char *const state_names[STATE_COUNT];
-extern const struct stored_field history_fields[];
+extern const struct stored_field history_fields[], rule_undo_fields[];

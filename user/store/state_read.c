@@ -78,7 +78,7 @@ static void share_overrides(const struct reading *reading, struct rule *rule)
 	for (enum state_id id = 0; id < STATE_COUNT; id++) {
 		const struct snapshot *earlier = reading->history->states[id].snapshot;
 		const struct rule *twin =
-			earlier ? policy_find_rule(&earlier->policy, rule->name) : NULL;
+			earlier ? policy_find_rule(snapshot_lasting(earlier), rule->name) : NULL;
 
 		if (twin && twin->overrides.digest == rule->overrides.digest) {
 			overrides_release(&rule->overrides);
@@ -103,7 +103,22 @@ static int take_overrides(const struct reading *reading, const json_t *name, str
 	return 0;
 }
 
-static int take_snapshot(const struct reading *reading, const json_t *json, struct state *state)
+static int take_timed_overrides(const struct reading *reading, const json_t *name,
+				struct snapshot *snapshot)
+{
+	CLEANUP(timed_overrides_free) timed_override_list timed = {0};
+	struct error ignored;
+
+	if (name && part_read(reading->folder, &timed_override_part, name, &timed, reading->err))
+		return -EBADMSG;
+	for (size_t i = 0; i < timed.count; i++)
+		translate(reading, &timed.items[i].until_ns);
+	snapshot_lay_timed(snapshot, &timed, &ignored);
+	return 0;
+}
+
+static int take_snapshot(const struct reading *reading, const json_t *json,
+			 struct snapshot **snapshot)
 {
 	AUTO_FREE char *text = json_dumps(json_object_get(json, "policy"), JSON_COMPACT);
 	CLEANUP(policy_free) struct policy policy = {0};
@@ -118,10 +133,10 @@ static int take_snapshot(const struct reading *reading, const json_t *json, stru
 		if (part && take_overrides(reading, part, rule))
 			return -EBADMSG;
 	}
-	if (snapshot_make(&policy, NULL, &state->snapshot, reading->err))
+	if (snapshot_make(&policy, NULL, snapshot, reading->err))
 		return -EBADMSG;
-	for (size_t i = 0; i < state->snapshot->lists.count; i++) {
-		struct list *list = &state->snapshot->lists.items[i];
+	for (size_t i = 0; i < (*snapshot)->lists.count; i++) {
+		struct list *list = &(*snapshot)->lists.items[i];
 		const char *digest;
 		json_int_t entries;
 
@@ -130,6 +145,21 @@ static int take_snapshot(const struct reading *reading, const json_t *json, stru
 			return -EBADMSG;
 		list->digest = strtoull(digest, NULL, 16);
 		list->entries = (uint64_t)entries;
+	}
+	return take_timed_overrides(reading, json_object_get(json, "timed_overrides"), *snapshot);
+}
+
+static int take_rule_undos(const struct reading *reading, const json_t *array)
+{
+	for (size_t i = 0; i < json_array_size(array); i++) {
+		const json_t *json = json_array_get(array, i);
+		const json_t *fallback = json_object_get(json, "fallback");
+		struct rule_undo *record = vector_add(&reading->history->rule_undos);
+
+		if (!record_from_json(rule_undo_fields, record, json) ||
+		    take_snapshot(reading, json_object_get(json, "before"), &record->before) ||
+		    (fallback && take_snapshot(reading, fallback, &record->fallback)))
+			return -EBADMSG;
 	}
 	return 0;
 }
@@ -159,7 +189,7 @@ static int take_state(const struct reading *reading, const json_t *json, enum st
 		return -EBADMSG;
 	}
 	if (!(other = named_by(reading, snapshot, id)))
-		return take_snapshot(reading, snapshot, state);
+		return take_snapshot(reading, snapshot, &state->snapshot);
 	state->snapshot = snapshot_hold(other->snapshot);
 	return 0;
 }
@@ -199,6 +229,8 @@ static int take_history(struct reading *reading, json_t *json)
 		    take_state(reading, state, id))
 			return -EBADMSG;
 	}
+	if (take_rule_undos(reading, json_object_get(json, "rule_undo")))
+		return -EBADMSG;
 	if (!fleet)
 		return 0;
 	history->redis_offset_ms = number_at(json, "redis_ms") +

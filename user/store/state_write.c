@@ -20,6 +20,13 @@ const struct stored_field history_fields[] = {
 	{0},
 };
 
+const struct stored_field rule_undo_fields[] = {
+	STORED(struct rule_undo, rule, "rule", STORED_TEXT),
+	STORED(struct rule_undo, next, "next", STORED_TEXT),
+	STORED(struct rule_undo, position, "position", STORED_NUMBER),
+	{0},
+};
+
 static json_t *runtime_json(struct part_writer *parts, const struct runtime_entries *entries)
 {
 	json_t *pauses = json_object(), *json = json_pack("{so}", "pauses", pauses);
@@ -48,7 +55,7 @@ static json_t *snapshot_json(struct part_writer *parts, const struct snapshot *s
 						       "entries", (json_int_t)list->entries));
 	}
 	for (size_t i = 0; i < snapshot->policy.rules.count; i++) {
-		const struct rule *rule = &snapshot->policy.rules.items[i];
+		const struct rule *rule = &snapshot_lasting(snapshot)->rules.items[i];
 
 		if (rule->overrides.count)
 			json_object_set_new(overrides, rule->name,
@@ -56,8 +63,26 @@ static json_t *snapshot_json(struct part_writer *parts, const struct snapshot *s
 						       rule->overrides.count,
 						       rule->overrides.digest));
 	}
-	return json_pack("{sO so so}", "policy", snapshot->json, "lists", lists, "overrides",
-			 overrides);
+	return json_pack("{sO so so so}", "policy", snapshot->json, "lists", lists, "overrides",
+			 overrides, "timed_overrides",
+			 part_write(parts, &timed_override_part, snapshot->timed.items,
+				    snapshot->timed.count, 0));
+}
+
+static json_t *rule_undos_json(struct part_writer *parts, const rule_undo_list *records)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < records->count; i++) {
+		const struct rule_undo *record = &records->items[i];
+		json_t *json = json_pack(
+			"{so so*}", "before", snapshot_json(parts, record->before), "fallback",
+			record->fallback ? snapshot_json(parts, record->fallback) : NULL);
+
+		record_to_json(rule_undo_fields, record, json);
+		json_array_append_new(array, json);
+	}
+	return array;
 }
 
 /* A snapshot or a runtime that an earlier state has too is written as that state's name. */
@@ -98,6 +123,7 @@ static char *history_text(struct part_writer *parts, const struct history *histo
 		if (history->states[id].snapshot)
 			json_object_set_new(json, state_names[id],
 					    state_json(parts, history->states, id));
+	json_object_set_new(json, "rule_undo", rule_undos_json(parts, &history->rule_undos));
 	if (history->replica)
 		json_object_update_new(
 			json, json_pack("{sI so}", "redis_ms",

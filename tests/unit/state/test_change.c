@@ -17,6 +17,7 @@
 #define SIGHUP_WITH(policy)  "'command':'apply','path':'/reload','text':'" policy "'"
 #define RATE_OF_A(rate)	     "{interfaces: x, rules: [{name: a, rate: " rate ", burst: 9}]}"
 #define DO(command)	     "'command':'" command "'"
+#define UNDO(rule)	     "'command':'undo','rule':'" rule "'"
 #define CONFIRM_IN(duration) ",'confirm':'" duration "'"
 #define TIMEOUT		     "timeout"
 
@@ -127,6 +128,23 @@ static void sequences_end_in_the_right_state(void **state)
 		{"an undo can be made to wait",
 		 {SET("a", "5/s"), DO("undo") CONFIRM_IN("1s"), TIMEOUT},
 		 "rule a: rate 10/s -> 5/s;"},
+		{"undo of a rule leaves what came since",
+		 {SET("a", "5/s"), ON("ban", "10.0.0.1"), UNDO("a")},
+		 "ban 10.0.0.1: none -> for ever;"},
+		{"undo of a rule does not confirm the change before",
+		 {SET("a", "5/s") CONFIRM_IN("1s"), SET("a", "6/s") CONFIRM_IN("1s"), UNDO("a"),
+		  TIMEOUT},
+		 ""},
+		{"undo of a rule does not bring back a change that was never confirmed",
+		 {SET("a", "5/s") CONFIRM_IN("1s"), SET("a", "6/s"), UNDO("a")},
+		 ""},
+		{"undo of a rule goes back to a change that was confirmed",
+		 {SET("a", "5/s") CONFIRM_IN("1s"), SET("a", "6/s") CONFIRM_IN("1s"), DO("confirm"),
+		  UNDO("a")},
+		 "rule a: rate 10/s -> 5/s;"},
+		{"undo of a rule outlasts the revert of another change",
+		 {SET("a", "5/s"), ON("ban", "10.0.0.1") CONFIRM_IN("1s"), UNDO("a"), TIMEOUT},
+		 ""},
 		{"an unchanged file keeps live changes",
 		 {SET("a", "5/s"), SIGHUP_WITH(FILE_POLICY)},
 		 "rule a: rate 10/s -> 5/s;"},
@@ -222,6 +240,9 @@ static void bad_requests_name_their_cause(void **state)
 		{{}, {SET("b", "1/s"), "\"b\""}},
 		{{}, {DO("resume") ",'rule':'b'", "\"b\""}},
 		{{}, {DO("undo"), "nothing to undo"}},
+		{{}, {UNDO("a"), "nothing to undo for rule"}},
+		{{}, {UNDO("b"), "no rule named"}},
+		{{SET("a", "5/s"), DO("undo")}, {UNDO("a"), "nothing to undo for rule"}},
 		{{SET("a", "5/s"), DO("undo")}, {DO("undo"), "nothing to undo"}},
 		{{SET("a", "5/s") CONFIRM_IN("1s"), DO("confirm")},
 		 {DO("confirm"), "no change is waiting"}},

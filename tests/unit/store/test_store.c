@@ -80,6 +80,32 @@ static void history_reads_back(void **state)
 	assert_true(history_same(&written, &read));
 }
 
+static void timed_overrides_and_rule_undos_keep_their_time_across_a_reboot(void **state)
+{
+	static const struct clock_anchor rebooted = {"two", 5 * SECOND_NS, 5020 * SECOND_NS};
+	AUTO_HISTORY written = store_example(*state);
+	AUTO_HISTORY read = {0};
+	struct state *now = &written.states[STATE_NOW];
+	struct timed_override spared = {
+		{.prefix = prefix_of("10.0.0.2"), .unlimited = true}, "a", 160 * SECOND_NS};
+	struct error err;
+
+	state_set_snapshot(
+		now, snapshot_with_timed(now->snapshot, &(timed_override_list){&spared, 1, 1}));
+	rule_undos_note(&written.rule_undos, now->snapshot, written.states[STATE_FALLBACK].snapshot,
+			written.states[STATE_UNDO].snapshot);
+	assert_accepted("writing", store_write_history(*state, &written, &then, &err), &err);
+	assert_accepted("reading", store_read_history(*state, &then, &read, &err), &err);
+	assert_true(history_same(&written, &read));
+
+	history_free(&read);
+	assert_accepted("reading", store_read_history(*state, &rebooted, &read, &err), &err);
+	assert_int_equal(timed_overrides_next_end(&read.states[STATE_NOW].snapshot->timed),
+			 45 * SECOND_NS);
+	assert_int_equal(timed_overrides_next_end(&read.rule_undos.items[0].before->timed),
+			 45 * SECOND_NS);
+}
+
 static size_t count_parts(const char *folder)
 {
 	AUTO_FREE char *pattern = memory_format("%s/part-*", folder);
@@ -231,6 +257,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_A_FOLDER(history_reads_back),
+		IN_A_FOLDER(timed_overrides_and_rule_undos_keep_their_time_across_a_reboot),
 		IN_A_FOLDER(parts_go_with_the_last_state_that_has_them),
 		IN_A_FOLDER(expiries_follow_the_right_clock),
 		IN_A_FOLDER(any_damage_to_the_state_is_refused),

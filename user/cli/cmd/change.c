@@ -87,8 +87,6 @@ int command_pause(const struct invocation *call, struct error *err)
 
 int command_undo(const struct invocation *call, struct error *err)
 {
-	if (call->argument_count && !call->fleet)
-		return error_set(err, ERROR_USAGE, "undo takes a rule only with --fleet");
 	if (!call->argument_count && call->fleet && call->confirm)
 		return error_set(err, ERROR_USAGE, "undo --fleet takes --confirm only with a rule");
 	return command_on_rule(call, err);

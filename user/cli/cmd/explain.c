@@ -84,6 +84,9 @@ static void print_notes(const json_t *rule)
 		       text_at(override, "prefix"), text_at(override, "rate"),
 		       *text_at(override, "group") ? ", shared by the group " : "",
 		       text_at(override, "group"));
+	if (json_is_number(json_object_get(override, "expires_in")))
+		printf("%s: the override ends in %s\n", name,
+		       explain_time(json_object_get(override, "expires_in")).text);
 	if (*text_at(rule, "file"))
 		printf("%s: the address is in %s\n", name, text_show(text_at(rule, "file")).text);
 	if (json_is_true(json_object_get(rule, "fleet")))

@@ -6,6 +6,8 @@
 #include "cli/output/figure.h"
 #include "cli/output/grid.h"
 
+#define TIMED_OVERRIDES_SHOWN 20
+
 static const char *const other_labels[][2] = {
 	{"allowed", "allowed by a list"},
 	{"denied", "denied by a list"},
@@ -211,6 +213,28 @@ static void print_live(const json_t *report)
 	print_deadline(report);
 }
 
+static void print_timed_overrides(const json_t *rows)
+{
+	struct grid grid = {.alignments = "llll"};
+	size_t count = json_array_size(rows);
+
+	if (!count)
+		return;
+	putchar('\n');
+	grid_add_all(&grid, (const char *[]){"TIMED OVERRIDE", "RULE", "LEFT", "LIMIT", NULL});
+	for (size_t i = 0; i < count && i < TIMED_OVERRIDES_SHOWN; i++) {
+		const json_t *row = json_array_get(rows, i);
+
+		grid_add(&grid, "%s", text_at(row, "prefix"));
+		grid_add(&grid, "%s", text_at(row, "rule"));
+		grid_add(&grid, "%s", time_left(row).text);
+		grid_add(&grid, "%s", text_at(row, "limit"));
+	}
+	grid_print(&grid);
+	if (count > TIMED_OVERRIDES_SHOWN)
+		printf("and %zu more; `weir show` lists all\n", count - TIMED_OVERRIDES_SHOWN);
+}
+
 static void print_queues(const json_t *queues)
 {
 	struct grid grid = {.alignments = "llrrr"};
@@ -331,5 +355,6 @@ void print_status(const json_t *report)
 	print_proofs(json_object_get(report, "challenges"));
 	print_tracker(json_object_get(report, "tracker"));
 	print_fleet(json_object_get(report, "fleet"));
+	print_timed_overrides(json_object_get(report, "timed_overrides"));
 	print_live(report);
 }

@@ -216,7 +216,7 @@ int commit_change(struct committer *committer, struct change *change, const char
 		.lists = &change->lists,
 		.unbanned = change->kind == CHANGE_UNBAN ? &change->prefixes : NULL,
 		.session = change->session,
-		.is_forced = change->force || change->kind == CHANGE_REVERT,
+		.is_forced = change->force || change->kind >= CHANGE_REVERT,
 		.must_be_stored = change->snapshot && committer->enforcing,
 		.lines = &outcome->changes,
 	};

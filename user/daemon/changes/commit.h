@@ -9,6 +9,8 @@
 #include "daemon/telemetry/metrics.h"
 #include "state/history.h"
 
+#define EXPIRY_AUTHOR "weir, as the time of --for was up"
+
 /* The controller owns what this points to. */
 struct committer {
 	struct history history; /* in force */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <sys/stat.h>
 
@@ -33,6 +34,7 @@ struct queue {
 	struct loader *loader;
 	struct event *turn;
 	uint64_t revert_retry_ns;
+	uint64_t expiry_retry_ns;
 };
 
 static void job_end(struct job_list *list, struct job *job)
@@ -124,6 +126,34 @@ static bool revert_if_due(struct queue *queue)
 	return code != -EINPROGRESS;
 }
 
+static uint64_t expiry_due_ns(const struct queue *queue)
+{
+	uint64_t end_ns =
+		timed_overrides_next_end(&state_in_force(queue->committer)->snapshot->timed);
+
+	return MAX(end_ns, queue->expiry_retry_ns);
+}
+
+/* Ends the timed overrides whose time is up. False if that must wait for programs. */
+static bool expire_if_due(struct queue *queue)
+{
+	CLEANUP(outcome_free) struct outcome outcome = {0};
+	struct change change = {.kind = CHANGE_EXPIRE};
+	struct error err;
+	int code = expiry_due_ns(queue) > boot_ns() ? 0
+						    : commit_change(queue->committer, &change,
+								    EXPIRY_AUTHOR, &outcome, &err);
+
+	if (code && code != -EINPROGRESS) {
+		error_wrap(&err, 0, "cannot end a timed override");
+		health_set(queue->committer->health, PROBLEM_EXPIRY, err.text);
+		queue->expiry_retry_ns = boot_ns() + REVERT_RETRY_NS;
+	} else if (!code && queue->expiry_retry_ns <= boot_ns()) {
+		health_set(queue->committer->health, PROBLEM_EXPIRY, NULL);
+	}
+	return code != -EINPROGRESS;
+}
+
 void queue_wake(struct queue *queue)
 {
 	timer_start(queue->turn, 0);
@@ -190,7 +220,7 @@ static void on_turn(evutil_socket_t fd, short what, void *data)
 	uint64_t due_ns, now_ns;
 
 	(void)fd, (void)what;
-	if (!revert_if_due(queue))
+	if (!revert_if_due(queue) || !expire_if_due(queue))
 		return;
 	if (job && make_change(queue->committer, job)) {
 		bool had_lists = job->load.change.lists.count;
@@ -203,7 +233,8 @@ static void on_turn(evutil_socket_t fd, short what, void *data)
 	}
 	if (!job && !queue->loader && !TAILQ_EMPTY(&queue->loading))
 		start_loading(queue);
-	if ((due_ns = revert_due_ns(queue)) != FOREVER_NS && !evtimer_pending(queue->turn, NULL))
+	due_ns = MIN(revert_due_ns(queue), expiry_due_ns(queue));
+	if (due_ns != FOREVER_NS && !evtimer_pending(queue->turn, NULL))
 		timer_start(queue->turn,
 			    due_ns > (now_ns = boot_ns()) ? (due_ns - now_ns) / NS_PER_MS + 1 : 0);
 }

@@ -38,13 +38,18 @@ static json_t *text_or_null(const char *text)
 	return text ? json_text(text) : json_null();
 }
 
-static json_t *override_json(const struct override *override)
+static json_t *override_json(const struct rule *rule, const struct override *override,
+			     const timed_override_list *timed)
 {
+	uint64_t until_ns;
+
 	if (!override)
 		return json_null();
-	return json_pack("{ss ss? ss?}", "prefix", prefix_format(&override->prefix).text, "rate",
+	until_ns = timed_override_end(timed, rule->name, &override->prefix);
+	return json_pack("{ss ss? ss? so}", "prefix", prefix_format(&override->prefix).text, "rate",
 			 override->unlimited ? NULL : rate_format(&override->rate).text, "group",
-			 *override->group ? override->group : NULL);
+			 *override->group ? override->group : NULL, "expires_in",
+			 report_seconds_left(until_ns ?: FOREVER_NS, boot_ns()));
 }
 
 static json_t *reading_json(const struct rule_outlook *outlook)
@@ -67,7 +72,8 @@ static const char *unit_of(const struct rule *rule)
 	return rule->rate.unit == UNIT_BYTES ? "bytes" : "packets";
 }
 
-static json_t *rule_json(const struct rule *rule, const struct rule_outlook *outlook)
+static json_t *rule_json(const struct rule *rule, const struct rule_outlook *outlook,
+			 const timed_override_list *timed)
 {
 	json_t *json = json_pack("{ss}", "name", rule->name), *needs = json_array();
 	AUTO_FREE char *description = rule_describe_limit(rule);
@@ -76,15 +82,16 @@ static json_t *rule_json(const struct rule *rule, const struct rule_outlook *out
 		if (outlook->lacks & 1u << bit)
 			json_array_append_new(needs, json_string(option_names[bit]));
 	json_object_update_new(json, reading_json(outlook));
-	json_object_update_new(json, json_pack("{ss ss so ss ss sb sb so so so so}", "unit",
-					       unit_of(rule), "state", state_names[outlook->state],
-					       "description", json_text(description), "direction",
-					       rule->direction == INBOUND ? "in" : "out", "action",
-					       rule_action_name(rule), "total", !rule->per, "fleet",
-					       rule->scope == SCOPE_FLEET, "needs", needs,
-					       "override", override_json(outlook->override), "file",
-					       text_or_null(outlook->file), "paused_for",
-					       seconds_or_null(outlook->paused_ns)));
+	json_object_update_new(json,
+			       json_pack("{ss ss so ss ss sb sb so so so so}", "unit",
+					 unit_of(rule), "state", state_names[outlook->state],
+					 "description", json_text(description), "direction",
+					 rule->direction == INBOUND ? "in" : "out", "action",
+					 rule_action_name(rule), "total", !rule->per, "fleet",
+					 rule->scope == SCOPE_FLEET, "needs", needs, "override",
+					 override_json(rule, outlook->override, timed), "file",
+					 text_or_null(outlook->file), "paused_for",
+					 seconds_or_null(outlook->paused_ns)));
 	return json;
 }
 
@@ -139,10 +146,11 @@ static json_t *exemptions_json(const struct datapath *datapath, const struct que
 			 seconds_or_null(known_ns), "untold", untold);
 }
 
-static int add_rules(const struct datapath *datapath, const struct policy *policy,
+static int add_rules(const struct datapath *datapath, const struct snapshot *snapshot,
 		     const struct question *question, bool allowed, json_t *answer,
 		     struct error *err)
 {
+	const struct policy *policy = &snapshot->policy;
 	json_t *rules = json_array(), *skipped = json_array();
 	unsigned int exempt = 0;
 
@@ -160,7 +168,7 @@ static int add_rules(const struct datapath *datapath, const struct policy *polic
 								 text_or_null(outlook.file)));
 			continue;
 		}
-		json_array_append_new(rules, rule_json(rule, &outlook));
+		json_array_append_new(rules, rule_json(rule, &outlook, &snapshot->timed));
 		exempt |= rule->exempt;
 	}
 	json_object_set_new(answer, "exemptions", exemptions_json(datapath, question, exempt));
@@ -187,7 +195,7 @@ int explain_answer(const struct datapath *datapath, const struct state *state,
 			 "lists", lists_json(datapath, policy, &question, &allowed));
 	json_object_update_new(json, report_bans(entries, datapath, &question.remote));
 	allowed |= json_array_size(json_object_get(json, "allows")) > 0;
-	if ((code = add_rules(datapath, policy, &question, allowed, json, err)))
+	if ((code = add_rules(datapath, state->snapshot, &question, allowed, json, err)))
 		return code;
 	*answer = json_incref(json);
 	return 0;

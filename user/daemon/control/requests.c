@@ -6,6 +6,7 @@
 
 #include "daemon/control/explain.h"
 #include "daemon/control/report.h"
+#include "daemon/control/report_overrides.h"
 
 #include "policy/text.h"
 
@@ -29,14 +30,14 @@ static void handle_explain(struct requests *requests, struct client *client, con
 
 static void handle_show(struct requests *requests, struct client *client, const json_t *request)
 {
-	const struct policy *policy = &state_in_force(requests->committer)->snapshot->policy;
+	const struct snapshot *snapshot = state_in_force(requests->committer)->snapshot;
 	AUTO_FREE char *yaml = NULL;
 
 	if (json_is_true(json_object_get(request, "json"))) {
-		client_answer(client, policy_to_json(policy));
+		client_answer(client, policy_to_json(snapshot_lasting(snapshot)));
 		return;
 	}
-	yaml = policy_to_yaml(policy);
+	yaml = report_policy_text(snapshot);
 	client_answer(client, json_text(yaml));
 }
 

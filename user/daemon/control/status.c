@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "daemon/control/report.h"
+#include "daemon/control/report_overrides.h"
 
 void status_check_kernel(const struct status_sources *sources)
 {
@@ -40,6 +41,8 @@ json_t *status_json(const struct status_sources *sources)
 	report_adaptive(status, sources->adaptive);
 	incidents_report(sources->incidents, status);
 	report_history(status, &committer->history, committer->datapath);
+	json_object_set_new(status, "timed_overrides",
+			    report_timed_overrides(state_in_force(committer)->snapshot));
 	json_object_set_new(status, "controller",
 			    json_pack("{si ss so? sI}", "pid", getpid(), "version", WEIR_VERSION,
 				      "file", sources->path ? json_text(sources->path) : NULL,

@@ -11,6 +11,7 @@ struct applying {
 	struct replica_batch *batch;
 	struct replica *replica;
 	const struct policy *file;
+	rule_undo_list *rule_undos;
 	struct editor editors[STATE_FILE]; /* with no state where the history has none */
 	uint64_t now_ns;
 	uint64_t now_ms;
@@ -37,6 +38,7 @@ static int apply(struct applying *in, const struct change *change, uint64_t made
 	for (enum state_id id = STATE_NOW + 1; id < STATE_FILE; id++)
 		if (in->editors[id].state)
 			editor_apply(&in->editors[id], change, until_ns, &ignored);
+	rule_undos_follow(in->rule_undos, change, until_ns, in->now_ns);
 	return 0;
 }
 
@@ -48,6 +50,20 @@ static int apply_captured(struct applying *in, json_t *request, uint64_t made_ms
 
 	json_decref(request);
 	return code ? code : apply(in, &change, made_ms, err);
+}
+
+/* Applies what save_revert_request() saved: one request, or an array of them. */
+static int revert(struct applying *in, const struct replica_entry *entry, struct error *err)
+{
+	json_auto_t *back = json_loads(entry->back, 0, NULL);
+	int code = 0;
+
+	if (!json_is_array(back))
+		return apply_captured(in, json_incref(back), entry->back_made_ms, err);
+	for (size_t i = 0; !code && i < json_array_size(back); i++)
+		code = apply_captured(in, json_incref(json_array_get(back, i)), entry->back_made_ms,
+				      err);
+	return code;
 }
 
 static int return_to_file(struct applying *in, const struct change *change, struct error *err)
@@ -94,7 +110,10 @@ static void save_revert_request(struct applying *in, struct replica_entry *entry
 {
 	const struct editor *now = &in->editors[STATE_NOW];
 	json_auto_t *request =
-		log_key_capture(change, editor_policy(now), editor_entries(now), in->now_ns);
+		log_key_kind(change) == LOG_KEY_TIMED_OVERRIDE
+			? log_key_capture_all_timed(change, editor_timed(now), in->now_ns)
+			: log_key_capture(change, editor_policy(now), editor_entries(now),
+					  in->now_ns);
 
 	entry->back = json_dumps(request, JSON_COMPACT);
 	entry->back_made_ms = in->now_ms;
@@ -112,8 +131,7 @@ static int apply_record(struct applying *in, struct replica_entry *entry,
 	if (waits && !entry->back)
 		save_revert_request(in, entry, &replicated->change);
 	if (!waits && replicated->deadline_ms && entry->back) {
-		if ((code = apply_captured(in, json_loads(entry->back, 0, NULL),
-					   entry->back_made_ms, err)))
+		if ((code = revert(in, entry, err)))
 			return code;
 		lines_add(&in->batch->log, "revert for the fleet, as it was not confirmed: %s",
 			  log_key);
@@ -193,6 +211,7 @@ int replica_apply(struct history *history, struct replica_batch *batch, uint64_t
 	struct applying in = {.batch = batch,
 			      .replica = replica_own(&history->replica),
 			      .file = &states[STATE_FILE].snapshot->policy,
+			      .rule_undos = &history->rule_undos,
 			      .now_ns = now_ns,
 			      .now_ms = history_redis_ms(history, now_ns)};
 	int code = 0;
@@ -235,7 +254,9 @@ int replica_apply_over(struct history *history, struct snapshot *snapshot, uint6
 	for (size_t i = 0; i < bare.replica->entries.count; i++) {
 		struct replica_entry *entry = &bare.replica->entries.items[i];
 
-		if (!log_key_is_in_policy(entry->item.log_key))
+		/* Timed overrides stay in force under a new policy, and need not be made again. */
+		if (!log_key_is_in_policy(entry->item.log_key) ||
+		    log_key_is_timed(entry->item.log_key))
 			continue;
 		free(TAKE(entry->back));
 		if (!entry->failure)

@@ -11,7 +11,8 @@
 
 #include "state/replica/replicated.h"
 
-#define RULE_LEAD "rule "
+#define RULE_LEAD  "rule "
+#define TIMED_MARK ", timed"
 
 enum log_key_kind log_key_kind(const struct change *change)
 {
@@ -26,6 +27,8 @@ enum log_key_kind log_key_kind(const struct change *change)
 	case CHANGE_RESUME:
 		return LOG_KEY_PAUSE;
 	default:
+		if (change->for_ns || change->only_timed)
+			return LOG_KEY_TIMED_OVERRIDE;
 		return change->source.count ? LOG_KEY_OVERRIDE : LOG_KEY_RULE;
 	}
 }
@@ -37,6 +40,9 @@ char *log_key_of(const struct change *change)
 		return memory_format(RULE_LEAD "%s", change->rule);
 	case LOG_KEY_OVERRIDE:
 		return memory_format(RULE_LEAD "%s for %s", change->rule,
+				     prefix_format(change->source.items).text);
+	case LOG_KEY_TIMED_OVERRIDE:
+		return memory_format(RULE_LEAD "%s for %s" TIMED_MARK, change->rule,
 				     prefix_format(change->source.items).text);
 	case LOG_KEY_BAN:
 		return memory_format("ban %s", prefix_format(change->prefixes.items).text);
@@ -53,6 +59,11 @@ bool log_key_is_in_policy(const char *log_key)
 	return !strncmp(log_key, RULE_LEAD, strlen(RULE_LEAD));
 }
 
+bool log_key_is_timed(const char *log_key)
+{
+	return strstr(log_key, TIMED_MARK) != NULL;
+}
+
 json_t *log_key_request(const struct change *change, const char *command)
 {
 	json_t *request =
@@ -61,6 +72,8 @@ json_t *log_key_request(const struct change *change, const char *command)
 	if (change->source.count)
 		json_object_set_new(request, "source",
 				    json_string(prefix_format(change->source.items).text));
+	if (log_key_kind(change) == LOG_KEY_TIMED_OVERRIDE && strcmp(command, "set") != 0)
+		json_object_set_new(request, "timed", json_true());
 	if (change->prefixes.count)
 		json_object_set_new(request, "prefixes",
 				    json_pack("[s]", prefix_format(change->prefixes.items).text));
@@ -86,16 +99,39 @@ static json_t *capture_keys(const struct change *change, const char *command, js
 	return request;
 }
 
+static json_t *time_left(uint64_t until_ns, uint64_t now_ns)
+{
+	return json_sprintf("%" PRIu64 "ms", (uint64_t)((until_ns - now_ns - 1) / NS_PER_MS + 1));
+}
+
+json_t *log_key_capture_timed(const struct change *change, const struct timed_override *timed,
+			      uint64_t now_ns)
+{
+	json_t *request = capture_keys(change, "set", override_to_json(&timed->override));
+
+	json_object_set_new(request, "for", time_left(timed->until_ns, now_ns));
+	return request;
+}
+
+json_t *log_key_capture_all_timed(const struct change *change, const timed_override_list *timed,
+				  uint64_t now_ns)
+{
+	timed_override_list own = timed_overrides_of(timed, change->rule, change->source.items);
+	json_t *requests = json_pack("[o]", log_key_request(change, "unset"));
+
+	for (size_t i = own.count; i-- && own.items[i].until_ns > now_ns;)
+		json_array_append_new(requests,
+				      log_key_capture_timed(change, &own.items[i], now_ns));
+	return requests;
+}
+
 static json_t *capture_timed(const struct change *change, const char *begin, const char *end,
 			     uint64_t until_ns, uint64_t now_ns)
 {
 	json_t *request = log_key_request(change, until_ns > now_ns ? begin : end);
 
 	if (until_ns > now_ns && until_ns != FOREVER_NS)
-		json_object_set_new(
-			request, "for",
-			json_sprintf("%" PRIu64 "ms",
-				     (uint64_t)((until_ns - now_ns - 1) / NS_PER_MS + 1)));
+		json_object_set_new(request, "for", time_left(until_ns, now_ns));
 	return request;
 }
 
@@ -122,6 +158,8 @@ json_t *log_key_capture(const struct change *change, const struct policy *policy
 		override = rule ? override_find(rule, change->source.items) : NULL;
 		return override ? capture_keys(change, "set", override_to_json(override))
 				: log_key_request(change, "unset");
+	case LOG_KEY_TIMED_OVERRIDE: /* a lasting policy has none */
+		return log_key_request(change, "unset");
 	case LOG_KEY_BAN:
 		return capture_timed(change, "ban", "unban", expiry_of(&entries->bans, change),
 				     now_ns);

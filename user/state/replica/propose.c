@@ -11,6 +11,8 @@
 #include "policy/overwrite.h"
 #include "policy/text.h"
 
+#define LEAST_TIMED_REMOVAL_MS (60 * 1000ull) /* time for every host to read it */
+
 static void put_time(json_t *replicated, const char *name, uint64_t time_ms)
 {
 	json_object_set_new(replicated, name, json_integer((json_int_t)time_ms));
@@ -46,6 +48,8 @@ static uint64_t end_of(const struct proposal *in, const struct change *change,
 {
 	uint64_t removal_ms = in->now_ms + TOMBSTONE_MS;
 
+	if (change->only_timed)
+		return MAX(in->now_ms + LEAST_TIMED_REMOVAL_MS, held->ends_ms);
 	if (change_is_removal(change))
 		return removal_ms;
 	if (!change->for_ns)
@@ -80,13 +84,27 @@ static void merge_keys(const struct proposal *in, const struct change *change,
 	}
 }
 
+/* The timed override that the command has just made in its rehearsal. */
+static json_t *request_for_timed(const struct proposal *in, const struct change *change)
+{
+	const struct timed_override *made =
+		timed_overrides_of(&in->after->snapshot->timed, change->rule, change->source.items)
+			.items;
+	json_t *request = log_key_capture_timed(change, made, 0);
+
+	json_object_set(request, "for", json_object_get(change->request, "for"));
+	return request;
+}
+
 static json_t *request_for(const struct proposal *in, const struct change *change,
 			   const struct replicated_change *held)
 {
 	json_t *request;
 
+	if (change->kind == CHANGE_SET && change->for_ns)
+		return request_for_timed(in, change);
 	if (change->kind == CHANGE_SET && change->source.count)
-		return log_key_capture(change, &in->after->snapshot->policy,
+		return log_key_capture(change, snapshot_lasting(in->after->snapshot),
 				       &(struct runtime_entries){0}, 0);
 	request = log_key_request(change, change_name(change));
 	/*
@@ -198,6 +216,7 @@ static int remove_dependents(const struct proposal *in, log_record_list *items, 
 
 		if (!held.json || !is_removed_with(in->change, &held.change))
 			continue;
+		removal.only_timed = log_key_kind(&held.change) == LOG_KEY_TIMED_OVERRIDE;
 		removal.kind = held.change.kind == CHANGE_PAUSE ? CHANGE_RESUME : in->change->kind;
 		code = propose_one(in, &removal, items, err);
 	}
@@ -212,9 +231,10 @@ static int propose_group_members(const struct proposal *in, log_record_list *ite
 				 struct error *err)
 {
 	const struct change *change = in->change;
-	const struct rule *rule = policy_find_rule(&in->after->snapshot->policy, change->rule);
-	const struct rule *was =
-		policy_find_rule(&in->history->states[STATE_NOW].snapshot->policy, change->rule);
+	const struct rule *rule =
+		policy_find_rule(snapshot_lasting(in->after->snapshot), change->rule);
+	const struct rule *was = policy_find_rule(
+		snapshot_lasting(in->history->states[STATE_NOW].snapshot), change->rule);
 	int code = 0;
 
 	/* With `unset --if-there`, this host may lack the rule. */
@@ -230,6 +250,24 @@ static int propose_group_members(const struct proposal *in, log_record_list *ite
 			code = propose_one(in, &set, items, err);
 	}
 	return code;
+}
+
+/* As on one host, a lasting change of an override ends the timed ones of its prefix. */
+static int end_timed_override(const struct proposal *in, log_record_list *items, struct error *err)
+{
+	const struct change *change = in->change;
+	const struct snapshot *now = in->history->states[STATE_NOW].snapshot;
+	struct change removal = {.kind = CHANGE_UNSET,
+				 .rule = change->rule,
+				 .source = change->source,
+				 .only_timed = true};
+	AUTO_FREE char *log_key = log_key_of(&removal);
+	const struct replica_entry *held = replica_find(in->history->replica, log_key);
+
+	if ((held && held->item.ends_ms > in->now_ms) ||
+	    timed_override_end(&now->timed, change->rule, change->source.items))
+		return propose_one(in, &removal, items, err);
+	return 0;
 }
 
 int propose(const struct proposal *in, log_record_list *items, struct error *err)
@@ -252,9 +290,10 @@ int propose(const struct proposal *in, log_record_list *items, struct error *err
 	}
 	if (change->prefixes.count || (code = propose_one(in, change, items, err)))
 		return code;
-	if (change->source.count)
-		return propose_group_members(in, items, err);
-	if (change->kind == CHANGE_UNSET || (change->kind == CHANGE_RESUME && !change->rule))
+	if (change->source.count && !change->for_ns && !change->only_timed)
+		return propose_group_members(in, items, err) ?: end_timed_override(in, items, err);
+	if ((change->kind == CHANGE_UNSET && !change->source.count) ||
+	    (change->kind == CHANGE_RESUME && !change->rule))
 		return remove_dependents(in, items, err);
 	return 0;
 }

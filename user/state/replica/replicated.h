@@ -45,6 +45,7 @@ void replicated_free(struct replicated_change *replicated);
 enum log_key_kind {
 	LOG_KEY_RULE,
 	LOG_KEY_OVERRIDE,
+	LOG_KEY_TIMED_OVERRIDE, /* apart from the lasting one, which hosts go back to */
 	LOG_KEY_BAN,
 	LOG_KEY_ALLOW,
 	LOG_KEY_PAUSE,
@@ -58,6 +59,9 @@ char *log_key_of(const struct change *change);
 /* Whether the key is that of a rule or an override. */
 bool log_key_is_in_policy(const char *log_key);
 
+/* Whether such a key is that of a timed override. */
+bool log_key_is_timed(const char *log_key);
+
 /*
  * A request for `command` that names the same rule, source or prefix as `change`, and has no other
  * field. The caller owns the reference.
@@ -70,3 +74,11 @@ json_t *log_key_request(const struct change *change, const char *command);
  */
 json_t *log_key_capture(const struct change *change, const struct policy *policy,
 			const struct runtime_entries *entries, uint64_t now_ns);
+
+/* The `set` that makes this timed override, for the time that it has left. */
+json_t *log_key_capture_timed(const struct change *change, const struct timed_override *timed,
+			      uint64_t now_ns);
+
+/* An array of the requests that restore the timed overrides of the change's prefix. */
+json_t *log_key_capture_all_timed(const struct change *change, const timed_override_list *timed,
+				  uint64_t now_ns);
