@@ -1,6 +1,7 @@
 /* A policy file, and the same text as a drop-in. */
 #include "support/fuzz.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void check(const char *text, size_t size)
@@ -17,8 +18,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const char including[] =
 		"{include: '*.yaml', deny-files: a, rules: {name: a, rate: 1/s}}";
-	AUTO_FREE char *drop_in = fuzz_write("drop-in.yaml", data, size);
 
+	free(fuzz_write("drop-in.yaml", data, size));
 	check((const char *)data, size);
 	check(including, strlen(including));
 	return 0;

@@ -29,7 +29,11 @@ struct prefix prefix_from_bytes(enum family family, const void *bytes, unsigned 
 	uint64_t words[2] = {0};
 	struct address address;
 
-	memcpy(words, bytes, family_bits(family) / 8);
+	/* With a constant size the copy is a single load, which counts in a list of millions. */
+	if (family == FAMILY_IPV4)
+		memcpy(words, bytes, 4);
+	else
+		memcpy(words, bytes, 16);
 	address = (struct address){be64toh(words[0]), be64toh(words[1])};
 	if (length >= MAPPED_BITS && !address.high && address.low >> 32 == 0xffff) {
 		address = (struct address){.high = address.low << 32};

@@ -298,3 +298,15 @@ def test_junk_in_redis_is_refused(a, b, redis):
     assert state(b) == before and "\x1b" not in b.log
     redis.command("DEL", TEXTS)
     wait_for(lambda: redis.command("HLEN", TEXTS) == 1 and not b.status()["degraded"], "recovery")
+
+
+def test_add_and_unset_can_be_repeated_in_a_fleet(a, b):
+    for first in True, False:
+        assert bool(a.json("add", "web", "port=80", "rate=5/s", "--fleet")["changes"]) == first
+    wait_for(lambda: "web" in b.shown(), "the rule to arrive")
+    for first in True, False:
+        assert bool(a.json("unset", "web", "--if-there", "--fleet")["changes"]) == first
+    assert not a.json("unset", "web", "--source", SOURCE, "--if-there", "--fleet")["changes"]
+    agree(a, b)
+    assert "web" not in b.shown()
+    assert not a.status()["degraded"] and not b.status()["degraded"]

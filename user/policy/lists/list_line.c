@@ -165,11 +165,31 @@ static int parse_json(const char *text, struct list_line *line, struct error *er
 	return 0;
 }
 
+/* Whether it starts with a digit, and has only the characters "./0123456789". */
+static bool is_bare_ipv4(const char *text)
+{
+	const char *at = text;
+
+	while (*at >= '.' && *at <= '9')
+		at++;
+	return !*at && *text >= '0';
+}
+
 int list_line_parse(struct list_layout *layout, const char *text, struct list_line *line,
 		    struct error *err)
 {
 	const char *start;
+	struct prefix prefix;
 
+	/* Most rows of a large list are a bare IPv4 address or prefix, and need no more than this.
+	 */
+	if (is_bare_ipv4(text) && !layout->columns.lengths) {
+		if (list_prefix_parse(text, &prefix, err))
+			return -EINVAL;
+		line->kind = LINE_ENTRY;
+		line->span = span_of(&prefix);
+		return 0;
+	}
 	/* Files that were joined with cat have one in the middle. */
 	take(&text, BYTE_ORDER_MARK);
 	text = after_space(text);
