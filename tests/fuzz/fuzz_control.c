@@ -83,6 +83,7 @@ static void start_controller(void)
 				      &control, &err),
 		err.text);
 	committer.fleet = fleet_open(requests.base, committer.datapath, status.instance, NULL);
+	requests.gatherer = gatherer_open(requests.base, committer.fleet);
 	status.replicator = replicator_open(requests.base, &committer);
 	adaptive = adaptive_open(committer.datapath, &(baseline_list){0}, NULL, NULL);
 	status.adaptive = adaptive;

@@ -11,8 +11,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/summaries/host_rows.h"
 #include "fleet/limits/answer.h"
 #include "fleet/replication/change_log.h"
+#include "fleet/summaries/exchange.h"
 #include "redis/cluster.h"
 #include "redis/sentinel.h"
 
@@ -45,6 +47,21 @@ static void read_change_log(const redisReply *raw)
 		fuzz_check_history(&history);
 	}
 	log_records_free(&reply.items);
+}
+
+/* As the list of hosts, and as the summary of a host whose id is all zeroes. */
+static void read_summaries(const redisReply *reply)
+{
+	CLEANUP(question_round_free) struct question_round round = {.question = 1};
+	json_auto_t *rows = NULL;
+	struct error err = {""};
+
+	*vector_add(&round.hosts) =
+		(struct asked_host){.id = "0000000000000000", .name = json_string("a")};
+	fuzz_check_error(exchange_take_hosts(reply, &round, &err), &err);
+	fuzz_check_error(exchange_take_summaries(reply, &round, &err), &err);
+	rows = host_rows(&round);
+	require(json_is_array(json_object_get(rows, "hosts")), "an answer without hosts");
 }
 
 static void check_address(const struct redis_address *address)
@@ -157,6 +174,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	while (redisReaderGetReply(reader, &reply) == REDIS_OK && reply) {
 		read_answer(reply);
 		read_change_log(reply);
+		read_summaries(reply);
 		read_addresses(reply);
 		freeReplyObject(reply);
 	}

@@ -36,7 +36,8 @@ __attribute__((returns_nonnull, format(printf, 1, 0))) char *memory_vformat(cons
 /* Takes out the item at this address, and keeps the order of the rest. */
 #define vector_remove(vector, item)                                                                \
 	memmove(item, (item) + 1,                                                                  \
-		(--(vector)->count - (size_t)((item) - (vector)->items)) * sizeof(*(item)))
+		(--(vector)->count - (size_t)((item) - (vector)->items)) *                         \
+			sizeof(__typeof__(*(item))))
 
 /* Gives a vector that was copied by assignment items of its own. */
 #define vector_unshare(vector)                                                                     \

@@ -17,6 +17,7 @@
 #include "daemon/incidents/wording.h"
 #include "daemon/instance.h"
 #include "daemon/start.h"
+#include "daemon/summaries/publisher.h"
 #include "daemon/telemetry/notify.h"
 #include "datapath/attach/netlink.h"
 #include "policy/values/units.h"
@@ -43,6 +44,7 @@ struct controller {
 	struct adaptive *adaptive;
 	struct incidents *incidents;
 	struct notifier *notifier;
+	struct publisher *publisher;
 	struct service service;
 
 	uint64_t stored_offset_ns; /* UTC less the boot clock, in the stored state */
@@ -329,6 +331,9 @@ static int serve(struct controller *controller, struct start *start, int interfa
 	listen_for(controller, -1, 0, on_tick, &tick_period);
 	listen_for(controller, -1, 0, on_kernel_check, &kernel_check_period);
 	open_watch(controller);
+	requests->gatherer = gatherer_open(controller->base, controller->committer.fleet);
+	controller->publisher = publisher_open(controller->base, controller->committer.fleet,
+					       requests_report, requests);
 
 	event_base_dispatch(controller->base);
 
@@ -352,8 +357,12 @@ static void close_subsystems(struct controller *controller)
 		event_free(controller->events.items[--controller->events.count]);
 	metrics_close(controller->committer.metrics);
 	replicator_stop(requests->replicator);
+	gatherer_stop(requests->gatherer);
+	publisher_stop(controller->publisher);
 	fleet_close(controller->committer.fleet, controller->detach_at_exit);
 	replicator_free(requests->replicator);
+	gatherer_free(requests->gatherer);
+	publisher_free(controller->publisher);
 }
 
 static void controller_free(struct controller *controller)

@@ -223,6 +223,16 @@ struct redis *fleet_redis(const struct fleet *fleet)
 	return fleet->redis;
 }
 
+const char *fleet_host_id(const struct fleet *fleet)
+{
+	return fleet->id;
+}
+
+const char *fleet_host_name(const struct fleet *fleet)
+{
+	return fleet->name;
+}
+
 json_t *fleet_save(const struct fleet *fleet)
 {
 	return json_pack("{siso}", "version", STORED_VERSION, "rules", save_rules(fleet));

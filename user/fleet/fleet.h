@@ -27,6 +27,10 @@ void fleet_follow(struct fleet *fleet, const struct policy *policy);
 /* NULL while no Redis can be opened. fleet_follow() closes it if the settings change. */
 struct redis *fleet_redis(const struct fleet *fleet);
 
+/* This host's id in Redis, and its name there. The name is NULL while the policy has no `redis`. */
+const char *fleet_host_id(const struct fleet *fleet);
+const char *fleet_host_name(const struct fleet *fleet);
+
 /* The state to store across a reboot, such as a quota's usage. The caller owns the reference. */
 json_t *fleet_save(const struct fleet *fleet);
 

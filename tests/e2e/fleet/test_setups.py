@@ -130,6 +130,7 @@ def test_the_documented_acl_is_enough_and_no_more(member, serve, password_file, 
     member.load(3000)
     member.wait_until("leased")
     member.weir.command("ban", "192.0.2.1", "--fleet")
+    assert member.weir.json("status", "--fleet")["hosts"][0]["state"] == "current"
     member.wait_for_syncs(10)
     assert member.report["redis"]["errors"] == 0
     assert {entry[entry.index("object") + 1] for entry in redis.command("ACL", "LOG")} == {

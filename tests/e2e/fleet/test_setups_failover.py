@@ -27,6 +27,11 @@ def hub(lab, fleet):
     return hub
 
 
+def all_answer(fleet):
+    hosts = fleet[0].weir.json("status", "--fleet")["hosts"]
+    return [host["state"] for host in hosts] == ["current"] * len(fleet)
+
+
 @contextlib.contextmanager
 def under_load(fleet, settings):
     """The first member has all the load before the block, and the second after it."""
@@ -39,6 +44,7 @@ def under_load(fleet, settings):
         yield
         fleet.load(0, 3000)
         fleet.wait_for_rates(0, 1000)
+    wait_for(lambda: all_answer(fleet), "all hosts to answer `status --fleet`")
 
 
 def wait_until_on(fleet, redis):

@@ -52,7 +52,7 @@ def test_spoofed_flood_adds_nothing_to_redis(make_fleet, redis):
         fleet[0].wait_for_syncs()
         info = redis.info()
         scripts = int(info["cmdstat_evalsha"].split(",")[0].removeprefix("calls="))
-        assert scripts <= len(fleet) * (2 + 15 * watch.seconds)
+        assert scripts <= len(fleet) * (3 + 17 * watch.seconds)
         return [int(info[f"total_{name}"]) / scripts
                 for name in ("commands_processed", "net_input_bytes")]
 
@@ -61,6 +61,7 @@ def test_spoofed_flood_adds_nothing_to_redis(make_fleet, redis):
             member.load(50_000, **SPOOFED)
         wait_for(lambda: fleet.passed > 100_000, "100,000 sources to send")
 
+    wait_for(lambda: "{weir}:summary:1:hosts" in redis.keys(), "the first heartbeat")
     quiet, keys = cost(fleet[0].wait_for_syncs), redis.keys()
     for flooded, before in zip(cost(flood), quiet):
         assert flooded <= 1.25 * before

@@ -88,3 +88,15 @@ def test_fleet_keeps_its_quota_and_its_changes_through_a_rolling_upgrade(lab, we
     for member in fleet:
         member.wait_for_syncs(4)
     assert fleet.passed <= size
+
+
+def test_host_of_the_release_is_shown_as_one_that_cannot_answer(lab, weir_binary, release):
+    fleet = new, old = Fleet(lab, Redis(lab).url, 2)
+    old.weir.binary = release
+    fleet.start({**TEN, "scope": "host"})
+    hosts = new.weir.json("bans", "--fleet")["hosts"]
+    assert [(host["name"], host["state"]) for host in hosts] == [("a", "current"),
+                                                                 ("b", "unsupported")]
+    assert "weir 0.1.0" in new.weir.command("status", "--fleet").stdout
+    old.weir.binary = weir_binary
+    assert "too old" in old.weir.command("status", "--fleet", expect=1).stderr

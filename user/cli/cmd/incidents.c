@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "capture/writer.h"
 #include "cli/client.h"
+#include "cli/cmd/all_hosts.h"
 #include "cli/output/print.h"
 #include "policy/values/units.h"
 
@@ -28,6 +29,11 @@ static int save_samples(const char *path, const json_t *incident, struct error *
 	return code;
 }
 
+static void print_list(const json_t *report)
+{
+	print_incidents(json_object_get(report, "incidents"));
+}
+
 int command_incidents(const struct invocation *call, struct error *err)
 {
 	json_auto_t *answer = NULL;
@@ -42,6 +48,11 @@ int command_incidents(const struct invocation *call, struct error *err)
 	if (call->pcap && !strcmp(call->pcap, "-"))
 		return error_set(err, ERROR_USAGE,
 				 "--pcap takes a file, since the report goes to standard output");
+	if (call->fleet && id)
+		return error_set(err, ERROR_USAGE,
+				 "an incident's ID is its host's own; ask there, without --fleet");
+	if (call->fleet)
+		return show_all_hosts(call, print_list, err);
 	code = client_ask(call, id ? json_pack("{sI}", "id", (json_int_t)id) : json_object(),
 			  &answer, err);
 	if (code || (call->pcap && (code = save_samples(call->pcap, answer, err))))
@@ -52,6 +63,6 @@ int command_incidents(const struct invocation *call, struct error *err)
 	else if (id)
 		print_incident(answer);
 	else
-		print_incidents(json_object_get(answer, "incidents"));
+		print_list(answer);
 	return 0;
 }

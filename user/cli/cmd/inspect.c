@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "cli/client.h"
+#include "cli/cmd/all_hosts.h"
 #include "cli/cmd/inputs.h"
 #include "cli/output/print.h"
 #include "daemon/control/control.h"
@@ -76,6 +77,8 @@ int command_status(const struct invocation *call, struct error *err)
 	int code;
 
 	brief.patience_s = STATUS_PATIENCE_S;
+	if (call->fleet)
+		return show_all_hosts(&brief, NULL, err);
 	code = client_ask(&brief, json_object(), &status, err);
 	if (code == ERROR_NO_CONTROLLER || code == ERROR_SILENT)
 		status = status_without_controller(call->instance, err);
@@ -104,8 +107,11 @@ int command_show(const struct invocation *call, struct error *err)
 int command_bans(const struct invocation *call, struct error *err)
 {
 	json_auto_t *report = NULL;
-	int code = client_ask(call, json_object(), &report, err);
+	int code;
 
+	if (call->fleet)
+		return show_all_hosts(call, print_bans, err);
+	code = client_ask(call, json_object(), &report, err);
 	if (!code && call->json)
 		print_json(report);
 	else if (!code)

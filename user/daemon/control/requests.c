@@ -41,13 +41,32 @@ static void handle_show(struct requests *requests, struct client *client, const 
 	client_answer(client, json_text(yaml));
 }
 
-static void handle_bans(struct requests *requests, struct client *client, const json_t *request)
+static json_t *list_bans(const struct requests *requests)
 {
 	const struct state *now = state_in_force(requests->committer);
 
+	return report_bans(&now->runtime->entries, requests->committer->datapath, NULL);
+}
+
+static json_t *list_incidents(const struct requests *requests)
+{
+	return json_pack("{so}", "incidents", incidents_list(requests->status->incidents));
+}
+
+/* A summary needs only SUMMARY_MAX_ROWS rows of a list, and one more to tell that it is cut. */
+json_t *requests_report(void *context, enum view view)
+{
+	const struct requests *requests = context;
+
+	if (view == VIEW_STATUS)
+		return status_json(requests->status);
+	return view == VIEW_BANS ? list_bans(requests) : list_incidents(requests);
+}
+
+static void handle_bans(struct requests *requests, struct client *client, const json_t *request)
+{
 	(void)request;
-	client_answer(client,
-		      report_bans(&now->runtime->entries, requests->committer->datapath, NULL));
+	client_answer(client, list_bans(requests));
 }
 
 static void handle_top(struct requests *requests, struct client *client, const json_t *request)
@@ -68,8 +87,7 @@ static void handle_incidents(struct requests *requests, struct client *client,
 {
 	const struct incidents *incidents = requests->status->incidents;
 	uint64_t id = number_at(request, "id");
-	json_t *answer = id ? incidents_get(incidents, id)
-			    : json_pack("{so}", "incidents", incidents_list(incidents));
+	json_t *answer = id ? incidents_get(incidents, id) : list_incidents(requests);
 	struct error err;
 
 	if (answer) {
@@ -113,6 +131,13 @@ void requests_handle(void *context, struct client *client, const json_t *request
 		return;
 	}
 	requests->count++;
+	for (enum view view = 0; view < VIEW_COUNT; view++) {
+		if (!strcmp(command, view_names[view]) &&
+		    json_is_true(json_object_get(request, "fleet"))) {
+			gatherer_ask(requests->gatherer, view, client);
+			return;
+		}
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(handlers); i++) {
 		if (!strcmp(command, handlers[i].command)) {
 			handlers[i].handle(context, client, request);

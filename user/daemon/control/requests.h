@@ -4,6 +4,7 @@
 
 #include "daemon/changes/queue.h"
 #include "daemon/control/status.h"
+#include "daemon/summaries/gatherer.h"
 #include "daemon/telemetry/watch.h"
 
 struct requests {
@@ -12,6 +13,7 @@ struct requests {
 	struct committer *committer;
 	struct queue *queue;
 	struct replicator *replicator;
+	struct gatherer *gatherer;
 	struct watch *watch;
 
 	bool is_closed;	   /* the controller is ending, so every request is refused */
@@ -21,3 +23,6 @@ struct requests {
 
 /* A control_handler, whose context is a struct requests. */
 void requests_handle(void *context, struct client *client, const json_t *request);
+
+/* A view_reporter with the same context: this host's part of a command with --fleet. */
+json_t *requests_report(void *context, enum view view);
