@@ -75,7 +75,7 @@ INLINE enum verdict filter(struct frame frame, struct cpu_state *cpu, const stru
 /* The lists, with the bans that rules have given for all traffic. None drops control traffic. */
 INLINE enum listing source_listing(struct cpu_state *cpu, const struct config *config)
 {
-	enum listing listing = lists_lookup(cpu, config, &cpu->packet.tuple.source);
+	enum listing listing = lists_lookup(cpu, config, INBOUND);
 
 	if (unlikely(cpu->packet.control))
 		return listing == LISTING_ALLOWED ? listing : LISTING_NONE;
@@ -119,9 +119,8 @@ INLINE enum verdict pipeline_inbound(struct frame frame, struct cpu_state *cpu,
 INLINE enum verdict pipeline_outbound(struct frame frame, struct cpu_state *cpu,
 				      const struct config *config)
 {
-	bool is_allowed =
-		HAS(FEATURE_OUTBOUND | FEATURE_CONNECTIONS) &&
-		lists_lookup(cpu, config, &cpu->packet.tuple.destination) == LISTING_ALLOWED;
+	bool is_allowed = HAS(FEATURE_OUTBOUND | FEATURE_CONNECTIONS) &&
+			  lists_lookup(cpu, config, OUTBOUND) == LISTING_ALLOWED;
 	bool is_open;
 
 	if (HAS(FEATURE_OUTBOUND) && is_allowed)

@@ -2,16 +2,17 @@
 #pragma once
 
 #include "filter/classifier.h"
+#include "filter/manual_bans.h"
 
-/* Every program has this, so that the first ban of an incident waits for no verifier. */
-INLINE bool runtime_entry_holds(const struct cpu_state *cpu, const struct config *config,
-				const struct range_tree *trees, const struct address *address)
+/* Every program has this, so that the first allow of an incident waits for no verifier. */
+INLINE bool live_allow_holds(const struct cpu_state *cpu, const struct config *config,
+			     const struct address *address)
 {
 	__u64 ticks;
 
-	if (likely(!config->has_runtime_entries))
+	if (likely(!config->has_allows))
 		return false;
-	ticks = tree_lookup(config, trees, cpu->packet.tuple.family, address);
+	ticks = tree_lookup(config, config->allows, cpu->packet.tuple.family, address);
 	return ticks == RUNTIME_FOREVER ||
 	       (ticks && config->runtime_since_ns + ticks * RUNTIME_TICK_NS > cpu->clock.now_ns);
 }
@@ -43,23 +44,27 @@ GLOBAL int interface_lists_have(const struct config *config, const struct tuple 
 INLINE bool has_lists(const struct config *config)
 {
 	return HAS(FEATURE_LISTS | FEATURE_FILES | FEATURE_INTERFACE_FILES | FEATURE_WIDE_BANS) ||
-	       unlikely(config->has_runtime_entries);
+	       unlikely(config->has_allows | global.has_manual_bans);
 }
 
-/* `remote` is the packet's source or, outbound, its destination; then only an allow counts. */
+/* Outbound, this is about the packet's destination, and only an allow counts. */
 INLINE enum listing lists_lookup(const struct cpu_state *cpu, const struct config *config,
-				 const struct address *remote)
+				 enum direction direction)
 {
+	const struct address *remote =
+		direction == INBOUND ? &cpu->packet.tuple.source : &cpu->packet.tuple.destination;
 	__u32 family = cpu->packet.tuple.family;
 	__u32 listed = HAS(FEATURE_LISTS) ? tree_lookup(config, config->lists, family, remote) : 0;
 
-	if (listed & LISTED_ALLOW || runtime_entry_holds(cpu, config, config->allows, remote) ||
+	if (listed & LISTED_ALLOW || live_allow_holds(cpu, config, remote) ||
 	    (HAS(FEATURE_FILES) &&
 	     tree_lookup(config, config->files[FILES_ALLOW].trees, family, remote)))
 		return LISTING_ALLOWED;
+	if (direction == OUTBOUND)
+		return LISTING_NONE;
 	if (listed & LISTED_DENY)
 		return LISTING_DENIED;
-	if (runtime_entry_holds(cpu, config, config->bans, remote))
+	if (manual_ban_holds(cpu))
 		return LISTING_BANNED;
 	if (HAS(FEATURE_FILES) &&
 	    tree_lookup(config, config->files[FILES_DENY].trees, family, remote))

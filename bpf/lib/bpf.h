@@ -93,10 +93,10 @@ struct {
 } weir_keys MAP_SECTION, weir_flows MAP_SECTION, weir_known MAP_SECTION, weir_small MAP_SECTION,
 	weir_other MAP_SECTION, weir_extensions MAP_SECTION;
 
-/* Each holds a hash map while some rule needs it; see weir/ban.h and weir/fleet.h. */
+/* Each holds one map while that is needed; see weir/ban.h, weir/fleet.h and weir/ban_table.h. */
 struct {
 	ARRAY_OF_MAPS(1);
-} weir_bans MAP_SECTION, weir_heavy MAP_SECTION;
+} weir_bans MAP_SECTION, weir_heavy MAP_SECTION, weir_manual MAP_SECTION;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);

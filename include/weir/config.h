@@ -284,8 +284,8 @@ struct config {
 	__u64 known_ticks;
 	__u32 challenge_rate; /* answers a second */
 	__u32 challenge_burst;
-	__u64 paused_until_ns;	   /* for lists and bans */
-	__u32 has_runtime_entries; /* in `bans` or `allows` */
+	__u64 paused_until_ns; /* for lists and bans */
+	__u32 has_allows;
 
 	/* In the order in which they are asked; see asking_rank() in compile.c. */
 	struct rule_config rules[MAX_RULES];
@@ -313,7 +313,6 @@ struct config {
 	struct range_tree source_classes[FAMILY_COUNT];
 	struct range_tree destination_classes[FAMILY_COUNT];
 	struct range_tree lists[FAMILY_COUNT];
-	struct range_tree bans[FAMILY_COUNT];
 	struct range_tree allows[FAMILY_COUNT];
 	struct file_list files[FILE_LISTS];
 	struct rule_set with_wide_bans;

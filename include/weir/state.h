@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weir/ban.h"
+#include "weir/ban_table.h"
 #include "weir/event.h"
 #include "weir/flow.h"
 #include "weir/maintenance.h"
@@ -262,6 +263,7 @@ struct global_state {
 	__u64 watched_until_ns;
 	__u32 samples_a_jiffy; /* on each CPU */
 	__u32 sample_frames;   /* dropped samples come with their first bytes */
+	__u32 has_manual_bans;
 
 	__u64 known_secret[KNOWN_SECRET_WORDS];
 
@@ -298,6 +300,8 @@ struct global_state {
 	__u64 challenging_ns[COUNTER_IDS]; /* when each rule last challenged, to a second */
 	struct tag_filter tag_filters[TRACKER_TABLES];
 	__u32 dhcp_requests[DHCP_REQUESTS]; /* the transaction numbers that this host has sent */
+	__u64 ban_seed[BAN_SEED_WORDS];
+	struct ban_lengths ban_lengths;
 	__u32 ban_filter[BAN_FILTER_ENTRIES];
 	__u64 misses[MISS_ENTRIES]; /* see bpf/filter/misses.h */
 };
@@ -316,7 +320,7 @@ INLINE void reply_port_add(struct global_state *state, const struct config *conf
 }
 
 /* Pinned maps outlive a program, so a change of these sizes must come with a new LAYOUT_VERSION. */
-_Static_assert(LAYOUT_VERSION == 5 && sizeof(struct global_state) == 6600896 &&
+_Static_assert(LAYOUT_VERSION == 5 && sizeof(struct global_state) == 7127040 &&
 		       sizeof(struct cpu_state) == 90624 &&
 		       sizeof(struct ban) + sizeof(struct ban_key) + sizeof(struct heavy_id) == 88,
 	       "a pinned struct has changed: raise LAYOUT_VERSION, and put the new sizes here");

@@ -13,9 +13,11 @@
 
 #include "base/clock.h"
 #include "daemon/control/report.h"
+#include "datapath/maps/ban_table.h"
 #include "datapath/maps/tables.h"
 #include "datapath/simulator.h"
 #include "state/change.h"
+#include "state/timed.h"
 #include "support/random.h"
 #include "support/rig.h"
 #include "weir/timestamp.h"
@@ -175,6 +177,8 @@ static void bans_and_allows_end_on_time_and_never_come_round(void **state)
 					    (RUNTIME_TICK_NS << 33) + 1};
 	CLEANUP(policy_free) struct policy policy = {0};
 	CLEANUP(runtime_entries_free) struct runtime_entries runtime = {0};
+	CLEANUP(timed_free) timed_prefix_list bans = {0};
+	struct ban_table *table;
 	struct simulator *simulator = NULL;
 	struct error err;
 
@@ -184,13 +188,18 @@ static void bans_and_allows_end_on_time_and_never_come_round(void **state)
 		struct prefix allowed =
 			prefix_from_bytes(FAMILY_IPV4, (uint8_t[]){10, 0, 1, i}, 32);
 
-		*vector_add(&runtime.bans) = (struct timed_prefix){banned, ends_ns[i]};
-		*vector_add(&runtime.bans) = (struct timed_prefix){allowed, FOREVER_NS};
+		*vector_add(&bans) = (struct timed_prefix){banned, ends_ns[i]};
+		*vector_add(&bans) = (struct timed_prefix){allowed, FOREVER_NS};
 		*vector_add(&runtime.allows) = (struct timed_prefix){allowed, ends_ns[i]};
 	}
 	if (policy_parse(POLICY, strlen(POLICY), "test", &policy, &err) ||
 	    simulator_open(&policy, &runtime, &simulator, &err))
 		fail_msg("%s", err.text);
+	table = ban_table_new(simulator_datapath(simulator), bans.count, &err);
+	for (size_t i = 0; i < bans.count; i++)
+		assert_true(ban_table_set(table, &bans.items[i].prefix, bans.items[i].until_ns));
+	assert_int_equal(ban_table_install(table, &err), 0);
+	ban_table_free(&table);
 	for (size_t at = 0; at < ARRAY_SIZE(times_ns); at++) {
 		for (uint32_t i = 0; i < ARRAY_SIZE(ends_ns); i++) {
 			bool holds = times_ns[at] < ends_ns[i];

@@ -25,7 +25,9 @@
 	"{name: a, proto: tcp, port: 22, rate: 10/s, max-sources: 1000},"                          \
 	"{name: b, rate: 1MB/s, per: total, direction: out}]}"
 
-static struct committer committer = {.health = &(struct health){0}};
+static struct health health;
+static struct manual_bans bans = {.health = &health};
+static struct committer committer = {.health = &health, .bans = &bans};
 static struct status_sources status = {.instance = "fuzz", .committer = &committer};
 static struct requests requests = {.status = &status, .committer = &committer};
 static struct control *control;

@@ -13,7 +13,9 @@
 #include "daemon/incidents/wording.h"
 #include "datapath/compile/range_tree.h"
 #include "fleet/limits/lease.h"
+#include "store/ban_journal.h"
 #include "store/incident_files.h"
+#include "store/record_journal.h"
 
 #define FLEET_POLICY                                                                               \
 	"{redis: {url: 'redis://127.0.0.1'}, rules: ["                                             \
@@ -154,6 +156,39 @@ static int read_incident(struct error *err)
 	return store_write_incident(fuzz_folder(), incident, err);
 }
 
+static int read_manual_bans(struct error *err)
+{
+	struct ban_journal journal = {.file.folder = fuzz_folder()};
+	CLEANUP(ban_list_free) struct ban_list list = {0};
+
+	return ban_journal_read(&journal, &fuzz_now, &list, err);
+}
+
+static int read_fleet_bans(struct error *err)
+{
+	CLEANUP(replica_release) struct replica *replica = replica_new("weir");
+	int code = record_journal_read(&(struct journal){.folder = fuzz_folder()}, replica, err);
+
+	prefix_records_sweep(replica->settled, 1000);
+	return code;
+}
+
+static void put_input(void *input, bytes *out)
+{
+	const struct reader *reader = input;
+
+	bytes_add(out, reader->at, (size_t)(reader->end - reader->at));
+}
+
+static void seal_journal(const char *name, const uint8_t *data, size_t size)
+{
+	struct journal journal = {.folder = fuzz_folder(), .name = name, .is_stale = true};
+	struct reader input = {(const char *)data, (const char *)data + size, false};
+	struct error err;
+
+	require(!journal_sync(&journal, put_input, &input, &err), err.text);
+}
+
 static void seal_text(const char *name, const uint8_t *data, size_t size)
 {
 	CLEANUP(bytes_free) bytes contents = {0};
@@ -184,6 +219,8 @@ static const struct file {
 	{'b', "earned-bans", seal_binary, read_bans},
 	{'k', "known-sources", seal_binary, read_known},
 	{'u', "usual-traffic", seal_binary, read_baselines},
+	{'m', "bans", seal_journal, read_manual_bans},
+	{'r', "fleet-bans", seal_journal, read_fleet_bans},
 	{'f', "fleet-shares", seal_binary, read_shares},
 	{'i', "incident-000000001", seal_binary, read_incident},
 };

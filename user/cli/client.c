@@ -23,12 +23,23 @@ static int check_running(int fd, struct error *err)
 			 "the controller is stopped; `kill -CONT %d` lets it go on", peer.pid);
 }
 
+/* Those who are not root can still reach the socket of `ban-group`, if there is one. */
+static struct sockaddr_un choose_socket(const struct invocation *call)
+{
+	struct sockaddr_un bans = instance_ban_socket(call->instance);
+	bool is_about_bans = !strncmp(call->command, "ban", 3) || !strcmp(call->command, "unban");
+
+	return is_about_bans && geteuid() && !access(bans.sun_path, F_OK)
+		       ? bans
+		       : instance_socket(call->instance);
+}
+
 static int connect_to(const struct invocation *call, struct error *err)
 {
 	const struct timeval patience = {.tv_sec = call->patience_s ?: PATIENCE_S};
 	const char *instance = call->instance;
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	struct sockaddr_un address = instance_socket(instance);
+	struct sockaddr_un address = choose_socket(call);
 
 	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));

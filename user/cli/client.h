@@ -30,3 +30,7 @@ int client_follow(const struct invocation *call, json_t *request, FILE **stream,
 /* change.c: client_send(), with the invocation's options and the caller's SSH client. */
 int change_send(const struct invocation *call, json_t *request, const bytes *text, json_t **outcome,
 		struct error *err);
+
+/* change_send(), and prints the outcome. */
+int change_submit(const struct invocation *call, json_t *request, const bytes *text,
+		  struct error *err);

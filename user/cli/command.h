@@ -23,6 +23,9 @@ struct invocation {
 	const char *source;
 	const char *duration; /* --for */
 	const char *confirm;
+	const char *by;
+	const char *reason;
+	const char *within;
 	const char *to;
 	const char *port;
 	const char *source_port;
@@ -36,6 +39,7 @@ struct invocation {
 	const char *pcap;
 
 	unsigned int patience_s; /* with the controller; 0 is the default */
+	bool all;
 	bool force;
 	bool fleet;
 	bool quiet;
@@ -64,6 +68,7 @@ int command_bans(const struct invocation *call, struct error *err);
 
 /* The commands that change something, by what their arguments are. */
 int command_on_rule(const struct invocation *call, struct error *err);
+int command_unban(const struct invocation *call, struct error *err);
 int command_on_prefixes(const struct invocation *call, struct error *err);
 int command_pause(const struct invocation *call, struct error *err);
 int command_undo(const struct invocation *call, struct error *err);

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "daemon/bans/ban_socket.h"
 #include "daemon/control/requests.h"
 #include "daemon/host_check.h"
 #include "daemon/incidents/wording.h"
@@ -37,10 +38,13 @@ struct controller {
 
 	struct health health;
 	struct checkpoint checkpoint;
+	struct manual_bans bans;
+	struct journal record_journal;
 	struct committer committer;
 	struct status_sources status;
 	struct requests requests; /* has the queue, the replicator and the watch */
 	struct control *control;
+	struct ban_socket *ban_socket;
 	struct adaptive *adaptive;
 	struct incidents *incidents;
 	struct notifier *notifier;
@@ -67,19 +71,26 @@ static void on_signal(evutil_socket_t number, short what, void *data)
 	event_base_loopbreak(controller->base);
 }
 
-static void on_commit(void *context, const struct state *before)
+static void on_commit(void *context)
 {
 	struct controller *controller = context;
 	struct requests *requests = &controller->requests;
 
-	if (requests->watch) {
-		watch_bans(requests->watch, &before->runtime->entries.bans,
-			   &state_in_force(&controller->committer)->runtime->entries.bans);
+	if (requests->watch)
 		watch_follow(requests->watch);
-	}
+	if (controller->ban_socket)
+		ban_socket_follow(controller->ban_socket);
 	queue_wake(requests->queue);
 	replicator_wake(requests->replicator);
 	requests->count++;
+}
+
+static void on_ban(void *context, const struct manual_ban *ban)
+{
+	const struct controller *controller = context;
+
+	if (controller->requests.watch)
+		watch_ban(controller->requests.watch, ban);
 }
 
 static void store_again(struct controller *controller)
@@ -110,12 +121,16 @@ static void keep_stored(struct controller *controller, bool only_if_due)
 	if (offset_ns - controller->stored_offset_ns + CLOCK_STEP_NS > 2 * CLOCK_STEP_NS) {
 		controller->stored_offset_ns = offset_ns;
 		checkpoint_outdate(&controller->checkpoint);
+		controller->bans.journal.file.is_stale = true;
 		store_again(controller);
 	} else if (only_if_due ? boot_ns() >= controller->prune_due_ns
-			       : !!controller->health.problems[PROBLEM_DISK]) {
+			       : !!health_not_stored(&controller->health)) {
 		controller->prune_due_ns = boot_ns() + PRUNE_PERIOD_NS;
 		if (is_stale(controller))
 			store_again(controller);
+		manual_bans_expire(&controller->bans);
+		manual_bans_sync(&controller->bans);
+		commit_store_records(&controller->committer);
 	}
 	checkpoint_store(&controller->checkpoint,
 			 state_in_force(committer)->snapshot->policy.redis ? committer->fleet
@@ -137,6 +152,7 @@ static void on_tick(evutil_socket_t fd, short what, void *data)
 	queue_wake(requests->queue);
 	keep_stored(controller, true);
 	commit_follow_metrics(&controller->committer);
+	ban_socket_follow(controller->ban_socket);
 	if (controller->tidied_at != requests->count && queue_tidy(requests->queue))
 		controller->tidied_at = requests->count;
 	if (controller->service.is_watched)
@@ -210,11 +226,18 @@ static void open_subsystems(struct controller *controller, const char *instance,
 
 	controller->checkpoint =
 		(struct checkpoint){.folder = folder, .health = &controller->health};
+	controller->bans = (struct manual_bans){.journal.file.folder = folder,
+						.health = &controller->health,
+						.on_ban = on_ban,
+						.context = controller};
+	controller->record_journal.folder = folder;
 	*committer = (struct committer){
 		.folder = folder,
 		.metrics = metrics_open(base, status_for_metrics, &controller->status),
 		.checkpoint = &controller->checkpoint,
 		.health = &controller->health,
+		.bans = &controller->bans,
+		.record_journal = &controller->record_journal,
 		.on_commit = on_commit,
 		.context = controller,
 	};
@@ -324,6 +347,8 @@ static int serve(struct controller *controller, struct start *start, int interfa
 	if (code || (code = control_open(controller->base, start->instance, requests_handle,
 					 requests, &controller->control, err)))
 		return code;
+	controller->ban_socket =
+		ban_socket_open(controller->base, start->instance, &controller->committer);
 	queue_tidy(requests->queue);
 	announce(controller, start->took_over);
 	listen_for(controller, interfaces_fd, EV_READ, on_interfaces, NULL);
@@ -334,9 +359,11 @@ static int serve(struct controller *controller, struct start *start, int interfa
 	requests->gatherer = gatherer_open(controller->base, controller->committer.fleet);
 	controller->publisher = publisher_open(controller->base, controller->committer.fleet,
 					       requests_report, requests);
+	watch_earned_bans(requests->watch, replicator_share_ban, requests->replicator);
 
 	event_base_dispatch(controller->base);
 
+	ban_socket_close(TAKE(controller->ban_socket));
 	watch_close(TAKE(requests->watch));
 	incidents_close(controller->incidents);
 	notifier_close(controller->notifier);
@@ -426,6 +453,7 @@ int controller_run(const char *instance, struct change *first, struct error *err
 	if (!code)
 		log_line(controller.detach_at_exit ? "detached" : "leaving the limits in force");
 	free(start.pins);
+	manual_bans_close(&controller.bans);
 	datapath_close(controller.committer.datapath);
 	/* `weir detach` goes on when the socket closes, and must find the lock free by then. */
 	instance_tidy(instance);

@@ -27,3 +27,8 @@ void health_free(struct health *health)
 	for (enum problem problem = 0; problem < PROBLEM_COUNT; problem++)
 		free(health->problems[problem]);
 }
+
+const char *health_not_stored(const struct health *health)
+{
+	return health->problems[PROBLEM_DISK] ?: health->problems[PROBLEM_BAN_JOURNAL] ?: health->problems[PROBLEM_RECORDS];
+}

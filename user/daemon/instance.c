@@ -33,6 +33,15 @@ struct sockaddr_un instance_socket(const char *name)
 	return address;
 }
 
+/* Beside the instance's folder, which only root may enter. No instance has a dot in its name. */
+struct sockaddr_un instance_ban_socket(const char *name)
+{
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+	snprintf(address.sun_path, sizeof(address.sun_path), RUN_FOLDER "/%s.bans", name);
+	return address;
+}
+
 char *instance_state_folder(const char *name)
 {
 	return memory_format(STATE_FOLDER "/%s", name);
@@ -69,5 +78,6 @@ void instance_tidy(const char *name)
 	AUTO_FREE char *folder = memory_format(RUN_FOLDER "/%s", name);
 
 	unlink(instance_socket(name).sun_path);
+	unlink(instance_ban_socket(name).sun_path);
 	rmdir(folder);
 }

@@ -10,6 +10,7 @@
 int instance_check_name(const char *name, struct error *err);
 
 struct sockaddr_un instance_socket(const char *name);
+struct sockaddr_un instance_ban_socket(const char *name);
 
 /* Where its stored state is. The caller frees it. */
 char *instance_state_folder(const char *name);

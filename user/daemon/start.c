@@ -11,6 +11,7 @@
 
 #include "datapath/maps/pins.h"
 #include "store/list_copies.h"
+#include "store/record_journal.h"
 #include "store/state_file.h"
 
 static bool is_attached(const char *instance)
@@ -45,6 +46,8 @@ static int open_datapath(struct start *start, struct error *err)
 	start->took_over = datapath_is_attached(start->pins);
 	if ((code = datapath_open(start->pins, &committer->datapath, err)))
 		return code;
+	if ((code = manual_bans_install(committer->bans, committer->datapath, err)))
+		return code;
 	committer->checkpoint->datapath = committer->datapath;
 	checkpoint_restore(committer->checkpoint);
 	shares = checkpoint_read_shares(committer->checkpoint);
@@ -55,9 +58,9 @@ static int open_datapath(struct start *start, struct error *err)
 static void set_aside(struct committer *committer, const struct error *cause)
 {
 	AUTO_FREE char *aside = store_set_aside(committer->folder);
-	AUTO_FREE char *text = memory_format(
-		"%s. It is kept as %s; the live changes and bans in it are not in force",
-		cause->text, aside);
+	AUTO_FREE char *text =
+		memory_format("%s. It is kept as %s; the live changes in it are not in force",
+			      cause->text, aside);
 
 	health_set(committer->health, PROBLEM_LOST, text);
 }
@@ -142,6 +145,46 @@ static void expire_overdue(struct committer *committer)
 	commit_log(&change, EXPIRY_AUTHOR, &outcome);
 }
 
+static int refuse_takeover(const struct error *unread, int code, struct error *err)
+{
+	return error_set(err, code,
+			 "%s. The kernel goes on enforcing what it has; `weir run --force` sets "
+			 "the state aside, and starts from the policy file alone",
+			 unread->text);
+}
+
+/* What could be read of a damaged journal stays in force. */
+static int read_journals(struct start *start, bool may_lose, struct error *err)
+{
+	struct committer *committer = start->committer;
+	struct error unread;
+	int code = manual_bans_read(committer->bans, &unread);
+
+	if (code && !may_lose)
+		return refuse_takeover(&unread, code, err);
+	if (code) {
+		journal_set_aside(&committer->bans->journal.file);
+		error_set(&unread, code, "%s. It is kept beside it; some bans may not be in force",
+			  unread.text);
+		health_set(committer->health, PROBLEM_LOST, unread.text);
+	}
+	if (record_journal_read(committer->record_journal, committer->history.replica, &unread))
+		log_line("%s; the fleet's bans will be read from Redis again", unread.text);
+	return 0;
+}
+
+/* The state and the journal are written one after the other, and format 1 had no journal. */
+static void settle_tracked_bans(struct committer *committer)
+{
+	const timed_prefix_list *wanted;
+	CLEANUP(history_free) struct history stored = history_copy(&committer->history);
+
+	revert_if_overdue(committer);
+	wanted = &state_in_force(committer)->runtime->entries.bans;
+	manual_bans_lift_unwanted(committer->bans, &stored, wanted);
+	manual_bans_add_wanted(committer->bans, wanted, NULL);
+}
+
 int start_enforcing(struct start *start, struct error *err)
 {
 	struct committer *committer = start->committer;
@@ -149,15 +192,14 @@ int start_enforcing(struct start *start, struct error *err)
 	struct error unread;
 	int recalled = recall(committer, &unread), code;
 	bool is_lost = recalled && recalled != -ENOENT;
+	bool may_lose = load->change.force || !is_attached(start->instance);
 
-	if (is_lost && !load->change.force && is_attached(start->instance))
-		return error_set(
-			err, recalled,
-			"%s. The kernel goes on enforcing what it has; `weir run --force` sets "
-			"the state aside, and starts from the policy file alone",
-			unread.text);
+	if (is_lost && !may_lose)
+		return refuse_takeover(&unread, recalled, err);
+	if ((code = read_journals(start, may_lose, err)))
+		return code;
 	expire_overdue(committer);
-	revert_if_overdue(committer);
+	settle_tracked_bans(committer);
 	load_file(start, load);
 	if (load->code && recalled) {
 		if (is_lost)

@@ -4,7 +4,8 @@
 #include "base/clock.h"
 #include "policy/lists/list.h"
 
-#define RUNTIME_MAX_PREFIXES 100000 /* of bans, and of allows */
+#define MAX_ALLOWS 100000
+#define MAX_BANS   2000000 /* manual ones, of all names together */
 
 struct timed_prefix {
 	struct prefix prefix;
@@ -21,7 +22,7 @@ struct pause {
 
 /* All zeroes is none. Prefixes may overlap, and come in any order. */
 struct runtime_entries {
-	timed_prefix_list bans;
+	timed_prefix_list bans; /* not for the datapath; see state/tracked_bans.h */
 	timed_prefix_list allows;
 	VECTOR(struct pause) pauses;
 	/* All that the policy names. One need not be loaded if datapath_has_list() knows it. */

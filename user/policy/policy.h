@@ -226,6 +226,7 @@ struct policy {
 	uint64_t known_for_ns;
 	struct rate challenge_rate;
 	struct listen_address metrics;
+	char ban_group[RULE_NAME_MAX + 1];
 	struct redis_settings *redis; /* NULL if the policy names none */
 	char *notify;		      /* see policy/notify.h; may be secret; NULL for none */
 	VECTOR(struct rule) rules;

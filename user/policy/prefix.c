@@ -161,3 +161,56 @@ int prefix_compare(const struct prefix *a, const struct prefix *b)
 		return order(a->family, b->family);
 	return by_address ? by_address : order(a->length, b->length);
 }
+
+struct prefix prefix_shortened(const struct prefix *prefix, unsigned int length)
+{
+	struct address mask = prefix_mask(length);
+
+	return (struct prefix){{prefix->address.high & mask.high, prefix->address.low & mask.low},
+			       prefix->family,
+			       length};
+}
+
+static int compare_items(const void *a, const void *b)
+{
+	return prefix_compare(a, b);
+}
+
+/* Equal for any that lies within `outer`. */
+static int compare_within(const void *outer, const void *item)
+{
+	return prefix_contains(outer, item) ? 0 : prefix_compare(outer, item);
+}
+
+void prefixes_sort(prefix_list *list)
+{
+	size_t kept = 0;
+
+	if (list->count)
+		qsort(list->items, list->count, sizeof(*list->items), compare_items);
+	for (size_t i = 0; i < list->count; i++)
+		if (!kept || prefix_compare(&list->items[kept - 1], &list->items[i]))
+			list->items[kept++] = list->items[i];
+	list->count = kept;
+}
+
+const struct prefix *prefixes_overlapping(const prefix_list *sorted, const struct prefix *prefix)
+{
+	const struct prefix *found;
+
+	if (!sorted->count)
+		return NULL;
+	found = bsearch(prefix, sorted->items, sorted->count, sizeof(*prefix), compare_within);
+	for (unsigned int length = 0; !found && length < prefix->length; length++) {
+		const struct prefix wider = prefix_shortened(prefix, length);
+
+		found = bsearch(&wider, sorted->items, sorted->count, sizeof(wider), compare_items);
+	}
+	return found;
+}
+
+void prefixes_free(prefix_list *list)
+{
+	free(list->items);
+	*list = (prefix_list){0};
+}

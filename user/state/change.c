@@ -52,9 +52,11 @@ static int edit_entries(struct editor *editor, const struct change *change, uint
 		*entries = runtime_entries_copy(editor_entries(editor));
 	editor->has_entries = true;
 	if (kind == CHANGE_BAN || kind == CHANGE_UNBAN)
-		return timed_set(&entries->bans, &change->prefixes, until_ns, err);
+		return timed_set(&entries->bans, &change->prefixes, until_ns,
+				 until_ns && !editor->overwrites, MAX_BANS, err);
 	if (kind == CHANGE_ALLOW || kind == CHANGE_UNALLOW)
-		return timed_set(&entries->allows, &change->prefixes, until_ns, err);
+		return timed_set(&entries->allows, &change->prefixes, until_ns, false, MAX_ALLOWS,
+				 err);
 	/* In the fleet, the pause of each rule is lifted by a change of its own. */
 	if (kind == CHANGE_RESUME && !change->rule && !editor->overwrites)
 		entries->pauses.count = 0;

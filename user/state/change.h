@@ -37,8 +37,12 @@ struct change {
 	const char *rule;
 	string_list arguments;
 	const char *folder;
-	prefix_list source; /* one at most */
-	prefix_list prefixes;
+	prefix_list source;   /* one at most */
+	prefix_list prefixes; /* as prefixes_sort() leaves them */
+	prefix_list within;   /* an `unban` also lifts all that lie in these */
+	bool is_sweeping;     /* those have been turned into `prefixes` */
+	const char *by;	      /* whose ban it is, or NULL */
+	char *reason;
 	struct ssh_session session; /* the caller's */
 	uint64_t for_ns;	    /* 0 is for ever */
 	uint64_t confirm_ns;

@@ -5,6 +5,7 @@
 
 #include "policy/text.h"
 #include "policy/values/units.h"
+#include "state/ban_list.h"
 #include "state/change.h"
 
 enum field_id {
@@ -20,6 +21,9 @@ enum field_id {
 	FIELD_FORCE,
 	FIELD_FLEET,
 	FIELD_PATH,
+	FIELD_BY,
+	FIELD_REASON,
+	FIELD_WITHIN,
 	FIELD_TEXT,
 	FIELD_BASE,
 	FIELD_DRY_RUN,
@@ -28,20 +32,32 @@ enum field_id {
 };
 
 #define HAS(field) (1u << FIELD_##field)
+#define MANY	   (HAS(PREFIXES) | HAS(TEXT)) /* the text has a prefix on each line */
 #define GUARDED	   (HAS(CONFIRM) | HAS(PEER) | HAS(FORCE))
 
 static const struct {
 	const char *name;
 	json_type type;
 } fields[FIELD_COUNT] = {
-	[FIELD_RULE] = {"rule", JSON_STRING},	     [FIELD_ARGUMENTS] = {"arguments", JSON_ARRAY},
-	[FIELD_FOLDER] = {"folder", JSON_STRING},    [FIELD_SOURCE] = {"source", JSON_STRING},
-	[FIELD_PREFIXES] = {"prefixes", JSON_ARRAY}, [FIELD_PEER] = {"peer", JSON_STRING},
-	[FIELD_FOR] = {"for", JSON_STRING},	     [FIELD_CONFIRM] = {"confirm", JSON_STRING},
-	[FIELD_FORCE] = {"force", JSON_TRUE},	     [FIELD_PATH] = {"path", JSON_STRING},
-	[FIELD_TEXT] = {"text", JSON_STRING},	     [FIELD_FLEET] = {"fleet", JSON_TRUE},
-	[FIELD_BASE] = {"base", JSON_STRING},	     [FIELD_DRY_RUN] = {"dry_run", JSON_TRUE},
-	[FIELD_IF_THERE] = {"if_there", JSON_TRUE},  [FIELD_TIMED] = {"timed", JSON_TRUE},
+	[FIELD_RULE] = {"rule", JSON_STRING},
+	[FIELD_ARGUMENTS] = {"arguments", JSON_ARRAY},
+	[FIELD_FOLDER] = {"folder", JSON_STRING},
+	[FIELD_SOURCE] = {"source", JSON_STRING},
+	[FIELD_PREFIXES] = {"prefixes", JSON_ARRAY},
+	[FIELD_PEER] = {"peer", JSON_STRING},
+	[FIELD_FOR] = {"for", JSON_STRING},
+	[FIELD_CONFIRM] = {"confirm", JSON_STRING},
+	[FIELD_FORCE] = {"force", JSON_TRUE},
+	[FIELD_PATH] = {"path", JSON_STRING},
+	[FIELD_TEXT] = {"text", JSON_STRING},
+	[FIELD_FLEET] = {"fleet", JSON_TRUE},
+	[FIELD_BASE] = {"base", JSON_STRING},
+	[FIELD_DRY_RUN] = {"dry_run", JSON_TRUE},
+	[FIELD_IF_THERE] = {"if_there", JSON_TRUE},
+	[FIELD_TIMED] = {"timed", JSON_TRUE},
+	[FIELD_BY] = {"by", JSON_STRING},
+	[FIELD_REASON] = {"reason", JSON_STRING},
+	[FIELD_WITHIN] = {"within", JSON_ARRAY},
 };
 
 static const struct {
@@ -53,10 +69,10 @@ static const struct {
 			HAS(FOLDER) | HAS(SOURCE) | HAS(FOR) | GUARDED},
 	[CHANGE_UNSET] = {"unset", HAS(RULE), HAS(IF_THERE) | HAS(SOURCE) | HAS(TIMED) | GUARDED},
 	[CHANGE_APPLY] = {"apply", HAS(PATH) | HAS(TEXT), HAS(BASE) | HAS(DRY_RUN) | GUARDED},
-	[CHANGE_BAN] = {"ban", HAS(PREFIXES), HAS(FOR) | GUARDED},
-	[CHANGE_UNBAN] = {"unban", HAS(PREFIXES), HAS(CONFIRM)},
-	[CHANGE_ALLOW] = {"allow", HAS(PREFIXES), HAS(FOR) | HAS(CONFIRM)},
-	[CHANGE_UNALLOW] = {"unallow", HAS(PREFIXES), GUARDED},
+	[CHANGE_BAN] = {"ban", 0, MANY | HAS(FOR) | HAS(BY) | HAS(REASON) | HAS(RULE) | GUARDED},
+	[CHANGE_UNBAN] = {"unban", 0, MANY | HAS(BY) | HAS(WITHIN) | HAS(CONFIRM)},
+	[CHANGE_ALLOW] = {"allow", 0, MANY | HAS(FOR) | HAS(CONFIRM)},
+	[CHANGE_UNALLOW] = {"unallow", 0, MANY | GUARDED},
 	[CHANGE_PAUSE] = {"pause", HAS(FOR), HAS(RULE) | HAS(CONFIRM)},
 	[CHANGE_RESUME] = {"resume", 0, HAS(RULE) | HAS(CONFIRM)},
 	[CHANGE_UNDO] = {"undo", 0, HAS(RULE) | HAS(SOURCE) | HAS(TIMED) | GUARDED},
@@ -103,6 +119,14 @@ static int read_value(struct change *change, enum field_id id, const json_t *val
 		return prefix_parse(text, vector_add(&change->source), err);
 	case FIELD_PREFIXES:
 		return prefix_parse(text, vector_add(&change->prefixes), err);
+	case FIELD_WITHIN:
+		return prefix_parse(text, vector_add(&change->within), err);
+	case FIELD_BY:
+		return ban_name_check(change->by = text, err);
+	case FIELD_REASON:
+		/* What a program gives as its reason must never cost the ban. */
+		change->reason = memory_format("%s", text_show(text).text);
+		return 0;
 	case FIELD_PEER:
 		return ssh_session_parse(text, &change->session, err);
 	case FIELD_FOR:
@@ -146,9 +170,9 @@ static int read_field(struct change *change, enum field_id id, const json_t *val
 			       : error_set(err, -EINVAL, "\"%s\" must be true or false",
 					   fields[id].name);
 	}
-	if (!json_array_size(value) || json_array_size(value) > RUNTIME_MAX_PREFIXES)
+	if (!json_array_size(value) || json_array_size(value) > MAX_BANS)
 		return error_set(err, -EINVAL, "\"%s\" must be a list of 1 to %d items",
-				 fields[id].name, RUNTIME_MAX_PREFIXES);
+				 fields[id].name, MAX_BANS);
 	for (size_t i = 0; !code && i < json_array_size(value); i++)
 		code = read_value(change, id, json_array_get(value, i), err);
 	return code;
@@ -167,6 +191,36 @@ static int check_fleet_option(const struct change *change, struct error *err)
 		return error_set(err, -EINVAL, "undo takes a source only with --fleet");
 	if (change->only_timed && !(change->fleet && change->rule && change->source.count))
 		return error_set(err, -EINVAL, "\"timed\" needs --fleet, a rule and a source");
+	return 0;
+}
+
+static int read_prefix_lines(struct change *change, struct error *err)
+{
+	AUTO_FREE char *copy = memory_format("%.*s", (int)change->text_bytes, change->text);
+	char *rest = NULL;
+
+	for (char *line = strtok_r(copy, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+		if (change->prefixes.count == MAX_BANS)
+			return error_set(err, -E2BIG, "there are over %d prefixes", MAX_BANS);
+		if (prefix_parse(line, vector_add(&change->prefixes), err))
+			return -EINVAL;
+	}
+	return 0;
+}
+
+static int finish_prefixes(struct change *change, struct error *err)
+{
+	if (change->text && read_prefix_lines(change, err))
+		return -EINVAL;
+	if (!change->prefixes.count && !change->within.count)
+		return error_set(err, -EINVAL, "%s needs \"prefixes\"", change_name(change));
+	if (change->by && change->confirm_ns)
+		return error_set(err, -EINVAL,
+				 "bans with --by stay out of undo, and so take no --confirm");
+	/* That is how a host tells the fleet of a ban that was earned there. */
+	if (change->rule && (!change->fleet || change->by || !change->for_ns))
+		return error_set(err, -EINVAL, "ban takes no \"rule\"");
+	prefixes_sort(&change->prefixes);
 	return 0;
 }
 
@@ -198,6 +252,8 @@ static int read_fields(const json_t *request, struct change *change, struct erro
 		return error_set(err, -EINVAL,
 				 "set takes --for only with --source; to try a change of the rule, "
 				 "use --confirm");
+	if (taken & HAS(PREFIXES) && finish_prefixes(change, err))
+		return -EINVAL;
 	return check_fleet_option(change, err);
 }
 
@@ -218,6 +274,8 @@ void change_free(struct change *change)
 	strings_free(&change->arguments);
 	free(change->source.items);
 	free(change->prefixes.items);
+	free(change->within.items);
+	free(change->reason);
 
 	snapshot_release(&change->snapshot);
 	lists_free(&change->lists);

@@ -155,8 +155,12 @@ static char *find_cause(const struct guard *guard, const struct prefix *prefix, 
 	const struct timed_prefix *ban =
 		timed_covering(&after->runtime->entries.bans, prefix, guard->now_ns);
 	const struct prefix *denied = prefixes_covering(&after->snapshot->policy.deny, prefix);
+	const struct manual_ban *held =
+		anew ? ban_list_covering(guard->bans, prefix, guard->now_ns) : NULL;
 	const char *path;
 
+	if (held)
+		return memory_format("the ban of %s", prefix_format(&held->prefix).text);
 	if (ban && (anew || !old || ban->until_ns > old->until_ns))
 		return memory_format("the ban of %s", prefix_format(&ban->prefix).text);
 	if (denied && (anew || !prefixes_covering(&before->snapshot->policy.deny, prefix)))

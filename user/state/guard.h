@@ -1,6 +1,7 @@
 /* Refuses a change that would newly shut out the operator, the host's own network, or everyone. */
 #pragma once
 
+#include "state/ban_list.h"
 #include "state/ssh_session.h"
 #include "state/state.h"
 
@@ -19,6 +20,7 @@ typedef VECTOR(struct guard_link) guard_link_list;
 struct guard {
 	const struct state *before;
 	const struct state *after;
+	const struct ban_list *bans; /* before the change; the states have only some */
 	uint64_t now_ns;
 	const struct prefix *peer;	   /* the caller's SSH client, or NULL */
 	const struct ssh_session *session; /* that of the peer */

@@ -101,6 +101,14 @@ bool state_same(const struct state *a, const struct state *b)
 	       (!a->snapshot || entries_same(&a->runtime->entries, &b->runtime->entries));
 }
 
+bool state_same_but_for_bans(const struct state *a, const struct state *b)
+{
+	struct runtime_entries first = a->runtime->entries, second = b->runtime->entries;
+
+	first.bans.count = second.bans.count = 0;
+	return snapshot_same(a->snapshot, b->snapshot) && entries_same(&first, &second);
+}
+
 void state_share(struct state *state, const struct state *other)
 {
 	struct state shared = *state;

@@ -48,6 +48,7 @@ struct state state_empty(void);
 void state_assign(struct state *to, const struct state *from);
 void state_release(struct state *state);
 bool state_same(const struct state *a, const struct state *b);
+bool state_same_but_for_bans(const struct state *a, const struct state *b);
 
 /* Where a half of `state` equals that of `other`, shares the other's to save memory. */
 void state_share(struct state *state, const struct state *other);
@@ -60,6 +61,15 @@ void state_set_policy(struct state *state, struct snapshot *snapshot);
 
 /* Drops the timed overrides that have ended. */
 void state_end_overrides(struct state *state, uint64_t now_ns);
+
+/* Of the prefixes in one change, so many get a line each. The rest are counted. */
+#define MOST_PREFIX_LINES 100
+
+/* "none", "for 10min" or "for ever". The caller frees it. */
+char *describe_expiry(uint64_t until_ns, uint64_t now_ns);
+
+/* Adds a line that counts those of `count` prefixes that got none, if there are any. */
+void lines_add_rest(string_list *lines, size_t count);
 
 /* A line for each difference, with the old value and the new. */
 string_list state_diff(const struct state *before, const struct state *after, uint64_t now_ns);

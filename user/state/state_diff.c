@@ -11,7 +11,7 @@ struct diff {
 	uint64_t now_ns;
 };
 
-static char *describe_expiry(uint64_t until_ns, uint64_t now_ns)
+char *describe_expiry(uint64_t until_ns, uint64_t now_ns)
 {
 	if (until_ns <= now_ns)
 		return memory_format("none");
@@ -19,6 +19,12 @@ static char *describe_expiry(uint64_t until_ns, uint64_t now_ns)
 		return memory_format("for ever");
 	return memory_format("for %s",
 			     duration_format(seconds_until(until_ns, now_ns) * NS_PER_SECOND).text);
+}
+
+void lines_add_rest(string_list *lines, size_t count)
+{
+	if (count > MOST_PREFIX_LINES)
+		lines_add(lines, "and %zu more", count - MOST_PREFIX_LINES);
 }
 
 static bool expiries_differ(const struct diff *diff, uint64_t before_ns, uint64_t after_ns)
@@ -38,6 +44,8 @@ static void add_expiry(struct diff *diff, const char *kind, const char *name, ui
 static void diff_timed(struct diff *diff, const char *kind, const timed_prefix_list *before,
 		       const timed_prefix_list *after)
 {
+	size_t count = 0;
+
 	for (size_t i = 0, j = 0; i < before->count || j < after->count;) {
 		int order = i == before->count	? 1
 			    : j == after->count ? -1
@@ -48,9 +56,10 @@ static void diff_timed(struct diff *diff, const char *kind, const timed_prefix_l
 		uint64_t before_ns = order <= 0 ? before->items[i++].until_ns : 0;
 		uint64_t after_ns = order >= 0 ? after->items[j++].until_ns : 0;
 
-		if (expiries_differ(diff, before_ns, after_ns))
+		if (expiries_differ(diff, before_ns, after_ns) && count++ < MOST_PREFIX_LINES)
 			add_expiry(diff, kind, prefix_format(prefix).text, before_ns, after_ns);
 	}
+	lines_add_rest(&diff->lines, count);
 }
 
 static void diff_pause(struct diff *diff, const char *rule, uint64_t before_ns, uint64_t after_ns)

@@ -22,12 +22,7 @@ const struct timed_prefix *timed_covering(const timed_prefix_list *list,
 	const struct timed_prefix *longest = NULL;
 
 	for (unsigned int length = 0; length <= prefix->length; length++) {
-		struct address mask = prefix_mask(length);
-		struct prefix wider = {
-			{prefix->address.high & mask.high, prefix->address.low & mask.low},
-			prefix->family,
-			length,
-		};
+		struct prefix wider = prefix_shortened(prefix, length);
 		const struct timed_prefix *entry = timed_find(list, &wider);
 
 		if (entry && entry->until_ns > (longest ? longest->until_ns : now_ns))
@@ -71,47 +66,43 @@ bool timed_has_ended(const timed_prefix_list *list, uint64_t now_ns)
 	return false;
 }
 
-/* The prefixes that the list lacks, in order, and each once. */
-static timed_prefix_list find_new(const timed_prefix_list *list, const prefix_list *prefixes,
-				  uint64_t until_ns)
+void timed_merge(timed_prefix_list *list, const timed_prefix_list *added)
 {
-	timed_prefix_list added = {0};
-	size_t kept = 0;
+	size_t old = list->count, left = added->count;
+
+	for (size_t i = 0; i < left; i++)
+		(void)vector_add(list);
+	/* From the end, so that only the entries after the first new one move. */
+	for (size_t to = list->count; left;)
+		list->items[--to] =
+			old && timed_compare(&list->items[old - 1], &added->items[left - 1]) > 0
+				? list->items[--old]
+				: added->items[--left];
+}
+
+int timed_set(timed_prefix_list *list, const prefix_list *prefixes, uint64_t until_ns,
+	      bool keeps_longer, size_t most, struct error *err)
+{
+	CLEANUP(timed_free) timed_prefix_list added = {0};
 
 	for (size_t i = 0; until_ns && i < prefixes->count; i++)
 		if (!timed_find(list, &prefixes->items[i]))
 			*vector_add(&added) = (struct timed_prefix){prefixes->items[i], until_ns};
-	timed_sort(&added);
-	for (size_t i = 0; i < added.count; i++)
-		if (!kept || timed_compare(&added.items[kept - 1], &added.items[i]))
-			added.items[kept++] = added.items[i];
-	added.count = kept;
-	return added;
-}
-
-int timed_set(timed_prefix_list *list, const prefix_list *prefixes, uint64_t until_ns,
-	      struct error *err)
-{
-	timed_prefix_list added = find_new(list, prefixes, until_ns);
-	AUTO_FREE struct timed_prefix *new_items = added.items;
-	size_t old = list->count;
-
-	if (old + added.count > RUNTIME_MAX_PREFIXES)
-		return error_set(err, -E2BIG, "that would make over %d; put them in a list file",
-				 RUNTIME_MAX_PREFIXES);
+	if (list->count + added.count > most)
+		return error_set(err, -E2BIG, "that would make over %zu; put them in a list file",
+				 most);
 	for (size_t i = 0; i < prefixes->count; i++) {
 		struct timed_prefix *entry = timed_find(list, &prefixes->items[i]);
 
-		if (entry)
+		if (entry && !(keeps_longer && entry->until_ns > until_ns))
 			entry->until_ns = until_ns;
 	}
-	for (size_t i = 0; i < added.count; i++)
-		(void)vector_add(list);
-	/* Merges from the end, so that only the entries after the first new one move. */
-	for (size_t to = list->count; added.count;)
-		list->items[--to] =
-			old && timed_compare(&list->items[old - 1], &new_items[added.count - 1]) > 0
-				? list->items[--old]
-				: new_items[--added.count];
+	timed_merge(list, &added);
 	return 0;
+}
+
+void timed_free(timed_prefix_list *list)
+{
+	free(list->items);
+	*list = (timed_prefix_list){0};
 }

@@ -22,14 +22,14 @@ struct clock_anchor anchor_now(void)
 	return anchor;
 }
 
-static bool is_same_boot(const struct clock_anchor *then, const struct clock_anchor *now)
+bool anchor_is_same_boot(const struct clock_anchor *then, const struct clock_anchor *now)
 {
 	return *now->boot_id && !strcmp(then->boot_id, now->boot_id);
 }
 
 uint64_t anchor_passed_ns(const struct clock_anchor *then, const struct clock_anchor *now)
 {
-	if (is_same_boot(then, now))
+	if (anchor_is_same_boot(then, now))
 		return now->boot_ns - then->boot_ns;
 	/* A machine may wake with its clock in the past. */
 	return now->utc_ns > then->utc_ns ? now->utc_ns - then->utc_ns : 0;
@@ -40,7 +40,7 @@ uint64_t anchor_translate(const struct clock_anchor *then, const struct clock_an
 {
 	uint64_t passed_ns = anchor_passed_ns(then, now);
 
-	if (time_ns == FOREVER_NS || is_same_boot(then, now))
+	if (time_ns == FOREVER_NS || anchor_is_same_boot(then, now))
 		return time_ns;
 	if (time_ns <= then->boot_ns + passed_ns)
 		return 0;

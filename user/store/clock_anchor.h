@@ -14,6 +14,8 @@ extern const struct stored_field anchor_fields[];
 
 struct clock_anchor anchor_now(void);
 
+bool anchor_is_same_boot(const struct clock_anchor *then, const struct clock_anchor *now);
+
 /* UTC counts only if the boots differ. */
 uint64_t anchor_passed_ns(const struct clock_anchor *then, const struct clock_anchor *now);
 

@@ -11,8 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MAGIC "weir"
-
 /* Little-endian. */
 struct header {
 	char magic[4];
@@ -126,7 +124,8 @@ static uint64_t checksum_of_body(const bytes *contents)
 
 int store_write(const char *folder, const char *name, bytes *contents, struct error *err)
 {
-	struct header header = {MAGIC, htole32(STORE_VERSION), htole64(checksum_of_body(contents))};
+	struct header header = {STORE_MAGIC, htole32(STORE_VERSION),
+				htole64(checksum_of_body(contents))};
 	int code;
 
 	memcpy(contents->items, &header, sizeof(header));
@@ -160,7 +159,7 @@ int store_read(const char *folder, const char *name, bytes *contents, struct rea
 		return error_system(err, code, "cannot read %s", path);
 	*reader = (struct reader){.at = contents->items, .end = contents->items + contents->count};
 	reader_take(reader, &header, sizeof(header));
-	if (memcmp(header.magic, MAGIC, sizeof(header.magic)) != 0)
+	if (memcmp(header.magic, STORE_MAGIC, sizeof(header.magic)) != 0)
 		return store_damaged(folder, name, err);
 	if ((code = store_check_version(folder, name, le32toh(header.version), err)))
 		return code;

@@ -1,6 +1,6 @@
 /*
- * An instance's state folder. Every file in it has a version and a checksum, and is replaced in one
- * step. docs/state.md describes the formats.
+ * An instance's state folder. Every file in it has a version and a checksum. All but the journals
+ * are replaced in one step. docs/state.md describes the formats.
  *
  * Readers return -ENOENT if there is no such file; any other error names the file.
  */
@@ -9,6 +9,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
+#define STORE_MAGIC   "weir"
 #define STORE_VERSION 2
 #define STAGED_SUFFIX ".new"
 

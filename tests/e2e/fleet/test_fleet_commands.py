@@ -243,15 +243,6 @@ def test_refused_commands_send_nothing(a, redis):
     assert not redis.command("EXISTS", TEXTS)
 
 
-def test_a_full_fleet_refuses_more_and_a_new_host_gets_all(fleet, a):
-    for block in range(10):
-        a.command("ban", *(f"10.{block}.{n // 250}.{n % 250}" for n in range(1000)), "--fleet")
-    assert "at most 10000" in a.command("ban", "10.99.0.1", "--fleet", expect=1).stderr
-    everywhere(a, "unban 10.0.0.0")
-    fleet[2].start(RULE)
-    wait_for(lambda: fleet[2].weir.status()["bans"] == 9999, "the new host to have every ban")
-
-
 def test_status_tells_of_the_fleet_in_words(fleet, a):
     everywhere(a, "add shared per=total scope=fleet rate=1000/s --confirm 1h")
     parts = ["answers in", "2 hosts: a", "FLEET RULE", "leased", "1 change made", "confirm --fleet"]

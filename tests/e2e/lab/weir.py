@@ -24,6 +24,7 @@ class Weir:
         self.policy_file = folder / f"{instance}.yaml"
         self.log_file = folder / f"{instance}.log"
         self.socket = Path("/run/weir", instance, "control")
+        self.ban_socket = Path("/run/weir", f"{instance}.bans")
         self.pins = Path("/sys/fs/bpf/weir", instance)
         self.state = Path("/var/lib/weir", instance)
         self.environment = dict(os.environ)
@@ -32,10 +33,10 @@ class Weir:
     def argv(self, *words):
         return self.host.command(self.binary, "--instance", self.instance, *words)
 
-    def command(self, *words, expect=0):
+    def command(self, *words, expect=0, stdin=None):
         """Runs a command to its end, and checks its exit status unless `expect` is None."""
         done = subprocess.run(self.argv(*words), capture_output=True, text=True, timeout=60,
-                              env=self.environment)
+                              env=self.environment, input=stdin)
         assert expect in (None, done.returncode), f"{words}: {done.stdout}{done.stderr}"
         return done
 
@@ -153,6 +154,7 @@ class Weir:
             self.stop(signal.SIGKILL)
         if self.log_file.exists():
             print(self.log, end="")  # pytest shows it if the test failed
+        self.ban_socket.unlink(missing_ok=True)
         # The namespace takes any tc filters with it.
         for folder in self.pins, self.socket.parent, self.state:
             shutil.rmtree(folder, ignore_errors=True)

@@ -31,6 +31,8 @@ int change_send(const struct invocation *call, json_t *request, const bytes *tex
 	put_text(request, "source", call->source);
 	put_text(request, "for", call->duration);
 	put_text(request, "confirm", call->confirm);
+	put_text(request, "by", call->by);
+	put_text(request, "reason", call->reason);
 	if (call->fleet)
 		json_object_set_new(request, "fleet", json_true());
 	if (call->if_there)
@@ -44,7 +46,7 @@ int change_send(const struct invocation *call, json_t *request, const bytes *tex
 	return client_send(call, request, text, outcome, err);
 }
 
-static int submit(const struct invocation *call, json_t *request, const bytes *text,
+int change_submit(const struct invocation *call, json_t *request, const bytes *text,
 		  struct error *err)
 {
 	json_auto_t *outcome = NULL;
@@ -70,12 +72,7 @@ int command_on_rule(const struct invocation *call, struct error *err)
 		json_object_set_new(request, "arguments", arguments_from(call, 1));
 		put_text(request, "folder", folder);
 	}
-	return submit(call, request, NULL, err);
-}
-
-int command_on_prefixes(const struct invocation *call, struct error *err)
-{
-	return submit(call, json_pack("{so}", "prefixes", arguments_from(call, 0)), NULL, err);
+	return change_submit(call, request, NULL, err);
 }
 
 int command_pause(const struct invocation *call, struct error *err)
@@ -106,5 +103,5 @@ int command_apply(const struct invocation *call, struct error *err)
 		name = absolute = memory_format("%s/%s", folder ? folder : "", name);
 	request = json_pack("{so}", "path", json_text(name));
 	put_text(request, "base", base);
-	return submit(call, request, &text, err);
+	return change_submit(call, request, &text, err);
 }

@@ -60,9 +60,13 @@ static char *describe_order(const char *cause, const json_t *order)
 char *explain_ban(const json_t *ban)
 {
 	const char *rule = text_at(ban, "rule");
-	AUTO_FREE char *cause = memory_format(*rule ? "rule %s" : "`weir ban`%s", rule);
+	const char *by = text_at(ban, "by"), *reason = text_at(ban, "reason");
+	AUTO_FREE char *cause = memory_format(*rule ? "rule %s" : "%s", *rule ? rule
+									: *by ? by
+									      : "`weir ban`");
+	AUTO_FREE char *text = describe_order(cause, ban);
 
-	return describe_order(cause, ban);
+	return memory_format("%s%s%s", text, *reason ? "; reason: " : "", text_show(reason).text);
 }
 
 char *explain_allow(const json_t *allow)

@@ -1,4 +1,4 @@
-/* The commands that change nothing: check, status, show and bans. */
+/* The commands that change nothing: check, status and show. */
 #include <errno.h>
 
 #include "base/log.h"
@@ -101,20 +101,5 @@ int command_show(const struct invocation *call, struct error *err)
 		print_json(policy);
 	else if (!code)
 		fputs(json_string_value(policy), stdout);
-	return code;
-}
-
-int command_bans(const struct invocation *call, struct error *err)
-{
-	json_auto_t *report = NULL;
-	int code;
-
-	if (call->fleet)
-		return show_all_hosts(call, print_bans, err);
-	code = client_ask(call, json_object(), &report, err);
-	if (!code && call->json)
-		print_json(report);
-	else if (!code)
-		print_bans(report);
 	return code;
 }

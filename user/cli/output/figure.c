@@ -62,3 +62,11 @@ struct figure figure_rate(double rate)
 		 rate > 0 && rate < (unit ? 99.95 : 0.95), rate, units[unit]);
 	return figure;
 }
+
+struct figure figure_time_left(const json_t *entry)
+{
+	const json_t *left = json_object_get(entry, "expires_in");
+
+	return json_is_integer(left) ? figure_seconds((uint64_t)json_integer_value(left))
+				     : (struct figure){"for ever"};
+}

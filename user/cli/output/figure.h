@@ -1,6 +1,7 @@
 /* Numbers as people read them. */
 #pragma once
 
+#include <jansson.h>
 #include <stdint.h>
 
 struct figure {
@@ -18,3 +19,6 @@ struct figure figure_seconds(uint64_t seconds);
 
 /* "0.5", "120", "1.2M" */
 struct figure figure_rate(double rate);
+
+/* Of something with "expires_in". */
+struct figure figure_time_left(const json_t *entry);

@@ -107,14 +107,6 @@ static void print_lines(const char *lead, const json_t *lines)
 	}
 }
 
-static struct figure time_left(const json_t *entry)
-{
-	const json_t *left = json_object_get(entry, "expires_in");
-
-	return json_is_integer(left) ? figure_seconds((uint64_t)json_integer_value(left))
-				     : (struct figure){"for ever"};
-}
-
 static void print_deadline(const json_t *report)
 {
 	if (json_is_integer(json_object_get(report, "confirm_in")))
@@ -154,38 +146,6 @@ void print_lists(const json_t *lists)
 	}
 }
 
-void print_bans(const json_t *report)
-{
-	const json_t *bans = json_object_get(report, "bans"), *entry;
-	const json_t *allows = json_object_get(report, "allows");
-	struct grid grid = {.alignments = "lllll"};
-	size_t i;
-
-	if (json_array_size(bans))
-		grid_add_all(&grid,
-			     (const char *[]){"BANNED", "KIND", "RULE", "SCOPE", "LEFT", NULL});
-	else
-		puts("no bans");
-	json_array_foreach(bans, i, entry) {
-		grid_add(&grid, "%s", text_at(entry, "prefix"));
-		grid_add(&grid, "%s", text_at(entry, "kind"));
-		grid_add(&grid, "%s", *text_at(entry, "rule") ? text_at(entry, "rule") : "-");
-		grid_add(&grid, "%s", text_at(entry, "scope"));
-		grid_add(&grid, "%s", time_left(entry).text);
-	}
-	grid_print(&grid);
-	if (!json_array_size(allows))
-		return;
-	putchar('\n');
-	grid.alignments = "ll";
-	grid_add_all(&grid, (const char *[]){"ALLOWED", "LEFT", NULL});
-	json_array_foreach(allows, i, entry) {
-		grid_add(&grid, "%s", text_at(entry, "prefix"));
-		grid_add(&grid, "%s", time_left(entry).text);
-	}
-	grid_print(&grid);
-}
-
 static void print_live(const json_t *report)
 {
 	const json_t *changes = json_object_get(report, "live_changes"), *pause;
@@ -204,7 +164,7 @@ static void print_live(const json_t *report)
 	json_array_foreach(paused, i, pause) {
 		const char *rule = text_at(pause, "rule");
 
-		printf("paused for %s more: %s%s\n", time_left(pause).text,
+		printf("paused for %s more: %s%s\n", figure_time_left(pause).text,
 		       *rule ? "rule " : "everything", rule);
 	}
 	if (json_array_size(changes))
@@ -227,7 +187,7 @@ static void print_timed_overrides(const json_t *rows)
 
 		grid_add(&grid, "%s", text_at(row, "prefix"));
 		grid_add(&grid, "%s", text_at(row, "rule"));
-		grid_add(&grid, "%s", time_left(row).text);
+		grid_add(&grid, "%s", figure_time_left(row).text);
 		grid_add(&grid, "%s", text_at(row, "limit"));
 	}
 	grid_print(&grid);

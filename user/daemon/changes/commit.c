@@ -5,10 +5,11 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "daemon/bans/unban.h"
 #include "daemon/changes/host_guard.h"
-#include "daemon/control/explain.h"
 #include "datapath/compile/classify.h"
-#include "datapath/maps/bans.h"
+#include "state/tracked_bans.h"
+#include "store/record_journal.h"
 #include "store/state_file.h"
 
 static int enforce(struct committer *committer, const struct state *state, struct list_cache *cache,
@@ -29,6 +30,7 @@ static int enforce(struct committer *committer, const struct state *state, struc
 			lent[i].paths = lists->items[i].paths;
 		}
 	}
+	entries.bans = (timed_prefix_list){0};
 	entries.lists = (list_set){.items = lent, .count = lists->count};
 	if ((code = datapath_apply(committer->datapath, &state->snapshot->policy, &entries, err)))
 		return code;
@@ -45,16 +47,58 @@ static void store_again(struct committer *committer, const struct clock_anchor *
 		health_set(committer->health, PROBLEM_DISK, err.text);
 }
 
+/* Those that may be new. */
+static size_t count_new_bans(const struct manual_bans *bans, const struct transaction *transaction,
+			     const timed_prefix_list *wanted)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < wanted->count; i++)
+		count += !ban_list_find(&bans->list, &wanted->items[i].prefix, &operator_label);
+	for (size_t i = 0; transaction->ban_edits && i < transaction->ban_edits->count; i++)
+		count += transaction->ban_edits->items[i].kind == BAN_EDIT_SET;
+	return count;
+}
+
+/*
+ * A start makes the bans that the stored state tracks what it says. What no state shows must be on
+ * the disk before that state is: the operator's lifted bans, and all changes of other owners' bans.
+ */
+static void change_untracked_bans(struct committer *committer,
+				  const struct transaction *transaction,
+				  const timed_prefix_list *wanted)
+{
+	struct ban_changes changes = {transaction->lines, 0};
+
+	manual_bans_lift_unwanted(committer->bans, &committer->history, wanted);
+	if (transaction->ban_edits)
+		manual_bans_edit(committer->bans, transaction->ban_edits, &changes);
+	if (transaction->lines)
+		lines_add_rest(transaction->lines, changes.count);
+	manual_bans_sync(committer->bans);
+}
+
+void commit_store_records(struct committer *committer)
+{
+	struct error err;
+
+	health_set(committer->health, PROBLEM_RECORDS,
+		   record_journal_sync(committer->record_journal, &committer->history.replica, &err)
+			   ? err.text
+			   : NULL);
+}
+
 /*
  * The file is written first, since that is what a full disk refuses. It gets its name last, so a
  * restart never finds a state that the kernel refused.
  */
 static int enforce_and_store(struct committer *committer, const struct transaction *transaction,
-			     struct list_cache *cache, struct error *err)
+			     const timed_prefix_list *wanted_bans, struct list_cache *cache,
+			     struct error *err)
 {
 	const struct state *old = state_in_force(committer),
 			   *state = &transaction->next->states[STATE_NOW];
-	bool differs = !committer->enforcing || !state_same(old, state);
+	bool differs = !committer->enforcing || !state_same_but_for_bans(old, state);
 	CLEANUP(staged_history_free) struct staged_history staged = {0};
 	struct clock_anchor now = anchor_now();
 	struct error disk;
@@ -67,6 +111,9 @@ static int enforce_and_store(struct committer *committer, const struct transacti
 		return error_set(err, unstored, "%s; nothing was changed", disk.text);
 	if (differs && (code = enforce(committer, state, cache, err)))
 		return code;
+	change_untracked_bans(committer, transaction, wanted_bans);
+	if (!replica_shares_records(committer->history.replica, transaction->next->replica))
+		record_journal_remove(committer->record_journal);
 	if (committer->folder && !unstored)
 		unstored = store_publish_history(&staged, &disk);
 	if (unstored && transaction->must_be_stored &&
@@ -76,44 +123,6 @@ static int enforce_and_store(struct committer *committer, const struct transacti
 	}
 	health_set(committer->health, PROBLEM_DISK, unstored ? disk.text : NULL);
 	return 0;
-}
-
-static void describe_unban(const struct committer *committer, const struct prefix *prefix,
-			   const struct state *before, size_t lifted, string_list *lines)
-{
-	const struct state *now = state_in_force(committer);
-	const struct timed_prefix *own = timed_find(&before->runtime->entries.bans, prefix);
-	const struct timed_prefix *wider =
-		timed_covering(&now->runtime->entries.bans, prefix, boot_ns());
-	const struct prefix *denied = prefixes_covering(&now->snapshot->policy.deny, prefix);
-	struct prefix_text name = prefix_format(prefix);
-
-	if (lifted)
-		lines_add(lines, "ban %s: %zu automatic -> none", name.text, lifted);
-	else if (!own || own->until_ns <= boot_ns())
-		lines_add(lines, "%s: no ban was there; its buckets were refilled", name.text);
-	if (wider)
-		lines_add(lines, "%s is still covered by the ban of %s", name.text,
-			  prefix_format(&wider->prefix).text);
-	if (denied)
-		lines_add(lines, "%s is still denied by the policy, as part of %s", name.text,
-			  prefix_format(denied).text);
-	explain_denials(committer->datapath, prefix, lines);
-}
-
-static void lift_earned_bans(struct committer *committer, const struct transaction *transaction,
-			     const struct state *before)
-{
-	if (!transaction->unbanned || !transaction->unbanned->count)
-		return;
-	for (size_t i = 0; i < transaction->unbanned->count; i++) {
-		const struct prefix *prefix = &transaction->unbanned->items[i];
-		size_t lifted = bans_lift(committer->datapath, prefix);
-
-		if (transaction->lines)
-			describe_unban(committer, prefix, before, lifted, transaction->lines);
-	}
-	checkpoint_store_bans(committer->checkpoint);
 }
 
 void commit_follow_metrics(struct committer *committer)
@@ -134,7 +143,8 @@ static int check(struct committer *committer, const struct transaction *transact
 	int code = list_cache_gather(committer->datapath, after->snapshot, cache, err);
 
 	if (!code && !transaction->is_forced)
-		code = host_guard_check(before, after, &transaction->session, cache, err);
+		code = host_guard_check(before, after, &committer->bans->list,
+					&transaction->session, cache, err);
 	/* At boot, the interfaces may be yet to come. */
 	if (code || !committer->enforcing)
 		return code;
@@ -160,33 +170,67 @@ static int move_metrics(struct committer *committer, const struct transaction *t
 	return error_set(err, -EADDRINUSE, "%s; nothing was changed", err->text);
 }
 
+static void finish_unban(struct committer *committer, const struct transaction *transaction)
+{
+	if (!transaction->unbanned || !transaction->unbanned->count)
+		return;
+	unban_finish(committer->datapath, transaction->unbanned,
+		     &(struct unban_report){&committer->bans->list,
+					    &state_in_force(committer)->snapshot->policy,
+					    transaction->were_banned, transaction->lines});
+	checkpoint_store_bans(committer->checkpoint);
+}
+
+static int replace_history(struct committer *committer, const struct transaction *transaction,
+			   const timed_prefix_list *wanted_bans, struct list_cache *cache,
+			   struct error *err)
+{
+	struct history *next = transaction->next;
+	int code;
+
+	if (!committer->health->problems[PROBLEM_BAN_JOURNAL])
+		history_untrack_bans(next, &committer->bans->list);
+	if ((code = move_metrics(committer, transaction, err)) ||
+	    (code = enforce_and_store(committer, transaction, wanted_bans, cache, err)))
+		return code;
+	manual_bans_add_wanted(committer->bans, wanted_bans, transaction->label);
+	manual_bans_sync(committer->bans);
+	history_free(&committer->history);
+	committer->history = *next;
+	*next = (struct history){0};
+	commit_store_records(committer);
+	committer->enforcing = true;
+	committer->on_commit(committer->context);
+	return 0;
+}
+
 static int advance(struct committer *committer, const struct transaction *transaction,
 		   bool even_if_same, struct error *err)
 {
 	CLEANUP(list_cache_free)
 	struct list_cache cache = {.folder = committer->folder, .fresh = transaction->lists};
-	CLEANUP(state_release) struct state before = {0};
+	CLEANUP(state_release) struct state wanted = {0};
 	struct history *next = transaction->next;
-	int code = check(committer, transaction, &next->states[STATE_NOW], &cache, err);
+	const timed_prefix_list *wanted_bans;
+	int code;
 
-	if (code)
+	state_assign(&wanted, &next->states[STATE_NOW]);
+	wanted_bans = &wanted.runtime->entries.bans;
+	if ((code = check(committer, transaction, &wanted, &cache, err)) ||
+	    (code = manual_bans_reserve(committer->bans,
+					count_new_bans(committer->bans, transaction, wanted_bans),
+					committer->enforcing ? MAX_BANS : SIZE_MAX, err)))
 		return code;
-	state_assign(&before, state_in_force(committer));
 	history_match_replica(next);
 	if (even_if_same || !history_same(&committer->history, next)) {
-		if (!(code = move_metrics(committer, transaction, err)) &&
-		    !(code = enforce_and_store(committer, transaction, &cache, err))) {
-			history_free(&committer->history);
-			committer->history = *next;
-			*next = (struct history){0};
-			committer->enforcing = true;
-			committer->on_commit(committer->context, &before);
-		}
+		code = replace_history(committer, transaction, wanted_bans, &cache, err);
 		commit_follow_metrics(committer);
 		metrics_expire(committer->metrics);
+	} else {
+		change_untracked_bans(committer, transaction, wanted_bans);
 	}
 	if (!code)
-		lift_earned_bans(committer, transaction, &before);
+		finish_unban(committer, transaction);
 	return code;
 }
 
@@ -205,26 +249,76 @@ void commit_log(const struct change *change, const char *author, const struct ou
 			 outcome->undone.items[i]);
 }
 
+/* The operator's own are lifted through the history, so that `undo` restores them. */
+static ban_edit_list lifts_of_other_owners(const struct ban_list *list, const prefix_list *prefixes)
+{
+	ban_edit_list edits = {0};
+
+	for (size_t i = 0; i < prefixes->count; i++)
+		if (ban_list_next(list, &prefixes->items[i], NULL))
+			*vector_add(&edits) =
+				(struct ban_edit){BAN_EDIT_LIFT, prefixes->items[i], NULL, 0};
+	return edits;
+}
+
+static void note_longer_bans(const struct ban_list *list, const struct change *change,
+			     uint64_t now_ns, string_list *lines)
+{
+	struct ban_changes longer = {lines, 0};
+
+	for (size_t i = 0; change->for_ns && i < change->prefixes.count; i++) {
+		const struct manual_ban *ban =
+			ban_list_find(list, &change->prefixes.items[i], &operator_label);
+
+		if (ban && ban->until_ns > now_ns + change->for_ns)
+			manual_bans_note_longer(ban, &longer);
+	}
+	lines_add_rest(lines, longer.count);
+}
+
 int commit_change(struct committer *committer, struct change *change, const char *author,
 		  struct outcome *outcome, struct error *err)
 {
-	CLEANUP(history_free) struct history next = history_copy(&committer->history);
-	/* Whoever applies a file can try again, but a cure for an incident must not wait for a
-	 * disk. */
-	const struct transaction transaction = {
+	const struct ban_list *list = &committer->bans->list;
+	bool is_ban = change->kind == CHANGE_BAN, is_unban = change->kind == CHANGE_UNBAN;
+	CLEANUP(ban_label_release)
+	struct ban_label *label = is_ban ? ban_label_new(ORIGIN_ROOT, NULL, change->reason) : NULL;
+	CLEANUP(prefixes_free) prefix_list were_banned = {0};
+	CLEANUP(ban_edits_free) ban_edit_list edits = {0};
+	CLEANUP(history_free) struct history next = {0};
+	struct transaction transaction = {
 		.next = &next,
 		.lists = &change->lists,
-		.unbanned = change->kind == CHANGE_UNBAN ? &change->prefixes : NULL,
+		.ban_edits = &edits,
+		.label = label,
 		.session = change->session,
 		.is_forced = change->force || change->kind >= CHANGE_REVERT,
+		/* Whoever applies a file can try again. A cure for an incident must not wait. */
 		.must_be_stored = change->snapshot && committer->enforcing,
 		.lines = &outcome->changes,
 	};
-	int code = history_step(&next, change, boot_ns(), outcome, err);
+	uint64_t now_ns = boot_ns();
+	int code;
 
-	if (!code && !(code = commit(committer, &transaction, err)))
-		commit_log(change, author, outcome);
-	return code;
+	if (is_unban) {
+		unban_expand(change, list);
+		were_banned = unban_find_banned(list, &change->prefixes);
+		edits = lifts_of_other_owners(list, &change->prefixes);
+		transaction.unbanned = &change->prefixes;
+		transaction.were_banned = change->is_sweeping ? NULL : &were_banned;
+	}
+	if (is_ban || is_unban)
+		history_track_bans(&committer->history, list, &change->prefixes);
+	next = history_copy(&committer->history);
+	if ((code = history_step(&next, change, now_ns, outcome, err)) ||
+	    (code = commit(committer, &transaction, err)))
+		return code;
+	if (is_ban && change->reason && outcome->changes.count)
+		lines_add(&outcome->changes, "reason: %s", change->reason);
+	if (is_ban)
+		note_longer_bans(list, change, now_ns, &outcome->changes);
+	commit_log(change, author, outcome);
+	return 0;
 }
 
 int commit_rehearse(struct committer *committer, const struct change *change, struct state *after,

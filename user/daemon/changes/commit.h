@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "daemon/bans/manual_bans.h"
 #include "daemon/checkpoint.h"
 #include "daemon/telemetry/metrics.h"
 #include "state/history.h"
@@ -20,9 +21,10 @@ struct committer {
 	struct metrics *metrics;
 	struct checkpoint *checkpoint;
 	struct health *health;
+	struct manual_bans *bans;
+	struct journal *record_journal; /* of the replica's prefix_records */
 
-	/* Called after each commit, with the state that was in force before it. */
-	void (*on_commit)(void *context, const struct state *before);
+	void (*on_commit)(void *context);
 	void *context;
 
 	bool enforcing; /* this process has put a state in force */
@@ -31,11 +33,14 @@ struct committer {
 struct transaction {
 	struct history *next;	     /* made from a copy of the history in force; it is used up */
 	const list_set *lists;	     /* that were read for it, or NULL */
-	const prefix_list *unbanned; /* whose earned bans are to be lifted, or NULL */
-	struct ssh_session session;  /* the caller's, if it has one */
-	bool is_forced;		     /* past the guards */
-	bool must_be_stored;	     /* else a full disk only makes the controller degraded */
-	bool cannot_wait;	     /* for new programs, so the loop waits for the verifier */
+	const prefix_list *unbanned; /* whose earned bans are to be lifted, sorted; or NULL */
+	const prefix_list *were_banned; /* as in struct unban_report */
+	const ban_edit_list *ban_edits; /* or NULL */
+	struct ban_label *label;	/* for the operator's new bans, or NULL */
+	struct ssh_session session;	/* the caller's, if it has one */
+	bool is_forced;			/* past the guards */
+	bool must_be_stored;		/* else a full disk only makes the controller degraded */
+	bool cannot_wait;		/* for new programs, so the loop waits for the verifier */
 	string_list *lines; /* gets what there is to tell besides the difference, or NULL */
 };
 
@@ -61,6 +66,9 @@ int commit_dry_run(struct committer *committer, const struct change *change,
 
 /* Enforces and stores the state in force again, less what has ended. */
 int commit_current(struct committer *committer, struct error *err);
+
+/* Moves the replica's settled bans and allows to their journal. */
+void commit_store_records(struct committer *committer);
 
 /* Listens for Prometheus where the policy in force says, or else makes the controller degraded. */
 void commit_follow_metrics(struct committer *committer);

@@ -52,8 +52,7 @@ static bool is_limited(const struct ifaddrs *entry, const struct choice *choice)
 	return false;
 }
 
-/* The subnets of the policy's interfaces, but for link-local IPv6. */
-static prefix_list guard_subnets(const struct policy *policy)
+prefix_list guard_subnets(const struct policy *policy)
 {
 	CLEANUP(choice_free) struct choice choice = {0};
 	interface_list present = {0};
@@ -205,12 +204,14 @@ int host_guard_interfaces(const string_list *before, const string_list *after, s
 }
 
 int host_guard_check(const struct state *before, const struct state *after,
-		     const struct ssh_session *session, struct list_cache *lists, struct error *err)
+		     const struct ban_list *bans, const struct ssh_session *session,
+		     struct list_cache *lists, struct error *err)
 {
 	const struct policy *old = &before->snapshot->policy, *policy = &after->snapshot->policy;
 	struct guard guard = {
 		.before = before,
 		.after = after,
+		.bans = bans,
 		.now_ns = boot_ns(),
 		.session = session,
 		.peer = session->server_port ? &session->client : NULL,

@@ -16,7 +16,6 @@
 #include "base/memory.h"
 #include "base/process.h"
 #include "daemon/instance.h"
-#include "policy/policy.h"
 
 /* Past this many that have not yet asked anything, the one that has waited longest goes. */
 #define MAX_SILENT_CLIENTS 256
@@ -162,8 +161,8 @@ static int read_text(struct client *client, struct evbuffer *input, struct error
 
 	if (!announced)
 		return 0;
-	if (!json_is_integer(announced) || size > POLICY_MAX_BYTES)
-		return error_set(err, -E2BIG, "\"text_bytes\" is a number, at most 16 MiB");
+	if (!json_is_integer(announced) || size > CONTROL_MAX_TEXT_BYTES)
+		return error_set(err, -E2BIG, "\"text_bytes\" is a number, at most 56 MiB");
 	if (evbuffer_get_length(input) < size)
 		return -EAGAIN;
 	text = size ? (char *)evbuffer_pullup(input, (ssize_t)size) : "";

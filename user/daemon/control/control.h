@@ -17,6 +17,8 @@
 
 #define CONTROL_MAX_REQUEST_BYTES (4u << 20) /* of the line */
 
+#define CONTROL_MAX_TEXT_BYTES (56u << 20)
+
 struct bufferevent;
 struct control;
 

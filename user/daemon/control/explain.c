@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "daemon/bans/listing.h"
 #include "daemon/control/explain_question.h"
 #include "daemon/control/report.h"
 #include "datapath/inspect/explain.h"
@@ -176,7 +177,8 @@ static int add_rules(const struct datapath *datapath, const struct snapshot *sna
 }
 
 int explain_answer(const struct datapath *datapath, const struct state *state,
-		   const json_t *request, json_t **answer, struct error *err)
+		   const struct ban_list *bans, const json_t *request, json_t **answer,
+		   struct error *err)
 {
 	const struct runtime_entries *entries = &state->runtime->entries;
 	const struct pause *pause = pause_find(entries, "");
@@ -193,23 +195,12 @@ int explain_answer(const struct datapath *datapath, const struct state *state,
 			 "paused_for",
 			 seconds_or_null(pause ? MAX(pause->until_ns, now_ns) - now_ns : 0),
 			 "lists", lists_json(datapath, policy, &question, &allowed));
-	json_object_update_new(json, report_bans(entries, datapath, &question.remote));
+	json_object_update_new(
+		json, report_bans_covering(&(struct ban_sources){bans, &entries->allows, datapath},
+					   &question.remote));
 	allowed |= json_array_size(json_object_get(json, "allows")) > 0;
 	if ((code = add_rules(datapath, state->snapshot, &question, allowed, json, err)))
 		return code;
 	*answer = json_incref(json);
 	return 0;
-}
-
-void explain_denials(const struct datapath *datapath, const struct prefix *prefix,
-		     string_list *lines)
-{
-	struct question question = {
-		.remote = {prefix->address, prefix->family, family_bits(prefix->family)}};
-	file_hit_list hits = explain_files(datapath, &question);
-
-	for (size_t i = 0; i < hits.count && hits.items[0].denies; i++)
-		lines_add(lines, "%s is still denied by the file %s",
-			  prefix_format(&question.remote).text, text_show(hits.items[i].path).text);
-	free(hits.items);
 }

@@ -2,12 +2,10 @@
 #pragma once
 
 #include "datapath/datapath.h"
+#include "state/ban_list.h"
 #include "state/state.h"
 
 /* {address, and any of to, port, source-port, interface}, all text. The caller owns `answer`. */
 int explain_answer(const struct datapath *datapath, const struct state *state,
-		   const json_t *request, json_t **answer, struct error *err);
-
-/* Adds a line for each deny file that has the first address of `prefix`. */
-void explain_denials(const struct datapath *datapath, const struct prefix *prefix,
-		     string_list *lines);
+		   const struct ban_list *bans, const json_t *request, json_t **answer,
+		   struct error *err);

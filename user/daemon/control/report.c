@@ -206,25 +206,25 @@ json_t *report_deadline(const struct history *history)
 json_t *report_outcome(const string_list *changes, const struct history *history,
 		       const struct health *health)
 {
-	const char *cause = health->problems[PROBLEM_DISK];
+	const char *cause = health_not_stored(health);
 
 	return json_pack("{so so so*}", "changes", report_lines(changes), "confirm_in",
 			 report_deadline(history), "not_stored", cause ? json_text(cause) : NULL);
 }
 
-void report_history(json_t *status, const struct history *history, const struct datapath *datapath)
+void report_history(json_t *status, const struct history *history, const struct datapath *datapath,
+		    size_t manual_bans)
 {
 	CLEANUP(strings_free) string_list live = history_live_changes(history);
 	const struct state *now = &history->states[STATE_NOW];
 	const struct runtime_entries *entries = &now->runtime->entries;
 	earned_ban_list earned = bans_earned(datapath);
-	json_int_t bans = (json_int_t)earned.count;
+	json_int_t bans = (json_int_t)(earned.count + manual_bans);
 	json_t *paused = json_array();
 	uint64_t now_ns = boot_ns();
 
 	free(earned.items);
-	for (size_t i = 0; i < entries->bans.count; i++)
-		bans += entries->bans.items[i].until_ns > now_ns;
+
 	for (size_t i = 0; i < entries->pauses.count; i++) {
 		const struct pause *pause = &entries->pauses.items[i];
 
@@ -238,47 +238,4 @@ void report_history(json_t *status, const struct history *history, const struct 
 		status, json_pack("{so so so so sI}", "live_changes", report_lines(&live),
 				  "confirm_in", report_deadline(history), "paused", paused, "lists",
 				  report_lists(&now->snapshot->lists), "bans", bans));
-}
-
-/* `ban->rule` is "" for a manual one. */
-static void add_ban(json_t *bans, const struct earned_ban *ban, const struct prefix *address,
-		    uint64_t now_ns)
-{
-	if (ban->until_ns > now_ns && (!address || prefix_contains(&ban->prefix, address)))
-		json_array_append_new(bans, json_pack("{ss ss ss? ss so}", "prefix",
-						      prefix_format(&ban->prefix).text, "kind",
-						      *ban->rule ? "automatic" : "manual", "rule",
-						      *ban->rule ? ban->rule : NULL, "scope",
-						      ban->scope == BAN_ALL ? "all" : "rule",
-						      "expires_in",
-						      report_seconds_left(ban->until_ns, now_ns)));
-}
-
-json_t *report_bans(const struct runtime_entries *entries, const struct datapath *datapath,
-		    const struct prefix *address)
-{
-	json_t *bans = json_array(), *allows = json_array();
-	earned_ban_list earned = bans_earned(datapath);
-	uint64_t now_ns = boot_ns();
-
-	for (size_t i = 0; i < entries->bans.count; i++) {
-		const struct timed_prefix *ban = &entries->bans.items[i];
-
-		add_ban(bans, &(struct earned_ban){ban->prefix, "", BAN_ALL, ban->until_ns},
-			address, now_ns);
-	}
-	for (size_t i = 0; i < earned.count; i++)
-		add_ban(bans, &earned.items[i], address, now_ns);
-	free(earned.items);
-	for (size_t i = 0; i < entries->allows.count; i++) {
-		const struct timed_prefix *allow = &entries->allows.items[i];
-
-		if (allow->until_ns > now_ns &&
-		    (!address || prefix_contains(&allow->prefix, address)))
-			json_array_append_new(
-				allows, json_pack("{ss so}", "prefix",
-						  prefix_format(&allow->prefix).text, "expires_in",
-						  report_seconds_left(allow->until_ns, now_ns)));
-	}
-	return json_pack("{soso}", "bans", bans, "allows", allows);
 }

@@ -21,12 +21,8 @@ void report_degraded(const struct datapath *datapath, string_list *lines);
 void report_adaptive(json_t *report, const struct adaptive *adaptive);
 
 /* Adds to a status what the controller knows besides. */
-void report_history(json_t *status, const struct history *history, const struct datapath *datapath);
-
-/* {bans: [{prefix, kind, rule, scope, expires_in}], allows: [{prefix, expires_in}]}
- * With an `address`, only those that cover it. */
-json_t *report_bans(const struct runtime_entries *entries, const struct datapath *datapath,
-		    const struct prefix *address);
+void report_history(json_t *status, const struct history *history, const struct datapath *datapath,
+		    size_t manual_bans);
 
 /* A whole number, or null for FOREVER_NS. */
 json_t *report_seconds_left(uint64_t until_ns, uint64_t now_ns);

@@ -8,6 +8,8 @@
 #include "daemon/control/report.h"
 #include "daemon/control/report_overrides.h"
 
+#include "daemon/bans/listing.h"
+#include "daemon/bans/named.h"
 #include "policy/text.h"
 
 static void handle_status(struct requests *requests, struct client *client, const json_t *request)
@@ -22,7 +24,7 @@ static void handle_explain(struct requests *requests, struct client *client, con
 	json_t *answer;
 
 	if (explain_answer(requests->committer->datapath, state_in_force(requests->committer),
-			   request, &answer, &err))
+			   &requests->committer->bans->list, request, &answer, &err))
 		client_fail(client, &err);
 	else
 		client_answer(client, answer);
@@ -41,11 +43,19 @@ static void handle_show(struct requests *requests, struct client *client, const 
 	client_answer(client, json_text(yaml));
 }
 
+static struct ban_sources ban_sources_of(const struct committer *committer)
+{
+	return (struct ban_sources){&committer->bans->list,
+				    &state_in_force(committer)->runtime->entries.allows,
+				    committer->datapath};
+}
+
 static json_t *list_bans(const struct requests *requests)
 {
-	const struct state *now = state_in_force(requests->committer);
+	const struct ban_sources sources = ban_sources_of(requests->committer);
 
-	return report_bans(&now->runtime->entries, requests->committer->datapath, NULL);
+	return report_bans(&sources,
+			   &(struct ban_query){.most = SUMMARY_MAX_ROWS + 1, .is_only_page = true});
 }
 
 static json_t *list_incidents(const struct requests *requests)
@@ -65,8 +75,30 @@ json_t *requests_report(void *context, enum view view)
 
 static void handle_bans(struct requests *requests, struct client *client, const json_t *request)
 {
-	(void)request;
-	client_answer(client, list_bans(requests));
+	const struct ban_sources sources = ban_sources_of(requests->committer);
+	struct error err;
+	json_t *page;
+
+	if (report_bans_asked(&sources, request, false, &page, &err))
+		client_fail(client, &err);
+	else
+		client_answer(client, page);
+}
+
+static void handle_named_ban(struct committer *committer, struct client *client,
+			     struct change *change)
+{
+	CLEANUP(outcome_free) struct outcome outcome = {0};
+	struct error err;
+
+	if (named_ban_change(committer, change, ORIGIN_ROOT, client_author(client), &outcome,
+			     &err)) {
+		client_fail(client, &err);
+		return;
+	}
+	manual_bans_sync(committer->bans);
+	client_answer(client,
+		      report_outcome(&outcome.changes, &committer->history, committer->health));
 }
 
 static void handle_top(struct requests *requests, struct client *client, const json_t *request)
@@ -151,6 +183,8 @@ void requests_handle(void *context, struct client *client, const json_t *request
 		client_fail(client, &err);
 	else if (change.fleet)
 		replicator_submit(requests->replicator, &change, client);
+	else if (change.by)
+		handle_named_ban(requests->committer, client, &change);
 	else
 		queue_submit(requests->queue, &change, client);
 }

@@ -40,7 +40,8 @@ json_t *status_json(const struct status_sources *sources)
 	json_object_set_new(status, "degraded", report_lines(&degraded));
 	report_adaptive(status, sources->adaptive);
 	incidents_report(sources->incidents, status);
-	report_history(status, &committer->history, committer->datapath);
+	report_history(status, &committer->history, committer->datapath,
+		       manual_bans_expire(committer->bans));
 	json_object_set_new(status, "timed_overrides",
 			    report_timed_overrides(state_in_force(committer)->snapshot));
 	json_object_set_new(status, "controller",

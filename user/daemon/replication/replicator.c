@@ -8,21 +8,15 @@
 #include "base/clock.h"
 #include "base/timer.h"
 #include "daemon/control/report.h"
-#include "daemon/replication/receive.h"
-#include "state/replica/propose.h"
+#include "daemon/replication/earned_queue.h"
+#include "daemon/replication/fleet_request.h"
 
 #define POLL_MS		   250
 #define GIVE_UP_MS	   (REDIS_TIMEOUT_MS + 150) /* a connection that is replaced never answers */
+#define GATHER_MS	   20 /* for more earned bans, so that they share a write */
 #define MAX_PENDING	   256
 #define MAX_ATTEMPTS	   100
 #define MAX_FAILURES_SHOWN 16
-
-struct pending_request {
-	TAILQ_ENTRY(pending_request) siblings;
-	struct change change;
-	struct client *client;
-	unsigned int attempts;
-};
 
 /* Names a request, so that the answer to one that was given up can be told apart. */
 struct request_id {
@@ -40,10 +34,11 @@ struct replicator {
 	bool has_time;		    /* from Redis itself, and not only from the stored state */
 	bool needs_programs;
 
-	TAILQ_HEAD(, pending_request) pending; /* commands with --fleet */
-	struct pending_request *writer;	       /* whose records are on their way, or NULL */
+	TAILQ_HEAD(, fleet_request) pending; /* commands with --fleet */
+	struct fleet_request *writer;	     /* whose records are on their way, or NULL */
 	log_record_list writing;
-	struct error failure; /* of the last request, or "" */
+	earned_ban_list earned; /* that the fleet has yet to hear of */
+	struct error failure;	/* of the last request, or "" */
 };
 
 static redis_callback on_reply;
@@ -71,36 +66,47 @@ static uint64_t redis_now_ms(const struct replicator *replicator)
 /* With nothing standing, the time may as well go back to Redis's clock. */
 static uint64_t known_ms(const struct replicator *replicator)
 {
-	return replicator->has_time && replicator->committer->history.replica->entries.count
+	return replicator->has_time && replica_count(replicator->committer->history.replica)
 		       ? redis_now_ms(replicator)
 		       : 0;
 }
 
-static void pending_end(struct replicator *replicator, struct pending_request *pending,
-			const struct error *err)
+static json_t *report_replica(const struct replicator *replicator)
 {
-	if (err)
-		client_fail(pending->client, err);
-	TAILQ_REMOVE(&replicator->pending, pending, siblings);
-	change_free(&pending->change);
-	free(pending);
+	const struct replica *replica = replicator->committer->history.replica;
+	uint64_t deadline_ms = replica_deadline(replica), now_ms = redis_now_ms(replicator);
+	uint64_t left_ms = deadline_ms > now_ms ? deadline_ms - now_ms : 0;
+	json_int_t count = (json_int_t)replica->settled->count;
+
+	for (size_t i = 0; i < replica->entries.count; i++)
+		count += replica->entries.items[i].item.ends_ms > now_ms &&
+			 !prefix_records_find(replica->settled,
+					      replica->entries.items[i].item.log_key);
+	return json_pack("{sI so?}", "changes", count, "confirm_in",
+			 deadline_ms
+				 ? json_integer((json_int_t)seconds_until(left_ms * NS_PER_MS, 0))
+				 : NULL);
+}
+
+static struct fleet_request *take_first(struct replicator *replicator)
+{
+	struct fleet_request *first = TAILQ_FIRST(&replicator->pending);
+
+	TAILQ_REMOVE(&replicator->pending, first, siblings);
+	return first;
+}
+
+static void answer_first(struct replicator *replicator)
+{
+	fleet_request_answer(take_first(replicator), replicator->committer,
+			     report_replica(replicator));
 }
 
 static void fail_pending(struct replicator *replicator, const char *cause)
 {
-	struct error err;
-
-	for (struct pending_request *pending = TAILQ_FIRST(&replicator->pending), *next; pending;
-	     pending = next) {
-		next = TAILQ_NEXT(pending, siblings);
-		error_set(&err, -EIO, "%s; %s", cause,
-			  pending == replicator->writer
-				  ? "Redis may have stored the change, and then every host gets it"
-				  : "nothing was changed");
-		pending_end(replicator, pending, &err);
-	}
+	while (!TAILQ_EMPTY(&replicator->pending))
+		fleet_request_fail(take_first(replicator), cause, TAKE(replicator->writer));
 	replicator->awaited = NULL;
-	replicator->writer = NULL;
 	log_records_free(&replicator->writing);
 }
 
@@ -129,37 +135,16 @@ static void start_read(struct replicator *replicator)
 		fail(replicator, "its settings cannot be used; see `weir status`");
 }
 
-static char *describe_author(const struct replicator *replicator, const struct client *client)
-{
-	CLEANUP(strings_free) string_list degraded = {0};
-	json_auto_t *fleet = fleet_report(replicator->committer->fleet, &degraded);
-
-	return memory_format("%s on %s", client_author(client),
-			     json_string_value(json_object_get(fleet, "name")));
-}
-
-static int make_records(struct replicator *replicator, const struct pending_request *pending,
-			log_record_list *items, struct error *err)
-{
-	AUTO_FREE char *author = describe_author(replicator, pending->client);
-	CLEANUP(state_release) struct state after = {0};
-	int code = commit_rehearse(replicator->committer, &pending->change, &after, err);
-
-	if (code)
-		return code;
-	return propose(&(struct proposal){&replicator->committer->history, &pending->change, &after,
-					  author, redis_now_ms(replicator)},
-		       items, err);
-}
-
 static void gather_missing(const struct replica *replica, uint64_t now_ms, log_record_list *items)
 {
 	for (size_t i = 0; i < replica->entries.count && items->count < CHANGE_LOG_MAX_BATCH; i++) {
 		const struct log_record *item = &replica->entries.items[i].item;
 
 		if (replica->entries.items[i].missing && item->ends_ms > now_ms)
-			log_records_add(items, item->log_key, item->text, item->ends_ms);
+			log_records_add_copy(items, item);
 	}
+	if (!items->count)
+		prefix_records_gather_missing(replica->settled, now_ms, items);
 }
 
 static void wait_for_programs(struct replicator *replicator)
@@ -168,21 +153,47 @@ static void wait_for_programs(struct replicator *replicator)
 	wake_in(replicator, POLL_MS);
 }
 
+static void add_pending(struct replicator *replicator, struct change *change, struct client *client)
+{
+	struct fleet_request *pending = memory_copy(
+		&(struct fleet_request){.change = *change, .client = client}, 1, sizeof(*pending));
+
+	*change = (struct change){0};
+	TAILQ_INSERT_TAIL(&replicator->pending, pending, siblings);
+}
+
+/* They wait here until Redis has just answered, so they outlast an outage. */
+static void queue_earned_bans(struct replicator *replicator)
+{
+	struct change change;
+
+	if (TAILQ_EMPTY(&replicator->pending) &&
+	    earned_queue_take(&replicator->earned, boot_ns(), &change))
+		add_pending(replicator, &change, NULL);
+}
+
 static void start_write(struct replicator *replicator)
 {
 	const struct replica *replica = replicator->committer->history.replica;
 	struct error err;
 	int code;
 
-	while ((replicator->writer = TAILQ_FIRST(&replicator->pending)) &&
-	       (code = make_records(replicator, replicator->writer, &replicator->writing, &err))) {
+	queue_earned_bans(replicator);
+	while ((replicator->writer = TAILQ_FIRST(&replicator->pending))) {
+		code = fleet_request_propose(replicator->writer, replicator->committer,
+					     &replicator->writing, &err);
+		if (!code && replicator->writing.count)
+			break;
 		log_records_free(&replicator->writing);
 		if (code == -EINPROGRESS) {
 			replicator->writer = NULL;
 			wait_for_programs(replicator);
 			return;
 		}
-		pending_end(replicator, replicator->writer, &err);
+		if (code)
+			fleet_request_refuse(take_first(replicator), &err);
+		else
+			answer_first(replicator);
 	}
 	if (!replicator->writer)
 		gather_missing(replica, redis_now_ms(replicator), &replicator->writing);
@@ -196,67 +207,23 @@ static void start_write(struct replicator *replicator)
 	wake_in(replicator, POLL_MS);
 }
 
-static json_t *report_replica(const struct replicator *replicator)
-{
-	const struct replica *replica = replicator->committer->history.replica;
-	uint64_t deadline_ms = replica_deadline(replica), now_ms = redis_now_ms(replicator);
-	uint64_t left_ms = deadline_ms > now_ms ? deadline_ms - now_ms : 0;
-	json_int_t count = 0;
-
-	for (size_t i = 0; i < replica->entries.count; i++)
-		count += replica->entries.items[i].item.ends_ms > now_ms;
-	return json_pack("{sI so?}", "changes", count, "confirm_in",
-			 deadline_ms
-				 ? json_integer((json_int_t)seconds_until(left_ms * NS_PER_MS, 0))
-				 : NULL);
-}
-
-static void answer(struct replicator *replicator, struct pending_request *pending,
-		   const log_record_list *items)
-{
-	const struct state *now = &replicator->committer->history.states[STATE_NOW];
-	CLEANUP(strings_free) string_list lines = {0}, log_keys = {0};
-	CLEANUP(state_release) struct state before = {0};
-	json_t *result;
-
-	state_assign(&before, now);
-	receive_own(&replicator->receiver, items);
-	lines = state_diff(&before, now, boot_ns());
-	for (size_t i = 0; i < items->count; i++) {
-		const char *log_key = items->items[i].log_key;
-		const struct replica_entry *entry =
-			replica_find(replicator->committer->history.replica, log_key);
-
-		lines_add(&log_keys, "%s", log_key);
-		if (entry && entry->failure)
-			lines_add(&lines, "%s is not in force on this host: %s", log_key,
-				  entry->failure);
-	}
-	result = report_outcome(&lines, &replicator->committer->history,
-				replicator->committer->health);
-	json_object_update_new(result, json_pack("{so so}", "sent", report_lines(&log_keys),
-						 "standing", report_replica(replicator)));
-	client_answer(pending->client, result);
-	pending_end(replicator, pending, NULL);
-}
-
 static void on_written(struct replicator *replicator, enum change_log_verdict verdict)
 {
 	CLEANUP(log_records_free) log_record_list items = replicator->writing;
-	struct pending_request *pending = TAKE(replicator->writer);
+	struct fleet_request *pending = TAKE(replicator->writer);
 	struct error err;
 
 	replicator->writing = (log_record_list){0};
 	if (verdict == CHANGE_LOG_FULL)
-		error_set(&err, -E2BIG, "a fleet holds at most %d changes, removals included",
+		error_set(&err, -E2BIG, "a fleet holds at most %d bans, allows and other changes",
 			  CHANGE_LOG_MAX_KEYS);
 	else
 		error_set(&err, -EBUSY, "Redis is too slow, or other hosts keep getting ahead");
 	if (pending && verdict == CHANGE_LOG_DONE) {
-		answer(replicator, pending, &items);
+		if (fleet_request_take(pending, &replicator->receiver, &items))
+			answer_first(replicator);
 	} else if (pending && (verdict == CHANGE_LOG_FULL || ++pending->attempts == MAX_ATTEMPTS)) {
-		error_set(&err, -EBUSY, "%s; nothing was changed", err.text);
-		pending_end(replicator, pending, &err);
+		fleet_request_fail(take_first(replicator), err.text, false);
 	} else if (!pending && verdict == CHANGE_LOG_FULL) {
 		error_set(&replicator->failure, -E2BIG, "cannot put back what Redis has lost: %s",
 			  err.text);
@@ -266,22 +233,33 @@ static void on_written(struct replicator *replicator, enum change_log_verdict ve
 	start_read(replicator);
 }
 
+static void read_on(struct replicator *replicator, int code, const struct error *err)
+{
+	if (code)
+		fail(replicator, err->text);
+	else
+		start_read(replicator);
+}
+
 static void on_read(struct replicator *replicator, const struct change_log_reply *reply)
 {
-	struct change_log_cursor was = replicator->committer->history.replica->cursor;
+	const struct history *history = &replicator->committer->history;
+	struct change_log_cursor was = history->replica->cursor;
+	struct receiver *receiver = &replicator->receiver;
 	struct error err;
 
-	if (replica_is_outdated(replicator->committer->history.replica, reply->now_ms)) {
-		if (receive_start_over(&replicator->receiver, &err))
-			fail(replicator, err.text);
-		else
-			start_read(replicator);
-		return;
-	}
 	replicator->needs_programs = false;
-	if (!receive_reply(&replicator->receiver, reply))
+	if (replica_is_outdated(history->replica, reply->now_ms))
+		read_on(replicator, receive_start_over(receiver, &err), &err);
+	else if (reply->verdict == CHANGE_LOG_GAP && reply->cursor.position > was.resync_position)
+		read_on(replicator, receive_gap(receiver, reply->cursor, &err), &err);
+	else if (reply->verdict > CHANGE_LOG_MORE)
+		fail(replicator, "its reply makes no sense");
+	else if (!receive_reply(receiver, reply))
 		wait_for_programs(replicator);
-	else if (reply->verdict != CHANGE_LOG_MORE)
+	else if (reply->verdict == CHANGE_LOG_DONE && history->replica->cursor.resync_position)
+		read_on(replicator, receive_finish_resync(receiver, &err), &err);
+	else if (reply->verdict == CHANGE_LOG_DONE)
 		start_write(replicator);
 	else if (reply->cursor.epoch != was.epoch || reply->cursor.position > was.position)
 		start_read(replicator);
@@ -358,12 +336,13 @@ void replicator_free(struct replicator *replicator)
 	event_free(replicator->timer);
 	json_decref(replicator->receiver.refused);
 	state_release(&replicator->receiver.tried);
+	free(replicator->earned.items);
 	free(replicator);
 }
 
 void replicator_submit(struct replicator *replicator, struct change *change, struct client *client)
 {
-	struct pending_request *pending;
+	struct fleet_request *pending;
 	struct error err;
 	size_t count = 0;
 
@@ -374,12 +353,24 @@ void replicator_submit(struct replicator *replicator, struct change *change, str
 		client_fail(client, &err);
 		return;
 	}
-	pending = memory_copy(&(struct pending_request){.change = *change, .client = client}, 1,
-			      sizeof(*pending));
-	*change = (struct change){0};
-	TAILQ_INSERT_TAIL(&replicator->pending, pending, siblings);
+	add_pending(replicator, change, client);
 	if (!replicator->awaited)
 		start_read(replicator);
+}
+
+void replicator_share_ban(void *context, const struct prefix *prefix, const char *name,
+			  uint64_t until_ns)
+{
+	struct replicator *replicator = context;
+	const struct rule *rule =
+		policy_find_rule(&state_in_force(replicator->committer)->snapshot->policy, name);
+
+	if (!rule || rule->scope != SCOPE_FLEET || rule->action == ACTION_COUNT)
+		return;
+	earned_queue_add(&replicator->earned, prefix, name, until_ns);
+	if (!replicator->awaited && !*replicator->failure.text &&
+	    replicator->due_ns > boot_ns() + GATHER_MS * NS_PER_MS)
+		wake_in(replicator, GATHER_MS);
 }
 
 void replicator_report(const struct replicator *replicator, json_t *fleet, string_list *degraded)

@@ -26,3 +26,7 @@ void replicator_submit(struct replicator *replicator, struct change *change, str
 
 /* Adds "standing" to the "fleet" of a status, and its reasons to be degraded to `degraded`. */
 void replicator_report(const struct replicator *replicator, json_t *fleet, string_list *degraded);
+
+/* An earned_ban_handler: passes on the bans that are earned under `scope: fleet` rules. */
+void replicator_share_ban(void *context, const struct prefix *prefix, const char *name,
+			  uint64_t until_ns);

@@ -24,6 +24,8 @@
 static const struct timeval poll_interval = {.tv_usec = 20000};
 
 struct watch {
+	earned_ban_handler *on_earned_ban;
+	void *earned_ban_context;
 	struct datapath *datapath;
 	struct event *readable;
 	struct event *poll;
@@ -52,6 +54,9 @@ static void on_event(void *context, const struct packet_event *event)
 	struct watch *watch = context;
 
 	event_log_write(&watch->record, event);
+	if (event->kind == EVENT_BANNED && watch->on_earned_ban)
+		watch->on_earned_ban(watch->earned_ban_context, &event->remote, event->rule,
+				     event->until_ns);
 	/* Samples wake nobody, but the first packet that a rule refuses does. */
 	if (!watch->is_detecting && adaptive_has_rules(watch->adaptive)) {
 		watch->is_detecting = true;
@@ -280,16 +285,13 @@ void watch_incident(struct watch *watch, json_t *incident)
 	monitors_incident(&watch->monitors, incident);
 }
 
-void watch_bans(struct watch *watch, const timed_prefix_list *before,
-		const timed_prefix_list *after)
+void watch_ban(struct watch *watch, const struct manual_ban *ban)
 {
-	if (before == after || LIST_EMPTY(&watch->monitors.all))
-		return;
-	for (size_t i = 0; i < after->count; i++) {
-		const struct timed_prefix *ban = &after->items[i];
-		const struct timed_prefix *old = timed_find(before, &ban->prefix);
+	monitors_ban(&watch->monitors, &ban->prefix, NULL, ban->until_ns);
+}
 
-		if ((!old || old->until_ns != ban->until_ns) && ban->until_ns > boot_ns())
-			monitors_ban(&watch->monitors, &ban->prefix, NULL, ban->until_ns);
-	}
+void watch_earned_bans(struct watch *watch, earned_ban_handler *handler, void *context)
+{
+	watch->on_earned_ban = handler;
+	watch->earned_ban_context = context;
 }

@@ -9,6 +9,7 @@
 #include "daemon/incidents/incidents.h"
 #include "datapath/datapath.h"
 #include "detect/adaptive.h"
+#include "state/ban_list.h"
 
 #define WATCH_SAMPLES_A_SECOND 30000 /* on all cores together */
 
@@ -34,9 +35,13 @@ void watch_monitor(struct watch *watch, struct client *client, const json_t *req
 /* Tells monitors that an incident has opened or ended. */
 void watch_incident(struct watch *watch, json_t *incident);
 
-/* Tells monitors of the manual bans that a change has made. */
-void watch_bans(struct watch *watch, const timed_prefix_list *before,
-		const timed_prefix_list *after);
+/* Tells monitors of a manual ban. */
+void watch_ban(struct watch *watch, const struct manual_ban *ban);
+
+/* `handler` hears of each ban that is earned here. */
+typedef void earned_ban_handler(void *context, const struct prefix *prefix, const char *rule,
+				uint64_t until_ns);
+void watch_earned_bans(struct watch *watch, earned_ban_handler *handler, void *context);
 
 /* The samples that a core may take in a jiffy, so that all together take about what is wanted. */
 double watch_steer(double a_jiffy, double jiffy_seconds, double samples_a_second);

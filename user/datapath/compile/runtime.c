@@ -1,4 +1,4 @@
-/* The part of a compilation that struct runtime_entries gives: lists, bans, allows and pauses. */
+/* The part of a compilation that struct runtime_entries gives: lists, allows and pauses. */
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>
@@ -31,7 +31,7 @@ static void compile_timed(struct compilation *work, const timed_prefix_list *tim
 			continue;
 		*vector_add(&prefixes) = (struct valued_prefix){
 			timed->items[i].prefix, (uint32_t)MIN(ticks, RUNTIME_FOREVER)};
-		work->config->has_runtime_entries = true;
+		work->config->has_allows = true;
 	}
 	trees_of_prefixes(range_map, &prefixes, GREATEST_WINS, trees);
 }
@@ -43,27 +43,23 @@ static bool is_unchanged(const timed_prefix_list *before, const timed_prefix_lis
 		!memcmp(before->items, after->items, after->count * sizeof(*after->items)));
 }
 
-/* They count their time from one start, so they are kept or built together. */
-static int compile_bans_and_allows(struct compilation *work, struct error *err)
+static int compile_allows(struct compilation *work, struct error *err)
 {
-	const struct runtime_entries *runtime = work->runtime;
-	bool are_many = runtime->bans.count + runtime->allows.count >= OWN_MAP_PREFIXES;
+	const timed_prefix_list *allows = &work->runtime->allows;
+	bool are_many = allows->count >= OWN_MAP_PREFIXES;
 	struct range_map *range_map = &work->range_map;
 	struct config *config = work->config;
 
-	if (are_many && is_unchanged(&work->previous_runtime->bans, &runtime->bans) &&
-	    is_unchanged(&work->previous_runtime->allows, &runtime->allows)) {
+	if (are_many && is_unchanged(&work->previous_runtime->allows, allows)) {
 		config->runtime_since_ns = work->previous->runtime_since_ns;
-		config->has_runtime_entries = work->previous->has_runtime_entries;
-		memcpy(config->bans, work->previous->bans, sizeof(config->bans));
+		config->has_allows = work->previous->has_allows;
 		memcpy(config->allows, work->previous->allows, sizeof(config->allows));
 		return 0;
 	}
 	if (are_many && !(range_map = range_maps_add(work->maps, &work->own_range_maps, err)))
 		return -ENOSPC;
 	config->runtime_since_ns = work->now_ns;
-	compile_timed(work, &runtime->bans, range_map, config->bans);
-	compile_timed(work, &runtime->allows, range_map, config->allows);
+	compile_timed(work, allows, range_map, config->allows);
 	return 0;
 }
 
@@ -107,5 +103,5 @@ int compile_runtime(struct compilation *work, struct error *err)
 			code = compile_files(work, &rule->except_files, files + FILES_EXCEPT, err);
 	}
 	/* Last, since a list takes the first free id of a range map, even one that is planned. */
-	return code ? code : compile_bans_and_allows(work, err);
+	return code ? code : compile_allows(work, err);
 }

@@ -9,6 +9,7 @@
 #include "datapath/private.h"
 
 #define MAX_REFILLED_BITS 20
+#define MAX_REFILLED_KEYS (1u << 21) /* by one call, in each rule */
 #define BANS_A_BATCH	  4096
 
 static int bans_fd(const struct datapath *datapath)
@@ -74,20 +75,40 @@ void bans_restore(struct datapath *datapath, const earned_ban_list *bans)
 		*vector_add(&datapath->restored_bans) = bans->items[i];
 }
 
+static void install(struct datapath *datapath, const struct earned_ban *earned, uint64_t flags)
+{
+	struct ban_key key = key_of(earned);
+	struct ban ban = {earned->until_ns};
+
+	ban_filter_add(datapath->maps.global->ban_filter, ban_hash(datapath->config, &key),
+		       ban.until_ns);
+	bpf_map_update_elem(bans_fd(datapath), &key, &ban, flags);
+}
+
 void bans_install_restored(struct datapath *datapath)
 {
 	earned_ban_list *bans = &datapath->restored_bans;
 
-	for (size_t i = 0; bans_fd(datapath) >= 0 && i < bans->count; i++) {
-		struct ban_key key = key_of(&bans->items[i]);
-		struct ban ban = {bans->items[i].until_ns};
-
-		ban_filter_add(datapath->maps.global->ban_filter, ban_hash(datapath->config, &key),
-			       ban.until_ns);
-		bpf_map_update_elem(bans_fd(datapath), &key, &ban, BPF_NOEXIST);
-	}
+	for (size_t i = 0; bans_fd(datapath) >= 0 && i < bans->count; i++)
+		install(datapath, &bans->items[i], BPF_NOEXIST);
 	free(bans->items);
 	*bans = (earned_ban_list){0};
+}
+
+void bans_give(struct datapath *datapath, const struct prefix *prefix, const char *rule,
+	       uint64_t until_ns)
+{
+	struct earned_ban earned = {.prefix = *prefix, .until_ns = until_ns};
+	struct ban_key key;
+	struct ban held;
+
+	snprintf(earned.rule, sizeof(earned.rule), "%s", rule);
+	key = key_of(&earned);
+	if (bans_fd(datapath) < 0 ||
+	    (!bpf_map_lookup_elem(bans_fd(datapath), &key, &held) && held.until_ns >= until_ns))
+		return;
+	install(datapath, &earned, BPF_ANY);
+	__atomic_add_fetch(&datapath->maps.global->bans_version, 1, __ATOMIC_RELAXED);
 }
 
 struct refill {
@@ -95,6 +116,7 @@ struct refill {
 	struct rule_view tables;
 	struct view strikes;
 	uint64_t now_ns;
+	size_t keys;
 };
 
 static void refill_key(const struct refill *refill, const struct tuple *tuple, uint32_t override)
@@ -118,7 +140,7 @@ static void refill_key(const struct refill *refill, const struct tuple *tuple, u
 }
 
 /* The table holds only hashes, so this refills a prefix by trying every key in it. */
-static void refill_prefix(const struct datapath *datapath, const struct refill *refill,
+static void refill_prefix(const struct datapath *datapath, struct refill *refill,
 			  const struct prefix *prefix)
 {
 	const struct rule_config *rule = refill->tables.rule;
@@ -128,7 +150,9 @@ static void refill_prefix(const struct datapath *datapath, const struct refill *
 		(unsigned int)(__builtin_popcountll(mask->high) + __builtin_popcountll(mask->low));
 	unsigned int bits = length > prefix->length ? length - prefix->length : 0;
 
-	for (unsigned __int128 i = 0; bits <= MAX_REFILLED_BITS && i < 1u << bits; i++) {
+	if (bits > MAX_REFILLED_BITS || (refill->keys += 1u << bits) > MAX_REFILLED_KEYS)
+		return;
+	for (unsigned __int128 i = 0; i < 1u << bits; i++) {
 		unsigned __int128 offset = bits ? i << (128 - length) : 0;
 		struct tuple tuple = {
 			.source = {prefix->address.high | (uint64_t)(offset >> 64),
@@ -160,27 +184,26 @@ static void refill_rule(const struct datapath *datapath, const struct rule_confi
 	view_close(&refill.strikes);
 }
 
-size_t bans_lift(struct datapath *datapath, const struct prefix *prefix)
+void bans_lift(struct datapath *datapath, const prefix_list *sorted, size_t *lifted)
 {
 	earned_ban_list bans = bans_earned(datapath);
-	prefix_list prefixes = {0};
-	size_t lifted;
+	prefix_list prefixes = *sorted;
 
-	*vector_add(&prefixes) = *prefix;
+	vector_unshare(&prefixes);
 	for (size_t i = 0; i < bans.count; i++) {
-		const struct prefix *banned = &bans.items[i].prefix;
+		const struct prefix *cause = prefixes_overlapping(sorted, &bans.items[i].prefix);
 		struct ban_key key = key_of(&bans.items[i]);
 
-		if ((prefix_contains(prefix, banned) || prefix_contains(banned, prefix)) &&
-		    !bpf_map_delete_elem(bans_fd(datapath), &key))
-			*vector_add(&prefixes) = *banned;
+		if (!cause || bpf_map_delete_elem(bans_fd(datapath), &key))
+			continue;
+		*vector_add(&prefixes) = bans.items[i].prefix;
+		lifted[cause - sorted->items]++;
 	}
 	for (uint32_t i = 0; i < datapath->config->rule_count; i++)
 		if (datapath->config->rules[i].key_parts == PER_SOURCE)
 			refill_rule(datapath, &datapath->config->rules[i], &prefixes);
-	lifted = prefixes.count - 1;
-	__atomic_add_fetch(&datapath->maps.global->bans_version, lifted, __ATOMIC_RELAXED);
+	__atomic_add_fetch(&datapath->maps.global->bans_version, prefixes.count - sorted->count,
+			   __ATOMIC_RELAXED);
 	free(prefixes.items);
 	free(bans.items);
-	return lifted;
 }

@@ -24,8 +24,12 @@ void bans_restore(struct datapath *datapath, const earned_ban_list *bans);
 /* For datapath_apply(): once a config is in force, and before any hook moves to it. */
 void bans_install_restored(struct datapath *datapath);
 
+/* Bans a source as if it had earned that here. A ban that lasts longer stays. */
+void bans_give(struct datapath *datapath, const struct prefix *prefix, const char *rule,
+	       uint64_t until_ns);
+
 /*
- * Lifts the earned bans that overlap `prefix`, and returns how many. Refills their buckets, and all
- * the prefix's buckets in each per-source rule where it has at most a million.
+ * Lifts the earned bans that overlap the prefixes, and adds to `lifted` how many for each. Refills
+ * their buckets, and all a prefix's buckets in each per-source rule where it has at most a million.
  */
-size_t bans_lift(struct datapath *datapath, const struct prefix *prefix);
+void bans_lift(struct datapath *datapath, const prefix_list *sorted, size_t *lifted);

@@ -46,6 +46,7 @@ static const struct outer_kind {
 			BPF_MAP_TYPE_LRU_HASH, sizeof(struct ban_key)},
 	[OUTER_HEAVY] = {"weir_heavy", 1, "weir_heavy_keys", sizeof(uint64_t), MAX_HEAVY_KEYS,
 			 BPF_MAP_TYPE_HASH, sizeof(struct heavy_id)},
+	[OUTER_MANUAL_BANS] = {"weir_manual", 1, "weir_ban_table", sizeof(union ban_line), 0, 0, 0},
 };
 
 int bpf_failure(struct error *err, int code, const char *doing)

@@ -99,7 +99,7 @@ void range_maps_release_unused(struct maps *maps, const struct config *config)
 		used[config->files[i].trees[0].range_map] |= config->files[i].digest != 0;
 	for (size_t i = 0; i < config->rule_count; i++)
 		mark_own_maps(config->rules[i].overrides, used);
-	mark_own_maps(config->bans, used);
+
 	mark_own_maps(config->allows, used);
 	for (uint32_t id = 0; id < RANGE_MAP_IDS; id++)
 		if (!used[id] && maps->outers[OUTER_RANGES].inner_fds[id] >= 0)

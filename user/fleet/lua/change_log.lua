@@ -2,14 +2,19 @@
 -- A record's text is opaque here. Each write gives its key a new position, so a host asks only for
 -- what is past the position that it has read.
 --
--- ARGV: epoch, position, and the host's estimate of the time or 0. A write adds its deadline, and
--- then key, text and expiry time for each record.
+-- A record that only tells of a removal is spare. When the log is full, the oldest spare records go, and
+-- `floor` rises to their position. A host that has not read that far is told of the gap, and reads all again.
+--
+-- ARGV: epoch, position, and the host's estimate of the time or 0. A read adds the position at which the
+-- host began to read all again, or 0. A write adds its deadline, and then for each record its key, text,
+-- expiry time, and the time from which it is spare or 0.
 --
 -- Reply: verdict, time, epoch, position. A read adds key and text for each record.
-local head, texts, order, ends = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local DONE, MORE, BEHIND, FULL, LATE = 0, 1, 2, 3, 4
-local MAX_RECORDS, MAX_KEY_BYTES, MAX_TEXT_BYTES = 10000, 160, 8192
+local head, texts, order, ends, spare = unpack(KEYS)
+local DONE, MORE, BEHIND, FULL, LATE, GAP = 0, 1, 2, 3, 4, 5
+local MAX_RECORDS, MAX_KEY_BYTES, MAX_TEXT_BYTES = 200000, 160, 8192
 local PAGE_RECORDS, PAGE_BYTES = 1000, 262144
+local MOST_SWEPT = 2000
 local LEAST_STEP_MS = 500
 
 local function whole(number)
@@ -25,11 +30,12 @@ local now_us = time[1] * 1000000 + time[2]
 local clock_ms = math.floor(now_us / 1000)
 local their_epoch, their_position = tonumber(ARGV[1]), tonumber(ARGV[2])
 local their_ms = tonumber(ARGV[3])
-local stored = redis.call('HMGET', head, 'epoch', 'position', 'ahead')
+local stored = redis.call('HMGET', head, 'epoch', 'position', 'ahead', 'floor')
 local epoch, position = tonumber(stored[1] or 0), tonumber(stored[2] or 0)
-local ahead_ms = tonumber(stored[3] or 0)
+local ahead_ms, floor = tonumber(stored[3] or 0), tonumber(stored[4] or 0)
 
-if not (is_sane(epoch, 52) and is_sane(position, 52) and is_sane(ahead_ms, 48)) then
+if not (is_sane(epoch, 52) and is_sane(position, 52) and is_sane(ahead_ms, 48) and
+	is_sane(floor, 52)) then
 	return redis.error_reply('ERR ' .. head .. ' holds junk')
 end
 
@@ -37,8 +43,8 @@ end
 local count = redis.call('HLEN', texts)
 if count ~= redis.call('ZCARD', order) or count ~= redis.call('ZCARD', ends) or
 	(count == 0) ~= (epoch == 0) then
-	redis.call('DEL', head, texts, order, ends)
-	epoch, position, count = 0, 0, 0
+	redis.call('DEL', head, texts, order, ends, spare)
+	epoch, position, count, floor = 0, 0, 0, 0
 elseif epoch > 0 and epoch == their_epoch and position < their_position then
 	epoch = math.max(now_us, epoch + 1)
 	redis.call('HSET', head, 'epoch', whole(epoch))
@@ -61,6 +67,8 @@ local function read()
 
 	if from >= position then
 		return reply
+	elseif epoch == their_epoch and floor > math.max(from, tonumber(ARGV[4]) or 0) then
+		return {GAP, now_ms, epoch, position}
 	end
 	local found = redis.call('ZRANGEBYSCORE', order, '(' .. whole(from), whole(position),
 		'WITHSCORES', 'LIMIT', 0, PAGE_RECORDS)
@@ -80,12 +88,45 @@ local function read()
 	return reply
 end
 
-local function sweep()
-	for _, log_key in ipairs(redis.call('ZRANGEBYSCORE', ends, '-inf', whole(now_ms))) do
-		count = count - redis.call('HDEL', texts, log_key)
-		redis.call('ZREM', order, log_key)
-		redis.call('ZREM', ends, log_key)
+-- A member of `spare` is a position and a key. So it is void if weir 0.1, which knows nothing of
+-- `spare`, has replaced the record since.
+local function forget_spare(log_key)
+	local written = tonumber(redis.call('ZSCORE', order, log_key))
+
+	if written then
+		redis.call('ZREM', spare, whole(written) .. ' ' .. log_key)
 	end
+end
+
+local function forget(log_key)
+	forget_spare(log_key)
+	count = count - redis.call('HDEL', texts, log_key)
+	redis.call('ZREM', order, log_key)
+	redis.call('ZREM', ends, log_key)
+end
+
+local function oldest(set, most)
+	return redis.call('ZRANGEBYSCORE', set, '-inf', whole(now_ms), 'LIMIT', 0, most)
+end
+
+local function sweep()
+	for _, log_key in ipairs(oldest(ends, MOST_SWEPT)) do
+		forget(log_key)
+	end
+end
+
+-- Twice a batch, so that there is room even if some of them are about to be replaced.
+local function evict()
+	for _, member in ipairs(oldest(spare, 2 * PAGE_RECORDS)) do
+		local written, log_key = member:match('^(%d+) (.*)$')
+
+		redis.call('ZREM', spare, member)
+		if written and tonumber(redis.call('ZSCORE', order, log_key)) == tonumber(written) then
+			floor = math.max(floor, tonumber(written))
+			forget(log_key)
+		end
+	end
+	redis.call('HSET', head, 'floor', whole(floor))
 end
 
 -- The keys last as long as the change that lasts longest.
@@ -111,7 +152,7 @@ local function write()
 		return BEHIND
 	end
 	sweep()
-	for i = 5, #ARGV, 3 do
+	for i = 5, #ARGV, 4 do
 		local written = tonumber(redis.call('ZSCORE', order, ARGV[i]))
 
 		if not written then
@@ -121,12 +162,19 @@ local function write()
 		end
 	end
 	if count + added > MAX_RECORDS then
+		evict()
+	end
+	if count + added > MAX_RECORDS then
 		return FULL
 	end
 	-- Positions follow the clock, so that none is used again after Redis has lost some.
 	epoch, position = epoch > 0 and epoch or now_us, math.max(position, now_us)
-	for i = 5, #ARGV, 3 do
+	for i = 5, #ARGV, 4 do
 		position = position + 1
+		forget_spare(ARGV[i])
+		if ARGV[i + 3] ~= '0' then
+			redis.call('ZADD', spare, ARGV[i + 3], whole(position) .. ' ' .. ARGV[i])
+		end
 		redis.call('HSET', texts, ARGV[i], ARGV[i + 1])
 		redis.call('ZADD', order, whole(position), ARGV[i])
 		redis.call('ZADD', ends, ARGV[i + 2], ARGV[i])
@@ -137,7 +185,7 @@ local function write()
 	return DONE
 end
 
-if #ARGV == 3 then
+if #ARGV <= 4 then
 	return read()
 end
 return {write(), now_ms, epoch, position}

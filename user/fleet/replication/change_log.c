@@ -11,7 +11,8 @@
 
 LUA_SCRIPT(change_log_script, LUA_FILE("change_log.lua"));
 
-static char *key_names[] = {KEY_STEM "head", KEY_STEM "texts", KEY_STEM "order", KEY_STEM "ends"};
+static char *key_names[] = {KEY_STEM "head", KEY_STEM "texts", KEY_STEM "order", KEY_STEM "ends",
+			    KEY_STEM "spare"};
 static const string_list keys = {.items = key_names, .count = ARRAY_SIZE(key_names)};
 
 static void add_number(string_list *arguments, uint64_t number)
@@ -34,6 +35,7 @@ void change_log_read(struct redis *redis, struct change_log_cursor cursor, uint6
 {
 	CLEANUP(strings_free) string_list arguments = arguments_of(cursor, known_ms);
 
+	add_number(&arguments, cursor.resync_position);
 	redis_run(redis, &change_log_script, &keys, &arguments, callback, context);
 }
 
@@ -51,6 +53,7 @@ void change_log_write(struct redis *redis, struct change_log_cursor cursor, uint
 		lines_add(&arguments, "%s", items->items[i].log_key);
 		lines_add(&arguments, "%s", items->items[i].text);
 		add_number(&arguments, items->items[i].ends_ms);
+		add_number(&arguments, items->items[i].spare_ms);
 	}
 	redis_run(redis, &change_log_script, &keys, &arguments, callback, context);
 }
@@ -67,7 +70,7 @@ static bool is_well_formed(const redisReply *raw)
 		    (i < REPLY_NUMBERS && (uint64_t)part->integer >= CHANGE_LOG_FOREVER_MS))
 			return false;
 	}
-	return raw->element[0]->integer <= CHANGE_LOG_LATE;
+	return raw->element[0]->integer <= CHANGE_LOG_GAP;
 }
 
 /* Text with a NUL in it must not pass for its first part. */

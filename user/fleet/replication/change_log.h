@@ -10,6 +10,7 @@ enum change_log_verdict {
 	CHANGE_LOG_BEHIND, /* this and the rest are writes that did nothing */
 	CHANGE_LOG_FULL,
 	CHANGE_LOG_LATE,
+	CHANGE_LOG_GAP, /* a read: removals that this host has not seen have made room for others */
 };
 
 struct change_log_reply {

@@ -176,6 +176,13 @@ static const struct key keys[] = {
 		.default_text = "off",
 	},
 	{
+		.name = "ban-group",
+		.type = &value_name,
+		.offset = FIELD(ban_group),
+		.help = "a group whose programs may ban and unban, on a socket of their own",
+		.default_text = "none",
+	},
+	{
 		.name = "notify",
 		.type = &value_notify,
 		.help = "the webhook that is told of incidents: a URL, or {url-file: PATH}",

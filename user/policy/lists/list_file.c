@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -21,6 +22,8 @@
 /* Scattered single addresses cost the most: 145 and 255 bytes of address space were measured. */
 #define IPV4_ENTRY_BYTES 160
 #define IPV6_ENTRY_BYTES 280
+
+#define MAX_INPUT_BYTES (256u << 20)
 
 #define PROGRESS_LINES 65536
 #define READING_SHARE  0.9 /* of the progress; sorting is the rest */
@@ -130,11 +133,15 @@ static int add_entry(struct list_file *file, const struct list_line *line, struc
 	if (reading->entries == LIST_MAX_ENTRIES)
 		return error_set(err, -EINVAL, "there are more entries than the limit of %d",
 				 LIST_MAX_ENTRIES);
-	if (++reading->entries % MEMORY_CHECK_ENTRIES == 0 && check_memory(reading, err))
+	if (++reading->entries % MEMORY_CHECK_ENTRIES == 0 && !reading->prefixes &&
+	    check_memory(reading, err))
 		return -ENOMEM;
 	file->first_entry_line = file->first_entry_line ?: file->line;
 	file->records += line->kind == LINE_RECORD;
-	spans_add(&reading->spans[line->span.family], &line->span, file->tag);
+	if (reading->prefixes)
+		span_to_prefixes(&line->span, reading->prefixes);
+	else
+		spans_add(&reading->spans[line->span.family], &line->span, file->tag);
 	return 0;
 }
 
@@ -255,22 +262,50 @@ static int read_json_document(struct list_file *file, struct error *err)
 	return result;
 }
 
+static int read_file(struct list_file *file, struct error *err)
+{
+	int result;
+
+	if (is_json_document(file))
+		return read_json_document(file, err);
+	result = read_lines(file, err);
+	return result ? error_wrap(err, result, "%s:%" PRIu64, text_show(file->path).text,
+				   file->line)
+		      : 0;
+}
+
 int list_file_read(struct list_reading *reading, const char *path, uint8_t tag, struct error *err)
 {
 	/* Not blocking, in case a pipe has taken the file's place since it was measured. */
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	AUTO_FCLOSE FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
-	struct list_file file = {
-		.reading = reading, .path = path, .stream = stream, .tag = tag, .line = 1};
-	int result;
 
 	if (!stream)
 		return sandbox_advise_access(err,
 					     error_system(err, -errno, "%s", text_show(path).text),
 					     SANDBOX_READ_ANY_FILE);
 	take_descriptor(&fd);
-	if (is_json_document(&file))
-		return read_json_document(&file, err);
-	result = read_lines(&file, err);
-	return result ? error_wrap(err, result, "%s:%" PRIu64, text_show(path).text, file.line) : 0;
+	return read_file(
+		&(struct list_file){
+			.reading = reading, .path = path, .stream = stream, .tag = tag, .line = 1},
+		err);
+}
+
+/* By way of a file in memory, since telling the format needs a look at the start. */
+int list_input_read(struct list_reading *reading, struct error *err)
+{
+	static const char name[] = "(standard input)";
+	AUTO_FCLOSE FILE *copy = fdopen(memfd_create("list", MFD_CLOEXEC), "w+");
+	size_t size, total = 0;
+	char part[BUFSIZ];
+
+	while (copy && (size = fread(part, 1, sizeof(part), stdin)) && fwrite(part, size, 1, copy))
+		if ((total += size) > MAX_INPUT_BYTES)
+			return error_set(err, -E2BIG, "%s is over %u MiB", name,
+					 MAX_INPUT_BYTES >> 20);
+	if (!copy || ferror(stdin) || ferror(copy) || fseek(copy, 0, SEEK_SET))
+		return error_system(err, -errno, "cannot read %s", name);
+	return read_file(
+		&(struct list_file){.reading = reading, .path = name, .stream = copy, .line = 1},
+		err);
 }

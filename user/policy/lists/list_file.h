@@ -9,6 +9,7 @@
 /* What the files of one list have given so far. */
 struct list_reading {
 	struct spans spans[FAMILY_COUNT];
+	prefix_list *prefixes; /* if not NULL, this gets the entries in place of `spans` */
 	uint64_t entries;
 	uint64_t bytes;
 	uint64_t total_bytes;
@@ -21,3 +22,6 @@ struct list_reading {
 int list_file_measure(struct list_reading *reading, const char *path, struct error *err);
 
 int list_file_read(struct list_reading *reading, const char *path, uint8_t tag, struct error *err);
+
+/* Reads standard input in the same way. */
+int list_input_read(struct list_reading *reading, struct error *err);

@@ -120,3 +120,28 @@ void spans_free(struct spans *spans)
 	free(spans->records);
 	*spans = (struct spans){.family = spans->family};
 }
+
+void span_to_prefixes(const struct span *span, prefix_list *prefixes)
+{
+	struct prefix next = {span->first, span->family, family_bits(span->family)};
+
+	for (;;) {
+		struct address last = prefix_last(&next);
+
+		while (next.length) {
+			struct prefix wider = prefix_shortened(&next, next.length - 1);
+			struct address wider_last = prefix_last(&wider);
+
+			if (!address_equal(&wider.address, &next.address) ||
+			    address_compare(&wider_last, &span->last) > 0)
+				break;
+			next = wider;
+			last = wider_last;
+		}
+		*vector_add(prefixes) = next;
+		if (address_compare(&last, &span->last) >= 0)
+			return;
+		next.address = (struct address){last.high + (last.low == UINT64_MAX), last.low + 1};
+		next.length = family_bits(span->family);
+	}
+}

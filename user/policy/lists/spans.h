@@ -14,6 +14,9 @@ struct spans {
 	size_t room;
 };
 
+/* Appends the fewest prefixes that make up the span. */
+void span_to_prefixes(const struct span *span, prefix_list *prefixes);
+
 void spans_add(struct spans *spans, const struct span *span, uint8_t tag);
 
 /* Linear time. A value is 1 + the tag of a span that has the address. The caller frees them. */

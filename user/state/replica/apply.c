@@ -22,17 +22,40 @@ struct parsed_record {
 	struct replicated_change replicated;
 };
 
+/* When a change that was made at `made_ms` ends here, or 0 if it has. */
+static uint64_t end_here(const struct applying *in, const struct change *change, uint64_t made_ms)
+{
+	uint64_t passed_ms = in->now_ms > made_ms ? in->now_ms - made_ms : 0;
+
+	if (!change->for_ns)
+		return FOREVER_NS;
+	return passed_ms <= (change->for_ns - 1) / NS_PER_MS
+		       ? in->now_ns + change->for_ns - passed_ms * NS_PER_MS
+		       : 0;
+}
+
+/* The fleet's bans have an owner of their own, so they neither shorten this host's nor go with its
+ * undo. */
+static void add_ban_edit(struct applying *in, enum ban_edit_kind kind, const struct change *change,
+			 uint64_t until_ns)
+{
+	bool is_of_all = kind == BAN_EDIT_LIFT && !change->by;
+
+	*vector_add(&in->batch->ban_edits) = (struct ban_edit){
+		kind, change->prefixes.items[0],
+		is_of_all ? NULL
+			  : ban_label_new(ORIGIN_FLEET, change->by ?: change->rule, change->reason),
+		until_ns};
+}
+
 /* Applies a change to every state of the history. Only an error in the state in force counts. */
 static int apply(struct applying *in, const struct change *change, uint64_t made_ms,
 		 struct error *err)
 {
-	uint64_t passed_ms = in->now_ms > made_ms ? in->now_ms - made_ms : 0;
-	uint64_t until_ns = change->for_ns ? 0 : FOREVER_NS;
+	uint64_t until_ns = end_here(in, change, made_ms);
 	struct error ignored;
 	int code;
 
-	if (change->for_ns && passed_ms <= (change->for_ns - 1) / NS_PER_MS)
-		until_ns = in->now_ns + change->for_ns - passed_ms * NS_PER_MS;
 	if ((code = editor_apply(&in->editors[STATE_NOW], change, until_ns, err)))
 		return code;
 	for (enum state_id id = STATE_NOW + 1; id < STATE_FILE; id++)
@@ -100,8 +123,17 @@ static int apply_replicated(struct applying *in, const char *log_key,
 		return return_to_file(in, change, err);
 	if (follows_missed_undo(change, &held) && (code = return_to_file(in, change, err)))
 		return code;
-	if (change->kind == CHANGE_UNBAN)
+	if (change->kind == CHANGE_BAN) {
+		add_ban_edit(in, change->rule ? BAN_EDIT_EARNED : BAN_EDIT_SET, change,
+			     end_here(in, change, replicated->made_ms));
+		return 0;
+	}
+	if (change->kind == CHANGE_UNBAN) {
+		add_ban_edit(in, BAN_EDIT_LIFT, change, 0);
+		if (change->by)
+			return 0;
 		*vector_add(&in->batch->unbanned) = change->prefixes.items[0];
+	}
 	return apply(in, change, replicated->made_ms, err);
 }
 
@@ -128,7 +160,7 @@ static int apply_record(struct applying *in, struct replica_entry *entry,
 	bool waits = replicated->deadline_ms > in->now_ms;
 	int code;
 
-	if (waits && !entry->back)
+	if (waits && !entry->back && !replicated->change.by)
 		save_revert_request(in, entry, &replicated->change);
 	if (!waits && replicated->deadline_ms && entry->back) {
 		if ((code = revert(in, entry, err)))
@@ -138,12 +170,15 @@ static int apply_record(struct applying *in, struct replica_entry *entry,
 	}
 	if (!waits)
 		free(TAKE(entry->back));
+	if (!waits && replicated->deadline_ms && log_key_kind(&replicated->change) == LOG_KEY_BAN)
+		add_ban_edit(in, BAN_EDIT_SET, &replicated->change, 0);
 	if (!in_force.json)
 		return 0;
 	if ((code = apply_replicated(in, log_key, &in_force, err)))
 		return code;
 	in->batch->is_guarded |= !in_force.change.force;
-	*vector_add(&in->batch->log) = replicated_describe(&in_force);
+	if (!in_force.change.prefixes.count || in->batch->prefix_count++ < MOST_PREFIX_LINES)
+		*vector_add(&in->batch->log) = replicated_describe(&in_force);
 	return 0;
 }
 
@@ -167,6 +202,7 @@ static void receive_record(struct applying *in, const struct parsed_record *pars
 	free(entry->item.text);
 	entry->item.text = memory_format("%s", parsed->item->text);
 	entry->item.ends_ms = replicated_kept_until(replicated);
+	entry->item.spare_ms = replicated_spare_from(replicated);
 	entry->version = replicated->version;
 	entry->deadline_ms = replicated->deadline_ms > in->now_ms ? replicated->deadline_ms : 0;
 }
@@ -220,6 +256,8 @@ int replica_apply(struct history *history, struct replica_batch *batch, uint64_t
 		if (states[id].snapshot)
 			in.editors[id] = (struct editor){.state = &states[id], .overwrites = true};
 	receive_batch(&in);
+	lines_add_rest(&batch->log, batch->prefix_count);
+	prefixes_sort(&batch->unbanned);
 	replica_forget_ended(in.replica, in.now_ms);
 	for (enum state_id id = 0; id < STATE_FILE; id++) {
 		if (!code && in.editors[id].state)
@@ -278,4 +316,5 @@ void replica_batch_free(struct replica_batch *batch)
 {
 	strings_free(&batch->log);
 	free(batch->unbanned.items);
+	ban_edits_free(&batch->ban_edits);
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "state/ban_edit.h"
 #include "state/history.h"
 
 struct replica_batch {
@@ -15,8 +16,10 @@ struct replica_batch {
 
 	/* Results, which replica_batch_free() releases. */
 	string_list log;
+	ban_edit_list ban_edits;
 	prefix_list unbanned;
-	bool is_guarded; /* some change was not forced */
+	size_t prefix_count; /* of the changes of bans and allows; only the first are in the log */
+	bool is_guarded;     /* some change was not forced */
 };
 
 /*

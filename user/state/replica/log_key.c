@@ -13,6 +13,8 @@
 
 #define RULE_LEAD  "rule "
 #define TIMED_MARK ", timed"
+#define BAN_LEAD   "ban "
+#define ALLOW_LEAD "allow "
 
 enum log_key_kind log_key_kind(const struct change *change)
 {
@@ -45,13 +47,26 @@ char *log_key_of(const struct change *change)
 		return memory_format(RULE_LEAD "%s for %s" TIMED_MARK, change->rule,
 				     prefix_format(change->source.items).text);
 	case LOG_KEY_BAN:
-		return memory_format("ban %s", prefix_format(change->prefixes.items).text);
+		return memory_format(BAN_LEAD "%s%s%s", prefix_format(change->prefixes.items).text, change->by ? " by " : change->rule ? " in rule " : "", change->by ?: change->rule ?: "");
 	case LOG_KEY_ALLOW:
-		return memory_format("allow %s", prefix_format(change->prefixes.items).text);
+		return memory_format(ALLOW_LEAD "%s", prefix_format(change->prefixes.items).text);
 	default:
 		return change->rule ? memory_format("pause of rule %s", change->rule)
 				    : memory_format("pause of everything");
 	}
+}
+
+bool log_key_is_of_prefix(const char *log_key)
+{
+	return !strncmp(log_key, BAN_LEAD, strlen(BAN_LEAD)) ||
+	       !strncmp(log_key, ALLOW_LEAD, strlen(ALLOW_LEAD));
+}
+
+bool log_key_read_plain_ban(const char *log_key, struct prefix *prefix)
+{
+	return !strncmp(log_key, BAN_LEAD, strlen(BAN_LEAD)) &&
+	       !strchr(log_key + strlen(BAN_LEAD), ' ') &&
+	       !prefix_parse(log_key + strlen(BAN_LEAD), prefix, &(struct error){""});
 }
 
 bool log_key_is_in_policy(const char *log_key)
@@ -66,8 +81,8 @@ bool log_key_is_timed(const char *log_key)
 
 json_t *log_key_request(const struct change *change, const char *command)
 {
-	json_t *request =
-		json_pack("{ss ss* sb}", "command", command, "rule", change->rule, "fleet", true);
+	json_t *request = json_pack("{ss ss* ss* sb}", "command", command, "rule", change->rule,
+				    "by", change->by, "fleet", true);
 
 	if (change->source.count)
 		json_object_set_new(request, "source",

@@ -9,7 +9,7 @@
 #include "base/memory.h"
 
 /* change_log.lua has these too. */
-#define CHANGE_LOG_MAX_KEYS	  10000
+#define CHANGE_LOG_MAX_KEYS	  200000
 #define CHANGE_LOG_MAX_TEXT_BYTES 8192
 #define CHANGE_LOG_MAX_BATCH	  1000
 
@@ -19,12 +19,18 @@
 struct change_log_cursor {
 	uint64_t epoch;
 	uint64_t position;
+	/* While it reads all again, as it may have missed removals: the position when that began.
+	 */
+	uint64_t resync_position;
 };
 
 struct log_record {
 	char *log_key;
 	char *text;
-	uint64_t ends_ms; /* when Redis may forget it; only for a write */
+	/* These two are only for a write. */
+	uint64_t ends_ms; /* when Redis may forget it */
+	uint64_t
+		spare_ms; /* from when it only tells of a removal, and may make room; 0 for never */
 };
 
 typedef VECTOR(struct log_record) log_record_list;
@@ -32,4 +38,5 @@ typedef VECTOR(struct log_record) log_record_list;
 /* Copies the strings. */
 void log_records_add(log_record_list *list, const char *log_key, const char *text,
 		     uint64_t ends_ms);
+void log_records_add_copy(log_record_list *list, const struct log_record *item);
 void log_records_free(log_record_list *list);

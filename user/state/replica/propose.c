@@ -12,6 +12,7 @@
 #include "policy/text.h"
 
 #define LEAST_TIMED_REMOVAL_MS (60 * 1000ull) /* time for every host to read it */
+#define ROOM_FOR_NAMES	       100	      /* in a batch, for the records of its last prefix */
 
 static void put_time(json_t *replicated, const char *name, uint64_t time_ms)
 {
@@ -32,10 +33,12 @@ static int issue(const struct proposal *in, const char *log_key, json_t *json,
 	if (items->count == CHANGE_LOG_MAX_BATCH)
 		return error_set(err, -E2BIG, "one command changes at most %d things in a fleet",
 				 CHANGE_LOG_MAX_BATCH);
-	if (replicated_read(&(struct log_record){(char *)log_key, text, 0}, in->now_ms, &replicated,
-			    err))
+	if (replicated_read(&(struct log_record){.log_key = (char *)log_key, .text = text},
+			    in->now_ms, &replicated, err))
 		return error_wrap(err, -EINVAL, "%s", text_show(log_key).text);
-	log_records_add(items, log_key, text, replicated_kept_until(&replicated));
+	log_records_add_copy(items, &(struct log_record){(char *)log_key, text,
+							 replicated_kept_until(&replicated),
+							 replicated_spare_from(&replicated)});
 	return 0;
 }
 
@@ -114,12 +117,27 @@ static json_t *request_for(const struct proposal *in, const struct change *chang
 		json_object_set_new(request, "force", json_true());
 	if (change->for_ns)
 		json_object_set(request, "for", json_object_get(change->request, "for"));
+	if (change->reason)
+		json_object_set_new(request, "reason", json_text(change->reason));
 	if (change->arguments.count)
 		json_object_set_new(request, "arguments",
 				    json_copy(json_object_get(change->request, "arguments")));
 	if (change->kind == CHANGE_SET)
 		merge_keys(in, change, held, request);
 	return request;
+}
+
+static uint64_t ban_end_ms(const struct change *change, uint64_t made_ms)
+{
+	return change->for_ns ? made_ms + change->for_ns / NS_PER_MS : CHANGE_LOG_FOREVER_MS;
+}
+
+static bool is_longer_ban(const struct proposal *in, const struct replicated_change *held,
+			  const struct change *change)
+{
+	return change->kind == CHANGE_BAN && held->json && held->change.kind == CHANGE_BAN &&
+	       !held->deadline_ms &&
+	       ban_end_ms(&held->change, held->made_ms) > ban_end_ms(change, in->now_ms);
 }
 
 /* Proposes a change that has a single key in the log: one rule, override, prefix or pause. */
@@ -133,6 +151,8 @@ static int propose_one(const struct proposal *in, const struct change *change,
 	uint64_t deadline_ms = in->now_ms + in->change->confirm_ns / NS_PER_MS;
 	json_auto_t *json = json_object();
 
+	if (is_longer_ban(in, &held, change))
+		return 0;
 	if (held.deadline_ms && change->kind == CHANGE_SET && !in->change->confirm_ns)
 		return error_set(err, -EBUSY,
 				 "a change of %s waits for `weir confirm --fleet` or `weir undo "
@@ -270,10 +290,41 @@ static int end_timed_override(const struct proposal *in, log_record_list *items,
 	return 0;
 }
 
+/* An `unban` without a name also ends the fleet's named bans, each of which has a record of its
+ * own. */
+static int propose_for_prefix(const struct proposal *in, struct prefix *prefix,
+			      log_record_list *items, struct error *err)
+{
+	bool lifts_all = in->change->kind == CHANGE_UNBAN && !in->change->by;
+	const struct manual_ban *ban = NULL;
+	struct change one = *in->change;
+	int code;
+
+	one.prefixes = (prefix_list){.items = prefix, .count = 1};
+	code = propose_one(in, &one, items, err);
+	while (!code && lifts_all && (ban = ban_list_next(in->bans, prefix, ban))) {
+		one.by = ban->label->name;
+		if (ban->label->origin == ORIGIN_FLEET && *one.by)
+			code = propose_one(in, &one, items, err);
+	}
+	return code;
+}
+
+int propose_prefixes(const struct proposal *in, size_t *done, log_record_list *items,
+		     struct error *err)
+{
+	const prefix_list *prefixes = &in->change->prefixes;
+	int code = 0;
+
+	while (!code && *done < prefixes->count &&
+	       items->count < CHANGE_LOG_MAX_BATCH - ROOM_FOR_NAMES)
+		code = propose_for_prefix(in, &prefixes->items[(*done)++], items, err);
+	return code;
+}
+
 int propose(const struct proposal *in, log_record_list *items, struct error *err)
 {
 	const struct change *change = in->change;
-	struct change one = *change;
 	int code = 0;
 
 	if (change->kind >= CHANGE_UNDO && !change->rule)
@@ -284,11 +335,7 @@ int propose(const struct proposal *in, log_record_list *items, struct error *err
 		return error_set(err, -ENOENT, "the fleet has no change of a rule named %s",
 				 text_quote(change->rule).text);
 	}
-	for (size_t i = 0; !code && i < change->prefixes.count; i++) {
-		one.prefixes = (prefix_list){.items = &change->prefixes.items[i], .count = 1};
-		code = propose_one(in, &one, items, err);
-	}
-	if (change->prefixes.count || (code = propose_one(in, change, items, err)))
+	if ((code = propose_one(in, change, items, err)))
 		return code;
 	if (change->source.count && !change->for_ns && !change->only_timed)
 		return propose_group_members(in, items, err) ?: end_timed_override(in, items, err);

@@ -5,26 +5,12 @@
 
 #include "policy/redis.h"
 
-#define OF_ENTRY(member, name, type) STORED(struct replica_entry, member, name, type)
-
-const struct stored_field replica_entry_fields[] = {
-	OF_ENTRY(item.log_key, "key", STORED_STRING),
-	OF_ENTRY(item.text, "text", STORED_STRING),
-	OF_ENTRY(item.ends_ms, "ends_ms", STORED_NUMBER),
-	OF_ENTRY(version, "version", STORED_NUMBER),
-	OF_ENTRY(deadline_ms, "deadline_ms", STORED_NUMBER),
-	OF_ENTRY(back, "back", STORED_STRING),
-	OF_ENTRY(back_made_ms, "back_made_ms", STORED_NUMBER),
-	OF_ENTRY(failure, "failure", STORED_STRING),
-	OF_ENTRY(missing, "missing", STORED_FLAG),
-	{0},
-};
-
 const struct stored_field replica_fields[] = {
 	STORED(struct replica, prefix, "prefix", STORED_STRING),
 	STORED(struct replica, cursor.epoch, "epoch", STORED_NUMBER),
 	STORED(struct replica, cursor.position, "position", STORED_NUMBER),
 	STORED(struct replica, synced_ms, "synced_ms", STORED_NUMBER),
+	STORED(struct replica, cursor.resync_position, "resync_position", STORED_NUMBER),
 	{0},
 };
 
@@ -35,8 +21,10 @@ static char *copy_of(const char *text)
 
 struct replica *replica_new(const char *prefix)
 {
-	return memory_copy(&(struct replica){.references = 1, .prefix = copy_of(prefix)}, 1,
-			   sizeof(struct replica));
+	return memory_copy(&(struct replica){.references = 1,
+					     .prefix = copy_of(prefix),
+					     .settled = prefix_records_new()},
+			   1, sizeof(struct replica));
 }
 
 struct replica *replica_hold(struct replica *replica)
@@ -55,6 +43,7 @@ void replica_release(struct replica **held)
 	for (size_t i = 0; i < replica->entries.count; i++)
 		record_free(replica_entry_fields, &replica->entries.items[i]);
 	free(replica->entries.items);
+	prefix_records_release(replica->settled);
 	record_free(replica_fields, replica);
 	free(replica);
 }
@@ -66,7 +55,7 @@ bool replica_same(const struct replica *a, const struct replica *b)
 	for (size_t i = 0; i < a->entries.count; i++)
 		if (!record_same(replica_entry_fields, &a->entries.items[i], &b->entries.items[i]))
 			return false;
-	return record_same(replica_fields, a, b);
+	return a->settled == b->settled && record_same(replica_fields, a, b);
 }
 
 bool replica_belongs(const struct replica *replica, const struct policy *policy)
@@ -82,6 +71,7 @@ struct replica *replica_own(struct replica **held)
 		return shared;
 	own = memory_copy(shared, 1, sizeof(*own));
 	own->references = 1;
+	own->settled->references++;
 	record_unshare(replica_fields, own);
 	vector_unshare(&own->entries);
 	for (size_t i = 0; i < own->entries.count; i++)
@@ -95,7 +85,7 @@ static int compare_log_key(const void *log_key, const void *entry)
 	return strcmp(log_key, ((const struct replica_entry *)entry)->item.log_key);
 }
 
-struct replica_entry *replica_find(const struct replica *replica, const char *log_key)
+static struct replica_entry *find_unsettled(const struct replica *replica, const char *log_key)
 {
 	return replica->entries.count
 		       ? bsearch(log_key, replica->entries.items, replica->entries.count,
@@ -103,16 +93,41 @@ struct replica_entry *replica_find(const struct replica *replica, const char *lo
 		       : NULL;
 }
 
+bool replica_shares_records(const struct replica *a, const struct replica *b)
+{
+	return (a ? a->settled : NULL) == (b ? b->settled : NULL);
+}
+
+const struct replica_entry *replica_find(const struct replica *replica, const char *log_key)
+{
+	return find_unsettled(replica, log_key) ?: prefix_records_find(replica->settled, log_key);
+}
+
+size_t replica_count(const struct replica *replica)
+{
+	return replica->entries.count + replica->settled->count;
+}
+
+bool replica_entry_is_settled(const struct replica_entry *entry)
+{
+	return log_key_is_of_prefix(entry->item.log_key) && !entry->deadline_ms &&
+	       !entry->failure && !entry->back;
+}
+
 struct replica_entry *replica_insert(struct replica *replica, const char *log_key)
 {
-	struct replica_entry *entry = replica_find(replica, log_key);
+	struct replica_entry *entry = find_unsettled(replica, log_key);
+	const struct replica_entry *settled;
 
 	if (entry)
 		return entry;
+	settled = prefix_records_find(replica->settled, log_key);
 	entry = vector_add(&replica->entries);
 	for (; entry > replica->entries.items && compare_log_key(log_key, entry - 1) < 0; entry--)
 		*entry = entry[-1];
-	*entry = (struct replica_entry){.item = {copy_of(log_key), copy_of(""), 0}};
+	*entry = settled ? *settled
+			 : (struct replica_entry){.item = {.log_key = (char *)log_key, .text = ""}};
+	record_unshare(replica_entry_fields, entry);
 	return entry;
 }
 
@@ -123,7 +138,10 @@ void replica_forget_ended(struct replica *replica, uint64_t now_ms)
 	for (size_t i = 0; i < replica->entries.count; i++) {
 		struct replica_entry *entry = &replica->entries.items[i];
 
-		if (entry->item.ends_ms > now_ms || entry->deadline_ms)
+		/* An ended one must still replace the settled record of its key. */
+		if (entry->item.ends_ms > now_ms || entry->deadline_ms ||
+		    (replica_entry_is_settled(entry) &&
+		     prefix_records_find(replica->settled, entry->item.log_key)))
 			replica->entries.items[kept++] = *entry;
 		else
 			record_free(replica_entry_fields, entry);
@@ -133,7 +151,7 @@ void replica_forget_ended(struct replica *replica, uint64_t now_ms)
 
 bool replica_is_outdated(const struct replica *replica, uint64_t now_ms)
 {
-	return replica->entries.count && replica->synced_ms &&
+	return replica_count(replica) && replica->synced_ms &&
 	       now_ms >= replica->synced_ms + TOMBSTONE_MS;
 }
 

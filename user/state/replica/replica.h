@@ -5,22 +5,11 @@
  */
 #pragma once
 
-#include "state/record.h"
+#include "state/replica/prefix_records.h"
 #include "state/replica/replicated.h"
 
 /* The most records about rules or overrides. Applying one costs a pass over its rule. */
 #define REPLICA_MAX_IN_POLICY 1000
-
-struct replica_entry {
-	struct log_record item;
-	uint64_t version;
-	uint64_t deadline_ms; /* when it is reverted unless confirmed; or 0 */
-	/* With a deadline: the JSON request that restores what this host had. */
-	char *back;
-	uint64_t back_made_ms;
-	char *failure; /* why it is not in force here, or NULL */
-	bool missing;  /* Redis lacks the record, as far as this host has read */
-};
 
 /* Histories share a replica by reference, so modify only one that replica_own() returned. */
 struct replica {
@@ -29,9 +18,10 @@ struct replica {
 	struct change_log_cursor cursor;
 	uint64_t synced_ms; /* when it last had all that Redis has, to within a day; or 0 */
 	VECTOR(struct replica_entry) entries; /* in the order of their log keys */
+	struct prefix_records *settled;	      /* `entries` go before these */
 };
 
-extern const struct stored_field replica_fields[], replica_entry_fields[];
+extern const struct stored_field replica_fields[];
 
 struct replica *replica_new(const char *prefix);
 
@@ -44,7 +34,14 @@ bool replica_belongs(const struct replica *replica, const struct policy *policy)
 /* Copy on write: replaces a shared replica by a copy of its own, and returns that. */
 struct replica *replica_own(struct replica **held);
 
-struct replica_entry *replica_find(const struct replica *replica, const char *log_key);
+bool replica_shares_records(const struct replica *a, const struct replica *b);
+
+/* Modify only an entry that replica_insert() returned. */
+const struct replica_entry *replica_find(const struct replica *replica, const char *log_key);
+size_t replica_count(const struct replica *replica);
+
+/* Whether it belongs with the prefix records. */
+bool replica_entry_is_settled(const struct replica_entry *entry);
 
 /* Finds or adds the entry for a key. Other entries may move in memory. */
 struct replica_entry *replica_insert(struct replica *replica, const char *log_key);

@@ -34,7 +34,7 @@ static int check_argument(const char *argument, struct error *err)
 
 static int check_change(const struct change *change, struct error *err)
 {
-	static const char *const local_fields[] = {"folder", "peer", "confirm"};
+	static const char *const local_fields[] = {"folder", "peer", "confirm", "within", "text"};
 	const struct prefix *prefix = change->prefixes.items;
 
 	for (size_t i = 0; i < ARRAY_SIZE(local_fields); i++)
@@ -145,6 +145,33 @@ uint64_t replicated_kept_until(const struct replicated_change *replicated)
 	return last.ends_ms > least_ms ? last.ends_ms : least_ms;
 }
 
+uint64_t replicated_spare_from(const struct replicated_change *replicated)
+{
+	const struct change *change = &replicated->change;
+
+	if (!change->prefixes.count || replicated->deadline_ms)
+		return 0;
+	if (change_is_removal(change))
+		return replicated->made_ms;
+	return change->for_ns ? replicated->made_ms + change->for_ns / NS_PER_MS + 1 : 0;
+}
+
+char *replicated_missed_removal(const struct log_record *item, uint64_t now_ms)
+{
+	CLEANUP(replicated_free) struct replicated_change held = {0};
+	const struct change *change = &held.change;
+	json_int_t now = (json_int_t)now_ms;
+	json_auto_t *json = NULL;
+
+	if (replicated_read(item, now_ms, &held, &(struct error){""}) || !change->prefixes.count ||
+	    change_is_removal(change) || change->rule)
+		return NULL;
+	json = json_pack("{sI sI sI ss so}", "version", now, "made", now, "ends", now, "by",
+			 "another host, earlier", "change",
+			 log_key_request(change, change->kind == CHANGE_BAN ? "unban" : "unallow"));
+	return json_dumps(json, JSON_COMPACT);
+}
+
 char *replicated_describe(const struct replicated_change *replicated)
 {
 	const struct change *change = &replicated->change;
@@ -157,6 +184,8 @@ char *replicated_describe(const struct replicated_change *replicated)
 		bytes_format(&out, "%s %s", i ? "" : ":", change->arguments.items[i]);
 	if (change->for_ns)
 		bytes_format(&out, ", for %s", duration_format(change->for_ns).text);
+	if (change->reason)
+		bytes_format(&out, "; reason: %s", change->reason);
 	if (replicated->deadline_ms)
 		bytes_format(&out, ", to be confirmed");
 	return out.items;

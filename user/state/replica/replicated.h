@@ -37,6 +37,15 @@ struct replicated_change replicated_in_force(const struct replicated_change *rep
 /* When its record may be dropped from the change log. */
 uint64_t replicated_kept_until(const struct replicated_change *replicated);
 
+/* From when its record only tells hosts that were away of a removal, or 0. */
+uint64_t replicated_spare_from(const struct replicated_change *replicated);
+
+/*
+ * The text of a record that lifts the ban or allow of `item`, and is forgotten at once. NULL if
+ * there is nothing to lift. The caller frees it.
+ */
+char *replicated_missed_removal(const struct log_record *item, uint64_t now_ms);
+
 /* Who changed what, for the log. The caller frees it. */
 char *replicated_describe(const struct replicated_change *replicated);
 
@@ -53,8 +62,15 @@ enum log_key_kind {
 
 enum log_key_kind log_key_kind(const struct change *change);
 
-/* "rule ssh", "rule ssh for 192.0.2.0/24", "ban 192.0.2.1" and so on. The caller frees it. */
+/* "rule ssh", "rule ssh for 192.0.2.0/24", "ban 192.0.2.1 by fail2ban" and so on. The caller frees
+ * it. */
 char *log_key_of(const struct change *change);
+
+/* Whether the key is that of a ban or an allow. */
+bool log_key_is_of_prefix(const char *log_key);
+
+/* Whether the key is that of a ban with no name and no rule; if so, of which prefix. */
+bool log_key_read_plain_ban(const char *log_key, struct prefix *prefix);
 
 /* Whether the key is that of a rule or an override. */
 bool log_key_is_in_policy(const char *log_key);
