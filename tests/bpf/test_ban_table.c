@@ -94,11 +94,10 @@ static void choose_prefixes(struct model *model, uint64_t *random)
 	CLEANUP(prefixes_free) prefix_list chosen = {0};
 
 	while (chosen.count < PREFIXES) {
-		while (chosen.count < PREFIXES)
-			*vector_add(&chosen) =
-				prefix_of((uint32_t)random_below(random, SOURCES),
-					  32 - (unsigned int)random_below(
-						       random, chosen.count % 500 ? 9 : 18));
+		for (size_t i = chosen.count; i < PREFIXES; i++)
+			*vector_add(&chosen) = prefix_of(
+				(uint32_t)random_below(random, SOURCES),
+				32 - (unsigned int)random_below(random, i % 500 ? 9 : 18));
 		prefixes_sort(&chosen);
 	}
 	memcpy(model->prefixes, chosen.items, sizeof(model->prefixes));

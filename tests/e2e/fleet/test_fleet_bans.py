@@ -94,7 +94,7 @@ def test_removals_make_room_and_a_host_that_missed_them_catches_up(fleet, redis)
 
 
 def test_a_ban_that_is_earned_under_a_fleet_rule_holds_everywhere(make_fleet):
-    strict = {"rate": "1/h", "burst": 5, "ban_after": 3, "ban_for": "1h"}
+    strict = {"rate": "1/h", "burst": 5, "ban_after": "3/min", "ban_for": "1h"}
     fleet = a, b = make_fleet(2)
     fleet.start({**strict, "port": PORT}, {**strict, "name": "own", "port": 7, "scope": "host"})
     here, there = Probe(a.link), Probe(b.link)

@@ -82,6 +82,7 @@ def test_a_bad_line_fails_alone(weir, probe):
 def test_a_program_that_reads_nothing_holds_up_nobody(weir, probe):
     with socket.socket(socket.AF_UNIX) as deaf, socket.socket(socket.AF_UNIX) as endless:
         for each in deaf, endless:
+            each.settimeout(30)
             each.connect(str(weir.ban_socket))
         deaf.settimeout(1)
         with pytest.raises(TimeoutError):

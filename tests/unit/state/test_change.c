@@ -60,6 +60,7 @@ static int step(struct history *history, const char *members, struct error *err)
 	struct ssh_session session = {prefix_of(PEER), .server_port = 22};
 	struct guard guard = {.before = &history->states[STATE_NOW],
 			      .after = &next.states[STATE_NOW],
+			      .bans = &(struct ban_list){.count = 0},
 			      .now_ns = now_ns,
 			      .session = &session,
 			      .peer = &session.client,

@@ -86,7 +86,6 @@ static void refuse_long_line(struct connection *connection, struct evbuffer *inp
 {
 	json_array_append_new(connection->answers,
 			      json_pack("{ss}", "error", "a request is at most 1 MiB"));
-	bufferevent_disable(connection->stream, EV_READ);
 	evbuffer_drain(input, evbuffer_get_length(input));
 	connection->searched_bytes = 0;
 	connection->has_ended = true;
@@ -116,6 +115,16 @@ static void take_requests(struct connection *connection, uint64_t deadline_ns)
 			connection->searched_bytes = 0;
 		}
 	}
+}
+
+/* Not by a watermark: libevent would call back without end while the buffer stays full. */
+static void limit_input(struct connection *connection)
+{
+	if (connection->has_ended ||
+	    evbuffer_get_length(bufferevent_get_input(connection->stream)) >= BAN_REQUEST_MAX_BYTES)
+		bufferevent_disable(connection->stream, EV_READ);
+	else
+		bufferevent_enable(connection->stream, EV_READ);
 }
 
 static void send_answers(struct connection *connection, const char *not_stored)
@@ -155,6 +164,7 @@ static void on_turn(evutil_socket_t fd, short what, void *data)
 	for (connection = TAILQ_FIRST(&server->connections); connection; connection = next) {
 		next = TAILQ_NEXT(connection, siblings);
 		send_answers(connection, server->committer->health->problems[PROBLEM_BAN_JOURNAL]);
+		limit_input(connection);
 		if (connection->has_more && unread_bytes(connection) < MOST_UNREAD_BYTES)
 			timer_start(server->turn, 0);
 		else if (connection->has_ended && !connection->has_more &&
@@ -169,7 +179,9 @@ static void on_ready(struct bufferevent *stream, void *data)
 
 	(void)stream;
 	connection->has_more = true;
-	timer_start(connection->server->turn, 0);
+	limit_input(connection);
+	if (!evtimer_pending(connection->server->turn, NULL))
+		timer_start(connection->server->turn, 0);
 }
 
 /* A program may send its requests and go, without reading the answers. They are still carried out.
@@ -242,7 +254,6 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
 	TAILQ_INSERT_TAIL(&server->connections, connection, siblings);
 	server->count++;
 	bufferevent_setcb(connection->stream, on_ready, on_ready, on_closed, connection);
-	bufferevent_setwatermark(connection->stream, EV_READ, 0, BAN_REQUEST_MAX_BYTES);
 	bufferevent_enable(connection->stream, EV_READ);
 }
 

@@ -177,7 +177,7 @@ static const struct key keys[] = {
 	},
 	{
 		.name = "ban-group",
-		.type = &value_name,
+		.type = &value_name_or_none,
 		.offset = FIELD(ban_group),
 		.help = "a group whose programs may ban and unban, on a socket of their own",
 		.default_text = "none",

@@ -22,10 +22,20 @@ static int parse_name(const struct key *key, void *owner, const char *text, stru
 
 static json_t *format_name(const struct key *key, const void *owner)
 {
-	return json_string((const char *)owner + key->offset);
+	const char *name = (const char *)owner + key->offset;
+
+	return *name ? json_string(name) : NULL;
 }
 
 const struct value_type value_name = {.parse = parse_name, .format = format_name};
+
+static int parse_name_or_none(const struct key *key, void *owner, const char *text,
+			      struct error *err)
+{
+	return parse_name(key, owner, strcmp(text, "none") ? text : "", err);
+}
+
+const struct value_type value_name_or_none = {.parse = parse_name_or_none, .format = format_name};
 
 /* The kernel's rules are in its dev_valid_name(). */
 static const char *interface_flaw(const char *name)

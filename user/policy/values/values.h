@@ -22,6 +22,7 @@ extern const struct value_type value_interfaces;      /* string_list */
 extern const struct value_type value_interface_names; /* string_list, without patterns */
 extern const struct value_type value_paths;	      /* string_list */
 extern const struct value_type value_name;	      /* char[RULE_NAME_MAX + 1] */
+extern const struct value_type value_name_or_none;    /* the same; "" for none */
 extern const struct value_type value_duration;	      /* uint64_t, in ns; least and most */
 extern const struct value_type value_listen;	      /* struct listen_address */
 extern const struct value_type value_redis;	      /* policy.redis */
