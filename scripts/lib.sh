@@ -16,7 +16,7 @@ BUILD_PACKAGES=(make gcc libc6-dev clang llvm bpftool pkg-config libbpf-dev liby
 	TEST_PACKAGES+=(git build-essential debhelper lintian systemd man-db zsh bash-completion)
 	TEST_PACKAGES+=(tmux tcpdump strace)
 	BENCH_PACKAGES=(python3-pytest iproute2 redis-server nftables iptables nginx wrk unbound
-		bind9-dnsutils)
+		bind9-dnsutils ipset)
 	VM_PACKAGES=(qemu-system-x86 kmod cpio wireguard-tools)
 	LINT_PACKAGES=(libcmocka-dev clang-format clang-tidy shellcheck flake8)
 	SANITIZER_PACKAGES=(libclang-rt-dev)

@@ -9,13 +9,17 @@ GLOBAL int prefix_is_banned(const struct cpu_state *cpu, __u32 length)
 	void *table = array_at(&weir_manual, 0);
 	const union ban_line *line = table ? array_at(table, 0) : NULL;
 	__u64 hash;
-	__u32 first;
+	__u32 first, bit;
 
 	if (!cpu || !line)
 		return false;
 	hash = ban_slot_hash(global.ban_seed, cpu->packet.tuple.family, &cpu->packet.tuple.source,
 			     length);
-	first = 1 + hash_set(hash, line->lines);
+	first = ban_first_line(hash, line->lines);
+	bit = ban_bitmap_bit(hash, line->lines);
+	line = array_at(table, 1 + bit / BITS_A_BAN_LINE);
+	if (!line || !(line->bitmap[bounded(bit / 64, 8)] >> bit % 64 & 1))
+		return false;
 #pragma nounroll
 	for (__u32 step = 0; step < BAN_PROBE_LINES; step++) {
 		if (!(line = array_at(table, first + step)))

@@ -4,6 +4,9 @@
  *
  * A packet's source is looked up once for each prefix length that could match. A filter by the
  * address's first bits says which those are; for most sources there is none.
+ *
+ * Line 0 is a header. Then comes a bitmap of the hashes, which answers most look-ups and stays in a
+ * CPU's cache when the table does not. The slots follow it.
  */
 #pragma once
 
@@ -20,8 +23,27 @@ struct ban_slot {
 
 union ban_line {
 	__u32 lines; /* in line 0 only: how many a prefix can hash to */
+	__u64 bitmap[8];
 	struct ban_slot slots[BAN_SLOTS_A_LINE];
 };
+
+#define BITS_A_BAN_LINE 512
+
+/* Four bits for each slot. */
+INLINE __u32 ban_bitmap_lines(__u32 lines)
+{
+	return lines / 32;
+}
+
+INLINE __u32 ban_bitmap_bit(__u64 hash, __u32 lines)
+{
+	return hash_set(hash << 31, ban_bitmap_lines(lines) * BITS_A_BAN_LINE);
+}
+
+INLINE __u32 ban_first_line(__u64 hash, __u32 lines)
+{
+	return 1 + ban_bitmap_lines(lines) + hash_set(hash, lines);
+}
 
 #define LENGTH_FILTER_BITS 16
 

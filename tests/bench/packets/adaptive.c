@@ -13,7 +13,7 @@ void adaptive_fill(struct bpf_object *rivals, struct datapath *datapath)
 		harness_die(err.text);
 	for (size_t i = 0; i < SIGNATURES_A_RULE; i++)
 		signatures[i] = (struct signature){
-			.value = {.proto = (uint8_t)(IPPROTO_UDP + SIGNATURES_A_RULE - 1 - i),
+			.value = {.proto = (uint8_t)(PROTO_UDP + SIGNATURES_A_RULE - 1 - i),
 				  .destination = host.address.high},
 			.mask = {.proto = UINT8_MAX,
 				 .destination = UINT64_MAX,

@@ -6,6 +6,7 @@
 
 #include <bpf/bpf.h>
 
+#include "datapath/maps/ban_table.h"
 #include "load.h"
 
 static struct listed_key entry(uint32_t number)
@@ -26,6 +27,24 @@ char *listed_policy(void)
 		fprintf(file, "%s/%u\n", inet_ntoa((struct in_addr){entry(i).address}),
 			entry(i).length);
 	return memory_format("deny-files: /proc/self/fd/%d", fd);
+}
+
+void listed_ban_all(struct bpf_object *rivals, struct datapath *datapath)
+{
+	struct error err;
+	CLEANUP(ban_table_free)
+	struct ban_table *table = ban_table_new(datapath, LISTED_ENTRIES, &err);
+
+	for (uint32_t i = 0; table && i < LISTED_ENTRIES; i++) {
+		const struct listed_key key = entry(i);
+		const struct prefix prefix =
+			prefix_from_bytes(FAMILY_IPV4, &key.address, key.length);
+
+		if (!ban_table_set(table, &prefix, FOREVER_NS))
+			harness_die("a ban found no slot");
+	}
+	if (!table || ban_table_install(table, &err))
+		harness_die(err.text);
 }
 
 void listed_fill_trie(struct bpf_object *rivals, struct datapath *datapath)

@@ -6,4 +6,5 @@
 /* A policy with no rules that denies the list. The caller frees it. */
 char *listed_policy(void);
 
+void listed_ban_all(struct bpf_object *rivals, struct datapath *datapath);
 void listed_fill_trie(struct bpf_object *rivals, struct datapath *datapath);

@@ -95,6 +95,9 @@ static const struct row {
 	{"watched, spoofed / unwatched",
 	 {{.policy = PLAIN, .sources = SPOOFED, .watched = true},
 	  {.policy = PLAIN, .sources = SPOOFED}}},
+	{"bans, 1M, spoofed / LPM trie",
+	 {{.policy = "rules: []", .prepare = listed_ban_all},
+	  {"lpm_list", .prepare = listed_fill_trie}}},
 	{"list of 1M, spoofed / LPM trie",
 	 {{.make_policy = listed_policy}, {"lpm_list", .prepare = listed_fill_trie}}},
 };

@@ -8,6 +8,7 @@
 
 #include "bpf/support/random.h"
 #include "datapath/compile/features.h"
+#include "policy/match.h"
 
 #define RECIPES		"examples/*/weir.yaml"
 #define RANDOM_POLICIES 16

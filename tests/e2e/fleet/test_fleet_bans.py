@@ -90,7 +90,8 @@ def test_removals_make_room_and_a_host_that_missed_them_catches_up(fleet, redis)
     wait_for(lambda: not away.weir.json("bans")["allows"], "the allow to end")
     a.weir.command("pause", "--for", "1m", "--fleet")
     wait_for(lambda: away.weir.status()["paused"], "later changes")
-    assert owners(a) == [(NEIGHBOUR, None)] and not redis.command("HEXISTS", KEYS[1], f"ban {SOURCE}")
+    assert owners(a) == [(NEIGHBOUR, None)] and not redis.command("HEXISTS", KEYS[1],
+                                                                  f"ban {SOURCE}")
 
 
 def test_a_ban_that_is_earned_under_a_fleet_rule_holds_everywhere(make_fleet):

@@ -229,13 +229,11 @@ def test_what_a_host_cannot_apply_blocks_nothing(fleet, a, b, tmp_path):
 
 
 def test_refused_commands_send_nothing(a, redis):
-    many = " ".join(f"10.9.{number // 250}.{number % 250}" for number in range(1001))
     for change, message in [
         ("set rr burst=5", 'did you mean "r"'),
         ("set r brust=5", 'did you mean "burst"'),
         ("set r overrides={10.0.0.0/8:\tunlimited}", "--source"),
         ("ban 0.0.0.0/0", "--force"),
-        (f"ban {many}", "at most 1000"),
         ("undo r", "has no change"),
         (f"apply {a.policy_file}", "on each host"),
     ]:

@@ -88,6 +88,10 @@ def test_fleet_keeps_its_quota_and_its_changes_through_a_rolling_upgrade(lab, we
     for member in fleet:
         member.wait_for_syncs(4)
     assert fleet.passed <= size
+    fleet[1].weir.reboot()
+    assert STRANGER in fleet[1].weir.banned()
+    fleet[1].weir.command("unban", STRANGER, "--fleet")
+    wait_for(lambda: not fleet[0].weir.banned(), "the release's ban to be lifted everywhere")
 
 
 def test_host_of_the_release_is_shown_as_one_that_cannot_answer(lab, weir_binary, release):

@@ -97,6 +97,7 @@ static void handle_named_ban(struct committer *committer, struct client *client,
 		return;
 	}
 	manual_bans_sync(committer->bans);
+	metrics_expire(committer->metrics);
 	client_answer(client,
 		      report_outcome(&outcome.changes, &committer->history, committer->health));
 }

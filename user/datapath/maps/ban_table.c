@@ -19,7 +19,7 @@ struct ban_table {
 	int fd; /* until it is installed */
 	struct view view;
 	uint32_t lines;
-	size_t used_slots;
+	size_t used_slots; /* one that is given away counts again, since its bits stay set */
 	size_t banned;
 	struct ban_lengths *lengths; /* its own, and the kernel's once it is installed */
 };
@@ -38,7 +38,7 @@ struct ban_table *ban_table_new(struct datapath *datapath, size_t room, struct e
 {
 	CLEANUP(ban_table_free) struct ban_table *table = memory_zeroed(1, sizeof(*table));
 	uint32_t lines = (uint32_t)MAX(room * SLOTS_A_PREFIX / BAN_SLOTS_A_LINE, LEAST_LINES);
-	uint32_t all_lines = 1 + lines + BAN_PROBE_LINES;
+	uint32_t all_lines = 1 + ban_bitmap_lines(lines) + lines + BAN_PROBE_LINES;
 	__u64 *seed = datapath->maps.global->ban_seed;
 
 	*table = (struct ban_table){
@@ -104,7 +104,7 @@ bool ban_table_has_room(const struct ban_table *table, size_t more)
 static struct ban_slot *find_slot(const struct ban_table *table, uint64_t hash)
 {
 	struct ban_slot *slots = table->view.data, *free_slot = NULL;
-	size_t first = (size_t)(1 + hash_set(hash, table->lines)) * BAN_SLOTS_A_LINE;
+	size_t first = (size_t)ban_first_line(hash, table->lines) * BAN_SLOTS_A_LINE;
 
 	for (size_t i = first; i < first + (size_t)BAN_PROBE_LINES * BAN_SLOTS_A_LINE; i++) {
 		if (slots[i].hash == hash)
@@ -115,6 +115,14 @@ static struct ban_slot *find_slot(const struct ban_table *table, uint64_t hash)
 			break;
 	}
 	return free_slot;
+}
+
+static void add_to_bitmap(const struct ban_table *table, uint64_t hash)
+{
+	uint32_t bit = ban_bitmap_bit(hash, table->lines);
+	uint64_t *word = (uint64_t *)((union ban_line *)table->view.data + 1) + bit / 64;
+
+	PUBLISH(*word, *word | 1ull << bit % 64);
 }
 
 /* A bit is cleared only when the table is replaced. Until then it costs a needless look-up. */
@@ -144,11 +152,13 @@ static bool put(struct ban_table *table, const struct prefix *prefix, uint64_t u
 	if (keeps_longer && slot->until_ns > until_ns)
 		return true;
 	added = (until_ns > 0) - (slot->until_ns > 0);
-	table->used_slots += !slot->hash;
+	table->used_slots += slot->hash != hash;
 	PUBLISH(slot->hash, hash);
 	PUBLISH(slot->until_ns, until_ns);
-	if (added > 0)
+	if (added > 0) {
+		add_to_bitmap(table, hash);
 		add_to_filter(table->lengths, prefix);
+	}
 	PUBLISH(*count, *count + (uint32_t)added);
 	table->banned += (size_t)added;
 	if (is_installed(table) && global->has_manual_bans != (table->banned > 0))
