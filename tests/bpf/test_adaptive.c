@@ -231,6 +231,18 @@ static void so_they_do_in_floods_that_are_not_steady(void **state)
 	assert_true(all);
 }
 
+static void a_flood_that_counts_through_its_sources_needs_one_signature(void **state)
+{
+	for (int is_ipv6 = 0; is_ipv6 <= 1; is_ipv6++) {
+		struct scene scene = {
+			.flood_s = 4, .is_ipv6 = is_ipv6, .kind_count = 1, .kinds = {FLOOD_SWEEP}};
+		struct score score = play(&scene, 600);
+
+		assert_int_equal(score.signatures, 1);
+		assert_true(score.real_share >= TARGET);
+	}
+}
+
 static void what_nothing_sets_apart_meets_a_plain_cap(void **state)
 {
 	for (int quiet_s = 0; quiet_s <= 12; quiet_s += 12) {
@@ -259,6 +271,7 @@ int main(void)
 		cmocka_unit_test(so_they_do_over_ipv6),
 		cmocka_unit_test(so_they_do_with_nothing_learnt),
 		cmocka_unit_test(so_they_do_in_floods_that_are_not_steady),
+		cmocka_unit_test(a_flood_that_counts_through_its_sources_needs_one_signature),
 		cmocka_unit_test(what_nothing_sets_apart_meets_a_plain_cap),
 	};
 

@@ -11,13 +11,13 @@
 
 void baseline_offer(struct baseline *baseline, const struct usual_packet *packet, uint64_t random)
 {
-	uint64_t place;
+	uint64_t index;
 
 	baseline->offered = MIN(baseline->offered + 1, MOST_OFFERED);
 	if (baseline->packets.count < BASELINE_PACKETS)
 		*vector_add(&baseline->packets) = *packet;
-	else if ((place = random % baseline->offered) < BASELINE_PACKETS)
-		baseline->packets.items[place] = *packet;
+	else if ((index = random % baseline->offered) < BASELINE_PACKETS)
+		baseline->packets.items[index] = *packet;
 }
 
 static int compare_numbers(const void *a, const void *b)

@@ -24,6 +24,9 @@
 /* A pattern that so much of the usual traffic fits scores half. */
 #define TOLERABLE_SHARE 0.1
 
+/* Random sources pass for a drift once in 2,048 times with so few, and less often with more. */
+#define LEAST_DRIFT_PAIRS 12
+
 #define MOST_BITS 64
 
 /* One packet, by what it has in common with the pattern's example. */
@@ -109,10 +112,13 @@ static double share_before(const struct growth *growth)
 	return usual_share(growth->usual, growth->before.count, &growth->pattern);
 }
 
-/* The flood that the step keeps, times how much rarer real packets become in it; 0 if it is no
- * good. */
+/*
+ * Scores narrowing the pattern to `bits` of `trait`: the part of the flood that it keeps, times how
+ * much rarer real packets become in it. 0 if the step is no good. `usual_before` is the share of
+ * usual traffic that fits without the step.
+ */
 static double step_gain(const struct growth *growth, enum trait trait, unsigned int bits,
-			double was)
+			double usual_before)
 {
 	const struct group *now = &growth->now;
 	double kept = now->with[trait][bits] / now->weight, usual;
@@ -125,12 +131,12 @@ static double step_gain(const struct growth *growth, enum trait trait, unsigned 
 	/* What is already harmless gains nothing by becoming more so. */
 	usual = MAX(usual_share(growth->usual, (size_t)growth->before.with[trait][bits], &next),
 		    HARMLESS_SHARE / 10) /
-		was;
+		usual_before;
 	if (kept < LEAST_STEP_LIFT * usual)
 		return 0;
 	/* Few usual packets may be left to tell by, but then the flood's own uniformity does. */
 	if (!is_significant(kept, (double)now->count, usual,
-			    (double)growth->usual->sources * was) &&
+			    (double)growth->usual->sources * usual_before) &&
 	    (growth->before.with[trait][bits] > 0 ||
 	     !is_significant(kept, (double)now->count,
 			     pattern_prior(&next) / pattern_prior(&growth->pattern), 0)))
@@ -140,14 +146,15 @@ static double step_gain(const struct growth *growth, enum trait trait, unsigned 
 
 static bool take_best_field(struct growth *growth)
 {
-	double was = share_before(growth), best = 0;
+	double usual_before = share_before(growth), best = 0;
 	struct pattern chosen = growth->pattern;
 
-	for (enum trait trait = 0; was > HARMLESS_SHARE && trait < TRAIT_COUNT; trait++) {
+	for (enum trait trait = 0; usual_before > HARMLESS_SHARE && trait < TRAIT_COUNT; trait++) {
 		for (unsigned int bits = growth->pattern.bits[trait] + 1u;
 		     bits <= trait_width(trait); bits++) {
-			double gain =
-				trait_allows(trait, bits) ? step_gain(growth, trait, bits, was) : 0;
+			double gain = trait_allows(trait, bits)
+					      ? step_gain(growth, trait, bits, usual_before)
+					      : 0;
 
 			if (gain <= best)
 				continue;
@@ -204,16 +211,42 @@ static bool is_incidental(const struct pattern *pattern, enum trait trait)
 	return (trait == TRAIT_TTL || trait == TRAIT_WINDOW) && bits == 1;
 }
 
-static void drop_incidental_fields(const struct usual *usual, struct pattern *pattern)
+/* Whether the source has always risen, or always fallen, from a sample to one half a window on. */
+static bool source_drifts(const struct weighted_print *samples, size_t count,
+			  const struct pattern *pattern)
+{
+	struct signature signature = pattern_signature(pattern);
+	AUTO_FREE uint64_t *sources = memory_zeroed(count, sizeof(*sources));
+	size_t fitting = 0, rises = 0, falls = 0, pairs;
+
+	for (size_t i = 0; i < count; i++)
+		if (signature_fits(&signature, &samples[i].print))
+			sources[fitting++] = samples[i].print.source;
+	pairs = fitting / 2;
+	for (size_t i = 0; i < pairs; i++) {
+		rises += sources[i] < sources[pairs + i];
+		falls += sources[i] > sources[pairs + i];
+	}
+	return pairs >= LEAST_DRIFT_PAIRS && MAX(rises, falls) == pairs;
+}
+
+/*
+ * Takes out the incidental fields that spare no real traffic. A source prefix that the flood is
+ * seen to move through must do more to stay: it is not enough that the prior speaks for it.
+ */
+static void drop_incidental_fields(const struct usual *usual, bool has_drifting_source,
+				   struct pattern *pattern)
 {
 	double most = MAX(HARMLESS_SHARE / 2, 1.1 * usual_share_of(usual, pattern));
+	double prior_allowance = TOLERABLE_SHARE / (double)(usual->sources + 1);
 
 	for (enum trait trait = 0; trait < TRAIT_COUNT; trait++) {
+		bool drifts = trait == TRAIT_SOURCE && has_drifting_source;
 		struct pattern wider = *pattern;
 
 		wider.bits[trait] = 0;
-		if (pattern->bits[trait] && is_incidental(pattern, trait) &&
-		    usual_share_of(usual, &wider) <= most)
+		if (pattern->bits[trait] && (drifts || is_incidental(pattern, trait)) &&
+		    usual_share_of(usual, &wider) <= MAX(most, drifts ? prior_allowance : 0))
 			*pattern = wider;
 	}
 }
@@ -221,7 +254,8 @@ static void drop_incidental_fields(const struct usual *usual, struct pattern *pa
 bool pattern_search(const struct weighted_print *samples, size_t count, const struct usual *usual,
 		    uint64_t *random, struct pattern *found)
 {
-	AUTO_FREE struct likeness *room = memory_zeroed(count + usual->prints.count, sizeof(*room));
+	AUTO_FREE struct likeness *likenesses =
+		memory_zeroed(count + usual->prints.count, sizeof(*likenesses));
 	AUTO_FREE struct growth *growth = memory_zeroed(1, sizeof(*growth));
 	double all_weight = 0, best = 0;
 
@@ -234,8 +268,8 @@ bool pattern_search(const struct weighted_print *samples, size_t count, const st
 		*growth = (struct growth){
 			.usual = usual,
 			.pattern.example = *example,
-			.now = {.packets = room, .count = count},
-			.before = {.packets = room + count, .count = usual->prints.count},
+			.now = {.packets = likenesses, .count = count},
+			.before = {.packets = likenesses + count, .count = usual->prints.count},
 			.all_weight = all_weight,
 			.all_count = count,
 		};
@@ -243,8 +277,8 @@ bool pattern_search(const struct weighted_print *samples, size_t count, const st
 			traits_in_common(example,
 					 i < count ? &samples[i].print
 						   : &usual->prints.items[i - count],
-					 room[i].bits);
-			room[i].weight = i < count ? samples[i].weight : 1;
+					 likenesses[i].bits);
+			likenesses[i].weight = i < count ? samples[i].weight : 1;
 		}
 		if ((score = grow(growth)) > best) {
 			best = score;
@@ -252,6 +286,6 @@ bool pattern_search(const struct weighted_print *samples, size_t count, const st
 		}
 	}
 	if (best > 0)
-		drop_incidental_fields(usual, found);
+		drop_incidental_fields(usual, source_drifts(samples, count, found), found);
 	return best > 0;
 }

@@ -24,7 +24,10 @@ struct weighted_print {
 /* So little of the usual traffic fits that a narrower pattern would gain nothing. */
 #define HARMLESS_SHARE 0.002
 
-/* False if nothing sets any part of the samples apart. `random` is the state of a generator. */
+/*
+ * False if nothing sets any part of the samples apart. They are in order of time, either way round.
+ * `random` is the state of a generator.
+ */
 bool pattern_search(const struct weighted_print *samples, size_t count, const struct usual *usual,
 		    uint64_t *random, struct pattern *found);
 
