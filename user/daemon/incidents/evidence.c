@@ -9,9 +9,9 @@
 #include "daemon/telemetry/traffic.h"
 #include "policy/values/values.h"
 
-#define SOURCE_PLACES 512
-#define OTHER_PLACES  32
-#define ONLY_SLOT     0 /* an episode is one span of time, so its tables never turn */
+#define SOURCE_ENTRIES 512
+#define OTHER_ENTRIES  32
+#define ONLY_SLOT      0 /* an episode is one span of time, so its tables use one time slot */
 
 enum table {
 	SOURCES,
@@ -36,7 +36,7 @@ struct evidence *evidence_open(void)
 
 	for (enum table table = 0; table < TABLE_COUNT; table++)
 		evidence->tables[table] =
-			top_k_make(table == SOURCES ? SOURCE_PLACES : OTHER_PLACES, arc4random());
+			top_k_make(table == SOURCES ? SOURCE_ENTRIES : OTHER_ENTRIES, arc4random());
 	evidence->signatures = json_array();
 	return evidence;
 }
@@ -55,18 +55,18 @@ void evidence_close(struct evidence *evidence)
 static void keep_frame(struct evidence *evidence, const struct sample_record *sample)
 {
 	struct sample_record *frames = evidence->frames;
-	uint64_t place = evidence->frames_seen++;
+	uint64_t index = evidence->frames_seen++;
 
-	if (place >= EVIDENCE_FRAMES) {
-		place = arc4random_uniform((uint32_t)MIN(evidence->frames_seen, UINT32_MAX));
-		if (place >= EVIDENCE_FRAMES)
+	if (index >= EVIDENCE_FRAMES) {
+		index = arc4random_uniform((uint32_t)MIN(evidence->frames_seen, UINT32_MAX));
+		if (index >= EVIDENCE_FRAMES)
 			return;
-		memmove(&frames[place], &frames[place + 1],
-			(EVIDENCE_FRAMES - 1 - place) * sizeof(*frames));
-		place = EVIDENCE_FRAMES - 1;
+		memmove(&frames[index], &frames[index + 1],
+			(EVIDENCE_FRAMES - 1 - index) * sizeof(*frames));
+		index = EVIDENCE_FRAMES - 1;
 	}
 	/* The record in the ring ends with its last captured byte. */
-	memcpy(&frames[place], sample,
+	memcpy(&frames[index], sample,
 	       offsetof(struct sample_record, frame) + MIN(sample->captured, SAMPLE_FRAME_BYTES));
 }
 
@@ -81,10 +81,13 @@ void evidence_add(struct evidence *evidence, const struct sample_record *sample)
 	const struct address *to = &tuple->destination;
 	struct amount amount = {.packets = (double)sample->weight * MAX(sample->segments, 1),
 				.samples = 1};
-	/* An address is too long for a key, so its key has both halves, and its note the lower. */
+	/*
+	 * An address is too long for a key, so its key mixes both halves, and its note has the
+	 * lower. Without the hash, 2001:db8:0:1::2 and 2001:db8:0:2::1 would be one target.
+	 */
 	const struct top_k_key keys[TABLE_COUNT] = {
 		[SOURCES] = traffic_source_key(tuple),
-		[ADDRESSES] = {to->high ^ to->low, tuple->family},
+		[ADDRESSES] = {to->high ^ hash_finish(to->low), tuple->family},
 		[SUBNETS] = {to->high & prefix_mask(subnet_length(tuple->family)).high,
 			     tuple->family},
 		[PROTOCOLS] = {0, tuple->proto},
@@ -157,7 +160,7 @@ static json_t *target_address(const struct evidence *evidence)
 	struct prefix prefix;
 
 	if (find_majority(evidence, ADDRESSES, &row))
-		prefix = (struct prefix){{row.key.value ^ row.note, row.note},
+		prefix = (struct prefix){{row.key.value ^ hash_finish(row.note), row.note},
 					 row.key.kind,
 					 family_bits(row.key.kind)};
 	else if (find_majority(evidence, SUBNETS, &row))
