@@ -113,10 +113,12 @@ static void on_progress(void *context, uint64_t entries, double fraction)
 
 static void load_file(struct start *start, struct load *load)
 {
-	CLEANUP(progress_finish) struct progress progress = progress_start("list entries");
+	struct progress progress = progress_start("list entries");
 
 	load_prepare(load, start->committer->folder, &start->committer->history);
 	load_run(load, on_progress, &(struct watchers){&progress, start->service});
+	progress_finish(&progress);
+	lists_log_headers(&load->change.lists);
 }
 
 /* The time may have run out while there was no controller. Such a change never comes back. */

@@ -44,6 +44,18 @@ def test_reload_follows_drop_ins_and_lists_that_come_change_and_go(weir, probe, 
     assert list(weir.shown()) == ["r"]
 
 
+def test_each_reading_names_the_row_that_it_skips_as_a_header(weir, conf_d):
+    hosts = conf_d / "hosts.txt"
+    hosts.write_text(f"gateway\n{SOURCE}\n")
+    weir.start(WIDE, **{"deny-files": str(hosts)})
+    warning = f'{hosts}:1: "gateway" is taken as a header row'
+    assert weir.logged(warning)
+    assert warning in weir.command("check", weir.policy_file).stderr
+    hosts.write_text(f"mailhost\n{SOURCE}\n")
+    weir.command("reload")
+    assert weir.logged('"mailhost" is taken as a header row')
+
+
 def test_start_with_a_broken_drop_in_enforces_the_stored_policy(weir, probe, conf_d):
     (conf_d / "a.txt").write_text(f"{SOURCE}\n")
     (conf_d / "ssh.yaml").write_text(f"deny-files: '*.txt'\n{SSH}")

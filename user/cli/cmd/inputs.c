@@ -55,9 +55,12 @@ int read_policy(const struct invocation *call, const char *path, struct policy *
 
 int read_lists(const struct policy *policy, list_set *lists, struct error *err)
 {
-	CLEANUP(progress_finish) struct progress progress = progress_start("list entries");
+	struct progress progress = progress_start("list entries");
+	int code = lists_load(policy, lists, progress_update, &progress, err);
 
-	return lists_load(policy, lists, progress_update, &progress, err);
+	progress_finish(&progress);
+	lists_log_headers(lists);
+	return code;
 }
 
 int read_for(const struct invocation *call, uint64_t *duration_ns, struct error *err)

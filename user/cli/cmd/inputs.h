@@ -19,7 +19,7 @@ int read_base(const struct invocation *call, char **base, struct error *err);
 int read_policy(const struct invocation *call, const char *path, struct policy *policy,
 		struct error *err);
 
-/* lists_load(), with progress on a terminal. */
+/* lists_load(), with progress on a terminal. It names the rows that it skips as headers. */
 int read_lists(const struct policy *policy, list_set *lists, struct error *err);
 
 /* How long to watch. Leaves `duration_ns` as it is if there is no --for. */

@@ -13,14 +13,6 @@
 
 #define STATUS_PATIENCE_S 10
 
-/* A row of one bare word may be a title or a host, and only the file's author knows which. */
-static void print_headers(const list_set *lists)
-{
-	for (size_t i = 0; i < lists->count; i++)
-		for (size_t row = 0; row < lists->items[i].headers.count; row++)
-			log_line("%s is taken as a header row", lists->items[i].headers.items[row]);
-}
-
 int command_check(const struct invocation *call, struct error *err)
 {
 	CLEANUP(policy_free) struct policy policy = {0};
@@ -37,7 +29,6 @@ int command_check(const struct invocation *call, struct error *err)
 		error_wrap(err, code, "%s", path);
 	if (!code)
 		code = read_lists(&policy, &lists, err);
-	print_headers(&lists);
 	if (call->json) {
 		result = code ? json_pack("{sb so}", "valid", false, "error", json_text(err->text))
 			      : json_pack("{sb sI so}", "valid", true, "rules",

@@ -186,6 +186,7 @@ static void on_loaded(void *context)
 	struct job *job = TAILQ_FIRST(&queue->loading);
 
 	queue->loader = NULL;
+	lists_log_headers(&job->load.change.lists);
 	TAILQ_REMOVE(&queue->loading, job, siblings);
 	make_ready(queue, job);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "policy/lists/list_file.h"
 #include "policy/text.h"
 #include "policy/values/pattern.h"
@@ -136,6 +137,13 @@ int lists_load(const struct policy *policy, list_set *lists, list_progress *prog
 	if (result)
 		lists_free(lists);
 	return result;
+}
+
+void lists_log_headers(const list_set *lists)
+{
+	for (size_t i = 0; i < lists->count; i++)
+		for (size_t row = 0; row < lists->items[i].headers.count; row++)
+			log_line("%s is taken as a header row", lists->items[i].headers.items[row]);
 }
 
 void list_unload(struct list *list)

@@ -13,8 +13,8 @@ struct list {
 	uint64_t entries;
 	/* A value is 1 + the index of a path that has the address. Empty after list_unload(). */
 	step_list steps[FAMILY_COUNT];
-	string_list
-		headers; /* the rows that were skipped as headers, with their places; likewise */
+	/* The rows that were skipped as headers, as "FILE:LINE: ROW". Empty after list_unload(). */
+	string_list headers;
 	bool loaded;
 };
 
@@ -33,6 +33,10 @@ int list_load(struct list *list, list_progress *progress, void *context, struct 
 /* lists_of_policy(), each loaded. After an error `lists` is empty. */
 int lists_load(const struct policy *policy, list_set *lists, list_progress *progress, void *context,
 	       struct error *err);
+
+/* Names each skipped header row: one bare word may be a title or a host, and only its author knows.
+ */
+void lists_log_headers(const list_set *lists);
 
 /* Frees the steps, and keeps the rest. */
 void list_unload(struct list *list);

@@ -157,7 +157,7 @@ static int check_metadata(struct list_file *file, int64_t records, struct error 
 	return 0;
 }
 
-/* `err` says why the line is no entry. A bare word could be a host, so `check` names each row. */
+/* `err` says why the line is no entry. A bare word could be a host, so each row is logged. */
 static int skip_header(struct list_file *file, const struct error *err)
 {
 	if (file->first_entry_line || ++file->header_rows > MAX_HEADER_ROWS)
