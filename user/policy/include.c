@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/bytes.h"
-#include "base/sandbox.h"
 #include "policy/keys/keys.h"
 #include "policy/per_interface.h"
 #include "policy/rule.h"
@@ -182,12 +181,10 @@ static int merge_file(struct merging *merging, const char *path, struct error *e
 	CLEANUP(drop_in_free)
 	struct drop_in file = {.path = path, .document.folder = dirname(copy), .fault = NO_FAULT};
 	CLEANUP(bytes_free) bytes text = {0};
-	int code = bytes_read_file(&text, path, POLICY_MAX_BYTES + 1);
+	int code = path_read(path, POLICY_MAX_BYTES, &text, err);
 
 	if (code)
-		return sandbox_advise_access(err,
-					     error_system(err, code, "%s", text_show(path).text),
-					     SANDBOX_READ_ANY_FILE);
+		return code;
 	if (merge_text(merging, &file, &text))
 		return error_set(err, -EINVAL, "%s:%u: %s", text_show(path).text, file.fault.line,
 				 file.fault.error.text);

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/bytes.h"
-#include "base/sandbox.h"
 #include "policy/builtin.h"
 #include "policy/include.h"
 #include "policy/keys/keys.h"
@@ -14,6 +13,7 @@
 #include "policy/redis.h"
 #include "policy/rule.h"
 #include "policy/text.h"
+#include "policy/values/path.h"
 
 static int read_policy(struct policy *policy, const struct node *root, struct key_lines *lines,
 		       struct fault *fault)
@@ -73,15 +73,10 @@ int policy_parse(const char *text, size_t size, const char *path, struct policy 
 int policy_load(const char *path, struct policy *policy, struct error *err)
 {
 	CLEANUP(bytes_free) bytes text = {0};
-	/* One byte more than the limit shows that a file is past it. */
-	int code = bytes_read_file(&text, path, POLICY_MAX_BYTES + 1);
 
 	*policy = (struct policy){0};
-	if (code)
-		return sandbox_advise_access(err,
-					     error_system(err, code, "%s", text_show(path).text),
-					     SANDBOX_READ_ANY_FILE);
-	return policy_parse(text.items, text.count, path, policy, err);
+	return path_read(path, POLICY_MAX_BYTES, &text, err)
+		       ?: policy_parse(text.items, text.count, path, policy, err);
 }
 
 static int add_argument(struct document *document, const char *argument, struct node *top,

@@ -63,3 +63,13 @@ int path_stat_regular(const char *path, struct stat *status, struct error *err)
 			 : S_ISSOCK(status->st_mode) ? "socket"
 						     : "device");
 }
+
+int path_read(const char *path, size_t limit, bytes *text, struct error *err)
+{
+	int code = bytes_read_file(text, path, limit + 1);
+
+	if (!code)
+		return 0;
+	error_system(err, code, "%s", text_show(path).text);
+	return sandbox_advise_access(err, code, SANDBOX_READ_ANY_FILE);
+}

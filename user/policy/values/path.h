@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "base/bytes.h"
 #include "base/error.h"
 
 /*
@@ -13,3 +14,6 @@ int path_absolute(const char *folder, const char *text, char **path, struct erro
 
 /* stat(), which refuses all but a regular file: a pipe or a device may never end. */
 int path_stat_regular(const char *path, struct stat *status, struct error *err);
+
+/* Reads a file, up to one byte more than `limit`, which shows the caller that it is too large. */
+int path_read(const char *path, size_t limit, bytes *text, struct error *err);
