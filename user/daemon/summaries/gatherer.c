@@ -9,9 +9,10 @@
 
 #define PATIENCE_NS (2 * NS_PER_SECOND) /* for the hosts to answer */
 #define POLL_MS	    100
-#define GIVE_UP_MS                                                                                 \
-	(4 * (uint64_t)REDIS_TIMEOUT_MS) /* a connection that is replaced never answers */
 #define MAX_WAITING 256
+
+/* For one request to Redis. If its connection is replaced meanwhile, no reply ever comes. */
+#define GIVE_UP_MS (4 * (uint64_t)REDIS_TIMEOUT_MS)
 
 /*
  * The question of one view. It makes passes over the hosts, a few to a request, until all have
@@ -34,63 +35,64 @@ struct gatherer {
 	struct gathering views[VIEW_COUNT];
 };
 
-/* Gives those who are served the result or, if that is NULL, the error. Takes the reference. */
-static void finish(struct gathering *in, json_t *result, const struct error *err)
+/* Gives the clients of this question the result or, if that is NULL, the error. Takes the
+ * reference. */
+static void finish(struct gathering *gathering, json_t *result, const struct error *err)
 {
-	for (; in->served; in->served--) {
+	for (; gathering->served; gathering->served--) {
 		if (result)
-			client_answer(in->clients.items[0], json_incref(result));
+			client_answer(gathering->clients.items[0], json_incref(result));
 		else
-			client_fail(in->clients.items[0], err);
-		vector_remove(&in->clients, in->clients.items);
+			client_fail(gathering->clients.items[0], err);
+		vector_remove(&gathering->clients, gathering->clients.items);
 	}
 	json_decref(result);
-	question_round_free(&in->round);
-	in->awaits_reply = false;
-	event_del(in->timer);
-	if (in->clients.count)
-		timer_start(in->timer, 0);
+	question_round_free(&gathering->round);
+	gathering->awaits_reply = false;
+	event_del(gathering->timer);
+	if (gathering->clients.count)
+		timer_start(gathering->timer, 0);
 }
 
-static void fail(struct gathering *in, const char *cause)
+static void fail(struct gathering *gathering, const char *cause)
 {
 	struct error err;
 
 	error_set(&err, -EIO, "cannot ask the fleet: %s; without --fleet, this host answers alone",
 		  cause);
-	finish(in, NULL, &err);
+	finish(gathering, NULL, &err);
 }
 
 static void on_reply(void *context, const redisReply *reply, const char *failure)
 {
-	struct gathering *in = context;
+	struct gathering *gathering = context;
 	struct error err;
 
-	if (!in->awaits_reply)
+	if (!gathering->awaits_reply)
 		return;
-	in->awaits_reply = false;
+	gathering->awaits_reply = false;
 	if (!reply)
-		fail(in, failure);
-	else if (in->round.question ? exchange_take_summaries(reply, &in->round, &err)
-				    : exchange_take_hosts(reply, &in->round, &err))
-		fail(in, err.text);
+		fail(gathering, failure);
+	else if (gathering->round.question ? exchange_take_summaries(reply, &gathering->round, &err)
+					   : exchange_take_hosts(reply, &gathering->round, &err))
+		fail(gathering, err.text);
 	else
-		timer_start(in->timer, 0);
+		timer_start(gathering->timer, 0);
 }
 
-static void await_reply(struct gathering *in)
+static void await_reply(struct gathering *gathering)
 {
-	in->awaits_reply = true;
-	timer_start(in->timer, GIVE_UP_MS);
+	gathering->awaits_reply = true;
+	timer_start(gathering->timer, GIVE_UP_MS);
 }
 
-static void ask(struct gathering *in, struct redis *redis)
+static void ask(struct gathering *gathering, struct redis *redis)
 {
-	in->deadline_ns = boot_ns() + PATIENCE_NS;
-	in->next_host = 0;
-	in->is_last_pass = false;
-	exchange_ask(redis, in->view, on_reply, in);
-	await_reply(in);
+	gathering->deadline_ns = boot_ns() + PATIENCE_NS;
+	gathering->next_host = 0;
+	gathering->is_last_pass = false;
+	exchange_ask(redis, gathering->view, on_reply, gathering);
+	await_reply(gathering);
 }
 
 static bool is_any_awaited(const struct question_round *round)
@@ -101,44 +103,45 @@ static bool is_any_awaited(const struct question_round *round)
 	return false;
 }
 
-static void fetch_more(struct gathering *in, struct redis *redis)
+static void fetch_more(struct gathering *gathering, struct redis *redis)
 {
 	CLEANUP(strings_free) string_list ids = {0};
-	const struct question_round *round = &in->round;
+	const struct question_round *round = &gathering->round;
 
-	for (; in->next_host < round->hosts.count && ids.count < EXCHANGE_MAX_FETCH;
-	     in->next_host++)
-		if (!round->hosts.items[in->next_host].answered)
-			lines_add(&ids, "%s", round->hosts.items[in->next_host].id);
+	for (; gathering->next_host < round->hosts.count && ids.count < EXCHANGE_MAX_FETCH;
+	     gathering->next_host++)
+		if (!round->hosts.items[gathering->next_host].answered)
+			lines_add(&ids, "%s", round->hosts.items[gathering->next_host].id);
 	if (ids.count) {
-		exchange_fetch(redis, in->view, &ids, in->is_last_pass ? 1 : round->question,
-			       on_reply, in);
-		await_reply(in);
-	} else if (in->is_last_pass) {
-		finish(in, host_rows(round), NULL);
+		exchange_fetch(redis, gathering->view, &ids,
+			       gathering->is_last_pass ? 1 : round->question, on_reply, gathering);
+		await_reply(gathering);
+	} else if (gathering->is_last_pass) {
+		finish(gathering, host_rows(round), NULL);
 	} else {
-		in->next_host = 0;
-		in->is_last_pass = !is_any_awaited(round) || boot_ns() >= in->deadline_ns;
-		timer_start(in->timer, in->is_last_pass ? 0 : POLL_MS);
+		gathering->next_host = 0;
+		gathering->is_last_pass =
+			!is_any_awaited(round) || boot_ns() >= gathering->deadline_ns;
+		timer_start(gathering->timer, gathering->is_last_pass ? 0 : POLL_MS);
 	}
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *data)
 {
-	struct gathering *in = data;
-	struct redis *redis = fleet_redis(in->fleet);
+	struct gathering *gathering = data;
+	struct redis *redis = fleet_redis(gathering->fleet);
 
 	(void)fd, (void)what;
-	if (!in->served)
-		in->served = in->clients.count;
-	if (in->awaits_reply)
-		fail(in, "Redis does not answer");
+	if (!gathering->served)
+		gathering->served = gathering->clients.count;
+	if (gathering->awaits_reply)
+		fail(gathering, "Redis does not answer");
 	else if (!redis)
-		fail(in, "the settings of Redis cannot be used");
-	else if (!in->round.question)
-		ask(in, redis);
+		fail(gathering, "the settings of Redis cannot be used");
+	else if (!gathering->round.question)
+		ask(gathering, redis);
 	else
-		fetch_more(in, redis);
+		fetch_more(gathering, redis);
 }
 
 struct gatherer *gatherer_open(struct event_base *base, const struct fleet *fleet)
@@ -146,29 +149,30 @@ struct gatherer *gatherer_open(struct event_base *base, const struct fleet *flee
 	struct gatherer *gatherer = memory_zeroed(1, sizeof(*gatherer));
 
 	for (enum view view = 0; view < VIEW_COUNT; view++) {
-		struct gathering *in = &gatherer->views[view];
+		struct gathering *gathering = &gatherer->views[view];
 
-		*in = (struct gathering){
-			.fleet = fleet, .view = view, .timer = evtimer_new(base, on_timer, in)};
+		*gathering = (struct gathering){.fleet = fleet,
+						.view = view,
+						.timer = evtimer_new(base, on_timer, gathering)};
 	}
 	return gatherer;
 }
 
 void gatherer_ask(struct gatherer *gatherer, enum view view, struct client *client)
 {
-	struct gathering *in = &gatherer->views[view];
+	struct gathering *gathering = &gatherer->views[view];
 	struct error err;
 
-	if (!fleet_host_name(in->fleet)) {
+	if (!fleet_host_name(gathering->fleet)) {
 		error_set(&err, -EINVAL, "--fleet needs `redis` in the policy");
 		client_fail(client, &err);
-	} else if (in->clients.count >= MAX_WAITING) {
+	} else if (gathering->clients.count >= MAX_WAITING) {
 		error_set(&err, -EBUSY, "too many commands are waiting for the fleet; try again");
 		client_fail(client, &err);
 	} else {
-		*vector_add(&in->clients) = client;
-		if (!in->served)
-			timer_start(in->timer, 0);
+		*vector_add(&gathering->clients) = client;
+		if (!gathering->served)
+			timer_start(gathering->timer, 0);
 	}
 }
 
