@@ -1,4 +1,4 @@
-/* The controller's own flows, to Redis and to name servers. They skip every list and rule. */
+/* The controller's own flows, to Redis, the webhook and name servers, skip every list and rule. */
 #pragma once
 
 #include "lib/parser.h"
@@ -8,8 +8,8 @@
 /* A cheap test, which most packets fail. */
 INLINE bool may_be_own(const struct tuple *tuple)
 {
-	return HAS(FEATURE_FLEET) && unlikely(port_is_in(global.own_ports, tuple->port) ||
-					      port_is_in(global.own_ports, tuple->source_port));
+	return HAS(FEATURE_OWN_FLOWS) && unlikely(port_is_in(global.own_ports, tuple->port) ||
+						  port_is_in(global.own_ports, tuple->source_port));
 }
 
 /* Takes the packet as coming from the server, or with OUTBOUND as going to it. */

@@ -60,6 +60,7 @@
 
 #define FEATURE_CHALLENGE (1ull << 37)
 #define FEATURE_ADAPTIVE  (1ull << 38)
+#define FEATURE_OWN_FLOWS (1ull << 39) /* the controller has connections of its own */
 
 /* Algorithms. Every program has token buckets, and fixed windows with them. */
 #define FEATURE_ALGORITHM(algorithm) (1ull << 40 << (algorithm))
@@ -78,4 +79,4 @@
 	 FEATURE_HEAVY_KEYS | FEATURE_REJECT | FEATURE_MARK | FEATURE_HANDOVER |                   \
 	 FEATURE_OVER_64_RULES | FEATURE_OUTBOUND)
 #define COMMON_FEATURES (ALL_FEATURES & ~RARE_FEATURES)
-#define ALL_FEATURES	((2 * FEATURE_ADAPTIVE - 1) | FEATURES_OF_ALGORITHMS)
+#define ALL_FEATURES	((2 * FEATURE_OWN_FLOWS - 1) | FEATURES_OF_ALGORITHMS)

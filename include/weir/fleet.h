@@ -13,7 +13,7 @@ struct heavy_id {
 	__u32 override;
 };
 
-/* One of the controller's own flows, to Redis or a name server. */
+/* One of the controller's own flows, to Redis, the webhook or a name server. */
 struct own_flow {
 	struct address remote;
 	__u16 remote_port;

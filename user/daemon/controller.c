@@ -21,6 +21,7 @@
 #include "daemon/summaries/publisher.h"
 #include "daemon/telemetry/notify.h"
 #include "datapath/attach/netlink.h"
+#include "datapath/maps/own_flows.h"
 #include "policy/values/units.h"
 
 #define PRUNE_PERIOD_NS	  (10 * NS_PER_SECOND)
@@ -304,6 +305,12 @@ static void on_incident(void *context, json_t *incident)
 	notifier_post(controller->notifier, policy->notify, post);
 }
 
+/* A post tells of a flood, so it must not wait behind the rule that is flooded. */
+static void on_webhook_socket(void *datapath, const struct own_flow *flow, bool is_open)
+{
+	own_flow_exempt(datapath, flow, is_open);
+}
+
 static void open_watch(struct controller *controller)
 {
 	struct datapath *datapath = controller->committer.datapath;
@@ -311,7 +318,9 @@ static void open_watch(struct controller *controller)
 
 	controller->adaptive = adaptive_open(datapath, &baselines, log_signature, NULL);
 	controller->checkpoint.adaptive = controller->status.adaptive = controller->adaptive;
-	controller->notifier = notifier_open(controller->base);
+	controller->notifier =
+		notifier_open(controller->base, (struct redis_hooks){.context = datapath,
+								     .socket = on_webhook_socket});
 	controller->status.incidents = controller->incidents =
 		incidents_open(&controller->committer, controller->adaptive,
 			       controller->status.instance, on_incident, controller);

@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "datapath/maps/own_flows.h"
 #include "fleet/private.h"
 
 #define REOPEN_NS	  (2 * NS_PER_SECOND)
@@ -26,7 +27,7 @@ static void on_redis_socket(void *context, const struct own_flow *flow, bool ope
 {
 	const struct fleet *fleet = context;
 
-	shares_exempt_flow(fleet->datapath, flow, open);
+	own_flow_exempt(fleet->datapath, flow, open);
 }
 
 static void open_redis(struct fleet *fleet)

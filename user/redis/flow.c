@@ -3,6 +3,8 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "base/memory.h"
+
 union endpoint {
 	struct sockaddr any;
 	struct sockaddr_in ipv4;
@@ -28,6 +30,14 @@ bool redis_flow_bind(int fd, int proto, const struct sockaddr *remote, struct ow
 		.proto = (uint32_t)proto,
 	};
 	return true;
+}
+
+bool redis_flow_pick_port(int proto, const struct sockaddr *remote, struct own_flow *flow)
+{
+	int type = proto == IPPROTO_TCP ? SOCK_STREAM : SOCK_DGRAM;
+	AUTO_CLOSE int fd = socket(remote->sa_family, type | SOCK_CLOEXEC, 0);
+
+	return fd >= 0 && redis_flow_bind(fd, proto, remote, flow);
 }
 
 void redis_flow_open(const struct redis_hooks *hooks, const struct own_flow *flow)

@@ -61,20 +61,13 @@ static void ignore_log(int is_warning, const char *message)
 	(void)is_warning, (void)message;
 }
 
-static bool find_port(const struct sockaddr *server, struct own_flow *flow)
-{
-	AUTO_CLOSE int fd = socket(server->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-	return fd >= 0 && redis_flow_bind(fd, IPPROTO_UDP, server, flow);
-}
-
 /* evdns hides its sockets, but can be told which port the next one is to have. */
 static void add_name_server(struct redis_lookup *lookup, const struct sockaddr *server,
 			    struct own_flow *flow)
 {
 	AUTO_FREE char *local = NULL;
 
-	if (find_port(server, flow))
+	if (redis_flow_pick_port(IPPROTO_UDP, server, flow))
 		redis_flow_open(&lookup->hooks, flow);
 	local = memory_format(server->sa_family == AF_INET ? "0.0.0.0:%u" : "[::]:%u",
 			      flow->local_port);

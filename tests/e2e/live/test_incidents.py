@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import ipaddress
 import json
 import os
 import shlex
@@ -111,6 +112,39 @@ def test_webhook_is_told_of_the_start_and_the_end(lab, link, weir):
     assert f"on {socket.gethostname()}: incident 1 began" in start["text"]
     assert "incident 1 ended" in end["text"] and f"{link.server_ip[4]} udp/9" in end["text"]
     assert [end["incident"]] == listed(weir)
+
+
+@pytest.mark.parametrize("version, family, host", [(4, socket.AF_INET, "{}"),
+                                                   (6, socket.AF_INET6, "[{}]")])
+def test_post_passes_the_rule_that_is_flooded(lab, link, weir, version, family, host):
+    webhook = link.client.socket(family, socket.SOCK_STREAM)
+    webhook.settimeout(30)
+    webhook.bind((link.client_ip[version], 0))
+    webhook.listen()
+    url = f"http://{host.format(link.client_ip[version])}:{webhook.getsockname()[1]}/hook"
+    weir.start({"name": "all", "rate": 0, "exempt": []}, notify=url)
+    with lab.flooding(link, rate=10_000, **SPOOFED):
+        assert receive_post(webhook)["event"] == "start"
+    assert not weir.logged("notify:")
+
+
+def test_ipv6_flood_has_its_target_and_its_sources_by_64(link, weir):
+    weir.start({**CAP, "adaptive": True})
+    target = str(ipaddress.ip_address(link.server_ip[6]))
+    sender = link.client.socket(socket.AF_INET6, socket.SOCK_DGRAM)
+
+    def flood_and_look():
+        for _ in range(1000):
+            sender.sendto(b"flood", (target, 9))
+        return [incident for incident in listed(weir) if incident["signatures"]]
+
+    [incident] = wait_for(flood_and_look, "a signature")
+    network = ipaddress.ip_network(f"{link.client_ip[6]}/64", strict=False)
+    assert incident["target"] == {"address": target, "proto": "udp", "port": 9}
+    assert [row["source"] for row in incident["sources"]] == [str(network)]
+    assert f"{target} udp/9" in weir.command("incidents", "1").stdout
+    weir.command("add", "narrow", *shlex.split(incident["signatures"][0]["keys"]), "rate=0")
+    wait_for(lambda: flood_and_look() and weir.counts("narrow")[1], "the keys to fit the flood")
 
 
 def test_trimming_is_no_incident_and_a_trial_that_counts_has_samples(lab, link, weir, probe):

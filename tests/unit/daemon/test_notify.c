@@ -146,7 +146,7 @@ static int set_up(void **state)
 	the = (struct fixture){.base = event_base_new(),
 			       .log_fd = memfd_create("log", 0),
 			       .real_stderr = dup(STDERR_FILENO)};
-	the.notifier = notifier_open(the.base);
+	the.notifier = notifier_open(the.base, (struct redis_hooks){0});
 	the.server = evhttp_new(the.base);
 	evhttp_set_allowed_methods(the.server, EVHTTP_REQ_POST);
 	evhttp_set_gencb(the.server, on_request, NULL);
@@ -234,7 +234,7 @@ static void a_wrong_certificate_gets_no_post(void **state)
 		post(cases[i].origin, 1);
 		run_until(logged(cases[i].message), 0);
 		notifier_close(the.notifier);
-		the.notifier = notifier_open(the.base);
+		the.notifier = notifier_open(the.base, (struct redis_hooks){0});
 	}
 	assert_int_equal(the.requests, 0);
 }

@@ -11,6 +11,7 @@
 #include <openssl/evp.h>
 
 #include "base/timer.h"
+#include "redis/flow.h"
 #include "redis/lookup.h"
 #include "redis/tls.h"
 
@@ -20,6 +21,7 @@
 
 struct http_post {
 	struct event_base *base;
+	struct redis_hooks hooks;
 	const struct webhook_url *url;
 	const char *body;
 	http_post_callback *callback;
@@ -37,6 +39,7 @@ struct http_post {
 	struct redis_lookup *lookup;
 	struct evutil_addrinfo *addresses, *untried;
 	struct evhttp_connection *connection;
+	struct own_flow flow; /* of the connection */
 };
 
 /* OpenSSL takes tens of milliseconds to read the system's authorities, so a thread does it. */
@@ -109,7 +112,8 @@ static int send_to(struct http_post *post, const struct evutil_addrinfo *address
 	struct bufferevent *stream;
 	char digits[NI_MAXHOST];
 
-	if (getnameinfo(address->ai_addr, address->ai_addrlen, digits, sizeof(digits), NULL, 0,
+	if (!redis_flow_pick_port(IPPROTO_TCP, address->ai_addr, &post->flow) ||
+	    getnameinfo(address->ai_addr, address->ai_addrlen, digits, sizeof(digits), NULL, 0,
 			NI_NUMERICHOST))
 		return -EINVAL;
 	stream =
@@ -120,6 +124,11 @@ static int send_to(struct http_post *post, const struct evutil_addrinfo *address
 		return -ENOMEM;
 	post->connection = evhttp_connection_base_bufferevent_new(post->base, NULL, stream, digits,
 								  server->port);
+	/* The flow is exempted before its first packet, so its port must be known by then. */
+	evhttp_connection_set_local_address(post->connection,
+					    address->ai_family == AF_INET ? "0.0.0.0" : "::");
+	evhttp_connection_set_local_port(post->connection, post->flow.local_port);
+	redis_flow_open(&post->hooks, &post->flow);
 	evhttp_connection_set_max_headers_size(post->connection, MAX_HEADER_BYTES);
 	return evhttp_make_request(post->connection, make_request(post), EVHTTP_REQ_POST,
 				   post->url->target);
@@ -152,7 +161,7 @@ static void start_lookup(struct http_post *post)
 {
 	error_set(&post->failure, 0, "cannot resolve the name: no answer from DNS");
 	timer_start(post->timer, TIMEOUT_MS);
-	post->lookup = redis_lookup_start(post->base, (struct redis_hooks){0}, &post->url->address,
+	post->lookup = redis_lookup_start(post->base, post->hooks, &post->url->address,
 					  on_addresses, post);
 }
 
@@ -172,6 +181,7 @@ static void end_step(struct http_post *post)
 	redis_lookup_abandon(TAKE(post->lookup));
 	if (post->connection)
 		evhttp_connection_free(TAKE(post->connection));
+	redis_flow_close(&post->hooks, &post->flow);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *argument)
@@ -188,14 +198,16 @@ static void on_timer(evutil_socket_t fd, short what, void *argument)
 		post->callback(post->context, post->status, post->failure.text);
 }
 
-struct http_post *http_post_start(struct event_base *base, const struct webhook_url *url,
-				  const char *body, http_post_callback *callback, void *context)
+struct http_post *http_post_start(struct event_base *base, struct redis_hooks hooks,
+				  const struct webhook_url *url, const char *body,
+				  http_post_callback *callback, void *context)
 {
 	struct http_post *post = memory_zeroed(1, sizeof(*post));
 	int code;
 
 	*post = (struct http_post){
 		.base = base,
+		.hooks = hooks,
 		.url = url,
 		.body = body,
 		.callback = callback,

@@ -21,6 +21,7 @@ struct post {
 
 struct notifier {
 	struct event_base *base;
+	struct redis_hooks hooks;
 	struct post posts[NOTIFY_MAX_POSTS]; /* the oldest first */
 	size_t count;
 
@@ -47,12 +48,12 @@ static void go_to_next_post(struct notifier *notifier)
 }
 
 /* Only a post's first failure and its last are logged. */
-static void handle_failure(struct notifier *notifier, const char *failure, bool may_pass)
+static void handle_failure(struct notifier *notifier, const char *failure, bool is_temporary)
 {
 	struct post *post = notifier->posts;
 	const char *server = *notifier->url.origin ? notifier->url.origin : "the webhook";
 
-	if (!may_pass || boot_ns() - post->queued_ns >= RETRY_FOR_NS) {
+	if (!is_temporary || boot_ns() - post->queued_ns >= RETRY_FOR_NS) {
 		log_line("notify: gave up a post to %s: %s", server, failure);
 		go_to_next_post(notifier);
 		return;
@@ -110,15 +111,16 @@ static void on_next_try(evutil_socket_t fd, short what, void *argument)
 	if (find_url(post->url, &notifier->url, &err))
 		handle_failure(notifier, err.text, notify_is_file(post->url));
 	else
-		notifier->sending = http_post_start(notifier->base, &notifier->url, post->body,
-						    on_result, notifier);
+		notifier->sending = http_post_start(notifier->base, notifier->hooks, &notifier->url,
+						    post->body, on_result, notifier);
 }
 
-struct notifier *notifier_open(struct event_base *base)
+struct notifier *notifier_open(struct event_base *base, struct redis_hooks hooks)
 {
 	struct notifier *notifier = memory_zeroed(1, sizeof(*notifier));
 
 	notifier->base = base;
+	notifier->hooks = hooks;
 	notifier->next_try = evtimer_new(base, on_next_try, notifier);
 	return notifier;
 }

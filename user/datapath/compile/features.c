@@ -166,7 +166,8 @@ uint64_t features_of(const struct policy *policy, const struct config *previous,
 			    when(policy->deny_files.count, FEATURE_FILES | FEATURE_REPLIES) |
 			    when(policy->interface_deny_files.count,
 				 FEATURE_INTERFACE_FILES | FEATURE_INTERFACES | FEATURE_REPLIES) |
-			    when(policy->redis, FEATURE_FLEET);
+			    when(policy->redis, FEATURE_FLEET) |
+			    when(policy->redis || policy->notify, FEATURE_OWN_FLOWS);
 
 	for (size_t i = 0; i < policy->rules.count; i++)
 		features |= features_of_rule(&policy->rules.items[i]) |
@@ -174,6 +175,6 @@ uint64_t features_of(const struct policy *policy, const struct config *previous,
 	/* A replay is one host with one hook for each direction. */
 	if (replay)
 		return (features | FEATURE_REPLAY) &
-		       ~(FEATURE_FLEET | FEATURE_HEAVY_KEYS | FEATURE_HANDOVER);
+		       ~(FEATURE_FLEET | FEATURE_OWN_FLOWS | FEATURE_HEAVY_KEYS | FEATURE_HANDOVER);
 	return features;
 }

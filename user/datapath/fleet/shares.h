@@ -108,6 +108,3 @@ void heavy_keys_take(struct datapath *datapath, heavy_key_list *keys);
  * listed several times.
  */
 int heavy_keys_raise(struct datapath *datapath, const heavy_key_list *keys, struct error *err);
-
-/* The packets of this flow skip every list and rule. There is room for MAX_OWN_FLOWS. */
-void shares_exempt_flow(struct datapath *datapath, const struct own_flow *flow, bool is_exempt);

@@ -1,8 +1,8 @@
-/* Exempts the controller's own flows, to Redis and to name servers, from every limit. */
+#include "datapath/maps/own_flows.h"
+
 #include <netinet/in.h>
 
 #include "base/clock.h"
-#include "datapath/fleet/shares.h"
 #include "datapath/private.h"
 
 /* A TCP connection that has been closed still has its last packets to exchange. */
@@ -25,7 +25,7 @@ static void add_flow(struct global_state *global, struct own_flow added)
 			port_add(global->own_ports, flows[i].local_port);
 }
 
-void shares_exempt_flow(struct datapath *datapath, const struct own_flow *flow, bool is_exempt)
+void own_flow_exempt(struct datapath *datapath, const struct own_flow *flow, bool is_exempt)
 {
 	struct own_flow *flows = datapath->maps.global->own_flows;
 	uint64_t now_ns = boot_ns();
