@@ -7,10 +7,12 @@ import math
 import os
 import time
 
+from lab.ban_socket import addresses
 from lab.peers import udp_socket
 
 import journal
-from stage import CAP, HEAVY, HEAVY_SOURCES, LEAKY, SHARED, SOURCE_LIMITS, TUNED, Terms
+from stage import (ADAPTIVE, CAP, HEAVY, HEAVY_SOURCES, LEAKY, SHARED, SOURCE_LIMITS, TUNED,
+                   WAVE_SOURCES, WAVES, Terms)
 
 # A sample as the start of a stretch. `base` is its count, less all that was granted, plus a burst.
 Start = collections.namedtuple("Start", "base time_s count")
@@ -72,6 +74,8 @@ class Arrivals:
         self.sites, self.leases, self.counts = sites, leases, collections.Counter()
         self.sockets = {(site.name, limit.port): udp_socket(site.server, "0.0.0.0", limit.port)
                         for site in sites for limit in (*SOURCE_LIMITS, SHARED, LEAKY)}
+        self.sockets |= {(site.name, wave["port"]): udp_socket(site.server, "0.0.0.0", wave["port"])
+                         for site in sites for wave in WAVES}
         for receiver in self.sockets.values():
             receiver.setblocking(False)
         self.local = [(site, Bound(limit, f"{source} at {site.name}",
@@ -79,6 +83,11 @@ class Arrivals:
                       for limit in SOURCE_LIMITS for site in sites for source in sources]
         self.local += [(site, Bound(CAP, site.name, [(site.name, CAP.port, None)]))
                        for site in sites]
+        # Not among `bounds`, which must be served all the time.
+        self.adaptive = [Bound(ADAPTIVE, site.name, [
+            (site.name, wave["port"], source)
+            for wave in WAVES for source in addresses(wave["from"], WAVE_SOURCES)])
+            for site in sites]
         self.leaky = {site: Bound(LEAKY, site.name) for site in sites}
 
         everywhere = [(site.name, SHARED.port, source) for site in sites for source in sources]
@@ -117,7 +126,8 @@ class Arrivals:
                 note(bound)
             elif tunings[site] and tunings[site] is site.tuning:
                 note(bound, tunings[site])
-        note(self.lapsed)
+        for bound in *self.adaptive, self.lapsed:
+            note(bound)
         if is_doubtful:
             self.shared.forget()
         note(self.shared)
@@ -139,8 +149,8 @@ class Arrivals:
 
     def summary(self, seconds):
         """A line for each rule."""
-        for limit in *SOURCE_LIMITS, LEAKY, CAP, SHARED:
-            own = [bound for bound in self.bounds if bound.limit.name == limit.name]
+        for limit in *SOURCE_LIMITS, LEAKY, CAP, SHARED, ADAPTIVE:
+            own = [bound for bound in self.bounds + self.adaptive if bound.limit.name == limit.name]
             rate = max(bound.count for bound in own) / seconds
             yield (f"{limit.name:<8} passed {rate:6.1f}/s of {limit.rate:6.1f}/s, and came within "
                    f"{min(bound.closest for bound in own):.1f} packets of its bound")

@@ -32,6 +32,7 @@ from lab.redis import Redis  # noqa: E402
 from lab.wait import Stopwatch, wait_for  # noqa: E402
 
 import journal  # noqa: E402
+from banners import Banner  # noqa: E402
 from bounds import Arrivals  # noqa: E402
 from callers import Caller  # noqa: E402
 from changes import Changer, FleetChanger  # noqa: E402
@@ -39,6 +40,7 @@ from leases import Leases  # noqa: E402
 from mishaps import Remaker, flap, kill, restart_redis  # noqa: E402
 from stage import RULES, STEADY_FLOODS, Floods, Site  # noqa: E402
 from usage import Usage  # noqa: E402
+from waves import Challenged, Signed  # noqa: E402
 
 ROUND_S = 60
 
@@ -89,6 +91,7 @@ class Soak:
         sites.start(*RULES)
         self.leases, remakers = Leases(redis), [Remaker(lab, site) for site in sites]
         self.changers, self.fleet_changer = [Changer(site) for site in sites], FleetChanger(sites)
+        self.banners = [Banner(site) for site in sites]
         self.usages = [Usage(site) for site in sites]
         self.arrivals = Arrivals(sites, self.leases)
         steady = [Floods(lab, site.link, STEADY_FLOODS) for site in sites]
@@ -104,7 +107,9 @@ class Soak:
         for site, changer, remaker in zip(sites, self.changers, remakers):
             self.steps += [(changer.step, 0.4), (functools.partial(flap, site), 10),
                            (remaker.step, 10), (Caller(site).step, 1),
-                           (functools.partial(self.arrivals.sample_leaky, site), 0.5)]
+                           (functools.partial(self.arrivals.sample_leaky, site), 0.5),
+                           (Challenged(lab, site).step, 5), (Signed(lab, site).step, 6)]
+        self.steps += [(banner.step, 0.25) for banner in self.banners]
 
     def run(self, seconds):
         try:
@@ -130,6 +135,8 @@ class Soak:
         self.fleet_changer.settle()
         for changer in self.changers:
             changer.settle(random.Random(f"{self.crew.seed} {watch.seconds // ROUND_S}"))
+        for banner in self.banners:
+            banner.settle()
         self.sites.wait_until_joined()
         wait_for(lambda: self.leases.hold, "all hosts to keep their leases", timeout_s=60)
         for site in self.sites:

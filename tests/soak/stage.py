@@ -33,12 +33,20 @@ PLACES, PLACES_PORT = 8, 6008
 CAP = Limit("cap", UNHEARD_PORT, 2000, 200, {"per": "total", "rate": "2000/s", "burst": 200})
 SHARED = Limit("shared", 6006, 400, 100,
                {"per": "total", "rate": "400/s", "burst": 100, "scope": "fleet"})
+CHALLENGED_PORT, STRANGERS_PORT = 6009, 6012
+WAVE_SOURCES = 50
+WAVES = [{"from": first, "sources": WAVE_SOURCES, "port": port, "rate": 2000}
+         for first, port in (("10.210.0.1", 6010), ("10.220.0.1", 6011))]
+ADAPTIVE = Limit("adaptive", [*(wave["port"] for wave in WAVES), STRANGERS_PORT], 200, 100,
+                 {"per": "total", "rate": "200/s", "burst": 100, "adaptive": True, "exempt": []})
 
 RULES = [{"name": limit.name, "port": limit.port, "scope": "host", **limit.keys}
-         for limit in (*SOURCE_LIMITS, LEAKY, CAP, SHARED)]
+         for limit in (*SOURCE_LIMITS, LEAKY, CAP, SHARED, ADAPTIVE)]
 RULES += [{"name": "probed", "port": PORT, "scope": "host", "rate": "100000/s"},
           {"name": "places", "proto": "tcp", "port": PLACES_PORT, "scope": "host",
-           "algorithm": "connections", "limit": PLACES}]
+           "algorithm": "connections", "limit": PLACES},
+          {"name": "syns", "proto": "tcp", "syn": True, "port": CHALLENGED_PORT, "scope": "host",
+           "per": "total", "rate": "20/s", "burst": 5, "action": "challenge", "exempt": []}]
 DENIED = "10.100.0.0/24"
 
 # What eth0 and eth1 of each host get: about 20,000 packets a second in all.
@@ -75,11 +83,14 @@ class Site(Member):
 
     def write_policy(self, *rules):
         return super().write_policy(*rules, interfaces=["eth*"], deny=DENIED,
-                                    deny_files=str(self.list_file))
+                                    deny_files=str(self.list_file), ban_group="daemon")
 
     def wait_for_controller(self):
         with self.replacing:
             pass
+
+    def was_killed_since(self, lives):
+        return lives % 2 or lives != self.lives
 
     def attempt(self, *words):
         """Whether a command was acknowledged. Only a kill, or else a lost Redis, may fail it."""
@@ -87,7 +98,7 @@ class Site(Member):
         journal.note(self.name, "is told:", *words)
         done = self.weir.command(*words, expect=None)
         journal.note(self.name, "answers:", done.stderr.strip() if done.returncode else "done")
-        excused = lives % 2 or lives != self.lives or "--fleet" in words and "Redis" in done.stderr
+        excused = self.was_killed_since(lives) or "--fleet" in words and "Redis" in done.stderr
         assert done.returncode == 0 or excused, f"{self.name}: {' '.join(words)}: {done.stderr}"
         return done.returncode == 0
 
