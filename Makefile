@@ -8,6 +8,8 @@ MANDIR     ?= $(PREFIX)/share/man
 UNITDIR    ?= $(PREFIX)/lib/systemd/system
 BASHDIR    ?= $(PREFIX)/share/bash-completion/completions
 ZSHDIR     ?= $(PREFIX)/share/zsh/site-functions
+HOOKDIR    ?= $(PREFIX)/libexec/weir
+ACTIONDIR  ?= $(SYSCONFDIR)/fail2ban/action.d
 BUILD      ?= build
 
 CLANG      ?= clang
@@ -170,12 +172,17 @@ install: all ## install under DESTDIR and PREFIX (default /usr/local)
 	$(call install_filled,$(UNITDIR)/weir@.service,weir.service,$(AS_INSTANCE))
 	install -D -m 644 packaging/weir.bash $(DESTDIR)$(BASHDIR)/weir
 	install -D -m 644 packaging/weir.zsh $(DESTDIR)$(ZSHDIR)/_weir
+	$(call install_filled,$(ACTIONDIR)/weir.conf,fail2ban.conf)
+	install -D -m 755 -t $(DESTDIR)$(HOOKDIR) packaging/crowdsec-hook
 	test -d $(DROP_INS) || install -d -m 755 $(DROP_INS)
 	test -e $(POLICY) || test -L $(POLICY) || install -D -m 644 packaging/weir.yaml $(POLICY)
 
 uninstall: ## remove what install put there, but for a policy that was edited
 	$(RM) $(addprefix $(DESTDIR),$(MANDIR)/man8/weir.8 $(MANDIR)/man5/weir.yaml.5 \
-		$(UNITDIR)/weir.service $(UNITDIR)/weir@.service $(BASHDIR)/weir $(ZSHDIR)/_weir)
+		$(UNITDIR)/weir.service $(UNITDIR)/weir@.service $(BASHDIR)/weir $(ZSHDIR)/_weir \
+		$(ACTIONDIR)/weir.conf $(HOOKDIR)/crowdsec-hook)
+	for folder in $(addprefix $(DESTDIR),$(HOOKDIR) $(ACTIONDIR) $(dir $(ACTIONDIR))); do \
+		test ! -d $$folder || rmdir --ignore-fail-on-non-empty $$folder; done
 	if cmp -s packaging/weir.yaml $(POLICY); then \
 		test ! -d $(DROP_INS) || rmdir --ignore-fail-on-non-empty $(DROP_INS); \
 		$(RM) $(POLICY) && rmdir --ignore-fail-on-non-empty $(dir $(POLICY)); fi

@@ -15,6 +15,7 @@ BUILD_PACKAGES=(make gcc libc6-dev clang llvm bpftool pkg-config libbpf-dev liby
 		python3-yaml)
 	TEST_PACKAGES+=(git build-essential debhelper lintian systemd man-db zsh bash-completion)
 	TEST_PACKAGES+=(tmux tcpdump strace)
+	UNPACKED_PACKAGES=(fail2ban crowdsec crowdsec-custom-bouncer)
 	BENCH_PACKAGES=(python3-pytest iproute2 redis-server nftables iptables nginx wrk unbound
 		bind9-dnsutils ipset)
 	VM_PACKAGES=(qemu-system-x86 kmod cpio wireguard-tools)
@@ -51,6 +52,27 @@ need_packages() {
 	echo "Installing ${lacking[*]}"
 	apt-get update -qq
 	DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${lacking[@]}"
+}
+
+# Unpacks Debian packages into a folder each, for tests/e2e/lab/banners.py. Installed, fail2ban would
+# guard this machine's own SSH, and crowdsec would register with its makers' servers.
+need_unpacked() {
+	local package folder cache=/var/cache/weir-tests
+
+	command -v dpkg-query >/dev/null || return 0
+	for package in "$@"; do
+		[[ ! -d $cache/$package ]] || continue
+		echo "Unpacking $package in $cache"
+		mkdir -p "$cache"
+		folder=$(mktemp -d "$cache/new.XXXXXX")
+		chown _apt "$folder"
+		(cd "$folder" && { apt-get download -qq "$package" ||
+			{ apt-get update -qq && apt-get download -qq "$package"; }; })
+		dpkg-deb --extract "$folder"/*.deb "$folder/root"
+		# Another script may have been quicker.
+		mv -T "$folder/root" "$cache/$package" || [[ -d $cache/$package ]]
+		rm -rf "$folder"
+	done
 }
 
 # Runs make. Root builds as the tree's owner, who can then rebuild and clean without sudo.

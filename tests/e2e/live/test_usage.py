@@ -97,8 +97,11 @@ def test_install_honours_prefix_and_destdir(source_tree, build, tmp_path, settin
         return [path for path in tmp_path.rglob("*") if path.is_file()]
 
     installed = make("install")
-    assert [path for path in installed if not path.is_relative_to(tmp_path / prefix)] == [
-        tmp_path / "etc/weir/weir.yaml"]
+    action = tmp_path / "etc/fail2ban/action.d/weir.conf"
+    assert {path for path in installed if not path.is_relative_to(tmp_path / prefix)} == {
+        tmp_path / "etc/weir/weir.yaml", action}
+    assert f'"/{prefix}/bin/weir"' in action.read_text()
+    assert (tmp_path / prefix / "libexec/weir/crowdsec-hook").stat().st_mode & 0o111
     assert tmp_path / prefix / "share/doc/weir/README.md" in installed
     assert subprocess.check_output([tmp_path / prefix / "bin/weir", "--version"])[:5] == b"weir "
     subprocess.run([build / "weir", "check", tmp_path / "etc/weir/weir.yaml"], check=True)

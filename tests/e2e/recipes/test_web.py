@@ -7,7 +7,9 @@ import pytest
 from lab.challenges import HAS_COOKIES, retransmissions
 from lab.flood import SPOOFED
 from lab.nginx import start_nginx
+from lab.probe import Probe
 
+from .shop import Shop
 from .support import adopt, start
 
 VISITORS = [f"198.51.100.{number}" for number in range(1, 21)]
@@ -31,3 +33,12 @@ def test_first_time_visitors_are_served_during_a_flood(lab, weir, link, proto, c
                 repeated += bool(retransmissions(browser))
     assert weir.counts(cap)[1] > 5000
     assert repeated <= 2 or not HAS_COOKIES  # a busy machine's veth may lose a few
+
+
+def test_bots_that_nginx_refuses_are_banned_and_shoppers_are_not(lab, weir, link):
+    shop = Shop(lab, link, weir, bots=10, shoppers=3)
+    _, refused = shop.flood()
+    assert refused == 0
+    assert {address: ban["by"] for address, ban in weir.banned().items()} \
+        == dict.fromkeys(shop.bots, "fail2ban/nginx-limit-req")
+    assert Probe(link).through(*shop.bots, *shop.shoppers) == shop.shoppers
