@@ -127,10 +127,11 @@ static void keep_stored(struct controller *controller, bool only_if_due)
 	} else if (only_if_due ? boot_ns() >= controller->prune_due_ns
 			       : !!health_not_stored(&controller->health)) {
 		controller->prune_due_ns = boot_ns() + PRUNE_PERIOD_NS;
+		manual_bans_expire(&controller->bans);
+		controller->bans.retry_ns = 0;
+		manual_bans_sync(&controller->bans);
 		if (is_stale(controller))
 			store_again(controller);
-		manual_bans_expire(&controller->bans);
-		manual_bans_sync(&controller->bans);
 		commit_store_records(&controller->committer);
 	}
 	checkpoint_store(&controller->checkpoint,

@@ -169,8 +169,9 @@ static int read_journals(struct start *start, bool may_lose, struct error *err)
 		error_set(&unread, code, "%s. It is kept beside it; some bans may not be in force",
 			  unread.text);
 		health_set(committer->health, PROBLEM_LOST, unread.text);
-	}
-	if (record_journal_read(committer->record_journal, committer->history.replica, &unread))
+		record_journal_start_over(committer->record_journal, committer->history.replica);
+	} else if (record_journal_read(committer->record_journal, committer->history.replica,
+				       &unread))
 		log_line("%s; the fleet's bans will be read from Redis again", unread.text);
 	return 0;
 }
@@ -183,7 +184,7 @@ static void settle_tracked_bans(struct committer *committer)
 
 	revert_if_overdue(committer);
 	wanted = &state_in_force(committer)->runtime->entries.bans;
-	manual_bans_lift_unwanted(committer->bans, &stored, wanted);
+	manual_bans_lift_unwanted(committer->bans, &stored, wanted, NULL);
 	manual_bans_add_wanted(committer->bans, wanted, NULL);
 }
 

@@ -10,10 +10,13 @@
 #include "state/snapshot.h"
 #include "state/timed.h"
 
+#define TIMED_KINDS 2
+
 /* Bans, allows and pauses. Prefixes are in the order of prefix_compare(), none twice. */
 struct runtime {
 	unsigned int references;
-	struct runtime_entries entries; /* without lists */
+	struct runtime_entries entries;	      /* without lists */
+	uint64_t stored_digests[TIMED_KINDS]; /* of its lists, once they have been stored */
 };
 
 /* The lists of prefixes in struct runtime_entries, for all that stores or compares them. */
@@ -22,8 +25,6 @@ struct timed_kind {
 	const char *word; /* in the lines of state_diff() */
 	size_t offset;
 };
-
-#define TIMED_KINDS 2
 
 extern const struct timed_kind timed_kinds[TIMED_KINDS];
 

@@ -5,12 +5,20 @@ static const timed_prefix_list *bans_of(const struct history *history, enum stat
 	return history->states[id].snapshot ? &history->states[id].runtime->entries.bans : NULL;
 }
 
-static bool is_tracked(const struct history *history, const struct prefix *prefix)
+bool history_tracks_ban(const struct history *history, const struct prefix *prefix)
 {
 	for (enum state_id id = 0; id < STATE_FILE; id++)
 		if (bans_of(history, id) && timed_find(bans_of(history, id), prefix))
 			return true;
 	return false;
+}
+
+bool history_shares_bans(const struct history *a, const struct history *b)
+{
+	for (enum state_id id = 0; id < STATE_FILE; id++)
+		if (bans_of(a, id) != bans_of(b, id))
+			return false;
+	return true;
 }
 
 /* Calls `edit` on a copy of each state's bans. */
@@ -40,7 +48,7 @@ void history_track_bans(struct history *history, const struct ban_list *list,
 		const struct manual_ban *ban =
 			ban_list_find(list, &prefixes->items[i], &operator_label);
 
-		if (ban && !is_tracked(history, &ban->prefix))
+		if (ban && !history_tracks_ban(history, &ban->prefix))
 			*vector_add(&added) = (struct timed_prefix){ban->prefix, ban->until_ns};
 	}
 	edit_states(history, &added, timed_merge);

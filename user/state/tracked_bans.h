@@ -11,6 +11,11 @@
 #include "state/ban_list.h"
 #include "state/history.h"
 
+bool history_tracks_ban(const struct history *history, const struct prefix *prefix);
+
+/* Whether all states of both have the very same bans. Quick. */
+bool history_shares_bans(const struct history *a, const struct history *b);
+
 /* Call before a change of the operator's bans of these prefixes, which are sorted. */
 void history_track_bans(struct history *history, const struct ban_list *list,
 			const prefix_list *prefixes);

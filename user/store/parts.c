@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -102,4 +103,10 @@ int part_read_array(const char *folder, const struct part_kind *kind, const json
 			    &reader);
 	}
 	return reader.failed ? store_damaged(folder, file, err) : 0;
+}
+
+uint64_t part_digest(const json_t *name)
+{
+	return json_is_string(name) ? strtoull(json_string_value(name) + strlen("part-"), NULL, 16)
+				    : 0;
 }

@@ -43,3 +43,6 @@ json_t *part_write(struct part_writer *writer, const struct part_kind *kind, con
 
 int part_read_array(const char *folder, const struct part_kind *kind, const json_t *name,
 		    void **records, size_t *count, struct error *err);
+
+/* Of a name that part_write() returned; 0 for an empty part. */
+uint64_t part_digest(const json_t *name);

@@ -1,5 +1,36 @@
 #include "store/record_journal.h"
 
+#define NAME "fleet-bans"
+
+/* Takes the settled entries out of the replica. With `keeps`, they go to its prefix records. */
+static void take_settled(struct replica *replica, bool keeps)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < replica->entries.count; i++) {
+		struct replica_entry *entry = &replica->entries.items[i];
+
+		if (!replica_entry_is_settled(entry)) {
+			replica->entries.items[kept++] = *entry;
+			continue;
+		}
+		if (keeps)
+			prefix_records_put(replica->settled, entry);
+		record_free(replica_entry_fields, entry);
+	}
+	replica->entries.count = kept;
+}
+
+void record_journal_start_over(struct journal *journal, struct replica *replica)
+{
+	journal->name = NAME;
+	journal->is_stale = true;
+	if (!replica)
+		return;
+	take_settled(replica, false);
+	replica->cursor.position = 0;
+}
+
 static void take_block(void *records, struct reader *block)
 {
 	while (reader_has_more(block)) {
@@ -18,11 +49,10 @@ int record_journal_read(struct journal *journal, struct replica *replica, struct
 {
 	int code;
 
-	journal->name = "fleet-bans";
+	journal->name = NAME;
 	if (!replica || !(code = journal_read(journal, take_block, replica->settled, err)))
 		return 0;
-	journal->is_stale = true;
-	replica->cursor.position = 0;
+	record_journal_start_over(journal, replica);
 	return code;
 }
 
@@ -46,23 +76,6 @@ static void put_all(void *context, bytes *out)
 	put_unmoved(replica, out);
 }
 
-static void move_settled(struct replica *replica)
-{
-	size_t kept = 0;
-
-	for (size_t i = 0; i < replica->entries.count; i++) {
-		struct replica_entry *entry = &replica->entries.items[i];
-
-		if (!replica_entry_is_settled(entry)) {
-			replica->entries.items[kept++] = *entry;
-			continue;
-		}
-		prefix_records_put(replica->settled, entry);
-		record_free(replica_entry_fields, entry);
-	}
-	replica->entries.count = kept;
-}
-
 int record_journal_sync(struct journal *journal, struct replica **replica, struct error *err)
 {
 	bool has_new;
@@ -75,7 +88,7 @@ int record_journal_sync(struct journal *journal, struct replica **replica, struc
 	journal->is_stale |= (*replica)->settled->is_rewritten;
 	(*replica)->settled->is_rewritten = false;
 	if (!(code = journal_sync(journal, put_all, *replica, err)) && has_new)
-		move_settled(replica_own(replica));
+		take_settled(replica_own(replica), true);
 	return code;
 }
 

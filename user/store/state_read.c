@@ -203,6 +203,9 @@ static int take_replica(const struct reading *reading, const json_t *json)
 	if (!json_is_array(entries) &&
 	    part_read(reading->folder, &replica_part, entries, &replica->entries, reading->err))
 		return -EBADMSG;
+	/* weir 0.1 read past the records that it refused, such as named bans. */
+	if (json_is_array(entries))
+		replica->cursor.position = 0;
 	for (size_t i = 0; i < json_array_size(entries); i++)
 		is_whole &= record_from_json(replica_entry_fields, vector_add(&replica->entries),
 					     json_array_get(entries, i));

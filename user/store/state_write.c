@@ -27,8 +27,9 @@ const struct stored_field rule_undo_fields[] = {
 	{0},
 };
 
-static json_t *runtime_json(struct part_writer *parts, const struct runtime_entries *entries)
+static json_t *runtime_json(struct part_writer *parts, struct runtime *runtime)
 {
+	const struct runtime_entries *entries = &runtime->entries;
 	json_t *pauses = json_object(), *json = json_pack("{so}", "pauses", pauses);
 
 	for (size_t i = 0; i < entries->pauses.count; i++)
@@ -38,7 +39,10 @@ static json_t *runtime_json(struct part_writer *parts, const struct runtime_entr
 		const timed_prefix_list *list = timed_list(entries, kind);
 
 		json_object_set_new(json, timed_kinds[kind].stored_name,
-				    part_write(parts, &timed_part, list->items, list->count, 0));
+				    part_write(parts, &timed_part, list->items, list->count,
+					       runtime->stored_digests[kind]));
+		runtime->stored_digests[kind] =
+			part_digest(json_object_get(json, timed_kinds[kind].stored_name));
 	}
 	return json;
 }
@@ -98,7 +102,7 @@ static json_t *state_json(struct part_writer *parts, const struct state *states,
 			 snapshot == id ? snapshot_json(parts, states[id].snapshot)
 					: json_string(state_names[snapshot]),
 			 "measures",
-			 runtime == id ? runtime_json(parts, &states[id].runtime->entries)
+			 runtime == id ? runtime_json(parts, states[id].runtime)
 				       : json_string(state_names[runtime]));
 }
 

@@ -1,6 +1,7 @@
 """The fleet's bans: names, great numbers, removals that make room, and bans that rules give."""
 
 import signal
+import time
 
 import pytest
 
@@ -107,3 +108,45 @@ def test_a_ban_that_is_earned_under_a_fleet_rule_holds_everywhere(make_fleet):
     assert there.through(SOURCE, NEIGHBOUR) == [NEIGHBOUR]
     b.weir.command("unban", SOURCE, "--fleet")
     wait_for(lambda: SOURCE not in a.weir.banned(), "the unban to arrive")
+
+
+def test_settling_a_fleet_change_lifts_no_ban_of_the_host(fleet):
+    a = fleet[0]
+    a.weir.command("unban", SOURCE, "--fleet")
+    a.weir.command("ban", SOURCE, "--by", "x")
+    a.weir.command("ban", SOURCE, NEIGHBOUR, "--fleet", "--confirm", "1h")
+    a.weir.command("ban", NEIGHBOUR)
+    a.weir.command("undo", "--fleet")
+    a.weir.command("unban", STRANGER, "--fleet", "--confirm", "1h")
+    a.weir.command("ban", STRANGER, "--by", "x")
+    a.weir.command("confirm", "--fleet")
+    assert owners(a) == [(SOURCE, "x"), (NEIGHBOUR, None), (STRANGER, "x")]
+
+
+def test_a_redis_that_goes_back_in_time_loses_no_ban(fleet, redis):
+    a = fleet[0]
+    a.weir.command("ban", "-", "--fleet", stdin="\n".join(addresses("10.64.0.0", 1500)))
+    redis.command("EVAL", "for i = 1, 4 do redis.call('COPY', KEYS[i], KEYS[i] .. 'old') end",
+                  5, *KEYS)
+    redis.command("HSET", f"{KEYS[0]}old", "floor", redis.command("HGET", KEYS[0], "position"))
+    a.weir.command("ban", SOURCE, "--fleet")
+    wait_for(lambda: SOURCE in fleet[1].weir.banned(), "the ban to arrive")
+    redis.command("EVAL", "for i = 1, 4 do redis.call('RENAME', KEYS[i] .. 'old', KEYS[i]) end",
+                  5, *KEYS)
+    wait_for(lambda: redis.command("HEXISTS", KEYS[1], f"ban {SOURCE}"), "the ban to be put back")
+    assert [SOURCE in member.weir.banned() for member in fleet[:2]] == [True, True]
+
+
+@pytest.mark.parametrize("name, kept", [("bans", []), ("fleet-bans", [(NEIGHBOUR, "x")])])
+def test_a_damaged_journal_is_mended_from_redis(fleet, name, kept):
+    a = fleet[0]
+    a.weir.command("unban", NEIGHBOUR, "--fleet")
+    a.weir.command("ban", NEIGHBOUR, "--by", "x")
+    time.sleep(2.5)  # a record that is younger than 2 s may still be on its way
+    a.weir.command("ban", SOURCE, "--fleet")
+    reaches(fleet[1], (SOURCE, None))
+    a.weir.power_off(signal.SIGTERM)
+    (a.weir.state / name).write_text("junk" * 9)
+    a.weir.run("-c", a.weir.policy_file)
+    a.weir.command("pause", "--for", "1m", "--fleet")
+    assert owners(a) == [(SOURCE, None), *kept]

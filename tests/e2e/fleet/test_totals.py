@@ -94,6 +94,7 @@ def test_hosts_that_disagree_say_so_and_the_stricter_limit_holds(make_fleet):
     wait_for(lambda: not any(member.rule()["disagreement"] or member.degraded for member in fleet),
              "the hosts to agree")
 
+
 def test_an_adaptive_cap_keeps_room_for_strangers_within_its_share(make_fleet):
     fleet = make_fleet(2)
     fleet.start({**TOTAL, "adaptive": True})

@@ -134,3 +134,11 @@ def test_a_damaged_journal_loses_only_what_follows_the_damage(weir, probe):
 def test_bad_requests_change_nothing(weir, probe, words, cause):
     done = weir.command(*words, expect=None)
     assert done.returncode and cause in done.stderr and not weir.banned()
+
+
+def test_going_back_to_a_ban_that_has_ended_lifts_it(weir, probe):
+    weir.command("ban", SOURCE, NEIGHBOUR, "--for", "1s")
+    weir.command("ban", SOURCE)
+    wait_for(lambda: probe.through(NEIGHBOUR), "the short bans to end")
+    weir.command("undo")
+    assert probe.through(SOURCE) and not weir.banned()

@@ -7,6 +7,10 @@
 #include <sys/random.h>
 
 #include "datapath/maps/bans.h"
+#include "state/tracked_bans.h"
+
+/* After a failed write. Each try encodes all bans, which takes about a twentieth of this. */
+#define REST_NS_PER_BAN 2000
 
 int manual_bans_read(struct manual_bans *bans, struct error *err)
 {
@@ -169,20 +173,23 @@ void manual_bans_edit(struct manual_bans *bans, const ban_edit_list *edits,
 }
 
 void manual_bans_lift_unwanted(struct manual_bans *bans, const struct history *history,
-			       const timed_prefix_list *wanted)
+			       const timed_prefix_list *wanted, const struct history *spared)
 {
+	uint64_t now_ns = boot_ns();
+
 	for (enum state_id id = 0; id < STATE_FILE; id++) {
 		const struct runtime *runtime = history->states[id].runtime;
 		const timed_prefix_list *tracked = runtime ? &runtime->entries.bans : wanted;
 
 		for (size_t i = 0; tracked != wanted && i < tracked->count; i++) {
 			const struct prefix *prefix = &tracked->items[i].prefix;
-			const struct manual_ban *ban =
-				timed_find(wanted, prefix)
-					? NULL
-					: ban_list_find(&bans->list, prefix, &operator_label);
+			const struct timed_prefix *entry = timed_find(wanted, prefix);
+			const struct manual_ban *ban;
 
-			if (ban)
+			if ((entry && entry->until_ns > now_ns) ||
+			    (spared && history_tracks_ban(spared, prefix)))
+				continue;
+			if ((ban = ban_list_find(&bans->list, prefix, &operator_label)))
 				manual_bans_set(bans, prefix, ban->label, 0, NULL);
 		}
 	}
@@ -210,9 +217,15 @@ void manual_bans_add_wanted(struct manual_bans *bans, const timed_prefix_list *w
 void manual_bans_sync(struct manual_bans *bans)
 {
 	struct error err;
-	int code = ban_journal_sync(&bans->journal, &bans->list, &err);
+	int code;
 
-	health_set(bans->health, PROBLEM_BAN_JOURNAL, code ? err.text : NULL);
+	if (boot_ns() < bans->retry_ns) {
+		ban_journal_free(&bans->journal);
+	} else {
+		code = ban_journal_sync(&bans->journal, &bans->list, &err);
+		health_set(bans->health, PROBLEM_BAN_JOURNAL, code ? err.text : NULL);
+		bans->retry_ns = code ? boot_ns() + bans->list.count * REST_NS_PER_BAN : 0;
+	}
 	code = bans->is_table_short
 		       ? replace_table(bans, bans->list.count + bans->list.count / 4, &err)
 		       : 0;

@@ -20,6 +20,7 @@ struct manual_bans {
 	struct datapath *datapath; /* NULL until manual_bans_install() */
 	struct ban_table *table;   /* NULL while there has been no ban */
 	bool is_table_short;	   /* a prefix found no slot */
+	uint64_t retry_ns;	   /* of writing the journal */
 	uint64_t first_end_ns;	   /* no ban ends before it */
 };
 
@@ -52,9 +53,10 @@ void manual_bans_edit(struct manual_bans *bans, const ban_edit_list *edits,
 /*
  * The two halves of making the operator's bans what `wanted` says, for the prefixes that a history
  * tracks. `label` is for the bans that change; with NULL they keep the one that they have.
+ * Prefixes that `spared` tracks are not lifted; it may be NULL.
  */
 void manual_bans_lift_unwanted(struct manual_bans *bans, const struct history *history,
-			       const timed_prefix_list *wanted);
+			       const timed_prefix_list *wanted, const struct history *spared);
 void manual_bans_add_wanted(struct manual_bans *bans, const timed_prefix_list *wanted,
 			    struct ban_label *label);
 

@@ -53,7 +53,7 @@ static size_t count_new_bans(const struct manual_bans *bans, const struct transa
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < wanted->count; i++)
+	for (size_t i = 0; wanted && i < wanted->count; i++)
 		count += !ban_list_find(&bans->list, &wanted->items[i].prefix, &operator_label);
 	for (size_t i = 0; transaction->ban_edits && i < transaction->ban_edits->count; i++)
 		count += transaction->ban_edits->items[i].kind == BAN_EDIT_SET;
@@ -70,7 +70,9 @@ static void change_untracked_bans(struct committer *committer,
 {
 	struct ban_changes changes = {transaction->lines, 0};
 
-	manual_bans_lift_unwanted(committer->bans, &committer->history, wanted);
+	if (wanted)
+		manual_bans_lift_unwanted(committer->bans, &committer->history, wanted,
+					  transaction->next);
 	if (transaction->ban_edits)
 		manual_bans_edit(committer->bans, transaction->ban_edits, &changes);
 	if (transaction->lines)
@@ -82,6 +84,9 @@ void commit_store_records(struct committer *committer)
 {
 	struct error err;
 
+	/* A stored record says that its ban is stored. */
+	if (committer->health->problems[PROBLEM_BAN_JOURNAL])
+		return;
 	health_set(committer->health, PROBLEM_RECORDS,
 		   record_journal_sync(committer->record_journal, &committer->history.replica, &err)
 			   ? err.text
@@ -101,6 +106,7 @@ static int enforce_and_store(struct committer *committer, const struct transacti
 	bool differs = !committer->enforcing || !state_same_but_for_bans(old, state);
 	CLEANUP(staged_history_free) struct staged_history staged = {0};
 	struct clock_anchor now = anchor_now();
+	const char *behind;
 	struct error disk;
 	int code, unstored = 0;
 
@@ -112,6 +118,8 @@ static int enforce_and_store(struct committer *committer, const struct transacti
 	if (differs && (code = enforce(committer, state, cache, err)))
 		return code;
 	change_untracked_bans(committer, transaction, wanted_bans);
+	if (!unstored && (behind = committer->health->problems[PROBLEM_BAN_JOURNAL]))
+		unstored = error_set(&disk, -EIO, "%s", behind);
 	if (!replica_shares_records(committer->history.replica, transaction->next->replica))
 		record_journal_remove(committer->record_journal);
 	if (committer->folder && !unstored)
@@ -188,13 +196,16 @@ static int replace_history(struct committer *committer, const struct transaction
 	struct history *next = transaction->next;
 	int code;
 
-	if (!committer->health->problems[PROBLEM_BAN_JOURNAL])
+	if (wanted_bans && !committer->health->problems[PROBLEM_BAN_JOURNAL])
 		history_untrack_bans(next, &committer->bans->list);
 	if ((code = move_metrics(committer, transaction, err)) ||
 	    (code = enforce_and_store(committer, transaction, wanted_bans, cache, err)))
 		return code;
-	manual_bans_add_wanted(committer->bans, wanted_bans, transaction->label);
-	manual_bans_sync(committer->bans);
+	if (wanted_bans) {
+		manual_bans_lift_unwanted(committer->bans, &committer->history, wanted_bans, NULL);
+		manual_bans_add_wanted(committer->bans, wanted_bans, transaction->label);
+		manual_bans_sync(committer->bans);
+	}
 	history_free(&committer->history);
 	committer->history = *next;
 	*next = (struct history){0};
@@ -211,11 +222,12 @@ static int advance(struct committer *committer, const struct transaction *transa
 	struct list_cache cache = {.folder = committer->folder, .fresh = transaction->lists};
 	CLEANUP(state_release) struct state wanted = {0};
 	struct history *next = transaction->next;
-	const timed_prefix_list *wanted_bans;
+	const timed_prefix_list *wanted_bans = NULL; /* unless the tracked bans change */
 	int code;
 
 	state_assign(&wanted, &next->states[STATE_NOW]);
-	wanted_bans = &wanted.runtime->entries.bans;
+	if (!committer->enforcing || !history_shares_bans(&committer->history, next))
+		wanted_bans = &wanted.runtime->entries.bans;
 	if ((code = check(committer, transaction, &wanted, &cache, err)) ||
 	    (code = manual_bans_reserve(committer->bans,
 					count_new_bans(committer->bans, transaction, wanted_bans),

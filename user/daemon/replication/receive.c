@@ -104,6 +104,9 @@ static int take_together(struct committer *committer, struct replica_batch wante
 		told = state_diff(&before, &next.states[STATE_NOW], boot_ns());
 	if (updates)
 		note_updates(replica_own(&next.replica), updates);
+	/* Before the new epoch is stored, or a restart would put nothing back. */
+	if (next.replica->settled->is_rewritten)
+		commit_store_records(committer);
 	code = commit(committer,
 		      &(struct transaction){.next = &next,
 					    .unbanned = &batch.unbanned,

@@ -46,8 +46,8 @@ if count ~= redis.call('ZCARD', order) or count ~= redis.call('ZCARD', ends) or
 	redis.call('DEL', head, texts, order, ends, spare)
 	epoch, position, count, floor = 0, 0, 0, 0
 elseif epoch > 0 and epoch == their_epoch and position < their_position then
-	epoch = math.max(now_us, epoch + 1)
-	redis.call('HSET', head, 'epoch', whole(epoch))
+	epoch, floor = math.max(now_us, epoch + 1), 0
+	redis.call('HSET', head, 'epoch', whole(epoch), 'floor', 0)
 end
 
 -- A step back of Redis's clock is cancelled out, or a change would outlast its deadline. Hosts

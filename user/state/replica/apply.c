@@ -7,6 +7,9 @@
 
 #include "policy/overwrite.h"
 
+/* Redis refuses a write that comes later than this after it was made. */
+#define WRITE_DELAY_MS 2000
+
 struct applying {
 	struct replica_batch *batch;
 	struct replica *replica;
@@ -151,6 +154,20 @@ static void save_revert_request(struct applying *in, struct replica_entry *entry
 	entry->back_made_ms = in->now_ms;
 }
 
+/*
+ * An unban lifts the bans of all owners, so it must act only once. This host meets one again when a
+ * change that waited is settled, and when it reads the whole log again.
+ */
+static bool is_repeated_unban(const struct applying *in, const struct replica_entry *entry,
+			      const struct replicated_change *replicated)
+{
+	if (replicated->change.kind != CHANGE_UNBAN || entry->failure)
+		return false;
+	return entry->deadline_ms ? replicated->made_ms <= entry->version
+				  : !entry->version && replicated->version + WRITE_DELAY_MS <
+							       in->replica->synced_ms;
+}
+
 static int apply_record(struct applying *in, struct replica_entry *entry,
 			const struct replicated_change *replicated, struct error *err)
 {
@@ -160,10 +177,12 @@ static int apply_record(struct applying *in, struct replica_entry *entry,
 	bool waits = replicated->deadline_ms > in->now_ms;
 	int code;
 
-	if (waits && !entry->back && !replicated->change.by)
+	/* A fleet ban, and the lifting of a named one, leave the states alone. */
+	if (waits && !entry->back && replicated->change.kind != CHANGE_BAN &&
+	    !replicated->change.by)
 		save_revert_request(in, entry, &replicated->change);
-	if (!waits && replicated->deadline_ms && entry->back) {
-		if ((code = revert(in, entry, err)))
+	if (!waits && replicated->deadline_ms && (entry->back || entry->deadline_ms)) {
+		if (entry->back && (code = revert(in, entry, err)))
 			return code;
 		lines_add(&in->batch->log, "revert for the fleet, as it was not confirmed: %s",
 			  log_key);
@@ -174,6 +193,10 @@ static int apply_record(struct applying *in, struct replica_entry *entry,
 		add_ban_edit(in, BAN_EDIT_SET, &replicated->change, 0);
 	if (!in_force.json)
 		return 0;
+	if (is_repeated_unban(in, entry, &in_force)) {
+		add_ban_edit(in, BAN_EDIT_SET, &in_force.change, 0);
+		return 0;
+	}
 	if ((code = apply_replicated(in, log_key, &in_force, err)))
 		return code;
 	in->batch->is_guarded |= !in_force.change.force;
