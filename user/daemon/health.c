@@ -18,7 +18,7 @@ void health_set(struct health *health, enum problem problem, const char *text)
 void health_report(const struct health *health, string_list *degraded)
 {
 	for (enum problem problem = 0; problem < PROBLEM_COUNT; problem++)
-		if (health->problems[problem])
+		if (health->problems[problem] && !strings_have(degraded, health->problems[problem]))
 			lines_add(degraded, "%s", health->problems[problem]);
 }
 
