@@ -17,8 +17,8 @@ static struct {
 } recorded;
 
 static struct table_set flow_sets[CLASS_FLOWS_LINES], fragment_sets[TABLE_LINES(FRAGMENT_SETS)];
-static struct cpu_state *this_state;
-static struct config *this_config;
+static struct cpu_state this_state[1];
+static struct config this_config[1];
 
 static long load_bytes(const void *context, __u32 offset, void *to, __u32 size)
 {
@@ -55,10 +55,8 @@ static void *look_up(void *map, __u32 index)
 
 static void start(void)
 {
-	if (this_state && this_config)
+	if (this_config->flows.sets)
 		return;
-	this_state = memory_zeroed(1, sizeof(*this_state));
-	this_config = memory_zeroed(1, sizeof(*this_config));
 	for (__u64 i = 0; i < SEED_WORDS; i++)
 		this_config->seed.words[i] = hash_finish(hash_finish(i + SEED_WORDS));
 	this_config->flows = (struct table_ref){TABLE_SETS_FOR(300000), 0, CLASS_FLOWS};

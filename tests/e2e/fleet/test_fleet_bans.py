@@ -34,9 +34,10 @@ def reaches(member, *wanted):
 
 def fill(redis, count):
     """With records at a position that every host has passed, so that none reads them."""
-    redis.command("EVAL", "for n = 1, ARGV[1] do redis.call('HSET', KEYS[2], n, '') "
-                  "redis.call('ZADD', KEYS[3], 0, n) redis.call('ZADD', KEYS[4], 2^52, n) end",
-                  5, *KEYS, count)
+    for first in range(0, count, 2000):  # a longer script would look like an outage
+        redis.command("EVAL", "for n = ARGV[1], ARGV[2] do redis.call('HSET', KEYS[2], n, '') "
+                      "redis.call('ZADD', KEYS[3], 0, n) redis.call('ZADD', KEYS[4], 2^52, n) end",
+                      5, *KEYS, first + 1, min(first + 2000, count))
 
 
 def test_names_and_lengths_hold_across_hosts(fleet):

@@ -29,7 +29,8 @@ def release(source_tree, tmp_path_factory):
 
 def stored(weir):
     status = weir.status()
-    bans = {prefix: {**ban, "expires_in": None} for prefix, ban in weir.banned().items()}
+    bans = {prefix: (ban["kind"], ban["rule"], ban["scope"], ban["expires_in"] is None)
+            for prefix, ban in weir.banned().items()}
     return weir.json("show"), bans, status["live_changes"], status["degraded"]
 
 

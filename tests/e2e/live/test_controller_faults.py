@@ -36,8 +36,8 @@ def test_log_that_nobody_reads_is_dropped_and_stalls_nothing(lab, weir, probe):
                                     stderr=subprocess.PIPE)
     log = lab.enter_context(weir.process.stderr)
     wait_for(lambda: weir.command("status", expect=None).returncode == 0, "it to answer", 30)
-    for first in "10.64.0.0", "10.65.0.0", "10.66.0.0":
-        weir.command("ban", *addresses(first, 10_000))
+    for block in range(50):
+        weir.command("ban", *addresses(f"10.64.{block}.0", 100), "--by", "x", "--reason", "x" * 250)
     dropped = weir.status()["controller"]["log_dropped"]
     assert dropped > 0
 

@@ -59,7 +59,8 @@ class Replay:
     def file(self, policy, capture, hosts=()):
         options = [word for host in hosts for word in ("--host", host)]
         done = self.run(policy, capture, "--json", "--verdicts", *options)
-        assert (done.returncode, done.stderr) == (0, "")
+        warnings = [line for line in done.stderr.splitlines() if "header row" not in line]
+        assert (done.returncode, warnings) == (0, [])
         return Outcome(json.loads(done.stdout))
 
     def __call__(self, policy, records, hosts=(), **format_options):

@@ -219,7 +219,7 @@ void report_history(json_t *status, const struct history *history, const struct 
 	const struct state *now = &history->states[STATE_NOW];
 	const struct runtime_entries *entries = &now->runtime->entries;
 	earned_ban_list earned = bans_earned(datapath);
-	json_int_t bans = (json_int_t)(earned.count + manual_bans);
+	json_int_t bans = (json_int_t)earned.count + (json_int_t)manual_bans;
 	json_t *paused = json_array();
 	uint64_t now_ns = boot_ns();
 

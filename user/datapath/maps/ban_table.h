@@ -15,7 +15,7 @@ struct ban_table *ban_table_new(struct datapath *datapath, size_t room, struct e
 int ban_table_install(struct ban_table *table, struct error *err);
 
 /* One that is in force stays in force. Takes NULL too. */
-void ban_table_free(struct ban_table **table);
+void ban_table_free(struct ban_table **held);
 
 /* Takes NULL too. Lifted bans use up room until the table is replaced. */
 bool ban_table_has_room(const struct ban_table *table, size_t more);

@@ -55,7 +55,8 @@ bool replica_same(const struct replica *a, const struct replica *b)
 	for (size_t i = 0; i < a->entries.count; i++)
 		if (!record_same(replica_entry_fields, &a->entries.items[i], &b->entries.items[i]))
 			return false;
-	return a->settled == b->settled && record_same(replica_fields, a, b);
+	return (a->settled == b->settled || (!a->settled->count && !b->settled->count)) &&
+	       record_same(replica_fields, a, b);
 }
 
 bool replica_belongs(const struct replica *replica, const struct policy *policy)
