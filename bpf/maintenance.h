@@ -32,7 +32,8 @@ GLOBAL int job_sweep(const struct rule_config *rule, __u32 line, __u32 way)
 	if (!debt)
 		return now_tokens - (slot.tat & ~TAT_FLAGS) < LONG_IDLE_TOKENS ||
 		       compare_and_swap(&set->values[at], slot.tat, tat_moved(rule, 0, now_tokens));
-	/* An estimate is settled too: its margin is in tokens, and a slower rate would stretch it.
+	/*
+	 * An estimate is settled too: its margin is in tokens, and a slower rate would stretch it.
 	 */
 	most = rule_most_debt(rule, limit);
 	if (!limit_needs_trimming(limit) || (debt <= most && !(slot.tat & TAT_ESTIMATED)))

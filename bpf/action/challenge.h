@@ -41,7 +41,8 @@ GLOBAL int dns_challenge_at_tc(struct __sk_buff *skb, struct cpu_state *cpu,
 				config);
 }
 
-/* Sets effects.challenge. The packet may be its own answer afterwards; see challenge_has_answer().
+/*
+ * Sets effects.challenge. The packet may be its own answer afterwards; see challenge_has_answer().
  */
 INLINE void challenge(struct frame frame, struct cpu_state *cpu, const struct config *config)
 {

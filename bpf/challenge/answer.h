@@ -75,7 +75,8 @@ INLINE bool answer_lacks_tag(struct frame frame, const struct packet *pkt,
 	return service->hides_tag = true;
 }
 
-/* Whether challenge-rate has room for one more. A busy CPU takes several, to share its word less.
+/*
+ * Whether challenge-rate has room for one more. A busy CPU takes several, to share its word less.
  */
 INLINE bool answer_take(struct cpu_state *cpu, const struct config *config)
 {

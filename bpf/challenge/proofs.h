@@ -1,4 +1,5 @@
-/* What the connection tracker tells the challenges: who has proved itself, and when cookies fail.
+/*
+ * What the connection tracker tells the challenges: who has proved itself, and when cookies fail.
  */
 #pragma once
 

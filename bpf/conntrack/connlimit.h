@@ -193,7 +193,8 @@ INLINE void tuple_reverse(struct tuple *tuple)
 	tuple->port = source_port;
 }
 
-/* For every packet that the rules have passed, in either direction. `is_open` is from the tracker.
+/*
+ * For every packet that the rules have passed, in either direction. `is_open` is from the tracker.
  */
 INLINE void connlimit_follow(struct cpu_state *cpu, const struct config *config,
 			     enum direction direction, bool is_open)

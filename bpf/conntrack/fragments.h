@@ -21,7 +21,8 @@ enum fragment_entry {
 };
 
 #define FRAGMENT_TICKS(seconds) (((seconds)*NS_PER_SECOND >> FRAGMENT_TICK_SHIFT) + 1)
-/* A receiver waits for the other pieces for up to a minute. What was dropped has none to wait for.
+/*
+ * A receiver waits for the other pieces for up to a minute. What was dropped has none to wait for.
  */
 #define PASSED_LIFE_TICKS  FRAGMENT_TICKS(61)
 #define DROPPED_LIFE_TICKS FRAGMENT_TICKS(1)

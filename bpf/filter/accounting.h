@@ -1,4 +1,5 @@
-/* What follows from the rules' verdict: counters, strikes, refunds, and the effects on the packet.
+/*
+ * What follows from the rules' verdict: counters, strikes, refunds, and the effects on the packet.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Runs a rule's algorithm on one TAT: gives it the time and the extension, and stores its result.
+/*
+ * Runs a rule's algorithm on one TAT: gives it the time and the extension, and stores its result.
  */
 #pragma once
 
@@ -32,7 +33,8 @@ INLINE void request_set_time(struct request *req, __u64 now_ns)
 	req->now_tokens = token_clock(req->limit, now_ns);
 }
 
-/* Makes the request's time exact. A TAT that is too far ahead may be from a CPU with a newer clock.
+/*
+ * Makes the request's time exact. A TAT that is too far ahead may be from a CPU with a newer clock.
  */
 INLINE void request_read_clock(struct request *req, struct cpu_clock *clock)
 {

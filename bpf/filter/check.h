@@ -1,4 +1,5 @@
-/* A check is one packet before one rule that matches it. It is opened, started, asked and charged.
+/*
+ * A check is one packet before one rule that matches it. It is opened, started, asked and charged.
  */
 #pragma once
 
@@ -68,7 +69,8 @@ INLINE bool rule_drops(const struct cpu_state *cpu, const struct rule_config *ru
 	return rule->action < ACTION_COUNT && !rule_is_paused(cpu, rule);
 }
 
-/* A retransmitted SYN has a second allowance, in a key of its own, of a rule that is challenging.
+/*
+ * A retransmitted SYN has a second allowance, in a key of its own, of a rule that is challenging.
  */
 INLINE bool uses_second_allowance(const struct cpu_state *cpu, const struct rule_config *rule)
 {

@@ -1,4 +1,5 @@
-/* The limits of weir/control.h: one for each sender, one for all strangers, and one for neighbours.
+/*
+ * The limits of weir/control.h: one for each sender, one for all strangers, and one for neighbours.
  */
 #pragma once
 

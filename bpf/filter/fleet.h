@@ -152,7 +152,8 @@ GLOBAL int usage_add(const struct cpu_state *cpu, const struct config *config,
 		.now_ns = cpu->clock.now_ns,
 		.used = cpu->packet.charges[bounded(rule->basis, BASIS_COUNT)],
 	};
-	/* A sliding window or log goes by when a packet came, so it reports each but a key's first.
+	/*
+	 * A sliding window or log goes by when a packet came, so it reports each but a key's first.
 	 */
 	least = limit->flags & LIMIT_COUNTS ? req.used : 2 * req.used;
 	req.step = tokens >> shift > least ? tokens >> shift : least;

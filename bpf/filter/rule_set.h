@@ -76,7 +76,8 @@ INLINE __u32 lowest_bit(__u64 word)
 	};
 	__u64 bit = word & -word;
 
-	/* Else clang 17 sees a count of trailing zeroes, and crashes for want of that instruction.
+	/*
+	 * Else clang 17 sees a count of trailing zeroes, and crashes for want of that instruction.
 	 */
 	opaque(bit);
 	return positions[bit * 0x0218a392cd3d5dbf >> 58];

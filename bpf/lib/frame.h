@@ -13,7 +13,8 @@ enum hook {
 /* Above all headers that the parser walks; the verifier needs some bound. */
 #define MAX_OFFSET 0x7fff
 
-/* `hook` and `is_plain` are constants wherever they are used, so nothing that tests them is left.
+/*
+ * `hook` and `is_plain` are constants wherever they are used, so nothing that tests them is left.
  */
 struct frame {
 	void *context;

@@ -1,4 +1,5 @@
-/* The ICMP messages that weir tells apart, in both families, and the packet that an error quotes.
+/*
+ * The ICMP messages that weir tells apart, in both families, and the packet that an error quotes.
  */
 #pragma once
 

@@ -5,7 +5,8 @@
 
 #define PORT_COUNT 65536
 
-/* Linux's ephemeral ports start here. Other systems, which may be behind this host, start higher.
+/*
+ * Linux's ephemeral ports start here. Other systems, which may be behind this host, start higher.
  */
 #define FIRST_CLIENT_PORT 32768
 

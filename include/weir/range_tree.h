@@ -38,7 +38,8 @@ union range_page {
 
 struct range_tree {
 	__u64 first_bytes[4]; /* a bit for each first byte of an address whose value is not 0 */
-	/* The widest range whose value is not 0 needs no search. These are top halves of addresses.
+	/*
+	 * The widest range whose value is not 0 needs no search. These are top halves of addresses.
 	 */
 	__u64 widest_first;
 	__u64 widest_span;

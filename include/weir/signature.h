@@ -28,8 +28,10 @@ enum fragment_kind {
 /* What a packet does not have is 0. Learnt traffic is stored in this layout. */
 union fingerprint {
 	struct {
-		/* What follows the fixed part of the transport header: TCP's options, or the
-		 * payload. */
+		/*
+		 * What follows the fixed part of the transport header: TCP's options, or the
+		 * payload.
+		 */
 		__u8 lead[LEAD_BYTES];
 		__u64 source; /* the top halves of the addresses */
 		__u64 destination;

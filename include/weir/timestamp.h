@@ -1,9 +1,13 @@
-/* Short timestamps, which the controller keeps from coming round; see
- * user/datapath/maps/timestamps.h. */
+/*
+ * Short timestamps, which the controller keeps from coming round; see
+ * user/datapath/maps/timestamps.h.
+ */
 #pragma once
 
-/* A word of bpf/conntrack/unsolicited.h is the epoch, the filter of that epoch, and that of the one
- * before. */
+/*
+ * A word of bpf/conntrack/unsolicited.h is the epoch, the filter of that epoch, and that of the one
+ * before.
+ */
 #define UNSOLICITED_EPOCH_SHIFT 36 /* 69 s */
 #define UNSOLICITED_BITS	24
 

@@ -78,7 +78,8 @@ static bool side_passes(struct side *side, const struct sketch *sketch)
 	fd = programs_get(&side->programs, outbound ? PROGRAM_EGRESS : PROGRAM_XDP, &err);
 	if (fd < 0)
 		fail_msg("%s", err.text);
-	/* A test run has one ifindex, so a packet of another interface cannot show that it differs.
+	/*
+	 * A test run has one ifindex, so a packet of another interface cannot show that it differs.
 	 */
 	if (side->datapath->maps.global->interfaces[RIG_IFINDEX].group != link || !side->busy)
 		side->cpu->drop_cache.epoch = 0;

@@ -133,8 +133,9 @@ static void forged_flood_lifts_no_slow_limit(void **state)
 	check((struct flood){SSH, 65536, 5, 100000, 40000, 6}, 5);
 }
 
-/* The manual's rule: 5 packets a second, or twice the flood's over max-sources if that is
- * more. */
+/*
+ * The manual's rule: 5 packets a second, or twice the flood's over max-sources if that is more.
+ */
 static void sender_as_heavy_as_the_manual_says_stays_limited(void **state)
 {
 	static const uint64_t rates[] = {5, 12, 25};

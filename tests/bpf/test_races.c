@@ -198,7 +198,8 @@ static void nothing_is_refused_below_a_contended_limit(void **state)
 		struct rig rig;
 
 		open_promise(&rig, &(struct promise){limits[i]}, "", 0);
-		/* No core could keep below a log's 100 packets, so the clock is made to run faster.
+		/*
+		 * No core could keep below a log's 100 packets, so the clock is made to run faster.
 		 */
 		if (!i)
 			rig.datapath->config->rules[0].limit.whole <<= 20;

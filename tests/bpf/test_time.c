@@ -164,7 +164,8 @@ static void controller_keeps_idle_keys_ahead_of_a_wrapping_token_clock(void **st
 	datapath_close(rig.datapath);
 }
 
-/* With no controller. Source `i` is banned, and source 256 + `i` let past a ban, until ends_ns[i].
+/*
+ * With no controller. Source `i` is banned, and source 256 + `i` let past a ban, until ends_ns[i].
  */
 static void bans_and_allows_end_on_time_and_never_come_round(void **state)
 {

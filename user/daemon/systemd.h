@@ -16,6 +16,7 @@ void service_starting(struct service *service);
 /* Says that the limits are in force. */
 void service_ready(struct service *service, const char *status);
 
-/* Feeds the watchdog, and sends the status if it has changed. Call it each second, if `is_watched`.
+/*
+ * Feeds the watchdog, and sends the status if it has changed. Call it each second, if `is_watched`.
  */
 void service_tick(struct service *service, const char *status);

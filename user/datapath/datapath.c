@@ -234,7 +234,8 @@ static int migrate_flows(struct datapath *datapath, const struct config *config,
 	return maintenance_migrate_flows(datapath, config, from, to, err);
 }
 
-/* Gives the connection tracker what its tables of another size had, and the stored known clients.
+/*
+ * Gives the connection tracker what its tables of another size had, and the stored known clients.
  */
 static int inherit_flows(struct datapath *datapath, const struct compilation *work,
 			 struct error *err)
@@ -312,8 +313,10 @@ int datapath_switch(struct datapath *datapath, struct error *err)
 	datapath->config = datapath_idle_config(datapath);
 	__atomic_add_fetch(&global->generation, 1, __ATOMIC_SEQ_CST);
 	code = maps_wait_for_packets(&datapath->maps, &datapath->config->fragments, err);
-	/* Packets may still be reading the old one, so it must not become the one that is
-	 * rewritten. */
+	/*
+	 * Packets may still be reading the old one, so it must not become the one that is
+	 * rewritten.
+	 */
 	if (code && old) {
 		datapath->config = old;
 		__atomic_add_fetch(&global->generation, 1, __ATOMIC_SEQ_CST);

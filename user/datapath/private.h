@@ -61,8 +61,10 @@ static inline struct moment datapath_moment(const struct datapath *datapath)
 /* The one that is not in force. */
 struct config *datapath_idle_config(const struct datapath *datapath);
 
-/* Puts the idle configuration in force. On return no packet is still reading the other. After an
- * error the old one is in force. */
+/*
+ * Puts the idle configuration in force. On return no packet is still reading the other. After an
+ * error the old one is in force.
+ */
 int datapath_switch(struct datapath *datapath, struct error *err);
 
 /* The position in the policy of the rule in force that has this identity, or -1. */

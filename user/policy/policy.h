@@ -85,7 +85,8 @@ struct port_range {
 
 typedef VECTOR(struct port_range) port_list;
 
-/* In rule.tcp_flags the low byte has the flags that must be set, and the next those that must not.
+/*
+ * In rule.tcp_flags the low byte has the flags that must be set, and the next those that must not.
  */
 #define TCP_FLAGS_CLEAR_SHIFT 8
 

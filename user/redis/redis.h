@@ -24,7 +24,8 @@ struct redis_hooks {
 	void *context;
 	/* It has become usable, or has stopped being so; also when the first try fails. */
 	void (*changed)(void *context, bool up);
-	/* A socket to a server or a name server is about to send its first packet, or has closed.
+	/*
+	 * A socket to a server or a name server is about to send its first packet, or has closed.
 	 */
 	void (*socket)(void *context, const struct own_flow *flow, bool open);
 };

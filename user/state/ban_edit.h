@@ -1,5 +1,7 @@
-/* Changes of bans that no history takes back: those from the fleet, and the lifting of others'
- * bans. */
+/*
+ * Changes of bans that no history takes back: those from the fleet, and the lifting of others'
+ * bans.
+ */
 #pragma once
 
 #include "state/ban_list.h"

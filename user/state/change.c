@@ -82,7 +82,8 @@ int editor_finish(struct editor *editor, uint64_t now_ns, struct error *err)
 	if (editor->has_policy) {
 		if ((code = snapshot_make(&editor->policy, state->snapshot, &snapshot, err)))
 			return code;
-		/* A timed override that no longer fits refuses a command, but yields to the fleet.
+		/*
+		 * A timed override that no longer fits refuses a command, but yields to the fleet.
 		 */
 		if ((code = snapshot_lay_timed(snapshot, &editor->timed, err)) &&
 		    !editor->overwrites) {

@@ -1,4 +1,5 @@
-/* What `add`, `set` and `unset` make of a lasting policy and the timed overrides that go with it.
+/*
+ * What `add`, `set` and `unset` make of a lasting policy and the timed overrides that go with it.
  */
 #pragma once
 

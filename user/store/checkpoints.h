@@ -1,4 +1,5 @@
-/* What weir has learnt by itself, for the next boot: earned bans, known sources, fleet shares, and
+/*
+ * What weir has learnt by itself, for the next boot: earned bans, known sources, fleet shares, and
  * what is usual for each adaptive rule.
  */
 #pragma once

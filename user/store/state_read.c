@@ -71,7 +71,8 @@ static int take_runtime(const struct reading *reading, json_t *json, struct stat
 	return 0;
 }
 
-/* An earlier state's rule of this name, if it has the same overrides, so that they are held once.
+/*
+ * An earlier state's rule of this name, if it has the same overrides, so that they are held once.
  */
 static void share_overrides(const struct reading *reading, struct rule *rule)
 {

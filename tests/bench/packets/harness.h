@@ -47,8 +47,10 @@ struct figures {
 	double key_bytes;   /* the same, over its max-sources */
 };
 
-/* Costs are the means of the middle third of interleaved runs. The subjects must agree in their
- * hook and `quiet`. */
+/*
+ * Costs are the means of the middle third of interleaved runs. The subjects must agree in their
+ * hook and `quiet`.
+ */
 void harness_compare(const char *rivals_path, const struct subject subjects[2], int cores,
 		     struct figures figures[2]);
 

@@ -3,7 +3,8 @@
 
 #include "report.h"
 
-/* On one core, at XDP and at tc, against the one-rule baseline. Ends with the worst of each kind.
+/*
+ * On one core, at XDP and at tc, against the one-rule baseline. Ends with the worst of each kind.
  */
 void measure_policies(const struct options *options);
 

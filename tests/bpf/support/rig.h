@@ -26,8 +26,10 @@ void rig_need_root(void);
 /* A SYN of 50 bytes from 10.0.0.0 plus `source`. Each `call` is another connection. */
 void rig_frame(uint8_t frame[RIG_FRAME_BYTES], uint32_t source, uint32_t call);
 
-/* Whether the simulator passes that frame, coming in at that time. A `connections` rule
- * is sent the end of its handshake instead, here and by the threads. */
+/*
+ * Whether the simulator passes that frame, coming in at that time. A `connections` rule is sent the
+ * end of its handshake instead, here and by the threads.
+ */
 bool rig_passes(struct simulator *simulator, uint32_t source, uint32_t call, uint64_t now_ns);
 
 /* The program is loaded with `features`, which must cover every policy of the test. */

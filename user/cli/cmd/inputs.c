@@ -79,7 +79,8 @@ char *caller_ssh_connection(struct ssh_session *session)
 	AUTO_FREE char *text = process_inherited_variable(getpid(), "SSH_CONNECTION");
 	struct error ignored;
 
-	/* As the unit's ExecReload, this process has no session, but the systemctl that waits has.
+	/*
+	 * As the unit's ExecReload, this process has no session, but the systemctl that waits has.
 	 */
 	if (!text && getenv("WEIR_UNIT") && getenv("MAINPID"))
 		text = process_inherited_variable(process_find("systemctl", "reload"),

@@ -25,6 +25,8 @@ int read_lists(const struct policy *policy, list_set *lists, struct error *err);
 /* How long to watch. Leaves `duration_ns` as it is if there is no --for. */
 int read_for(const struct invocation *call, uint64_t *duration_ns, struct error *err);
 
-/* Finds the caller's SSH session, under sudo too. Returns its text, which the caller frees, or
- * NULL. */
+/*
+ * Finds the caller's SSH session, under sudo too. Returns its text, which the caller frees, or
+ * NULL.
+ */
 char *caller_ssh_connection(struct ssh_session *session);

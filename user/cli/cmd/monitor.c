@@ -1,4 +1,5 @@
-/* `weir monitor`: prints the controller's stream of drops, bans and incidents, across its restarts.
+/*
+ * `weir monitor`: prints the controller's stream of drops, bans and incidents, across its restarts.
  */
 #include <signal.h>
 #include <string.h>

@@ -184,7 +184,8 @@ static void on_ready(struct bufferevent *stream, void *data)
 		timer_start(connection->server->turn, 0);
 }
 
-/* A program may send its requests and go, without reading the answers. They are still carried out.
+/*
+ * A program may send its requests and go, without reading the answers. They are still carried out.
  */
 static void on_closed(struct bufferevent *stream, short what, void *data)
 {
@@ -270,8 +271,10 @@ static void stop_listening(struct ban_socket *server)
 	*server->group = '\0';
 }
 
-/* Anyone may connect, and is then asked for their groups. To give the file away would need
- * CAP_CHOWN. */
+/*
+ * Anyone may connect, and is then asked for their groups. To give the file away would need
+ * CAP_CHOWN.
+ */
 static int start_listening(struct ban_socket *server, const char *name, struct error *err)
 {
 	const struct group *group = getgrnam(name);

@@ -1,5 +1,7 @@
-/* Bans and allows as JSON, for `bans` and `explain`. docs/json.md has the fields. The caller owns
- * it. */
+/*
+ * Bans and allows as JSON, for `bans` and `explain`. docs/json.md has the fields. The caller owns
+ * it.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -26,8 +28,10 @@ struct ban_query {
 /* {bans, allows} that hold the address. */
 json_t *report_bans_covering(const struct ban_sources *sources, const struct prefix *address);
 
-/* {bans, allows}, and "next" unless it is the last page, which has the automatic bans and the
- * allows. */
+/*
+ * {bans, allows}, and "next" unless it is the last page, which has the automatic bans and the
+ * allows.
+ */
 json_t *report_bans(const struct ban_sources *sources, const struct ban_query *query);
 
 /* A page for a request {command, by, from}. */

@@ -42,7 +42,8 @@ static int check_for_group(const struct policy *policy, const prefix_list *prefi
 	return 0;
 }
 
-/* The guards work on states, which is slow. So they get only the prefixes that they might refuse.
+/*
+ * The guards work on states, which is slow. So they get only the prefixes that they might refuse.
  */
 static int check_guards(struct committer *committer, const struct change *change, struct error *err)
 {

@@ -47,7 +47,7 @@ static void store_again(struct committer *committer, const struct clock_anchor *
 		health_set(committer->health, PROBLEM_DISK, err.text);
 }
 
-/* Those that may be new. */
+/* An upper bound, to make room for. */
 static size_t count_new_bans(const struct manual_bans *bans, const struct transaction *transaction,
 			     const timed_prefix_list *wanted)
 {
@@ -61,8 +61,8 @@ static size_t count_new_bans(const struct manual_bans *bans, const struct transa
 }
 
 /*
- * A start makes the bans that the stored state tracks what it says. What no state shows must be on
- * the disk before that state is: the operator's lifted bans, and all changes of other owners' bans.
+ * After a crash, a start repairs the tracked bans from the stored state. It cannot repair the
+ * others, so their changes go to the journal before the state is stored.
  */
 static void change_untracked_bans(struct committer *committer,
 				  const struct transaction *transaction,

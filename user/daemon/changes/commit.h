@@ -55,8 +55,10 @@ int commit_change(struct committer *committer, struct change *change, const char
 		  struct outcome *outcome, struct error *err);
 void commit_log(const struct change *change, const char *author, const struct outcome *outcome);
 
-/* Checks a change as commit_change() would, -EINPROGRESS included, and gives the state that it
- * would make. */
+/*
+ * Checks a change as commit_change() would, -EINPROGRESS included, and gives the state that it
+ * would make.
+ */
 int commit_rehearse(struct committer *committer, const struct change *change, struct state *after,
 		    struct error *err);
 

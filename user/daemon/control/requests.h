@@ -1,5 +1,7 @@
-/* What the controller does for each command of the control socket. A command is a row and a
- * function. */
+/*
+ * What the controller does for each command of the control socket. A command is a row and a
+ * function.
+ */
 #pragma once
 
 #include "daemon/changes/queue.h"

@@ -8,6 +8,8 @@
 void earned_queue_add(earned_ban_list *queue, const struct prefix *prefix, const char *rule,
 		      uint64_t until_ns);
 
-/* Takes the oldest, and the next that are of its rule and end with it, as one change. False if
- * there is none. */
+/*
+ * Takes the oldest, and the next that are of its rule and end with it, as one change. False if
+ * there is none.
+ */
 bool earned_queue_take(earned_ban_list *queue, uint64_t now_ns, struct change *change);

@@ -1,5 +1,7 @@
-/* A change for the fleet, from its request to its answer. One with many prefixes takes several
- * writes. */
+/*
+ * A change for the fleet, from its request to its answer. One with many prefixes takes several
+ * writes.
+ */
 #pragma once
 
 #include <sys/queue.h>

@@ -10,8 +10,10 @@ struct receiver {
 	struct state tried; /* in which the changes that failed were last tried */
 };
 
-/* Takes what is new in the reply to a read. False if that must wait for programs, and be read
- * again. */
+/*
+ * Takes what is new in the reply to a read. False if that must wait for programs, and be read
+ * again.
+ */
 bool receive_reply(struct receiver *receiver, const struct change_log_reply *reply);
 
 /* Forgets the replica, so that nothing in it is put back in Redis. What it has done here stays. */

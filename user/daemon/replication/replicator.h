@@ -13,7 +13,8 @@ struct replicator;
 
 struct replicator *replicator_open(struct event_base *base, struct committer *committer);
 
-/* Fails the commands that still wait. Free it only after Redis is closed, which may still answer.
+/*
+ * Fails the commands that still wait. Free it only after Redis is closed, which may still answer.
  */
 void replicator_stop(struct replicator *replicator);
 void replicator_free(struct replicator *replicator);

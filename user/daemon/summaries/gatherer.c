@@ -35,8 +35,10 @@ struct gatherer {
 	struct gathering views[VIEW_COUNT];
 };
 
-/* Gives the clients of this question the result or, if that is NULL, the error. Takes the
- * reference. */
+/*
+ * Gives the clients of this question the result or, if that is NULL, the error. Takes the
+ * reference.
+ */
 static void finish(struct gathering *gathering, json_t *result, const struct error *err)
 {
 	for (; gathering->served; gathering->served--) {

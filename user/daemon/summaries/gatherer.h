@@ -15,7 +15,8 @@ struct gatherer *gatherer_open(struct event_base *base, const struct fleet *flee
 /* Answers the client, now or later. */
 void gatherer_ask(struct gatherer *gatherer, enum view view, struct client *client);
 
-/* Stop it before fleet_close(), which fails those who wait, and free it after. Both take NULL too.
+/*
+ * Stop it before fleet_close(), which fails those who wait, and free it after. Both take NULL too.
  */
 void gatherer_stop(struct gatherer *gatherer);
 void gatherer_free(struct gatherer *gatherer);

@@ -1,4 +1,5 @@
-/* What the challenges must know of this host's sockets and addresses, and cannot see in a packet.
+/*
+ * What the challenges must know of this host's sockets and addresses, and cannot see in a packet.
  */
 #pragma once
 

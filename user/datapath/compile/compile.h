@@ -27,8 +27,10 @@ struct compilation {
 	bool replay;
 	bool realigns; /* windows, after the wall clock has stepped */
 
-	/* What must be in the outer maps before the config is. compilation_free() drops what is
-	 * left. */
+	/*
+	 * What must be in the outer maps before the config is. compilation_free() drops what is
+	 * left.
+	 */
 	struct new_tables tables;
 	struct range_map range_map;
 	range_map_list own_range_maps; /* of overrides, and of bans and allows */

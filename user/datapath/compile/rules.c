@@ -162,7 +162,8 @@ static void compile_action(const struct compilation *work, const struct rule *ru
 	target->paused_until_ns = compile_pause_ns(work, rule->name);
 }
 
-/* A connection's packets count as a known client's, whichever end opened it. Its handshake is not.
+/*
+ * A connection's packets count as a known client's, whichever end opened it. Its handshake is not.
  */
 static uint8_t exemptions_of(const struct rule *rule)
 {

@@ -84,7 +84,8 @@ int roots_open(struct roots *roots, const char *pins, struct error *err)
 	roots_close(roots);
 	if ((code = load(roots, err)) || !folder)
 		return code;
-	/* Nothing is attached before all are pinned, so a folder that lacks some can be made anew.
+	/*
+	 * Nothing is attached before all are pinned, so a folder that lacks some can be made anew.
 	 */
 	pins_remove(folder);
 	return roots_pin_all(roots, pins, err);

@@ -160,7 +160,8 @@ void specialised_free(struct specialised *program)
 	free(program->offsets);
 }
 
-/* Where several land on one instruction, the last is its own, and the others were of removed code.
+/*
+ * Where several land on one instruction, the last is its own, and the others were of removed code.
  */
 uint32_t specialised_move_records(const struct specialised *program, void *records, uint32_t count,
 				  uint32_t size)

@@ -1,4 +1,5 @@
-/* A total of a sliding window, log or connections: a host holds whole units. See count_shares.lua.
+/*
+ * A total of a sliding window, log or connections: a host holds whole units. See count_shares.lua.
  */
 #include <inttypes.h>
 #include <math.h>

@@ -219,7 +219,8 @@ void lease_take(struct lease *lease, const struct rule_answer *answer, uint64_t 
 {
 	set_stricter_limit(lease, answer->terms);
 	note_disagreement(lease, answer);
-	/* A host that joins finds the whole limit in use, so its advance would be on top of that.
+	/*
+	 * A host that joins finds the whole limit in use, so its advance would be on top of that.
 	 */
 	if (lease->is_joining)
 		lease->advance_until_ns = 0;

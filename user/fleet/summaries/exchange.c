@@ -21,7 +21,8 @@ static void add_summary_key(string_list *keys, enum view view, const char *id)
 	lines_add(keys, KEY_STEM "%s:%s", view_names[view], id);
 }
 
-/* Whether the reply is an array of `head` and then any number of `row`: 'i' or 's' for each part.
+/*
+ * Whether the reply is an array of `head` and then any number of `row`: 'i' or 's' for each part.
  */
 static bool has_shape(const redisReply *reply, const char *head, const char *row, size_t most_rows)
 {

@@ -34,7 +34,8 @@ int list_load(struct list *list, list_progress *progress, void *context, struct 
 int lists_load(const struct policy *policy, list_set *lists, list_progress *progress, void *context,
 	       struct error *err);
 
-/* Names each skipped header row: one bare word may be a title or a host, and only its author knows.
+/*
+ * Names each skipped header row: one bare word may be a title or a host, and only its author knows.
  */
 void lists_log_headers(const list_set *lists);
 

@@ -181,7 +181,8 @@ int list_line_parse(struct list_layout *layout, const char *text, struct list_li
 	const char *start;
 	struct prefix prefix;
 
-	/* Most rows of a large list are a bare IPv4 address or prefix, and need no more than this.
+	/*
+	 * Most rows of a large list are a bare IPv4 address or prefix, and need no more than this.
 	 */
 	if (is_bare_ipv4(text) && !layout->columns.lengths) {
 		if (list_prefix_parse(text, &prefix, err))

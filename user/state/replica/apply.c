@@ -37,8 +37,10 @@ static uint64_t end_here(const struct applying *in, const struct change *change,
 		       : 0;
 }
 
-/* The fleet's bans have an owner of their own, so they neither shorten this host's nor go with its
- * undo. */
+/*
+ * The fleet's bans have an owner of their own, so they neither shorten this host's nor go with its
+ * undo.
+ */
 static void add_ban_edit(struct applying *in, enum ban_edit_kind kind, const struct change *change,
 			 uint64_t until_ns)
 {

@@ -19,7 +19,8 @@
 struct change_log_cursor {
 	uint64_t epoch;
 	uint64_t position;
-	/* While it reads all again, as it may have missed removals: the position when that began.
+	/*
+	 * While it reads all again, as it may have missed removals: the position when that began.
 	 */
 	uint64_t resync_position;
 };

@@ -290,8 +290,10 @@ static int end_timed_override(const struct proposal *in, log_record_list *items,
 	return 0;
 }
 
-/* An `unban` without a name also ends the fleet's named bans, each of which has a record of its
- * own. */
+/*
+ * An `unban` without a name also ends the fleet's named bans, each of which has a record of its
+ * own.
+ */
 static int propose_for_prefix(const struct proposal *in, struct prefix *prefix,
 			      log_record_list *items, struct error *err)
 {

@@ -62,8 +62,10 @@ enum log_key_kind {
 
 enum log_key_kind log_key_kind(const struct change *change);
 
-/* "rule ssh", "rule ssh for 192.0.2.0/24", "ban 192.0.2.1 by fail2ban" and so on. The caller frees
- * it. */
+/*
+ * "rule ssh", "rule ssh for 192.0.2.0/24", "ban 192.0.2.1 by fail2ban" and so on. The caller frees
+ * it.
+ */
 char *log_key_of(const struct change *change);
 
 /* Whether the key is that of a ban or an allow. */
