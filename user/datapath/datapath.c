@@ -52,7 +52,13 @@ int datapath_open(const char *pins, struct datapath **datapath, struct error *er
 
 int datapath_inspect(const char *pins, struct datapath **datapath, struct error *err)
 {
-	return open_maps(pins, false, datapath, err);
+	int code = open_maps(pins, false, datapath, err);
+
+	if (code || (*datapath)->config)
+		return code;
+	/* A controller that is starting has pinned its maps, and has yet to verify its programs. */
+	datapath_close(TAKE(*datapath));
+	return error_set(err, -ENOENT, "no policy is in force yet");
 }
 
 void datapath_close(struct datapath *datapath)
