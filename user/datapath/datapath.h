@@ -18,7 +18,7 @@ struct table_usage {
  */
 int datapath_open(const char *pins, struct datapath **datapath, struct error *err);
 
-/* Opens pinned maps to read them. -ENOENT if there are none. */
+/* Opens pinned maps to read them. -ENOENT if there are none, or they hold no policy yet. */
 int datapath_inspect(const char *pins, struct datapath **datapath, struct error *err);
 
 /* What is pinned stays in force. Takes NULL too. */

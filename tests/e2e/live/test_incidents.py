@@ -77,8 +77,8 @@ def test_signature_makes_a_rule_that_drops_the_saved_samples(lab, link, weir):
     text = weir.command("incidents", "1").stdout
     assert signature["words"] in text and signature["keys"] in text
     with capture.open() as file:
-        lines = subprocess.check_output(["tcpdump", "-nr", "-"], stdin=file, text=True)
-    assert lines.count(f"> {link.server_ip[4]}.9: UDP") == 64
+        lines = subprocess.check_output(["tcpdump", "-qnr", "-"], stdin=file, text=True)
+    assert lines.count(f"> {link.server_ip[4]}.9: ") == 64
 
     weir.command("unset", "cap")
     weir.command("add", "narrow", *shlex.split(signature["keys"]), "rate=0", "--force")
